@@ -14,9 +14,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from relayforest import RelayForestClassifier
+from relayforest.metrics import figures_of, tally_rows
 from relayforest.partition import deal
 from relayforest.privacy.membership import leak_of
-from relayforest.scores import figures_of, tally_rows
 
 SEED = 7  # no default was chosen on it
 DEALT = ("letter", "pendigits", "satellite", "optdigits", "dry_bean")

@@ -11,7 +11,7 @@ import numpy as np
 from public_tables import print_table, read
 
 from relayforest import RelayForestClassifier
-from relayforest.protocol import totals
+from relayforest.protocol.schema import totals
 from relayforest.runtime import local
 
 NAMES = ["heart", "optdigits", "spambase", "madelon", "letter", "adult"]

@@ -23,17 +23,17 @@ from public_tables import print_table
 from relayforest import partition
 from relayforest.errors import Notice
 from relayforest.privacy import masks
-from relayforest.protocol.jobs import HandOver, Job, Work
+from relayforest.protocol.jobs import HandOver, Job, JobRunner
 from relayforest.runtime import local
-from relayforest.runtime.network.authority import Authority
 from relayforest.runtime.network.carrier import own_carrier
-from relayforest.runtime.network.kits import COORDINATOR, hold_state, open_kit
 from relayforest.runtime.network.loopback import free_port
 from relayforest.runtime.network.site_end import serve
+from relayforest.runtime.parties.authority import Authority
+from relayforest.runtime.parties.kits import COORDINATOR, hold_state, open_kit
+from relayforest.runtime.site_files import read_sites
 from relayforest.runtime.wired import Traffic
 from relayforest.settings import Settings
 from relayforest.tables.options import SiteFiles
-from relayforest.tables.sites import read_sites
 from relayforest.threads import ONE_THREAD
 
 TABLES = ("letter", "adult")
@@ -94,7 +94,7 @@ def cpu_seconds(coordinator_kit):
 def traffic_of(rows, n_sites):
     dealt = partition.dirichlet(rows.labels.codes, n_sites, 0.5, random_state=0)
     parts = {f"site{number}": rows.take(np.flatnonzero(dealt == number)) for number in range(n_sites)}
-    work, traffic = Work(Job("label", Settings(random_state=0), tuple(parts))), Traffic()
+    work, traffic = JobRunner(Job("label", Settings(random_state=0), tuple(parts))), Traffic()
     # A mask changes no message's size, and one process would have to draw those of every pair of sites.
     with mock.patch.object(masks, "add_masks"):
         forest = local.carry(work.steps(), local.simulated_sites(parts, 0, ONE_THREAD), ONE_THREAD, traffic)

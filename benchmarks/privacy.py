@@ -25,14 +25,14 @@ from sklearn.metrics import roc_auc_score
 
 from relayforest import RelayForestClassifier, partition
 from relayforest.errors import Notice
-from relayforest.inputs import training_set
+from relayforest.estimators.inputs import training_set
 from relayforest.privacy.membership import leak_of
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.runtime.local import carry, simulated_sites
-from relayforest.runtime.network.authority import Authority
 from relayforest.runtime.network.loopback import free_port, running_command
+from relayforest.runtime.parties.authority import Authority
 from relayforest.runtime.wired import Traffic, WiredSite
 from relayforest.settings import Settings
 from relayforest.threads import ONE_THREAD

@@ -17,7 +17,7 @@ from public_tables import print_table, read, shuffled
 
 from relayforest import RelayForestClassifier
 from relayforest.errors import Notice
-from relayforest.scores import ScoreLayout, figures_of, tally_rows
+from relayforest.metrics import ScoreLayout, figures_of, tally_rows
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 

@@ -5,10 +5,10 @@ from network_support import PATIENCE
 
 from relayforest.protocol.jobs import Job
 from relayforest.protocol.site import Policy
-from relayforest.runtime.network.coordinator_run import CoordinatorRun
-from relayforest.runtime.network.sent_log import SentLog
-from relayforest.runtime.network.site_run import SiteRun
-from relayforest.runtime.network.terms import Terms
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+from relayforest.runtime.parties.sent_log import SentLog
+from relayforest.runtime.parties.site_config import SiteConfig
+from relayforest.runtime.parties.site_run import SiteRun
 from relayforest.settings import Settings
 from relayforest.tables.options import ReadOptions
 
@@ -47,7 +47,7 @@ class DirectFederation:
         """Start the site, or start it again."""
         home = self.folder / name
         path = self.files[name] and str(self.files[name])
-        terms = Terms(path, policy or Policy(), reading or ReadOptions(), name=name, **terms)
+        terms = SiteConfig(path, policy or Policy(), reading or ReadOptions(), name=name, **terms)
         log = SentLog(home / "sent.log")
         self.sites[name] = SiteRun(name, terms, home, log, lambda run: home / "model.forest", self.heard.append, seed)
 

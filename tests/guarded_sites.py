@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from relayforest.inputs import training_set
+from relayforest.estimators.inputs import training_set
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import Failure

@@ -13,8 +13,8 @@ class Echo:
 
 
 def make_kits(folder, sites, port=None, days=365):
-    from relayforest.runtime.network.authority import Authority
     from relayforest.runtime.network.loopback import free_port
+    from relayforest.runtime.parties.authority import Authority
 
     Authority.found(folder, "localhost", port or free_port(), list(sites), days)
     return folder

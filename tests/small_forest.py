@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from relayforest.protocol.columns import Given
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_column, as_table
@@ -28,4 +28,4 @@ def site_rows(frame):
 
 @cache
 def small_forest(n_trees=20, seed=0):
-    return train(site_rows(patients(600, 0)), Settings(n_estimators=n_trees, random_state=seed), Given("ill"))
+    return train(site_rows(patients(600, 0)), Settings(n_estimators=n_trees, random_state=seed), PublicSchema("ill"))

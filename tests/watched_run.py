@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from relayforest.inputs import training_set
-from relayforest.protocol.growth import Grow
-from relayforest.protocol.visits import class_numbers
+from relayforest.estimators.inputs import training_set
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.visits import class_numbers
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 

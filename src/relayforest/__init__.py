@@ -7,11 +7,15 @@ __version__ = "0.1.0"
 __all__ = ["RelayForestClassifier", "compare", "load"]
 
 if TYPE_CHECKING:
-    from relayforest.comparison import compare
-    from relayforest.estimator import RelayForestClassifier, load
+    from relayforest.estimators.classifier import RelayForestClassifier, load
+    from relayforest.research.comparison import compare
 
 # Imported on first use: scikit-learn takes over a second, which the command line must not pay.
-_HOMES = {"RelayForestClassifier": "estimator", "compare": "comparison", "load": "estimator"}
+_HOMES = {
+    "RelayForestClassifier": "estimators.classifier",
+    "compare": "research.comparison",
+    "load": "estimators.classifier",
+}
 
 
 def __getattr__(name: str) -> Any:

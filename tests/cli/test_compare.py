@@ -7,9 +7,9 @@ from command_line import error, run, summary
 from polars.testing import assert_frame_equal
 
 import relayforest
-from relayforest.comparison.methods import INGREDIENTS, methods_for
-from relayforest.comparison.splits import hold_out
-from relayforest.inputs import training_set
+from relayforest.estimators.inputs import training_set
+from relayforest.research.comparison.methods import INGREDIENTS, methods_for
+from relayforest.research.comparison.splits import hold_out
 from relayforest.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The sites differ")

@@ -10,8 +10,8 @@ from small_forest import patients, site_rows, small_forest
 
 from relayforest import RelayForestClassifier, load
 from relayforest.forest.file import write_forest
+from relayforest.metrics.evaluation import TEST
 from relayforest.runtime.scoring import evaluate_rows
-from relayforest.scores.evaluation import TEST
 
 ROWS = patients(500, 1)
 

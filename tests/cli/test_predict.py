@@ -8,13 +8,13 @@ import pytest
 from command_line import csv_rows, error, run
 
 from relayforest import RelayForestClassifier, load
-from relayforest.tables import delimited
+from relayforest.io import delimited
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr("relayforest.tables.file._CHUNK_CELLS", 100)
+    monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 100)
 
 
 def predicted(model, text, *options):

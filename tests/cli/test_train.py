@@ -13,8 +13,8 @@ from relayforest import RelayForestClassifier, load
 from relayforest.cli import main
 from relayforest.cli.settings import OPTIONS
 from relayforest.forest.file import fingerprint, read_forest
+from relayforest.runtime.site_files import site_names
 from relayforest.settings import Settings, preset
-from relayforest.tables.sites import site_names
 
 pytestmark = pytest.mark.usefixtures("wards")
 WARDS = "a.csv", "b.csv", "c.csv"

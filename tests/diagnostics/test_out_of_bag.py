@@ -10,15 +10,21 @@ from relayforest.diagnostics import unseen, voters
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.diagnostics.stability import tree_votes
 from relayforest.errors import Notice, SettingsError
+from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint, to_bytes
-from relayforest.inputs import training_set
 from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.labels import Label
+from relayforest.protocol.evaluation.out_of_bag.requests import (
+    AddMeans,
+    CountDonors,
+    CountErrors,
+    CountSettled,
+    unseen_votes,
+)
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import Failure
-from relayforest.protocol.out_of_bag.requests import AddMeans, CountDonors, CountErrors, CountSettled, unseen_votes
-from relayforest.protocol.plan import Batch
 from relayforest.protocol.site import OWN_PROCESS, Policy, Site, secret_from
+from relayforest.protocol.training.labels import Label
+from relayforest.protocol.training.plan import Batch
 from relayforest.runtime.local import carry, train
 from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings

@@ -40,7 +40,8 @@ def test_a_missing_extra_says_which_to_install(tmp_path, monkeypatch):
 
 ONE_SMALL_KERNEL = """
 import numpy as np
-from relayforest.trees.nodes import Extension, Trees
+from relayforest.trees.nodes import Extension
+from relayforest.trees.nodes import Trees
 print(Trees.from_splits(Extension(np.array([1]), np.zeros((1, 2), np.int32))).sizes[0])
 """
 

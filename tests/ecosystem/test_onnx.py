@@ -18,7 +18,7 @@ from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
-from relayforest.protocol.columns import Given
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_column, as_table
@@ -161,7 +161,7 @@ def test_a_model_too_large_for_onnx_is_refused(tmp_path, monkeypatch):
 def model_of_a_study(X, y, folder, **columns):
     rules = ColumnRules("label", columns)
     ruled = Rows(rules.apply(as_table(X)), as_column(y, "y").as_levels())
-    forest = train({"all": ruled}, Settings(10, random_state=0), Given()).with_rules(rules)
+    forest = train({"all": ruled}, Settings(10, random_state=0), PublicSchema()).with_rules(rules)
     write_forest(forest, folder / "m.forest")
     return load(folder / "m.forest")
 

@@ -14,7 +14,7 @@ from watched_run import noisy_table, watched_run
 from relayforest import load
 from relayforest.errors import ModelFileError
 from relayforest.forest.file import from_bytes, to_bytes
-from relayforest.scores import Evaluation
+from relayforest.metrics import Evaluation
 from relayforest.settings import preset
 from relayforest.tables.frames import as_table
 from relayforest.trees.route import Binned

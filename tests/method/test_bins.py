@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from watched_run import watched_run
 
 from relayforest import RelayForestClassifier
-from relayforest.protocol.edges import CountCells
+from relayforest.protocol.schema.edges import CountCells
 from relayforest.tables.binning import bin_rows
 from relayforest.tables.frames import as_table
 from relayforest.trees.grid import key_of_bits, values_of

@@ -7,11 +7,11 @@ from watched_run import noisy_table
 
 from relayforest import RelayForestClassifier
 from relayforest.errors import DataError, Notice
+from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
-from relayforest.inputs import training_set
-from relayforest.protocol.columns import Given
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import carry, simulated_sites, train
 from relayforest.settings import Settings
 from relayforest.threads import ONE_THREAD
@@ -29,7 +29,7 @@ def from_frames(frames, labels=None):
     labels = labels or {site: np.arange(len(frame)) % 2 for site, frame in frames.items()}
     rows = {site: training_set(frame, labels[site]).rows for site, frame in frames.items()}
     parts = {site: one.take(np.arange(len(frames[site])), f"site {site!r}") for site, one in rows.items()}
-    return train(parts, Settings(8, random_state=0), Given())
+    return train(parts, Settings(8, random_state=0), PublicSchema())
 
 
 def test_sites_with_different_classes_give_one_column_for_each():
@@ -75,9 +75,11 @@ def test_a_column_wholly_missing_at_one_site_is_used_by_the_others(column):
 def test_a_site_under_the_floor_is_left_out_with_a_notice(n_rows):
     parts = training_set(X, Y, SITES).by_site()
     with pytest.warns(Notice, match="Site 'tiny' has fewer rows"):
-        forest = train(parts | {"tiny": parts["east"].take(np.arange(n_rows))}, Settings(8, random_state=0), Given())
+        forest = train(
+            parts | {"tiny": parts["east"].take(np.arange(n_rows))}, Settings(8, random_state=0), PublicSchema()
+        )
     assert forest.n_sites == 3
-    assert fingerprint(forest) == fingerprint(train(parts, Settings(8, random_state=0), Given()))
+    assert fingerprint(forest) == fingerprint(train(parts, Settings(8, random_state=0), PublicSchema()))
 
 
 def test_a_level_first_seen_at_prediction_gives_one_notice_with_the_count():
@@ -134,7 +136,7 @@ def test_neither_the_sites_order_nor_batches_nor_cached_positions_change_the_mod
 
     expected = fingerprint(fitted().forest_)
     assert model() == model(order=reversed) == model(batch_size=3) == expected
-    monkeypatch.setattr("relayforest.protocol.visits._KEPT_POSITIONS", 0)
+    monkeypatch.setattr("relayforest.protocol.training.visits._KEPT_POSITIONS", 0)
     assert model() == expected
 
 

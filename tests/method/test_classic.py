@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import chi2_contingency, chisquare
 from watched_run import noisy_table, watched_run
 
-from relayforest.protocol.labels import Label
+from relayforest.protocol.training.labels import Label
 from relayforest.settings import preset
 from relayforest.tables.frames import as_table
 

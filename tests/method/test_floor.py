@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from watched_run import noisy_table, watched_run
 
-from relayforest.inputs import training_set
-from relayforest.protocol.growth import Grow
-from relayforest.protocol.labels import Label
+from relayforest.estimators.inputs import training_set
 from relayforest.protocol.messages import Sum
 from relayforest.protocol.site import OWN_PROCESS, Site
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.labels import Label
 from relayforest.trees.nodes import SUBSET
 
 

@@ -9,14 +9,14 @@ from relayforest.errors import Notice, ProtocolError, Refusal, RelayForestError
 from relayforest.forest.file import to_bytes
 from relayforest.privacy.digits import WordLayout
 from relayforest.protocol import masking
-from relayforest.protocol.columns import CountClasses
 from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.edges import CountCells
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.growth import Grow
-from relayforest.protocol.labels import Label
 from relayforest.protocol.masking import Masked, MaskedFederation
 from relayforest.protocol.messages import Sum
+from relayforest.protocol.schema.columns import CountClasses
+from relayforest.protocol.schema.edges import CountCells
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.labels import Label
 from relayforest.runtime.local import carry, train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_table

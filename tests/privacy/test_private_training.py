@@ -11,11 +11,11 @@ from relayforest.forest.file import fingerprint, to_bytes
 from relayforest.privacy import noise
 from relayforest.privacy.account import Account, Price
 from relayforest.privacy.accounting import BUDGET, Budget, BudgetRecord, Cost
-from relayforest.protocol.columns import CountClasses, Describe, Given
 from relayforest.protocol.folds import Fold
 from relayforest.protocol.masking import Masked, OfferKey
 from relayforest.protocol.messages import Request
 from relayforest.protocol.private.releases import Announce, CountBins, CountLeaves, SelectLevels
+from relayforest.protocol.schema.columns import CountClasses, Describe, PublicSchema
 from relayforest.protocol.site import OWN_PROCESS, Site
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.settings import Settings
@@ -183,7 +183,7 @@ def test_once_a_job_is_private_a_site_answers_nothing_unpaid():
 
 def test_real_sites_describe_nothing_so_the_columns_must_be_public():
     with pytest.raises(SettingsError, match="--study"):
-        run_masked(guarded(dealt(X, Y, 3)[0]), Given(), **SMALL)
+        run_masked(guarded(dealt(X, Y, 3)[0]), PublicSchema(), **SMALL)
 
 
 def test_a_site_can_demand_a_budget_and_keeps_count_across_jobs():

@@ -13,6 +13,7 @@ from guarded_sites import GUARDED
 
 from relayforest.errors import Notice, Refusal, RelayForestError, SettingsError
 from relayforest.forest.file import read_forest, to_bytes
+from relayforest.metrics.evaluation import TEST
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 from relayforest.protocol.jobs import Job
@@ -20,10 +21,9 @@ from relayforest.protocol.site import Policy
 from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.study_terms import policy_under
 from relayforest.protocol.wire.codec import inflate
-from relayforest.runtime.network.coordinator_run import CoordinatorRun
-from relayforest.runtime.network.envelopes import unseal
-from relayforest.runtime.shelf import FolderShelf
-from relayforest.scores.evaluation import TEST
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+from relayforest.runtime.parties.envelopes import unseal
+from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
 
@@ -53,7 +53,7 @@ class Consortium(DirectFederation):
         super().start(name, policy=policy_under(self.study, policy), study=self.study, **terms)
 
     def coordinator(self, min_sites=None, restart=False, **settings):
-        settings = self.study.settle(Settings(**{"n_estimators": 3, "random_state": 0} | settings))
+        settings = self.study.resolve(Settings(**{"n_estimators": 3, "random_state": 0} | settings))
         job = Job("outcome", settings, self.names, masked=self.masked, study=self.study)
         return CoordinatorRun(job, self.folder / "coordinator", min_sites, 1, restart)
 

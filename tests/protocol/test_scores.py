@@ -4,12 +4,12 @@ from sklearn import metrics
 from small_forest import patients, site_rows, small_forest
 
 from relayforest.errors import Notice, ProtocolError, Refusal
+from relayforest.metrics import Evaluation
+from relayforest.protocol.evaluation.scores import Score, ScoreAlone, evaluate_at_sites
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.scores import Score, ScoreAlone, evaluate_at_sites
 from relayforest.protocol.site import Policy, Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.wired import WiredSite
-from relayforest.scores import Evaluation
 from relayforest.tables.frames import as_table
 from relayforest.threads import ONE_THREAD
 

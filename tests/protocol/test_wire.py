@@ -14,15 +14,15 @@ from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.packing import pack
-from relayforest.protocol.columns import CountClasses, Given
 from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.edges import CountCells, OwnEdges
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.growth import Grow
 from relayforest.protocol.jobs import HandOver
-from relayforest.protocol.labels import Label
 from relayforest.protocol.messages import Request, Sum
+from relayforest.protocol.schema.columns import CountClasses, PublicSchema
+from relayforest.protocol.schema.edges import CountCells, OwnEdges
 from relayforest.protocol.site import Policy, Site, secret_from
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.labels import Label
 from relayforest.protocol.wire import codec
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import Form, OutOfStep, Reply, RequestReader, RequestWriter, read_reply
@@ -56,7 +56,7 @@ def site(name="a", floor=3):
 
 def train_wired(chosen, floor=3, batch_size=None):
     sites = {name: WiredSite(site(name, floor)) for name in PARTS}
-    steps = Coordinator(Federation(sites), chosen, Given(), batch_size=batch_size).run()
+    steps = Coordinator(Federation(sites), chosen, PublicSchema(), batch_size=batch_size).run()
     return local.carry(steps, sites, ONE_THREAD), sites
 
 
@@ -68,7 +68,7 @@ def messages():
 @pytest.fixture
 def batch():
     seen = []
-    local.train(PARTS, SMALL, Given(), watch=lambda requests, replies: seen.extend(requests.values()))
+    local.train(PARTS, SMALL, PublicSchema(), watch=lambda requests, replies: seen.extend(requests.values()))
     return seen[-1].batch
 
 
@@ -82,7 +82,7 @@ def passed(request, forms=ALLOWED):
 @pytest.mark.parametrize("batch_size", [None, 3])
 def test_the_wire_changes_no_model(changes, batch_size):
     chosen = replace(SMALL, **changes)
-    assert to_bytes(train_wired(chosen, 1, batch_size)[0]) == to_bytes(local.train(PARTS, chosen, Given()))
+    assert to_bytes(train_wired(chosen, 1, batch_size)[0]) == to_bytes(local.train(PARTS, chosen, PublicSchema()))
 
 
 def test_the_schema_and_each_split_are_sent_once(batch):
@@ -105,7 +105,7 @@ def test_a_site_that_missed_a_message_says_so(batch):
 
 def test_traffic_is_what_crosses():
     traffic = Traffic()
-    local.train(PARTS, SMALL, Given(), watch=traffic)
+    local.train(PARTS, SMALL, PublicSchema(), watch=traffic)
     for name, wired in train_wired(SMALL)[1].items():
         assert traffic.sent[name] == sum(len(zlib.compress(each, 1)) for each in wired.sent)
         assert traffic.received[name] == sum(len(zlib.compress(each, 1)) for each in wired.received)
@@ -141,7 +141,7 @@ def test_a_request_inside_another_is_checked_too(batch):
 
 
 def test_a_model_is_sent_once():
-    forest, writer, reader = local.train(PARTS, SMALL, Given()), RequestWriter(), RequestReader("a", MORE)
+    forest, writer, reader = local.train(PARTS, SMALL, PublicSchema()), RequestWriter(), RequestReader("a", MORE)
     reader.read(writer.write(Keep(forest)))
     again = writer.write(Keep(forest.with_section("note", 1)))
     assert len(again) < 100

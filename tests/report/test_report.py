@@ -9,8 +9,8 @@ from small_forest import patients, site_rows, small_forest
 
 from relayforest import RelayForestClassifier
 from relayforest.forest.file import write_forest
-from relayforest.protocol.columns import Given
-from relayforest.protocol.growth import Grow
+from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.protocol.training.growth import Grow
 from relayforest.report.findings import order_of, trial_of
 from relayforest.runtime.local import train
 from relayforest.runtime.scoring import evaluate_rows
@@ -92,7 +92,7 @@ def test_the_order_shown_is_the_one_that_training_took():
         if all(isinstance(request, Grow) and request.turn == 0 for request in requests.values()):
             turns.append([len(requests[site].ids) if site in requests else 0 for site in "abcde"])
 
-    forest = train(site_rows(ROWS), Settings(n_estimators=40), Given(), watch=watch)
+    forest = train(site_rows(ROWS), Settings(n_estimators=40), PublicSchema(), watch=watch)
     np.testing.assert_allclose(order_of(forest).shares, np.transpose(turns) / 40)
     assert not order_of(replace(forest, settings=Settings(order="fixed"))).is_fair
 

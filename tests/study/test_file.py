@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from relayforest.errors import SettingsError
 from relayforest.forest.file import read_forest
+from relayforest.io.spellings import level_text, tidy
 from relayforest.settings import Settings
 from relayforest.study.draft import draft
 from relayforest.study.file import read_study
-from relayforest.tables.spellings import level_text, tidy
 from relayforest.tables.table import Levels, Table
 
 
@@ -66,10 +66,12 @@ def test_differences_name_their_keys(tmp_path):
 
 def test_a_job_cannot_contradict_the_study(tmp_path):
     study = read_study(study_file(tmp_path, "floor = 5" + STUDY))
-    assert study.settle(Settings()).min_samples_leaf == study.settle(Settings(min_samples_leaf=5)).min_samples_leaf == 5
+    assert (
+        study.resolve(Settings()).min_samples_leaf == study.resolve(Settings(min_samples_leaf=5)).min_samples_leaf == 5
+    )
     for settings_ in Settings(min_samples_leaf=4), Settings(label_floor=4), Settings(vote="pooled"):
         with pytest.raises(SettingsError, match="floor"):
-            study.settle(settings_)
+            study.resolve(settings_)
     with pytest.raises(SettingsError, match="sets label to outcome, not age"):
         study.completed("age")
 

@@ -10,13 +10,13 @@ from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 from relayforest.cli.totals import show_at_site
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
+from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs import Job
 from relayforest.protocol.site import Policy
 from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.study_terms import policy_under
-from relayforest.runtime.network.coordinator_run import CoordinatorRun
-from relayforest.scores.evaluation import TEST, VALIDATION, Evaluation
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
 
@@ -34,7 +34,7 @@ def federation_of(folder, study, names=NAMES):
 
 
 def carried_out(federation, study, saved=None, restart=True, **changes):
-    settings = study.settle(Settings(4, random_state=SEED))
+    settings = study.resolve(Settings(4, random_state=SEED))
     job = {"settings": settings, "sites": federation.names, "study": study, "design": study.validate} | changes
     coordinator = CoordinatorRun(Job("outcome", **job), federation.folder / "coordinator", None, 1, restart, saved)
     coordinator.hand_over(federation, forest := coordinator.train(federation))

@@ -7,13 +7,13 @@ from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
 
 from relayforest import RelayForestClassifier, load
 from relayforest.errors import Refusal, SettingsError
+from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
-from relayforest.inputs import training_set
 from relayforest.protocol.coordinator import Coordinator
+from relayforest.protocol.evaluation.validation import ScoreHeldOut, Validation
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design, fold_numbers
 from relayforest.protocol.site import Policy, Site, secret_from
-from relayforest.protocol.validation import ScoreHeldOut, Validation
 from relayforest.runtime.local import carry, train
 from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings

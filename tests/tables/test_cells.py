@@ -5,7 +5,8 @@ import pytest
 from table_cells import cells
 
 from relayforest.errors import DataError, Notice
-from relayforest.tables import frames, texts
+from relayforest.io import texts
+from relayforest.tables import frames
 
 
 @pytest.fixture

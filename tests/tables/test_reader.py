@@ -13,8 +13,8 @@ from table_cells import cells, contents
 
 from relayforest import limits
 from relayforest.errors import DataError, MissingExtraError, Notice, SettingsError
-from relayforest.tables import delimited
-from relayforest.tables.file import open_table
+from relayforest.io import delimited
+from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_labelled, read_labelled_files, read_table
 
@@ -207,7 +207,7 @@ def test_a_model_says_which_columns_to_read_and_how(read):
 def small_chunks(monkeypatch):
     monkeypatch.setattr(delimited, "HEAD_ROWS", 2)
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
-    monkeypatch.setattr("relayforest.tables.file._CHUNK_CELLS", 1)
+    monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 1)
 
 
 def test_chunks_remember_a_convention_and_carry_ids(write, small_chunks):

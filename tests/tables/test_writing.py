@@ -3,7 +3,7 @@ import io
 
 import numpy as np
 
-from relayforest.tables.writing import write_csv
+from relayforest.io.writing import write_csv
 
 
 def test_formulas_become_text_and_numbers_stay_numbers():

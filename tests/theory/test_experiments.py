@@ -12,11 +12,11 @@ import pytest
 from command_line import csv_rows, error, run, summary
 
 from relayforest import theory
-from relayforest.experiments import EXPERIMENTS, bootstraps, perform, votes
-from relayforest.experiments.estimates import Exact, Mean, Rate
-from relayforest.experiments.findings import hope, near, within
-from relayforest.experiments.lab import Lab
-from relayforest.protocol import growth
+from relayforest.protocol.training import growth
+from relayforest.research.experiments import EXPERIMENTS, bootstraps, perform, votes
+from relayforest.research.experiments.estimates import Exact, Mean, Rate
+from relayforest.research.experiments.findings import hope, near, within
+from relayforest.research.experiments.lab import Lab
 
 
 def contradicted(name):
@@ -77,8 +77,8 @@ def test_rotating_one_order_is_caught_though_its_shares_are_even(monkeypatch):
 # Compiled kernels cannot be patched. Interpreted ones are slow, so this runs the experiment's check on fewer trials.
 _RAW_CHI_SQUARE = """
 import numpy as np
-from relayforest.experiments import selection
-from relayforest.experiments.lab import Lab
+from relayforest.research.experiments import selection
+from relayforest.research.experiments.lab import Lab
 from relayforest.trees import split
 
 split.wilson_hilferty = lambda statistic, freedom: statistic

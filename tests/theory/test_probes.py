@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 
-from relayforest.experiments.lab import Data, Lab
+from relayforest.research.experiments.lab import Data, Lab
 from relayforest.trees.probes import root_resamples, root_scores
 
 

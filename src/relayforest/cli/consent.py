@@ -68,7 +68,7 @@ def consent_options(command: Command) -> Command:
 def spending(ledger: Path, policy: "Policy") -> dict[str, str]:
     """The facts to print about a site's budget; none if it has none and has spent nothing."""
     from relayforest.privacy.account import Account
-    from relayforest.runtime.shelf import FolderShelf
+    from relayforest.runtime.parties.shelf import FolderShelf
 
     spent, limit = Account(ledger=FolderShelf(ledger)).spent(), policy.budget
     delta = limit.delta if limit else max(DEFAULT_DELTA, 2 * spent.delta)

@@ -8,8 +8,8 @@ import msgspec
 
 from relayforest.cli.output import print_facts, print_table
 from relayforest.files import atomic_write
-from relayforest.scores import ClassFigures, Estimate, Evaluation, Figures, figure_columns, figure_text
-from relayforest.tables.writing import write_csv
+from relayforest.io.writing import write_csv
+from relayforest.metrics import ClassFigures, Estimate, Evaluation, Figures, figure_columns, figure_text
 
 _WIDEST_CONFUSION = 30
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)

@@ -10,7 +10,7 @@ from relayforest.cli.messages import say
 from relayforest.forest.explain import Explainer
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import kinds_to_read
-from relayforest.tables.file import open_table
+from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned

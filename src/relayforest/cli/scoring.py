@@ -11,7 +11,7 @@ from relayforest.errors import SettingsError
 from relayforest.limits import MAX_ROWS
 
 if TYPE_CHECKING:
-    from relayforest.scores import Evaluation
+    from relayforest.metrics import Evaluation
 
 
 class Chance(click.FloatRange):

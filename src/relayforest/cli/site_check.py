@@ -9,16 +9,16 @@ import numpy as np
 from relayforest.cli.consent import spending
 from relayforest.cli.messages import printable
 from relayforest.cli.output import print_facts, print_json, print_table
-from relayforest.protocol.columns import Describe
+from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.site import Policy, Site
-from relayforest.runtime.network.kits import Kit
 from relayforest.runtime.network.probe import Unreachable, probe
-from relayforest.runtime.network.terms import Terms
+from relayforest.runtime.parties.kits import Kit
+from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.tables.rows import Rows
 from relayforest.tables.table import Levels
 
 
-def show_check(terms: Terms, kit: Kit | None, ledger: Path, as_json: bool) -> None:
+def show_check(terms: SiteConfig, kit: Kit | None, ledger: Path, as_json: bool) -> None:
     disclosed, spent = _disclosure(terms), spending(ledger, terms.policy)
     if not as_json:
         _print_disclosure(disclosed)
@@ -35,7 +35,7 @@ def show_check(terms: Terms, kit: Kit | None, ledger: Path, as_json: bool) -> No
         print_facts({name.replace("_", " "): value for name, value in connection.items()}, "Connection")
 
 
-def _disclosure(terms: Terms) -> dict[str, Any]:
+def _disclosure(terms: SiteConfig) -> dict[str, Any]:
     """The site's own answer to the lowest floor that it allows."""
     (table, labels), floor = terms.preview(), terms.policy.floor
     rows = Rows(table, labels or Levels(np.zeros(table.n_rows, np.int32), ("",)))

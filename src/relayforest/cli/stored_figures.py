@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from relayforest.forest.forest import Forest
-    from relayforest.scores.evaluation import Evaluation
+    from relayforest.metrics.evaluation import Evaluation
 
 
 def figures_summary(forest: "Forest") -> dict[str, Any]:
@@ -29,6 +29,6 @@ def print_figures(forest: "Forest") -> None:
 
 
 def _evaluations(forest: "Forest") -> dict[str, "Evaluation"]:
-    from relayforest.scores.evaluation import TEST, VALIDATION, Evaluation
+    from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 
     return {name: found for name in (VALIDATION, TEST) if (found := forest.section(name, Evaluation))}

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from relayforest.cli.output import print_table
-from relayforest.protocol.mismatches import class_counts_of, mismatches, notice_mismatches, profile_of
-from relayforest.protocol.totals import PERCENTS, ShowTotals, Totals
+from relayforest.protocol.schema.mismatches import class_counts_of, mismatches, notice_mismatches, profile_of
+from relayforest.protocol.schema.totals import PERCENTS, ShowTotals, Totals
 from relayforest.tables.rows import Rows
 from relayforest.tables.table import Levels
 

@@ -42,7 +42,11 @@ def _tops(forest: Forest, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
 
     The root has place 1, and the children of place p have 2p and 2p + 1. Each side of a split weighs half.
     """
-    (counts, splits), first_nodes, ballots = forest.trees.splits(ids), forest.trees.first_nodes(ids), forest.ballots
+    (counts, splits), first_nodes, leaf_values = (
+        forest.trees.splits(ids),
+        forest.trees.first_nodes(ids),
+        forest.leaf_values,
+    )
     owners = np.repeat(np.arange(len(ids)), counts)
     split_at = np.full(first_nodes[-1], -1)
     split_at[first_nodes[owners] + splits[:, NODE]] = np.arange(len(splits))
@@ -54,9 +58,11 @@ def _tops(forest: Forest, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     nodes, trees, places, depth = first_nodes[:-1], np.arange(len(ids)), np.ones(len(ids), np.int64), 0
     while len(nodes):
         is_leaf = split_at[nodes] < 0
-        starts, ends = ballots.spans[ballots.first_nodes[ids[0]] + nodes[is_leaf]].T
+        starts, ends = leaf_values.spans[leaf_values.first_nodes[ids[0]] + nodes[is_leaf]].T
         entries, leaf = spans(starts, ends - starts), np.repeat(np.flatnonzero(is_leaf), ends - starts)
-        np.add.at(votes, (places[leaf], trees[leaf], ballots.classes[entries]), ballots.values[entries] * 0.5**depth)
+        np.add.at(
+            votes, (places[leaf], trees[leaf], leaf_values.classes[entries]), leaf_values.values[entries] * 0.5**depth
+        )
         split, trees, places = split_at[nodes[~is_leaf]], trees[~is_leaf], places[~is_leaf]
         sides = np.tile([0, 1], len(split))
         if depth < _LEVELS:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from relayforest.scores.evaluation import Evaluation
+from relayforest.metrics.evaluation import Evaluation
 
 OUT_OF_BAG, SETTLING = "out_of_bag", "settling"
 

@@ -25,11 +25,11 @@ def largest_vote(forest: Forest) -> int:
 
 def tree_votes(forest: Forest, rows: Binned, ids: np.ndarray | None = None) -> np.ndarray:
     """The votes of these trees (all by default), from 0 to 1, as float32 of shape (trees, rows, classes)."""
-    ids, ballots = np.arange(len(forest.trees)) if ids is None else ids, forest.ballots
-    starts, ends = ballots.spans[(ballots.first_nodes[ids, None] + leaves(forest.trees, rows, ids)).ravel()].T
+    ids, leaf_values = np.arange(len(forest.trees)) if ids is None else ids, forest.leaf_values
+    starts, ends = leaf_values.spans[(leaf_values.first_nodes[ids, None] + leaves(forest.trees, rows, ids)).ravel()].T
     entries = spans(starts, ends - starts)
     votes = np.zeros((len(starts), len(forest.schema.classes)), np.float32)
-    votes[np.repeat(np.arange(len(starts)), ends - starts), ballots.classes[entries]] = ballots.values[entries]
+    votes[np.repeat(np.arange(len(starts)), ends - starts), leaf_values.classes[entries]] = leaf_values.values[entries]
     votes /= largest_vote(forest)
     return votes.reshape(len(ids), rows.n_rows, votes.shape[1])
 

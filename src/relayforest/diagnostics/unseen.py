@@ -9,7 +9,7 @@ import numpy as np
 from relayforest.diagnostics.stability import settled_rows, with_own_shares
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
-from relayforest.scores.rows import Scored
+from relayforest.metrics.rows import Scored
 from relayforest.trees.unseen import UNIT, Findings, Part, Probe, probe_unseen
 
 _ROWS_PROBED = 10_000  # by each tree at a site; more would take time and hardly change a mean
@@ -54,13 +54,13 @@ class UnseenVotes:
         """Of each tree's own probabilities. For the losses, a feature's value is replaced by one of its `donors`."""
         forest, n_trees, n_features = with_own_shares(self.forest), len(self.forest.trees), len(donors)
         margins, rivals = self._margins(forest)
-        layout, ballots, probe = forest.trees.layout, forest.ballots, Probe(self._labels, rivals, donors, key)
+        layout, leaf_values, probe = forest.trees.layout, forest.leaf_values, Probe(self._labels, rivals, donors, key)
         rows = self._voters.rows._replace(bins=self._voters.rows.bins.copy())
         sums, losses, adding = np.zeros((n_trees, 3), np.int64), np.zeros(n_features, np.int64), Lock()
 
         def examine(part: Part) -> None:
             findings = Findings(*(np.zeros_like(like) for like in (sums, losses, losses, losses[:1])))
-            probe_unseen(layout, ballots, rows, part, probe, findings)
+            probe_unseen(layout, leaf_values, rows, part, probe, findings)
             with adding:
                 sums[:] += findings.margins
                 losses[:] += findings.losses

@@ -36,10 +36,10 @@ class Voters(NamedTuple):
 
     def add_votes(self, forest: Forest, trees: range, totals: np.ndarray) -> np.ndarray:
         """Add these trees' votes to `totals`. Returns how many of them voted on each row."""
-        layout, ballots, n_voters = forest.trees.layout, forest.ballots, np.zeros(self.rows.n_rows, np.int64)
+        layout, leaf_values, n_voters = forest.trees.layout, forest.leaf_values, np.zeros(self.rows.n_rows, np.int64)
 
         def add(part: Part) -> None:
-            add_unseen_votes(layout, ballots, self.rows, part, totals)
+            add_unseen_votes(layout, leaf_values, self.rows, part, totals)
             rows = slice(part.first_row, part.first_row + part.n_rows)
             n_voters[rows] += np.count_nonzero(part.copies[:, rows] == 0, axis=0)
 
@@ -48,9 +48,9 @@ class Voters(NamedTuple):
 
     def squared_leads(self, forest: Forest, leaders: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """For each row and class, the sum over the trees of (the leader's weighted vote less this class's) squared."""
-        layout, ballots, sums = forest.trees.layout, forest.ballots, np.zeros((len(leaders), len(weights)))
+        layout, leaf_values, sums = forest.trees.layout, forest.leaf_values, np.zeros((len(leaders), len(weights)))
         trees = range(len(forest.trees))
-        self.run(trees, lambda part: add_unseen_squares(layout, ballots, self.rows, part, leaders, weights, sums))
+        self.run(trees, lambda part: add_unseen_squares(layout, leaf_values, self.rows, part, leaders, weights, sums))
         sums -= sums[np.arange(len(leaders)), leaders, None]
         return sums
 

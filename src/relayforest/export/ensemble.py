@@ -104,11 +104,11 @@ def _links(forest: Forest, splits: np.ndarray) -> _Links:
 
 def _first_with_same_votes(forest: Forest, leaves: np.ndarray, tree_of_node: np.ndarray) -> np.ndarray:
     """For each of these leaves, the first in its tree that has the same single vote, or the same ancestor's votes."""
-    ballots = forest.ballots
-    first, end = ballots.spans[leaves].T
+    leaf_values = forest.leaf_values
+    first, end = leaf_values.spans[leaves].T
     keys, single = np.where(end > first, -2 - first, -1), end - first == 1
     entries = first[single]
-    keys[single] = ballots.classes[entries].astype(np.int64) << 32 | ballots.values[entries].view(np.uint32)
+    keys[single] = leaf_values.classes[entries].astype(np.int64) << 32 | leaf_values.values[entries].view(np.uint32)
     ranks = np.unique(keys, return_inverse=True)[1]
     _, firsts, groups = np.unique(tree_of_node[leaves] * len(leaves) + ranks, return_index=True, return_inverse=True)
     return leaves[firsts][groups]
@@ -116,10 +116,10 @@ def _first_with_same_votes(forest: Forest, leaves: np.ndarray, tree_of_node: np.
 
 def _votes(forest: Forest, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The leaf, the target and the weight of each part of a vote."""
-    ballots = forest.ballots
-    first, end = ballots.spans[leaves].T
+    leaf_values = forest.leaf_values
+    first, end = leaf_values.spans[leaves].T
     entries, voters = spans(first, end - first), np.repeat(leaves, end - first)
-    classes, values = ballots.classes[entries].astype(np.int64), ballots.values[entries]
+    classes, values = leaf_values.classes[entries].astype(np.int64), leaf_values.values[entries]
     # Whole multiples of this unit add up exactly in float32.
     unit = 2.0 ** (np.frexp(len(forest.trees) * float(np.abs(values).max(initial=1)))[1] - _FLOAT32_BITS)
     leading = (np.trunc(values / unit) * unit).astype(np.float32)

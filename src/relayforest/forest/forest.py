@@ -19,7 +19,7 @@ from relayforest.tables.table import Numbers, Table
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.nodes import Trees
 from relayforest.trees.route import Binned
-from relayforest.trees.vote import Ballots, add_votes, ballots_of
+from relayforest.trees.vote import LeafValues, add_votes, leaf_values_of
 
 Section = TypeVar("Section")
 
@@ -65,8 +65,8 @@ class Forest:
         return self.section(CALIBRATION, Calibration)
 
     @cached_property
-    def ballots(self) -> Ballots:
-        return ballots_of(
+    def leaf_values(self) -> LeafValues:
+        return leaf_values_of(
             self.trees, len(self.schema.classes), self.votes.bounds(), self.votes.classes, self.votes.values
         )
 
@@ -88,10 +88,14 @@ class Forest:
 
     def vote_totals(self, rows: Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
         """Each row's votes for each class, summed over the trees."""
-        totals, n_trees, ballots = np.zeros((rows.n_rows, len(self.schema.classes))), len(self.trees), self.ballots
+        totals, n_trees, leaf_values = (
+            np.zeros((rows.n_rows, len(self.schema.classes))),
+            len(self.trees),
+            self.leaf_values,
+        )
         most_rows = max(_SHARE_BYTES // (min(len(rows.bins), 64) + 8 * totals.shape[1]), 2048)
         workers.map(
-            lambda part: add_votes(self.trees.layout, ballots, rows, part.start, part.stop, totals),
+            lambda part: add_votes(self.trees.layout, leaf_values, rows, part.start, part.stop, totals),
             workers.shares(rows.n_rows, n_trees, _LEAST_VISITS, most_rows * n_trees),
         )
         return totals

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from relayforest.forest.forest import Forest
-from relayforest.scores.curves import area_under_roc
-from relayforest.scores.figures import Z_95, Estimate
-from relayforest.scores.rows import Scored, score_parts
-from relayforest.scores.tally import Histogram
+from relayforest.metrics.curves import area_under_roc
+from relayforest.metrics.figures import Z_95, Estimate
+from relayforest.metrics.rows import Scored, score_parts
+from relayforest.metrics.tally import Histogram
 from relayforest.tables.rows import Rows
 from relayforest.theory import binomial_interval
 from relayforest.threads import ONE_THREAD, Workers

@@ -9,16 +9,16 @@ import numpy as np
 from relayforest.errors import SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.privacy.accounting import BUDGET, Budget
-from relayforest.protocol.batches import Grower
-from relayforest.protocol.columns import CountClasses, Given, agree_on_columns
-from relayforest.protocol.defaults import class_scale, least_floor, settle, vote_power
-from relayforest.protocol.edges import agree_on_edges, own_edges
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.plan import Plan
 from relayforest.protocol.private.training import train_privately
-from relayforest.protocol.totals import show_totals
-from relayforest.protocol.warm import kept_schema
+from relayforest.protocol.schema.columns import CountClasses, PublicSchema, agree_on_columns
+from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.totals import show_totals
+from relayforest.protocol.training.batches import Grower
+from relayforest.protocol.training.defaults import class_scale, least_floor, resolve, vote_power
+from relayforest.protocol.training.plan import Plan
+from relayforest.protocol.training.warm import kept_schema
 from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.schema import Schema
 
@@ -39,7 +39,7 @@ class Coordinator:
         self,
         federation: Federation,
         settings: Settings,
-        given: Given,
+        given: PublicSchema,
         *,
         alone: bool = False,
         batch_size: int | None = None,
@@ -74,7 +74,7 @@ class Coordinator:
             yield from show_totals(federation, agreed, class_counts, least_rows, spread)
 
         self.stage = "Growing trees"
-        plan = settle(settings, tuple(federation.sites), class_counts, agreed.weighted, self._alone)
+        plan = resolve(settings, tuple(federation.sites), class_counts, agreed.weighted, self._alone)
         return (yield from self._grow(schema, plan, scale)).with_rules(self.given.rules)
 
     def _run_privately(self, budget: Budget) -> Steps[Forest]:
@@ -99,7 +99,7 @@ class Coordinator:
 
         if self.settings.needs_out_of_bag:
             # Here, so that a plain fit does not wait for the scores' code.
-            from relayforest.protocol.out_of_bag.examiner import grow_examined
+            from relayforest.protocol.evaluation.out_of_bag.examiner import grow_examined
 
             return grow_examined(self.federation, plan, grower, forest_of)
         return forest_of(self.settings.n_trees)

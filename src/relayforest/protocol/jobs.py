@@ -6,18 +6,18 @@ import msgspec
 
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.forest.forest import LOST_SITES, Forest
+from relayforest.metrics.evaluation import TEST
 from relayforest.protocol.coordinator import Coordinator
+from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
+from relayforest.protocol.evaluation.validation import Validation, check_design
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.folds import Design
-from relayforest.protocol.labels import POOLED_UNMASKED
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import LEAST_SITES, Request, Steps
-from relayforest.protocol.scores import Score, evaluate_at_sites
 from relayforest.protocol.site import Policy, Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept
-from relayforest.protocol.validation import Validation, check_design
-from relayforest.scores.evaluation import TEST
+from relayforest.protocol.training.labels import POOLED_UNMASKED
 from relayforest.settings import DEFAULT_FLOOR, Settings
 
 
@@ -71,7 +71,7 @@ def check_job(job: Job, policy: Policy) -> None:
         )
 
 
-class Work:
+class JobRunner:
     """The coordinator's part in a job whose settings have a seed. Like `Coordinator.run`, it is deterministic."""
 
     def __init__(self, job: Job, min_sites: int | None = None, saved: Forest | None = None) -> None:

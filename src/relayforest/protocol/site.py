@@ -12,8 +12,8 @@ from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.folds import MAX_FOLDS, Design, Fold, fold_numbers
 from relayforest.protocol.messages import LEAST_SITES, Request, Sum
-from relayforest.protocol.plan import Batch
-from relayforest.protocol.visits import Visits
+from relayforest.protocol.training.plan import Batch
+from relayforest.protocol.training.visits import Visits
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers

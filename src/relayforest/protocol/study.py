@@ -8,8 +8,8 @@ import msgspec
 
 from relayforest.errors import SettingsError
 from relayforest.forest.forest import Forest
-from relayforest.protocol.columns import Given, in_class_order
 from relayforest.protocol.folds import Design
+from relayforest.protocol.schema.columns import PublicSchema, in_class_order
 from relayforest.settings import Settings
 from relayforest.tables.names import match_names
 from relayforest.tables.options import SiteFiles
@@ -58,7 +58,7 @@ class Study:
             raise SettingsError("Name the column of classes to predict, with --label or in a study file.")
         return self.rules.label
 
-    def settle(self, settings: Settings) -> Settings:
+    def resolve(self, settings: Settings) -> Settings:
         """The settings with the study's floor and budget."""
         fixed: dict[str, Any] = {"min_samples_leaf": self.floor, "epsilon": self.epsilon, "delta": self.delta}
         fixed = {name: value for name, value in fixed.items() if value is not None}
@@ -79,10 +79,10 @@ class Study:
         has_rules = self.rules or self.rules.features
         return replace(files, label=self.label, id_column=self.id, rules=self.rules if has_rules else None)
 
-    def given(self, label: str | None = None) -> Given:
+    def given(self, label: str | None = None) -> PublicSchema:
         """`label` is the name that the tables give that column."""
         rule = self.rules.label_rule
-        return Given(
+        return PublicSchema(
             label or self.label, in_class_order(rule.levels) if rule and rule.levels else None, rules=self.rules
         )
 

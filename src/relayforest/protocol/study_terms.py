@@ -38,7 +38,7 @@ def require_same(own: Study, theirs: Study) -> None:
 def require_kept(study: Study, settings: Settings, masked: bool) -> None:
     """A job may name the study and yet not keep to it."""
     try:
-        is_kept = study.settle(settings) == settings and study.masking in (None, masked)
+        is_kept = study.resolve(settings) == settings and study.masking in (None, masked)
     except SettingsError:
         is_kept = False
     if not is_kept:

@@ -7,8 +7,8 @@ import numpy as np
 
 from relayforest import __version__
 from relayforest.forest.forest import Forest
+from relayforest.metrics.evaluation import Evaluation
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
-from relayforest.scores.evaluation import Evaluation
 
 _CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"

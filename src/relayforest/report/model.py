@@ -13,13 +13,13 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_ROWS
+from relayforest.metrics import Figures, figure_text
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
-from relayforest.protocol.defaults import least_floor
+from relayforest.protocol.training.defaults import least_floor
 from relayforest.report import plots
 from relayforest.report.findings import Trial, enough_trees, evidence_of, order_of
 from relayforest.report.methods import counted, methods_paragraph
 from relayforest.report.page import render
-from relayforest.scores import Figures, figure_text
 from relayforest.theory import error_certificate
 from relayforest.trees.nodes import NODE
 

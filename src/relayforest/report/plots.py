@@ -8,9 +8,9 @@ from markupsafe import Markup
 from msgspec.structs import astuple
 
 from relayforest.diagnostics.sections import ErrorPoint
+from relayforest.metrics import ClassFigures, Evaluation
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.findings import Order
-from relayforest.scores import ClassFigures, Evaluation
 
 _CLASSES_DRAWN = 5
 _SITES_NAMED = 20

@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 
 from relayforest.errors import DataError
-from relayforest.protocol.columns import Given
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.totals import ShowTotals, totals_shown
+from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.protocol.schema.totals import ShowTotals, totals_shown
 from relayforest.runtime.local import carry, simulated_sites
 from relayforest.settings import Settings
 from relayforest.tables.rows import Rows
 from relayforest.threads import Workers
 
 
-def totals_for(parts: Mapping[str, Rows], settings: Settings, given: Given, workers: Workers) -> dict[str, ShowTotals]:
+def totals_for(
+    parts: Mapping[str, Rows], settings: Settings, given: PublicSchema, workers: Workers
+) -> dict[str, ShowTotals]:
     coordinator = Coordinator(Federation(parts), settings, given)
     return carry(_until_totals(coordinator), simulated_sites(parts, 0, workers), workers)
 

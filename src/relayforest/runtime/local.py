@@ -7,15 +7,15 @@ from typing import Any, Protocol
 from relayforest.errors import DataError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.protocol.columns import Given
 from relayforest.protocol.coordinator import Coordinator, seeded
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design
 from relayforest.protocol.messages import Request, Result, Steps
-from relayforest.protocol.mismatches import mismatches, notice_mismatches
+from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.protocol.schema.mismatches import mismatches, notice_mismatches
+from relayforest.protocol.schema.totals import totals_shown
 from relayforest.protocol.site import OWN_PROCESS, Site, secret_from
-from relayforest.protocol.totals import totals_shown
-from relayforest.protocol.warm import continued
+from relayforest.protocol.training.warm import continued
 from relayforest.settings import Settings
 from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers
@@ -75,7 +75,7 @@ def _batch_size(parts: Mapping[str, Rows], workers: Workers) -> int:
 def train(
     parts: Mapping[str, Rows],
     settings: Settings,
-    given: Given,
+    given: PublicSchema,
     workers: Workers = ONE_THREAD,
     progress: Callable[[float, float, str], None] | None = None,
     watch: Watcher | None = None,
@@ -99,7 +99,7 @@ def train(
     coordinator = Coordinator(federation, settings, given, alone=len(parts) == 1, batch_size=batch_size, start=start)
     work: Any = coordinator
     if design is not None:
-        from relayforest.protocol.validation import Validation  # with it comes SciPy
+        from relayforest.protocol.evaluation.validation import Validation  # with it comes SciPy
 
         work = Validation(coordinator, design, subgroup)
 

@@ -9,22 +9,22 @@ from msgspec.structs import replace
 from relayforest.errors import DataError, Notice
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import kinds_to_read
-from relayforest.protocol.columns import in_class_order
+from relayforest.io.file import TableFile, open_table
+from relayforest.metrics.evaluation import Evaluation, evaluation_of
+from relayforest.metrics.rows import Scored, score_parts, subgroup_names, subgroup_numbers
+from relayforest.metrics.tally import Tally, tally_rows
+from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.scores import Score, evaluate_at_sites
+from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import OWN_PROCESS, Site
 from relayforest.runtime.local import carry
-from relayforest.scores.evaluation import Evaluation, evaluation_of
-from relayforest.scores.rows import Scored, score_parts, subgroup_names, subgroup_numbers
-from relayforest.scores.tally import Tally, tally_rows
+from relayforest.runtime.site_files import site_names, sites_of
 from relayforest.tables.checks import check_roles
-from relayforest.tables.file import TableFile, open_table
 from relayforest.tables.names import match_names
 from relayforest.tables.options import SiteFiles
 from relayforest.tables.reader import Labelled
 from relayforest.tables.rows import Rows, check_site_count
 from relayforest.tables.schema import Schema
-from relayforest.tables.sites import site_names, sites_of
 from relayforest.threads import ONE_THREAD, Workers
 
 

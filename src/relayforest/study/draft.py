@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from relayforest.protocol.columns import in_class_order
+from relayforest.protocol.schema.columns import in_class_order
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.names import text_of
 from relayforest.tables.schema import MAX_NAMED_LEVELS

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 from relayforest.errors import SettingsError
+from relayforest.io.spellings import level_text, tidy
 from relayforest.limits import MAX_CLASSES, MAX_ROWS
 from relayforest.protocol.folds import Design
 from relayforest.protocol.study import Study
@@ -17,7 +18,6 @@ from relayforest.settings import is_whole
 from relayforest.tables.names import match_names, text_of
 from relayforest.tables.rules import ColumnRule, ColumnRules, SiteRule
 from relayforest.tables.schema import MAX_NAMED_LEVELS
-from relayforest.tables.spellings import level_text, tidy
 from relayforest.tables.table import Kind
 
 _MOST_CHARACTERS = 16_000_000

@@ -1,1 +1,1 @@
-"""Files and data frames, to a schema, to bins. The only package that knows file formats."""
+"""Columns in memory, the schema that the sites agree on, and the bins of that schema."""

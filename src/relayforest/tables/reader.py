@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.errors import DataError, Notice
-from relayforest.tables.case import notice_case_twins
+from relayforest.io.case import notice_case_twins
+from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
+from relayforest.io.identifiers import MIN_ROWS, is_identifier, names_people
 from relayforest.tables.checks import check_roles
-from relayforest.tables.file import DEFAULT_OPTIONS, Path, TableFile, open_table
-from relayforest.tables.identifiers import MIN_ROWS, is_identifier, names_people
 from relayforest.tables.naming import Naming
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.table import Kind, Levels, Table

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.trees.jit import Pointer, at, helper, int64, kernel, raw
-from relayforest.trees.nodes import NODE, Layout, Trees, tree_of
+from relayforest.trees.nodes import NODE, TreeArrays, Trees, tree_of
 
 ANCESTORS_KEPT = 0.6  # of a node's surroundings, the part that is its parent's surroundings and not its parent
 LEAST_GUIDE = 0.01  # lets a count reach leaves where nothing is known of its class
@@ -36,7 +36,7 @@ def blend(trees: Trees, n_classes: int, cells: np.ndarray, counts: np.ndarray, c
 
 @kernel
 def _blend(
-    trees: Layout,
+    trees: TreeArrays,
     first_nodes: np.ndarray,
     first_cells: np.ndarray,
     cells: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 from relayforest.trees.chance import start_stream
 from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw, stack_block
 from relayforest.trees.nearby import bring_near, send_back
-from relayforest.trees.nodes import NODE, PAYLOAD, RULE, SUBSET, Extension, Layout, Trees, tree_of, unpack_rule
+from relayforest.trees.nodes import NODE, PAYLOAD, RULE, SUBSET, Extension, TreeArrays, Trees, tree_of, unpack_rule
 from relayforest.trees.route import Positions, goes_right
 from relayforest.trees.sample import draw_bag, group_by_leaf, own_sample, resample
 from relayforest.trees.split import choose_split
@@ -36,7 +36,7 @@ def new_splits(trees: Trees, visit: Visit, data: Training, rules: Rules, scratch
 
 @kernel
 def _grow(
-    trees: Layout, visit: Visit, data: Training, rules: Rules, scratch: Scratch, counts: np.ndarray, out: np.ndarray
+    trees: TreeArrays, visit: Visit, data: Training, rules: Rules, scratch: Scratch, counts: np.ndarray, out: np.ndarray
 ) -> int:
     """Write the new splits into `out`, and each tree's number of them into `counts`. Returns their total."""
     layout, work, n_rows, total = raw(trees), raw(scratch), data.rows.n_rows, 0

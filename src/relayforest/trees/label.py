@@ -10,7 +10,7 @@ import numpy as np
 from relayforest.trees.chance import below, start_stream, uniform
 from relayforest.trees.grow import Visit
 from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw, top_bit
-from relayforest.trees.nodes import NODE, Layout, Trees, tree_of
+from relayforest.trees.nodes import NODE, TreeArrays, Trees, tree_of
 from relayforest.trees.sample import draw_bag, group_by_leaf
 from relayforest.trees.table import ONE_ROW, WEIGHT
 from relayforest.trees.workspace import Scratch, Training
@@ -57,7 +57,13 @@ def _room_for_pairs(visit: Visit, data: Training, how: Labelling) -> np.ndarray:
 
 @kernel
 def _leaf_labels(
-    trees: Layout, visit: Visit, training: Training, how: Labelling, drawn: bool, scratch: Scratch, pairs: np.ndarray
+    trees: TreeArrays,
+    visit: Visit,
+    training: Training,
+    how: Labelling,
+    drawn: bool,
+    scratch: Scratch,
+    pairs: np.ndarray,
 ) -> int:
     floor, bag_size, only_open, first_nodes = how
     mean_weight = raw(training.chances)[training.rows.n_rows - 1] // training.rows.n_rows if training.weighted else 1
@@ -120,7 +126,7 @@ def _majority(data: Training, work: Scratch, members: Pointer, n_rows: int) -> i
 
 @kernel
 def _class_counts(
-    trees: Layout, visit: Visit, training: Training, how: Labelling, scratch: Scratch, pairs: np.ndarray
+    trees: TreeArrays, visit: Visit, training: Training, how: Labelling, scratch: Scratch, pairs: np.ndarray
 ) -> int:
     data, work, out, n_rows, n_pairs = raw(training), raw(scratch), raw(pairs), training.rows.n_rows, 0
     for turn in range(len(visit.ids)):
@@ -151,7 +157,7 @@ def _pass_to(work: Scratch, node: int, total: int) -> None:
 
 
 @helper
-def _gather_upwards(trees: Layout, tree: int, work: Scratch, floor: int, groups: Pointer) -> int:
+def _gather_upwards(trees: TreeArrays, tree: int, work: Scratch, floor: int, groups: Pointer) -> int:
     """Write (node, total) for each group of one class's rows, passing those under the floor up to the parent."""
     splits, n_groups = tree_of(trees, tree)[1], 0
     for word in range(trees.size[tree] >> 5, -1, -1):  # a split comes after its parent's, so the last goes first

@@ -53,7 +53,7 @@ class Extension(NamedTuple):
         return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class Layout(NamedTuple):
+class TreeArrays(NamedTuple):
     """Trees as kernels see them. Tree t's splits begin at `start[t]`, and its nodes at `2 * start[t] + t`."""
 
     start: np.ndarray
@@ -159,22 +159,22 @@ def _gather(rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.nda
     return np.concatenate([rows[:0], *(rows[start : start + length] for start, length in runs)])
 
 
-def _allocate(capacities: np.ndarray, sizes: np.ndarray, width: int) -> Layout:
+def _allocate(capacities: np.ndarray, sizes: np.ndarray, width: int) -> TreeArrays:
     start = offsets(capacities)
     n_nodes = 2 * start[-1] + len(sizes)
     splits, nodes = np.empty((start[-1], width), np.int32), np.empty((n_nodes, 2), np.int32)
-    return Layout(start, sizes, splits, nodes, np.empty(n_nodes, np.uint16), width)
+    return TreeArrays(start, sizes, splits, nodes, np.empty(n_nodes, np.uint16), width)
 
 
 @inline
-def tree_of(layout: Layout, tree: int) -> tuple[Pointer, Pointer, Pointer]:
+def tree_of(layout: TreeArrays, tree: int) -> tuple[Pointer, Pointer, Pointer]:
     """One tree's nodes, splits and room."""
     first = 2 * layout.start[tree] + tree
     return at(layout.nodes, 2 * first), at(layout.splits, layout.start[tree] * layout.width), at(layout.room, first)
 
 
 @kernel
-def _append(arrays: Layout, ids: np.ndarray, counts: np.ndarray, new_splits: np.ndarray) -> int:
+def _append(arrays: TreeArrays, ids: np.ndarray, counts: np.ndarray, new_splits: np.ndarray) -> int:
     """Returns the first tree that a split does not fit, or -1."""
     layout, split = raw(arrays), raw(new_splits)
     for turn in range(len(ids)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.trees.jit import BLOCK, Pointer, at, helper, inline, int64, kernel, raw, stack_block, viewed
-from relayforest.trees.nodes import OBLIQUE, PAYLOAD, Layout, Trees, tree_of
+from relayforest.trees.nodes import OBLIQUE, PAYLOAD, TreeArrays, Trees, tree_of
 
 
 class Binned(NamedTuple):
@@ -50,7 +50,7 @@ def child_of(rows: Binned, nodes: Pointer, splits: Pointer, width: int, node: in
 
 
 @helper
-def descend(layout: Layout, tree: int, rows: Binned, n_rows: int, position: Pointer) -> None:
+def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer) -> None:
     """Move the first `n_rows` rows from the nodes in `position` to their leaves.
 
     Each sweep moves all unfinished rows, which do not wait for each other and take no branch.
@@ -98,7 +98,7 @@ def leaves(trees: Trees, rows: Binned, ids: np.ndarray | None = None) -> np.ndar
 
 
 @kernel
-def advance(layout: Layout, ids: np.ndarray, rows: Binned, positions: Positions, slots: np.ndarray) -> None:
+def advance(layout: TreeArrays, ids: np.ndarray, rows: Binned, positions: Positions, slots: np.ndarray) -> None:
     """Bring the positions in `slots[i]` down to the leaves of tree `ids[i]`."""
     for i in range(len(ids)):
         tree, slot = raw(ids)[i], raw(slots)[i]

@@ -6,9 +6,9 @@ import numpy as np
 
 from relayforest.trees.chance import bits, scramble, start_stream
 from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw
-from relayforest.trees.nodes import OBLIQUE, PAYLOAD, Layout, tree_of, unpack_rule
+from relayforest.trees.nodes import OBLIQUE, PAYLOAD, TreeArrays, tree_of, unpack_rule
 from relayforest.trees.route import Binned, child_of, descend
-from relayforest.trees.vote import Ballots
+from relayforest.trees.vote import LeafValues
 
 UNIT = 1 << 20  # sums are in fixed point, so that their order does not matter
 N_DONORS = 1024
@@ -42,7 +42,7 @@ class Findings(NamedTuple):
 
 
 @helper
-def _route(layout: Layout, turn: int, rows: Binned, part: Part) -> Pointer:
+def _route(layout: TreeArrays, turn: int, rows: Binned, part: Part) -> Pointer:
     """Put the leaf of each unseen row into the scratch. Returns the rows' copies."""
     tree, copies = part.first_tree + turn, at(part.copies, turn * rows.n_rows + part.first_row)
     for row in range(part.n_rows):
@@ -53,73 +53,83 @@ def _route(layout: Layout, turn: int, rows: Binned, part: Part) -> Pointer:
 
 
 @kernel
-def add_unseen_votes(trees: Layout, votes: Ballots, rows: Binned, some: Part, totals: np.ndarray) -> None:
-    ballots, part, n_classes = raw(votes), raw(some), totals.shape[1]
+def add_unseen_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, totals: np.ndarray) -> None:
+    leaf_values, part, n_classes = raw(votes), raw(some), totals.shape[1]
     for turn in range(part.n_trees):
         copies = _route(raw(trees), turn, raw(rows), part)
-        spans = at(ballots.spans, 2 * ballots.first_nodes[part.first_tree + turn])
+        spans = at(leaf_values.spans, 2 * leaf_values.first_nodes[part.first_tree + turn])
         for row in range(part.n_rows):
             leaf, total = int64(part.scratch[row]), at(raw(totals), (part.first_row + row) * n_classes)
             entry = spans[2 * leaf]
             end = entry if copies[row] else spans[2 * leaf + 1]
             while entry < end:
-                total[int64(ballots.classes[entry])] += ballots.values[entry]
+                total[int64(leaf_values.classes[entry])] += leaf_values.values[entry]
                 entry += 1
 
 
 @kernel
 def add_unseen_squares(
-    trees: Layout, votes: Ballots, rows: Binned, some: Part, leaders: np.ndarray, weights: np.ndarray, sums: np.ndarray
+    trees: TreeArrays,
+    votes: LeafValues,
+    rows: Binned,
+    some: Part,
+    leaders: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
 ) -> None:
     """With x a tree's weighted votes, add x * (x - 2 * x[leader]): less the leader's, that is the lead squared."""
-    ballots, part, n_classes = raw(votes), raw(some), sums.shape[1]
+    leaf_values, part, n_classes = raw(votes), raw(some), sums.shape[1]
     for turn in range(part.n_trees):
         copies = _route(raw(trees), turn, raw(rows), part)
-        spans = at(ballots.spans, 2 * ballots.first_nodes[part.first_tree + turn])
+        spans = at(leaf_values.spans, 2 * leaf_values.first_nodes[part.first_tree + turn])
         for row in range(part.n_rows):
             if copies[row] == 0:
                 leaf, leader = int64(part.scratch[row]), raw(leaders)[part.first_row + row]
-                leading = raw(weights)[leader] * _vote(ballots, spans, leaf, leader)
+                leading = raw(weights)[leader] * _vote(leaf_values, spans, leaf, leader)
                 for entry in range(spans[2 * leaf], spans[2 * leaf + 1]):
-                    label = int64(ballots.classes[entry])
-                    vote = raw(weights)[label] * ballots.values[entry]
+                    label = int64(leaf_values.classes[entry])
+                    vote = raw(weights)[label] * leaf_values.values[entry]
                     raw(sums)[(part.first_row + row) * n_classes + label] += vote * (vote - 2 * leading)
 
 
 @kernel
-def probe_unseen(trees: Layout, votes: Ballots, rows: Binned, some: Part, asked: Probe, findings: Findings) -> None:
+def probe_unseen(
+    trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, asked: Probe, findings: Findings
+) -> None:
     """Adds to `findings`. It changes these rows' bins while it works, and puts them back."""
-    ballots, part, probe, found = raw(votes), raw(some), raw(asked), raw(findings)
+    leaf_values, part, probe, found = raw(votes), raw(some), raw(asked), raw(findings)
     for turn in range(part.n_trees):
         tree, copies = part.first_tree + turn, _route(raw(trees), turn, raw(rows), part)
-        spans, margins = at(ballots.spans, 2 * ballots.first_nodes[tree]), at(found.margins, 3 * tree)
+        spans, margins = at(leaf_values.spans, 2 * leaf_values.first_nodes[tree]), at(found.margins, 3 * tree)
         start_stream(found.random, probe.key, tree)
         key = bits(found.random)
         for place in range(part.n_rows):
             if copies[place] == 0:
                 row, leaf = part.first_row + place, int64(part.scratch[place])
                 label, rival = int64(probe.labels[row]), int64(probe.rivals[row])
-                own = _vote(ballots, spans, leaf, label)
-                margin = own - _vote(ballots, spans, leaf, rival)
+                own = _vote(leaf_values, spans, leaf, label)
+                margin = own - _vote(leaf_values, spans, leaf, rival)
                 margins[0] += 1
                 margins[1] += int64(UNIT * margin)
                 margins[2] += int64(UNIT * margin * margin)
-                _replace_each(raw(trees), tree, ballots, spans, raw(rows), row, own, scramble(key + row), probe, found)
+                _replace_each(
+                    raw(trees), tree, leaf_values, spans, raw(rows), row, own, scramble(key + row), probe, found
+                )
 
 
 @inline
-def _vote(ballots: Ballots, spans: Pointer, node: int, label: int) -> float:
+def _vote(leaf_values: LeafValues, spans: Pointer, node: int, label: int) -> float:
     vote = 0.0
     for entry in range(spans[2 * node], spans[2 * node + 1]):
-        vote += ballots.values[entry] * (ballots.classes[entry] == label)
+        vote += leaf_values.values[entry] * (leaf_values.classes[entry] == label)
     return vote
 
 
 @inline
 def _replace_each(
-    layout: Layout,
+    layout: TreeArrays,
     tree: int,
-    ballots: Ballots,
+    leaf_values: LeafValues,
     spans: Pointer,
     rows: Binned,
     row: int,
@@ -146,7 +156,9 @@ def _replace_each(
             if other != following:
                 while nodes[2 * other] != other:
                     other = child_of(rows, nodes, splits, layout.width, other, row, layout.width == PAYLOAD)
-                found.losses[feature] += int64(UNIT * (own - _vote(ballots, spans, other, int64(probe.labels[row]))))
+                found.losses[feature] += int64(
+                    UNIT * (own - _vote(leaf_values, spans, other, int64(probe.labels[row])))
+                )
                 found.tried[feature] = key
             cell[0] = kept
         node = following

@@ -13,9 +13,10 @@ from network_support import make_kits
 from relayforest.cli import main
 from relayforest.errors import MissingExtraError, Notice
 from relayforest.runtime import network
-from relayforest.runtime.network import NetworkError, kits
+from relayforest.runtime.network import NetworkError
 from relayforest.runtime.network.carrier import own_carrier
-from relayforest.runtime.network.kits import hold_state, open_kit
+from relayforest.runtime.parties import kits
+from relayforest.runtime.parties.kits import hold_state, open_kit
 
 
 def federation(*words):

@@ -15,8 +15,8 @@ from command_line import error, run, summary
 from direct_federation import write_patients
 from network_support import PATIENCE, make_kits, processes_using, wait_until
 
-from relayforest.runtime.network.kits import read_card
 from relayforest.runtime.network.loopback import running_command
+from relayforest.runtime.parties.kits import read_card
 
 
 @pytest.fixture

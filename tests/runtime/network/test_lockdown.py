@@ -23,9 +23,10 @@ from nvflare.private.admin_defs import Message
 from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
 
 from relayforest.errors import Refusal
-from relayforest.runtime.network import NetworkError, carrier, envelopes, job, site_end
-from relayforest.runtime.network.kits import hold_state, open_kit
+from relayforest.runtime.network import NetworkError, carrier, job, site_end
 from relayforest.runtime.network.probe import probe
+from relayforest.runtime.parties import envelopes
+from relayforest.runtime.parties.kits import hold_state, open_kit
 
 pytestmark = pytest.mark.network
 
@@ -215,7 +216,7 @@ def test_the_coordinator_takes_no_certificate_of_another_federation(federation, 
 
 
 def test_a_site_that_was_removed_is_told_so(federation):
-    from relayforest.runtime.network.authority import Authority
+    from relayforest.runtime.parties.authority import Authority
 
     authority = Authority(federation.kits)
     authority.add(["gone"], [], 365)

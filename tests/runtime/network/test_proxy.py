@@ -12,8 +12,8 @@ pytest.importorskip("nvflare")
 from network_support import PATIENCE, Echo, make_kits
 
 from relayforest.runtime.network.carrier import own_carrier
-from relayforest.runtime.network.kits import hold_state, open_kit
 from relayforest.runtime.network.site_end import serve
+from relayforest.runtime.parties.kits import hold_state, open_kit
 
 pytestmark = pytest.mark.network
 

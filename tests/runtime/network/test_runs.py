@@ -16,16 +16,16 @@ from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayForestError, SettingsError
 from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.forest import LOST_SITES
-from relayforest.protocol.columns import CountClasses, Describe
-from relayforest.protocol.edges import OwnEdges
+from relayforest.metrics.evaluation import TEST, Evaluation
 from relayforest.protocol.jobs import Job
+from relayforest.protocol.schema.columns import CountClasses, Describe
+from relayforest.protocol.schema.edges import OwnEdges
 from relayforest.protocol.site import Policy
 from relayforest.protocol.wire.codec import RequestWriter
-from relayforest.runtime.journal import CheckpointError
-from relayforest.runtime.network import envelopes
-from relayforest.runtime.network.coordinator_run import CoordinatorRun
-from relayforest.runtime.network.envelopes import Answer, Ask, Refused, VersionMismatch, seal, unseal
-from relayforest.scores.evaluation import TEST, Evaluation
+from relayforest.runtime.parties import envelopes
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, VersionMismatch, seal, unseal
+from relayforest.runtime.parties.journal import CheckpointError
 from relayforest.settings import Settings
 from relayforest.tables.options import ReadOptions
 

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest.errors import Notice
-from relayforest.protocol.edges import with_edges
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.private.releases import CountBins, SelectLevels
 from relayforest.protocol.private.spending import Spending
+from relayforest.protocol.schema.edges import with_edges
 from relayforest.tables.names import merge_names
 from relayforest.tables.schema import MAX_NAMED_LEVELS, Feature, Schema
 

@@ -9,13 +9,13 @@ from relayforest.errors import SettingsError
 from relayforest.forest.votes import Votes
 from relayforest.limits import MAX_ROWS
 from relayforest.privacy.accounting import Budget, BudgetRecord
-from relayforest.protocol.columns import Given, agree_on_columns
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.private.bins import find_edges, select_levels
 from relayforest.protocol.private.growth import grow_forest
 from relayforest.protocol.private.releases import Announce
 from relayforest.protocol.private.spending import Spending
+from relayforest.protocol.schema.columns import PublicSchema, agree_on_columns
 from relayforest.settings import Settings
 from relayforest.tables.schema import Feature, Schema
 from relayforest.trees.nodes import Trees
@@ -32,7 +32,7 @@ class Trained(NamedTuple):
 
 
 def train_privately(
-    federation: Federation, budget: Budget, settings: Settings, given: Given, progress: Callable[[float], None]
+    federation: Federation, budget: Budget, settings: Settings, given: PublicSchema, progress: Callable[[float], None]
 ) -> Steps[Trained]:
     settings.check_budget()
     public = _public_schema(given)
@@ -50,7 +50,7 @@ def train_privately(
     return Trained(schema, trees, votes, class_counts, record)
 
 
-def _public_schema(given: Given) -> Schema | None:
+def _public_schema(given: PublicSchema) -> Schema | None:
     """None unless the study lists the classes, and the features with their types."""
     rules, features = given.rules.feature_rules, []
     for name in given.rules.features or ():
@@ -60,7 +60,7 @@ def _public_schema(given: Given) -> Schema | None:
     return given.schema(features, given.classes) if features and given.classes else None
 
 
-def _schema_from_tables(federation: Federation, given: Given) -> Steps[Schema]:
+def _schema_from_tables(federation: Federation, given: PublicSchema) -> Steps[Schema]:
     if not federation.in_one_process:
         raise SettingsError(
             "With epsilon, the sites do not describe their tables. Give a --study file with the label's levels, "

@@ -18,7 +18,7 @@ from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_MESSAGE_BYTES
 from relayforest.packing import pack, require, unpack
 from relayforest.protocol.messages import Request
-from relayforest.protocol.plan import Batch
+from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.wire.mirror import BatchUpdate, ForestUpdate, Received, Sent
 from relayforest.tables.schema import Schema
 

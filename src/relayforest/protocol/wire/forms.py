@@ -6,12 +6,12 @@ import numpy as np
 from relayforest.forest.splits import StoredSplits
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_ROWS
 from relayforest.packing import integers, narrow, require
-from relayforest.protocol.columns import CountClasses, CountLevels, Describe, Description
-from relayforest.protocol.edges import CountCells
-from relayforest.protocol.growth import Grow
 from relayforest.protocol.jobs import HandOver
-from relayforest.protocol.labels import Label
 from relayforest.protocol.messages import Counts, Sum
+from relayforest.protocol.schema.columns import CountClasses, CountLevels, Describe, Description
+from relayforest.protocol.schema.edges import CountCells
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.labels import Label
 from relayforest.protocol.wire.codec import Form, Forms, Reply
 from relayforest.protocol.wire.mirror import checked_ids
 from relayforest.trees.grid import KEY_BITS, LOWEST_KEY

@@ -10,7 +10,7 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, narrow, require
-from relayforest.protocol.plan import Batch, Plan
+from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 

@@ -5,8 +5,8 @@ import numpy as np
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
-from relayforest.protocol.out_of_bag.disagreement import NameMajorities
-from relayforest.protocol.out_of_bag.requests import (
+from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
+from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
     CountDonors,
     CountErrors,
@@ -14,8 +14,8 @@ from relayforest.protocol.out_of_bag.requests import (
     Diagnostic,
     ScoreUnseen,
 )
-from relayforest.protocol.plan import Plan
-from relayforest.protocol.scores import Score
+from relayforest.protocol.evaluation.scores import Score
+from relayforest.protocol.training.plan import Plan
 from relayforest.protocol.wire.codec import Form, Forms
 from relayforest.protocol.wire.forms import COUNTS, check_floor, check_names
 from relayforest.protocol.wire.score_forms import SCORING

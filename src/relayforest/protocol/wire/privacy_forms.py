@@ -6,10 +6,10 @@ from relayforest.limits import MAX_COLUMNS, MAX_LEVELS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, require
 from relayforest.privacy.digits import WORD_BITS
 from relayforest.privacy.masks import KEY_BYTES
+from relayforest.protocol.evaluation.scores import Score
 from relayforest.protocol.masking import MOST_WORDS, Covered, Key, Masked, OfferKey
 from relayforest.protocol.messages import Counts
 from relayforest.protocol.private.releases import MAX_CELLS, Announce, CountBins, CountLeaves, NoisySum, SelectLevels
-from relayforest.protocol.scores import Score
 from relayforest.protocol.wire.codec import Form, Forms, Reply
 from relayforest.protocol.wire.forms import check_names
 

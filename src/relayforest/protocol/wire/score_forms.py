@@ -1,11 +1,11 @@
 """The checks that requests for scores meet at a site, and their replies at the coordinator."""
 
 from relayforest.limits import MAX_SITES
+from relayforest.metrics.rows import MAX_SUBGROUPS
 from relayforest.packing import require
-from relayforest.protocol.scores import Offer, OfferScores, Score, ScoreAlone
+from relayforest.protocol.evaluation.scores import Offer, OfferScores, Score, ScoreAlone
 from relayforest.protocol.wire.codec import Form, Forms, Reply
 from relayforest.protocol.wire.forms import COUNTS, check_floor, check_names
-from relayforest.scores.rows import MAX_SUBGROUPS
 
 
 def _check_score(request: Score) -> None:

@@ -2,10 +2,10 @@
 
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
+from relayforest.protocol.evaluation.scores import Score
+from relayforest.protocol.evaluation.validation import ScoreHeldOut
 from relayforest.protocol.folds import MAX_FOLDS
-from relayforest.protocol.scores import Score
-from relayforest.protocol.totals import ShowTotals
-from relayforest.protocol.validation import ScoreHeldOut
+from relayforest.protocol.schema.totals import ShowTotals
 from relayforest.protocol.wire.codec import Form, Forms, Reply
 from relayforest.protocol.wire.forms import check_names
 from relayforest.protocol.wire.score_forms import SCORING

@@ -15,9 +15,9 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from relayforest.runtime.network import NetworkError, link, process
-from relayforest.runtime.network.kits import Kit
 from relayforest.runtime.network.link import JobStarted, Link, Parcel, Presence, StartJob
 from relayforest.runtime.network.workspace import write_server_workspace
+from relayforest.runtime.parties.kits import Kit
 
 _REMINDER_SECONDS = 30
 

@@ -13,8 +13,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from relayforest.runtime.network import NetworkError
-from relayforest.runtime.network.authority import Authority
-from relayforest.runtime.network.kits import COORDINATOR
+from relayforest.runtime.parties.authority import Authority
+from relayforest.runtime.parties.kits import COORDINATOR
 
 _PR_SET_PDEATHSIG = 1
 _PATIENCE_SECONDS = 180

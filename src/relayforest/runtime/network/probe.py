@@ -7,7 +7,7 @@ import urllib.parse
 import urllib.request
 
 from relayforest.runtime.network import NetworkError
-from relayforest.runtime.network.kits import AUTHORITY, CERTIFICATE, KEY, RENEW, Kit
+from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, KEY, RENEW, Kit
 
 _EXPIRED, _NOT_YET_VALID, _WRONG_HOST = 10, 9, (62, 64)  # OpenSSL's X509_V_ERR codes
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from relayforest.limits import MAX_MESSAGE_BYTES, MAX_SITES
 from relayforest.runtime.network import job
-from relayforest.runtime.network.kits import AUTHORITY, CERTIFICATE, KEY, SERVER, Kit
+from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, KEY, SERVER, Kit
 
 _PROJECT = "relayforest"
 _ENGINE = "relayforest.runtime.network.engine"

@@ -15,7 +15,7 @@ from nvflare.fuel.f3.message import Message
 
 from relayforest.runtime.network import job, link
 from relayforest.runtime.network.engine.lockdown import party_of, screen_messages
-from relayforest.runtime.network.kits import SERVER
+from relayforest.runtime.parties.kits import SERVER
 
 _JOINING = [(CellChannel.SERVER_MAIN, topic) for topic in (CellChannelTopic.Challenge, CellChannelTopic.Register)]
 _SUBMITTER = {"submitter_name": "coordinator", "submitter_org": "federation", "submitter_role": "lead"}

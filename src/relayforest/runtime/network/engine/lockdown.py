@@ -26,8 +26,8 @@ from nvflare.private.fed import authenticator
 from nvflare.private.fed.client.admin import FedAdminAgent
 
 from relayforest.runtime.network import job, link
-from relayforest.runtime.network.kits import SERVER
 from relayforest.runtime.network.process import DISCONNECTED
+from relayforest.runtime.parties.kits import SERVER
 
 # Not `Datum`: one names a file that is read when it is sent, and NVFlare echoes part of each request in its reply.
 _PLAIN_TYPES = {

@@ -1,0 +1,120 @@
+"""`relayforest compare`: each site alone, federated and central, on held-out rows."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from relayforest.cli.options import split_names
+from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
+from relayforest.cli.settings import settings_options
+from relayforest.cli.sites import site_options
+from relayforest.cli.study_options import id_option, study_option, study_path
+from relayforest.files import atomic_write
+from relayforest.settings import Settings
+from relayforest.tables.options import SiteFiles
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.protocol.study import Study
+
+Line = dict[str, Any]
+
+
+def _sizes(text: str) -> list[float]:
+    try:
+        return [float(size) for size in text.split(",")]
+    except ValueError:
+        raise ValueError("Give a number for each site, like this: 8,1,1.") from None
+
+
+@click.command()
+@site_options
+@click.option("--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many. Default: 10.")
+@click.option("--partition", metavar="HOW", help="To deal by: iid (default), dirichlet:0.1, chunks:2 or feature.")
+@click.option("--sizes", type=_sizes, metavar="8,1,1", help="The relative sizes of the dealt sites. Default: equal.")
+@click.option(
+    "--without",
+    multiple=True,
+    metavar="INGREDIENTS",
+    callback=split_names,
+    help="Add a line with each of these switched off: refinement,node-bootstrap,... or each.",
+)
+@click.option("--repeats", default=3, show_default=True, metavar="N", help="With other held-out rows and seeds.")
+@click.option("--test-share", default=0.25, show_default=True, metavar="P", help="Of each site's rows, held out.")
+@click.option("-o", "--output", metavar="FILE", help="Write the figures as CSV too.")
+@study_option
+@id_option
+@settings_options
+@json_option
+def command(
+    files: SiteFiles,
+    n_sites: int | None,
+    partition: str | None,
+    sizes: list[float] | None,
+    without: tuple[str, ...],
+    repeats: int,
+    test_share: float,
+    output: str | None,
+    study: "Study",
+    id_column: str | None,
+    settings: Settings,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Is federating worth it on this data, and what does privacy cost? All FILES must be on this machine.
+
+    \b
+    relayforest compare a.csv b.csv c.csv --label outcome
+    relayforest compare all.csv --label outcome --sites 10 --partition dirichlet:0.1
+    """
+    from relayforest.io.writing import write_csv
+    from relayforest.research.comparison.methods import methods_for
+    from relayforest.research.comparison.splits import Dealing, sites_drawer
+    from relayforest.research.comparison.trials import run_trials
+    from relayforest.runtime.site_files import read_sites
+
+    study = study.completed(files.label, id_column)
+    methods = methods_for(study.resolve(settings), without)
+    if output:
+        check_output(output, [*files.paths, study_path()])
+    with progress_bar("Reading") as progress:
+        sites = read_sites(study.files(files))
+        draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
+        table = run_trials(draw, methods, study.given(sites.label), repeats, test_share, workers, progress)
+    if output:
+        with atomic_write(output) as file:
+            write_csv(file, table.to_dict())
+    if as_json:
+        print_json(table.to_dicts())
+        return
+    dealt = f"The rows are dealt to simulated sites ({partition or 'iid'}). " if len(sites.parts) == 1 else ""
+    click.echo(f"{dealt}Each site holds out {test_share:.0%} of its rows.")
+    click.echo(f"Figures are means ± standard deviations over {repeats} repeats." if repeats > 1 else "One repeat.")
+    _print_sites([line for line in table.to_dicts() if line["site"] is not None], methods.chosen)
+    _print_methods([line for line in table.to_dicts() if line["site"] is None])
+
+
+def _print_sites(lines: list[Line], chosen: str) -> None:
+    figures = (("accuracy", ""), ("gain", "+"), ("own_accuracy", ""), ("own_gain", "+"))
+    print_table(
+        ("site", "rows", "on all test rows", "gain", "on its own", "gain"),
+        ([line["site"], line["rows"], *(_percent(line, *figure) for figure in figures)] for line in lines),
+        f"Each site alone: its accuracy in %, and what it gains by federating ({chosen})",
+    )
+
+
+def _print_methods(lines: list[Line]) -> None:
+    def cells(line: Line) -> list[object]:
+        figures = (_percent(line, name) for name in ("accuracy", "balanced_accuracy", "auc"))
+        cost = ("", "") if line["rounds"] is None else (f"{line['rounds']:6,}", f"{line['bytes'] / 1e3:9,.0f}")
+        return [line["method"], *figures, *cost]
+
+    header = ("method", "accuracy", "balanced", "AUC", "rounds", "kB a site")
+    print_table(header, map(cells, lines), "Together, on all test rows, in %")
+
+
+def _percent(line: Line, name: str, sign: str = "") -> str | None:
+    if line[name] is None:
+        return None
+    spread = line[f"{name}_sd"]
+    return f"{100 * line[name]:{sign}z5.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")

@@ -1,0 +1,151 @@
+"""`relayforest coordinator`: run one job across real sites."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from relayforest.cli.commands.describe import outline
+from relayforest.cli.messages import say
+from relayforest.cli.options import split_names
+from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
+from relayforest.cli.settings import settings_options
+from relayforest.cli.stored_figures import figures_summary, print_figures
+from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
+from relayforest.errors import SettingsError, listed
+from relayforest.settings import Settings
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.protocol.folds import Design
+    from relayforest.protocol.study import Study
+    from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+
+_SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
+
+
+@click.command()
+@click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--label", metavar="COLUMN", help="The name of the column of classes to predict.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
+@click.option("--sites", multiple=True, metavar="A,B,C", callback=split_names, help="Default: all that KIT lists.")
+@click.option(
+    "--min-sites", type=click.IntRange(1), metavar="N", help="Go on without sites that stay away, while N are left."
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=600,
+    metavar="SECONDS",
+    help="How long a site may take to join, or to answer a round. Default: 600.",
+)
+@click.option("--restart", is_flag=True, help="Give up the unfinished run, and start afresh.")
+@study_option
+@validate_option
+@id_option
+@click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
+@click.option("--subgroup", metavar="COLUMN", help="Give the figures by this column too.")
+@click.option("--no-masking", is_flag=True, help="See each site's own counts. Every site must consent.")
+@click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")
+@settings_options
+@json_option
+def command(
+    kit: Path,
+    label: str | None,
+    output: str,
+    sites: tuple[str, ...],
+    min_sites: int | None,
+    timeout: float,
+    restart: bool,
+    study: "Study",
+    design: "Design | None",
+    id_column: str | None,
+    score: str | None,
+    subgroup: str | None,
+    no_masking: bool,
+    attach: bool,
+    settings: Settings,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Train one forest across the sites of KIT's federation, and give each of them the model.
+
+    Every round is saved. If the run stops, give the same command again to resume.
+
+    \b
+    relayforest coordinator kits/coordinator --label outcome -o m.forest
+    """
+    from relayforest.runtime.network import require_engine
+
+    require_engine()
+    from relayforest.forest.file import fingerprint, read_forest, write_forest
+    from relayforest.protocol.jobs import Job
+    from relayforest.runtime.network.carrier import attached_carrier, own_carrier
+    from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+    from relayforest.runtime.parties.kits import hold_state, open_kit
+
+    own_kit = None if attach else open_kit(kit, coordinator=True)
+    invited = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites)
+    saved = read_forest(score) if score else None
+    chosen = (study.for_scoring(saved, label) if saved else study).completed(label, id_column, design)
+    settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
+    job = Job(chosen.label, settings, invited, subgroup, masked, study, chosen.validate, id_column, scored)
+    check_output(output, [score, study_path()])
+    start = time.perf_counter()
+    with hold_state(kit) as state:
+        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved)
+        with own_carrier(own_kit, state, say) if own_kit else attached_carrier(kit, say) as carrier:
+            if run.resumed_after:
+                say(f"Resuming after round {run.resumed_after:,}.")
+            say(f"Waiting {f'at {own_kit.card.address} ' if own_kit else ''}for {listed(job.sites)}.")
+            with _progress(run) as after_round:
+                forest = run.train(carrier, after_round)
+            write_forest(forest, output)
+            say(f"Wrote {output}. Handing it to the sites.")
+            run.hand_over(carrier, forest)
+
+    summary = {"model": output, **outline(forest), "rounds": run.rounds, "seconds": round(time.perf_counter() - start)}
+    if as_json:
+        print_json(summary | figures_summary(forest) | {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from})
+    else:
+        print_facts(summary)
+        print_figures(forest)
+
+
+def _invited(chosen: tuple[str, ...], members: tuple[str, ...], min_sites: int | None) -> tuple[str, ...]:
+    if strangers := sorted(set(chosen) - set(members)):
+        raise SettingsError(f"The federation has no site {strangers[0]!r}. Its sites are {listed(members)}.")
+    if not (invited := tuple(sorted(set(chosen or members)))):
+        raise SettingsError("There is no site. Admit some with 'relayforest federation add', or give --sites.")
+    if min_sites and min_sites > len(invited):
+        raise SettingsError(f"--min-sites is {min_sites}, but the job has only {listed(invited)}. Lower it.")
+    return invited
+
+
+@contextmanager
+def _progress(run: "CoordinatorRun") -> Iterator[Callable[[], None]]:
+    """Yield what to call after each round. The time left is at most: trees may stop before their last pass."""
+    began: tuple[float, float] | None = None  # the time and the share done, when growth was first seen
+    told = "", 0.0
+
+    def after_round() -> None:
+        nonlocal began, told
+        (stage, done), now = run.work.progress(), time.monotonic()
+        if began is None and done > 0:
+            began = now, done
+        text = f"Round {run.rounds:,}: {stage.lower()}"
+        if began and began[1] < done < 1:
+            minutes, seconds = divmod(round((now - began[0]) * (1 - done) / (done - began[1])), 60)
+            text += f", about {minutes}:{seconds:02} left"
+        bar(done, 1, text)
+        if not on_terminal and (stage != told[0] or now - told[1] >= _SECONDS_A_LINE):
+            told = stage, now
+            say(f"{text}.")
+
+    on_terminal = sys.stderr.isatty()
+    with progress_bar("Waiting for the sites") as bar:
+        yield after_round

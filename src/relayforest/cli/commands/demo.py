@@ -1,0 +1,97 @@
+"""`relayforest demo`: four sites that each know a few digits, alone and together."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from relayforest.cli.output import json_option, print_json, print_table, progress_bar
+from relayforest.cli.settings import jobs_option
+from relayforest.errors import Notice
+from relayforest.settings import Settings
+from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.forest.forest import Forest
+    from relayforest.tables.rows import Rows
+
+
+@click.command()
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Deals and trains. Default: 0.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="relayforest-demo",
+    metavar="DIR",
+    show_default=True,
+    help="For the sites' files, test.csv, model.forest and report.html.",
+)
+@click.option("--network", is_flag=True, help="Train as real sites do: processes of their own, with TLS on loopback.")
+@jobs_option
+@json_option
+def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
+    """Deal handwritten digits unevenly to four sites, and compare each alone with the federation."""
+    from relayforest.forest.file import read_forest, write_forest
+    from relayforest.protocol.schema.columns import PublicSchema
+    from relayforest.report.findings import trial_of
+    from relayforest.report.model import write_report
+    from relayforest.research.demo import LABEL, write_demo_files
+    from relayforest.runtime.local import train
+    from relayforest.runtime.network import require_engine
+    from relayforest.runtime.scoring import evaluate_rows
+    from relayforest.runtime.site_files import read_sites
+    from relayforest.tables.reader import read_labelled
+    from relayforest.tables.rows import Rows
+
+    if network:
+        require_engine()
+    settings, model, report = Settings(random_state=seed), folder / "model.forest", folder / "report.html"
+    warnings.simplefilter("ignore", Notice)  # these sites differ on purpose
+    with progress_bar("Dealing the digits") as progress:
+        files = write_demo_files(folder, seed)
+        parts = read_sites(SiteFiles(list(files.sites.values()), LABEL)).parts
+        test = read_labelled(files.test, ReadOptions(), LABEL)
+        forest = train(parts, settings, PublicSchema(LABEL), workers, progress)
+        if network:  # after the simulation, which has compiled the kernels once for all sites
+            from relayforest.runtime.network.loopback import train_on_loopback
+
+            progress(0, None, "Training on loopback")
+            train_on_loopback(files.sites, LABEL, seed, model)
+            forest = read_forest(model)
+        else:
+            write_forest(forest, model)
+        tested = {"test": Rows(test.features, test.labels)}
+        write_report(report, forest, model.name, trial_of(forest, tested, evaluate_rows(forest, tested), workers))
+
+        results = _results(parts, forest, tested["test"], workers)
+
+    if as_json:
+        print_json({"results": results, "test_rows": test.features.n_rows, "model": model, "report": report})
+        return
+    click.echo(
+        f"Four sites hold uneven shares of the ten digits. {test.features.n_rows} other rows test each forest.\n"
+    )
+    print_table(list(results[0]), (list(line.values()) for line in results))
+    click.echo(f"\nThe federation's model is {model}, and {report} is a report on it.")
+    click.echo(f"Try:\n  relayforest predict {model} {files.test}")
+
+
+def _results(parts: dict[str, "Rows"], federated: "Forest", test: "Rows", workers: Workers) -> list[dict[str, Any]]:
+    from relayforest.protocol.schema.columns import PublicSchema
+    from relayforest.runtime.local import train
+    from relayforest.tables.pooling import pool
+
+    def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
+        forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
+        predicted = forest.decide(forest.probabilities(test.features, workers))
+        accuracy = (predicted == test.labels.positions_in(forest.schema.classes)).mean()
+        n_digits = (rows.labels.counts() > 0).sum()
+        return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
+
+    pooled = pool(list(parts.values()))
+    alone = [result(f"{name} alone", rows) for name, rows in parts.items()]
+    return [*alone, result("federation", pooled, federated), result("central, rows pooled", pooled)]

@@ -1,0 +1,169 @@
+"""`relayforest evaluate`: how good models are on rows that they have not seen."""
+
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from relayforest.cli.messages import printable
+from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
+from relayforest.cli.reading import read_options
+from relayforest.cli.scoring import Chance, check_ungrouped, group_options, label_option, positive_option, with_positive
+from relayforest.cli.settings import jobs_option
+from relayforest.errors import SettingsError
+from relayforest.files import write_whole
+from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.forest.forest import Forest
+    from relayforest.metrics import Evaluation
+
+
+class _Result(NamedTuple):
+    forest: "Forest"
+    evaluation: "Evaluation"
+
+
+@click.command()
+@click.argument("paths", nargs=-1, required=True, metavar="MODEL... [FILE]...")
+@label_option
+@group_options
+@positive_option
+@click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
+@click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every figure, with its interval, as CSV.")
+@click.option("--methods", "methods_path", metavar="FILE", help="Write a methods paragraph for a paper.")
+@click.option("--delta", type=Chance(), default=0.05, metavar="P", help="That the certificate fails. Default: 0.05.")
+@click.option("--margin", type=Chance(), default=0.02, metavar="E", help="Wanted of it. Default: 0.02.")
+@jobs_option
+@json_option
+@read_options
+def command(
+    paths: tuple[str, ...],
+    label: str,
+    site_column: str | None,
+    subgroup: str | None,
+    floor: int,
+    positive: str | None,
+    extra_class: tuple[str, ...],
+    csv_path: str | None,
+    methods_path: str | None,
+    delta: float,
+    margin: float,
+    workers: Workers,
+    as_json: bool,
+    reading: ReadOptions,
+) -> None:
+    """Score each MODEL on labelled FILES that did not train it. With no file, show the results that it holds.
+
+    \b
+    relayforest evaluate m.forest test.csv --site-column hospital --subgroup sex
+    relayforest evaluate small.forest large.forest test.csv --csv figures.csv
+    """
+    from relayforest.cli.figures import evaluation_summary, print_evaluation, write_figures
+    from relayforest.forest.file import is_model, read_forest
+    from relayforest.metrics.rows import with_extra_classes
+    from relayforest.report.methods import methods_paragraph
+
+    for output in filter(None, (csv_path, methods_path)):
+        check_output(output, paths)
+    if csv_path and methods_path and os.path.realpath(csv_path) == os.path.realpath(methods_path):
+        raise SettingsError("--csv and --methods name the same file. Give each its own.")
+    forests = {path: read_forest(path) for path in paths if path == paths[0] or is_model(path)}
+    if files := [path for path in paths if path not in forests]:
+        widened = {name: with_extra_classes(forest, extra_class) for name, forest in forests.items()}
+        scored = _score(widened, SiteFiles(files, label, site_column, reading=reading), subgroup, floor, workers)
+        results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
+    else:
+        check_ungrouped(site_column, subgroup, floor, positive)
+        results = _stored(forests)
+
+    methods = {name: methods_paragraph(*result) for name, result in results.items()}
+    certificates = {name: _certificates(one.evaluation, len(forests), delta) for name, one in results.items()}
+    if csv_path:
+        write_figures(csv_path, {name: result.evaluation for name, result in results.items()})
+    if methods_path:
+        write_whole(methods_path, ("\n\n".join(methods.values()) + "\n").encode())
+    if as_json:
+        summaries = [
+            {
+                "model": name,
+                **evaluation_summary(evaluation),
+                "certificate": certificates[name],
+                "methods": methods[name],
+            }
+            for name, (_, evaluation) in results.items()
+        ]
+        print_json(summaries[0] if len(summaries) == 1 else summaries)
+        return
+    for name, result in results.items():
+        print_evaluation(result.evaluation, name)
+    _print_certificates({name: one for name, one in certificates.items() if one}, margin)
+
+
+def _score(
+    forests: dict[str, "Forest"], files: SiteFiles, subgroup: str | None, floor: int, workers: Workers
+) -> dict[str, "Evaluation"]:
+    from relayforest.forest.reading import kinds_to_read
+    from relayforest.runtime.scoring import evaluate_rows, read_test_files
+
+    results, read_for = {}, None
+    with progress_bar("Scoring") as progress:
+        for name, forest in forests.items():
+            columns = forest.schema.label, kinds_to_read(forest), forest.rules
+            if columns != read_for:
+                parts, column = read_test_files(forest, files, subgroup)
+                read_for = columns
+            results[name] = evaluate_rows(forest, parts, column, floor, workers)
+            progress(len(results), len(forests))
+    return results
+
+
+def _stored(forests: dict[str, "Forest"]) -> dict[str, _Result]:
+    from relayforest.metrics.evaluation import stored_evaluations
+
+    results: dict[str, _Result] = {}
+    for name, forest in forests.items():
+        if not (stored := stored_evaluations(forest)):
+            raise SettingsError(f"{name} holds no test or validation results. Give a file of test rows after it.")
+        results |= {f"{name}: {one.design or 'test rows'}": _Result(forest, one) for one in stored}
+    return results
+
+
+def _certificates(evaluation: "Evaluation", n_models: int, delta: float) -> dict[str, Any] | None:
+    """Validation has none: its folds are scored by other models, which share rows."""
+    from relayforest.theory import error_certificate
+
+    if evaluation.design:
+        return None
+    groups = [evaluation.overall, *evaluation.by_site.values()]
+    overall, *by_site = (error_certificate(one.errors, one.rows, n_models, delta)._asdict() for one in groups)
+    return overall | {
+        "models": n_models,
+        "delta": delta,
+        "by_site": dict(zip(evaluation.by_site, by_site, strict=True)),
+    }
+
+
+def _print_certificates(certificates: dict[str, dict[str, Any]], margin: float) -> None:
+    from relayforest.theory import rows_for_margin
+
+    if not certificates:
+        return
+    n_models, delta = (next(iter(certificates.values()))[key] for key in ("models", "delta"))
+    lines = [
+        [name, site, one["error"], one["bound"], f"{one['low']:.4f} to {one['high']:.4f}"]
+        for name, whole in certificates.items()
+        for site, one in [("all", whole), *whole["by_site"].items()]
+    ]
+    header = ["model", "site", "test error", "true error at most", "exact interval"]
+    print_table(header, lines, f"Error certificate, with probability {100 * (1 - delta):.10g}%")
+    if len(certificates) > 1:
+        best = min(certificates, key=lambda name: certificates[name]["error"])
+        click.echo(
+            f"\n{printable(best)} errs least. The bounds hold for all {n_models} models at once, so also for it."
+        )
+    click.echo(
+        "\nThis holds if the test rows are independent, are like the rows to come, and did not shape the model.\n"
+        f"{rows_for_margin(margin, n_models, delta):,} test rows put the bound within {margin:g} of the test error."
+    )

@@ -1,0 +1,142 @@
+"""`relayforest site`: take part in one job, on the terms of this command line."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from relayforest.cli.commands.describe import outline
+from relayforest.cli.consent import Consent, consent_options, spending
+from relayforest.cli.messages import say
+from relayforest.cli.options import split_names
+from relayforest.cli.output import check_output, json_option, print_facts, print_json
+from relayforest.cli.reading import read_options
+from relayforest.cli.settings import jobs_option
+from relayforest.cli.study_options import id_option, parse_design, study_option, study_path
+from relayforest.limits import MAX_ROWS
+from relayforest.settings import DEFAULT_FLOOR
+from relayforest.tables.options import ReadOptions
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.protocol.folds import Design
+    from relayforest.protocol.study import Study
+
+_table = click.Path(exists=True, dir_okay=False)
+
+
+@click.command()
+@click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("file", type=_table, required=False)
+@click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
+@click.option("--label", metavar="COLUMN", help="The one label on offer. Default: the job chooses a column.")
+@click.option(
+    "--columns", multiple=True, metavar="COLUMNS", callback=split_names, help="Those on offer: a,b,c. Default: all."
+)
+@click.option(
+    "--floor",
+    type=click.IntRange(1, MAX_ROWS),
+    metavar="N",
+    help=f"Refuse a job that would describe fewer rows at a time. Default: the study's, or {DEFAULT_FLOOR}.",
+)
+@click.option("--test", type=_table, metavar="FILE", help="Rows on which to score the model. Only totals leave.")
+@click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
+@study_option
+@id_option
+@click.option(
+    "--allow-validation",
+    "design",
+    metavar="DESIGN",
+    callback=parse_design,
+    help="Take part in leave-site-out or kfold:5, whose totals can be subtracted from each other.",
+)
+@consent_options
+@click.option("-o", "--output", metavar="FILE", help="Where to write the model. Default: a new file in KIT.")
+@click.option("--log", metavar="FILE", help="Where to add all that is sent. Default: sent.log in KIT.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**63 - 1),
+    metavar="N",
+    help="For trials: replaces the site's secret, so that whoever knows N can replay its sampling.",
+)
+@click.option("--attach", metavar="NAME", help="KIT is the workspace of this client of an existing NVFlare.")
+@jobs_option
+@read_options
+@json_option
+def command(
+    kit: Path,
+    file: str | None,
+    check: bool,
+    label: str | None,
+    columns: tuple[str, ...],
+    floor: int | None,
+    test: str | None,
+    scores_by_site: bool,
+    study: "Study",
+    id_column: str | None,
+    design: "Design | None",
+    consent: Consent,
+    output: str | None,
+    log: str | None,
+    seed: int | None,
+    attach: str | None,
+    workers: Workers,
+    reading: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Train on the rows in FILE with the other sites of KIT's federation. It connects outwards only.
+
+    It waits for the coordinator, and ends once it has the model. If it is stopped, run it again to resume.
+
+    \b
+    relayforest site kits/a patients.csv --label outcome --check
+    relayforest site kits/a patients.csv --label outcome
+    relayforest site kits/new --test patients.csv    # only scores the model
+    """
+    from relayforest.runtime.network import require_engine
+
+    require_engine()
+    from relayforest.cli.site_check import show_check
+    from relayforest.cli.totals import show_at_site
+    from relayforest.protocol.site import Policy
+    from relayforest.protocol.study_terms import policy_under
+    from relayforest.runtime.network.site_end import serve, serve_attached
+    from relayforest.runtime.parties.kits import hold_state, open_kit
+    from relayforest.runtime.parties.sent_log import SentLog
+    from relayforest.runtime.parties.site_config import SiteConfig
+    from relayforest.runtime.parties.site_run import SiteRun
+
+    own_kit = None if attach else open_kit(kit, coordinator=False)
+    if file is None and test is None:
+        raise click.UsageError("Give the FILE to train on, or --test FILE to score a model only.")
+    name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(label, id_column, design)
+    policy = policy_under(chosen, consent.added_to(Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site)))
+    terms = SiteConfig(file, policy, reading, chosen.rules.label, columns, test, workers, study, chosen.id, name)
+    ledger = consent.ledger_in(kit)
+    if check:
+        return show_check(terms, own_kit, ledger, as_json)
+    sent = SentLog(Path(log or kit / "sent.log"))
+    for path in filter(None, [output, sent.path, sent.numbers]):
+        check_output(path, [file, test, study_path()])
+
+    with hold_state(kit) as state:
+        terms.preview()  # a fault in the file shows now, not when the job comes
+        run = SiteRun(
+            name,
+            terms,
+            state,
+            sent,
+            lambda run: Path(output or kit / f"model-{run}.forest"),
+            say,
+            seed,
+            ledger,
+            show_at_site,
+        )
+        if own_kit:
+            serve(own_kit, state, run, say)
+        else:
+            serve_attached(kit, run, say)
+    assert run.result
+    forest, model = run.result
+    summary = {"model": str(model), "log": str(sent.path), **outline(forest), **spending(ledger, terms.policy)}
+    (print_json if as_json else print_facts)(summary)

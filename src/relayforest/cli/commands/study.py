@@ -1,0 +1,112 @@
+"""`relayforest study`: draft a study file, check tables against it, and write its page for an ethics board."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from relayforest.cli.messages import say
+from relayforest.cli.output import check_output, json_option, print_json
+from relayforest.cli.reading import read_options
+from relayforest.cli.settings import jobs_option
+from relayforest.cli.sites import site_options
+from relayforest.cli.study_options import id_option, study_option
+from relayforest.errors import DataError, SettingsError
+from relayforest.files import write_whole
+from relayforest.limits import MAX_ROWS
+from relayforest.settings import DEFAULT_FLOOR, Settings
+from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.protocol.study import Study
+
+
+@click.group()
+def command() -> None:
+    """Draft a study file, check tables against it, and write its page for an ethics board."""
+
+
+@command.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.option("--label", metavar="COLUMN", help="The classes to predict: a name, a position or last.")
+@click.option(
+    "--floor",
+    type=click.IntRange(1, MAX_ROWS),
+    metavar="N",
+    help=f"Fix the floor. No value that fewer rows have, or fewer than {DEFAULT_FLOOR}, is written.",
+)
+@click.option("-o", "--output", default="study.toml", metavar="FILE", help="Default: study.toml. - prints it.")
+@read_options
+def init(file: str, label: str | None, floor: int | None, output: str, reading: ReadOptions) -> None:
+    """Draft a study file from the columns of FILE.
+
+    \b
+    relayforest study init patients.csv --label outcome
+    """
+    from relayforest.io.file import open_table
+    from relayforest.study.draft import draft
+    from relayforest.tables.reader import read_table
+
+    if output != "-":
+        check_output(output, [file])
+        if os.path.lexists(output):
+            raise SettingsError(f"{output} exists, and may be an agreed study. Remove it, or name another with -o.")
+    with open_table(file, reading) as opened:
+        label = label and opened.find(label)
+    table = read_table(file, reading, [label] if label else [])
+    if not set(table.names) - {label}:
+        raise DataError(f"{opened.source} has no column to predict from. Check --delimiter and --drop.")
+    text = draft(table, label, floor, opened.names if reading.header is False else ())
+    if output == "-":
+        return click.echo(text, nl=False)
+    write_whole(output, text.encode())
+    say(f"Wrote {output}. Read it through before it goes to the other sites.")
+
+
+@command.command()
+@site_options
+@study_option
+@id_option
+@jobs_option
+@json_option
+def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Workers, as_json: bool) -> None:
+    """Show each site's classes and columns beside the totals of all FILES. Nothing is trained.
+
+    \b
+    relayforest study check a.csv b.csv c.csv --study study.toml
+    """
+    from relayforest.cli.totals import beside_totals, print_beside_totals
+    from relayforest.protocol.schema.mismatches import mismatches, notice_mismatches
+    from relayforest.runtime.checking import totals_for
+    from relayforest.runtime.site_files import read_sites
+
+    study = study.completed(files.label, id_column)
+    sites, settings = read_sites(study.files(files)), Settings(min_samples_leaf=study.floor or DEFAULT_FLOOR)
+    shown = totals_for(sites.parts, settings, study.given(sites.label), workers)
+    tables = {site: beside_totals(sites.parts[site], request.totals) for site, request in shown.items()}
+    found = {site: mismatches(sites.parts[site], request) for site, request in shown.items()}
+    if as_json:
+        return print_json({site: tables[site] | {"mismatches": found[site]._asdict()} for site in shown})
+    for site, table in tables.items():
+        print_beside_totals(f"Site {site}", table)
+    notice_mismatches(found, most=None)
+
+
+@command.command()
+@click.argument("file")
+@click.option("-o", "--output", metavar="FILE", help="Default: FILE with the ending .html.")
+def annex(file: str, output: str | None) -> None:
+    """Write the page for an ethics board: what leaves each site under the study in FILE, and to whom.
+
+    \b
+    relayforest study annex study.toml
+    """
+    from relayforest.study.annex import annex_page
+    from relayforest.study.file import read_study
+
+    study, output = read_study(file), output or str(Path(file).with_suffix(".html"))
+    check_output(output, [file])
+    write_whole(output, annex_page(study).encode())
+    say(f"Wrote {output}.")

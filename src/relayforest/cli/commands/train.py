@@ -1,0 +1,77 @@
+"""`relayforest train`: one forest from the sites' files, in this process."""
+
+import time
+from typing import TYPE_CHECKING
+
+import click
+
+from relayforest.cli.commands.describe import outline
+from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
+from relayforest.cli.settings import settings_options
+from relayforest.cli.sites import site_options
+from relayforest.cli.stored_figures import figures_summary, print_figures
+from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
+from relayforest.settings import Settings
+from relayforest.tables.options import SiteFiles
+from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    from relayforest.protocol.folds import Design
+    from relayforest.protocol.study import Study
+
+
+@click.command()
+@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
+@site_options
+@study_option
+@validate_option
+@id_option
+@click.option("--subgroup", metavar="COLUMN", help="Give the validation's figures by this column too.")
+@click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
+@settings_options
+@json_option
+def command(
+    files: SiteFiles,
+    output: str,
+    study: "Study",
+    design: "Design | None",
+    id_column: str | None,
+    subgroup: str | None,
+    warm_start: str | None,
+    settings: Settings,
+    workers: Workers,
+    as_json: bool,
+) -> None:
+    """Train one forest on the sites' FILES, on this machine.
+
+    \b
+    relayforest train a.csv b.csv c.csv --label outcome -o m.forest
+    relayforest train all.csv --label outcome --site-column hospital -o m.forest
+    relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
+    """
+    from relayforest.forest.file import read_forest, write_forest
+    from relayforest.runtime.local import train
+    from relayforest.runtime.site_files import read_sites
+
+    check_output(output, [*files.paths, study_path()])
+    study = study.completed(files.label, id_column, design)
+    settings = study.resolve(settings)
+    if subgroup and study.validate is None:
+        raise click.UsageError("--subgroup divides the figures of a validation. Add --validate.")
+    first = None if warm_start is None else read_forest(warm_start)
+    start = time.perf_counter()
+    with progress_bar("Reading") as progress:
+        sites = read_sites(study.files(files))
+        given = study.given(sites.label)
+        forest = train(
+            sites.parts, settings, given, workers, progress, design=study.validate, subgroup=subgroup, start=first
+        )
+    write_forest(forest, output)
+
+    n_rows = sum(rows.features.n_rows for rows in sites.parts.values())
+    summary = {"model": output, "rows": n_rows, **outline(forest), "seconds": round(time.perf_counter() - start, 2)}
+    if as_json:
+        print_json(summary | figures_summary(forest))
+    else:
+        print_facts(summary | {"seconds": f"{summary['seconds']:.1f}"})
+        print_figures(forest)

@@ -1,0 +1,153 @@
+"""The X, y, sites and weights of a Python call, as the rest of the package takes them.
+
+Some errors keep the words by which scikit-learn's checks know them.
+"""
+
+import datetime
+import warnings
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relayforest.errors import DataError, Notice
+from relayforest.protocol.schema.columns import PublicSchema, check_class_count
+from relayforest.tables.frames import as_column, as_table, column_names
+from relayforest.tables.names import match_names, text_of
+from relayforest.tables.rows import Rows, by_site
+from relayforest.tables.rules import NO_RULES, ColumnRules
+from relayforest.tables.schema import Schema
+from relayforest.tables.table import Levels, Numbers, Table
+
+
+class TrainingSet(NamedTuple):
+    rows: Rows
+    sites: Levels | None
+    weights: np.ndarray | None
+    given: PublicSchema
+    classes: np.ndarray  # in the labels' own type
+
+    def by_site(self) -> dict[str, Rows]:
+        return by_site(self.rows, self.sites, self.weights)
+
+
+def training_set(X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> TrainingSet:
+    table = as_table(X)
+    if table.n_rows == 0:
+        raise DataError(f"X has 0 sample(s) (shape=(0, {len(table.names)})) while a minimum of 1 is required.")
+    labels, classes = _labels(y)
+    site_names = None if sites is None else as_column(sites, "sites").as_levels()
+    weights = None if sample_weight is None else _weights(sample_weight, table.n_rows)
+    site_codes = None if site_names is None else site_names.codes
+    for name, values in ("y", labels.codes), ("sites", site_codes), ("sample_weight", weights):
+        if values is not None and len(values) != table.n_rows:
+            raise DataError(f"X has {table.n_rows:,} rows, but {name} has {len(values):,}: inconsistent numbers.")
+    given = PublicSchema(_label_name(y), labels.names, _label_type(classes), named=column_names(X) is not None)
+    return TrainingSet(Rows(table, labels), site_names, weights, given, classes)
+
+
+def matched_rows(X: Any, schema: Schema, source: str = "X", rules: ColumnRules = NO_RULES) -> Table | np.ndarray:
+    """X as a forest takes it. Columns match by name where both sides have names, else by position."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
+    if is_matrix and X.shape[1] == len(schema.numeric) == len(schema.features):
+        return X
+    table = as_table(X, source)
+    if schema.named and column_names(X) is not None:
+        return table
+    names = next((names for names in (schema.names, *rules.naming().headers) if len(names) == len(table.names)), None)
+    if names is None:
+        raise DataError(
+            f"{source} has {len(table.names)} features, but RelayForestClassifier is expecting {len(schema.names)} "
+            "features as input."
+        )
+    return Table(dict(zip(names, table.stored.values(), strict=True)), table.n_rows, table.source)
+
+
+def class_positions(y: Any, classes: np.ndarray, schema: Schema, rules: ColumnRules) -> np.ndarray:
+    """Each label's position among a model's classes, or -1."""
+    labels, values = _labels(y)
+    if labels.missing().any():
+        raise DataError("y has missing labels. Fill them in, or leave those rows out.")
+    if rules.label_rule:
+        positions = rules.labels(labels).positions_in(schema.classes)
+    else:  # by value, so that True is 1; or else by name, in any case
+        equal, named = {one: at for at, one in enumerate(classes)}, match_names(labels.names, schema.classes)
+        positions = np.array([equal.get(*pair) for pair in zip(values, named, strict=True)])[labels.codes]
+    if (positions < 0).all():
+        warnings.warn("No label of y is one of the model's classes. Code them as in training.", Notice, stacklevel=3)
+    return positions
+
+
+def class_name(label: Any) -> str:
+    """The text under which a model keeps a class, and from which `Schema.typed_classes` gets it back."""
+    if isinstance(label, bytes):
+        return label.decode("latin-1")
+    return text_of(label.astype(np.int64) if isinstance(label, np.timedelta64) else label)
+
+
+def _labels(y: Any) -> tuple[Levels, np.ndarray]:
+    """The labels, and their classes in the labels' own type and order."""
+    if y is None:
+        raise DataError("RelayForestClassifier requires y to be passed, but the target y is None.")
+    if getattr(y, "ndim", 1) != 1 or hasattr(y, "columns") or (isinstance(y, list) and y and isinstance(y[0], list)):
+        from sklearn.utils import column_or_1d
+
+        y = column_or_1d(np.asarray(y), warn=True)
+    column = as_column(y, "y")
+    values = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if values.dtype.kind != "m" and isinstance(column, Numbers) and column.kind == "number":
+        _refuse_measurements(column.values)
+    levels = column.as_levels()
+    used = np.flatnonzero(levels.counts())
+    check_class_count(len(used), "y")
+    examples = np.zeros(len(levels.names) + 1, np.int64)
+    examples[levels.codes] = np.arange(len(levels.codes))
+    classes = _unboxed(values[examples[used]])
+    with suppress(TypeError):  # classes that have no order stay in that of their texts
+        order = np.argsort(classes)
+        classes, used = classes[order], used[order]
+    recode = np.full(len(examples), -1, np.int32)
+    recode[used] = np.arange(len(used))
+    return Levels(recode[levels.codes], tuple(map(class_name, classes))), classes
+
+
+def _refuse_measurements(values: np.ndarray) -> None:
+    if values.dtype.kind != "f":
+        return
+    if np.isinf(values).any():
+        raise DataError("y contains infinity. Give each row a class.")
+    if (values % 1 > 0).any():
+        raise DataError("Unknown label type: y is continuous. Give classes as whole numbers or as text.")
+
+
+def _unboxed(classes: np.ndarray) -> np.ndarray:
+    """Python's numbers and NumPy's scalars in an array of their own type."""
+    boxed = all(
+        type(one) in (bool, int, float) or isinstance(one, np.number | np.bool_ | np.datetime64) for one in classes
+    )
+    return np.array(classes.tolist()) if boxed and classes.dtype == object else classes
+
+
+def _label_type(classes: np.ndarray) -> str:
+    """The NumPy type whose values equal these classes; any other class comes back from a file as its text."""
+    if classes.dtype != object:
+        return {"U": "str", "T": "str", "S": "bytes"}.get(classes.dtype.kind, classes.dtype.name)
+    if all(isinstance(one, bytes) for one in classes):
+        return "bytes"
+    if all(type(one) is datetime.date for one in classes):
+        return "datetime64[D]"
+    if all(isinstance(one, datetime.datetime) and one.tzinfo is None for one in classes):
+        return "datetime64[us]"
+    return "object"
+
+
+def _label_name(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else "label"
+
+
+def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    column = as_column(np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight")
+    if not isinstance(column, Numbers):
+        raise DataError("sample_weight holds text. Give each row a number of at least 0.")
+    return column.values.astype(np.float64)

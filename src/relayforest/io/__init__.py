@@ -1,0 +1,1 @@
+"""Files to columns. The only package that knows a file format or a spelling."""

@@ -1,0 +1,134 @@
+"""Finding the table in the first rows of a text file or a sheet: any title, the header, and the width."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from relayforest.errors import DataError, Notice
+from relayforest.io.spellings import tidy
+from relayforest.tables.checks import check_shape
+from relayforest.tables.options import ReadOptions
+
+HEAD_ROWS = 200
+BATCH_CELLS = 4_000_000
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
+
+
+class Row(NamedTuple):
+    line: int  # where it starts, from 1
+    cells: Sequence[str]
+
+
+class Batch(NamedTuple):
+    """Some rows of a file, with the columns in the file's order."""
+
+    cells: pl.DataFrame
+    lines: np.ndarray
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An open file of any format."""
+
+    header: list[str]  # empty text for a column without a name
+    batches: Iterator[Batch]
+    delimiter: str | None = None
+    unit: str = "line"  # what messages call the place of a row
+
+
+@dataclass(frozen=True)
+class Layout:
+    header: list[str]
+    first_line: int  # of the data
+    row_length: int  # more than the header's, if rows end in a delimiter
+    source: str
+
+    def batch(self, rows: Iterable[Row]) -> Batch:
+        width = len(self.header)
+        rows = [row for row in rows if row.line >= self.first_line and self._holds_cells(row)]
+        columns = list(zip(*(row.cells for row in rows), strict=False)) or [()] * width
+        cells = pl.DataFrame([pl.Series(str(at), columns[at], pl.String) for at in range(width)])
+        return Batch(cells, np.array([row.line for row in rows], np.int64))
+
+    def _holds_cells(self, row: Row) -> bool:
+        width, length = len(self.header), len(row.cells)
+        if length == width or (length == self.row_length > width and not _filled(row.cells[width:])):
+            return True
+        if not _filled(row.cells):
+            return False
+        raise DataError(
+            f"{self.source}, line {row.line}: the row has {length} cell(s), but the table has {width} columns. "
+            "Mend or delete the row, and put quotes round a cell that holds the delimiter. "
+            "If the header or the delimiter was mistaken, give --skip-rows or --delimiter."
+        )
+
+
+def find_layout(rows: Iterable[Row], options: ReadOptions, source: str) -> Layout:
+    head = [row for row in rows if row.line > (options.skip_rows or 0) and any(map(str.strip, row.cells))]
+    if not head:
+        raise DataError(f"{source} is empty.")
+    naming = options.naming if options.naming and options.naming.headers else None
+    has_header = options.header is not False
+    if naming and options.header is None:
+        has_header = any(naming.is_header(row.cells) for row in head)
+    if options.skip_rows is None:
+        head = _without_title(head, has_header, source)
+    length = _usual_length(head[1:] or head)
+    check_shape(0, length, source)
+    if not has_header:
+        ends_in_delimiter = not _filled(cell for row in head for cell in row.cells[length - 1 :])
+        names = naming.header_for(length, ends_in_delimiter, source) if naming else [""] * length
+        return Layout(names, head[0].line, length, source)
+    header = [tidy(cell) for cell in head[0].cells]
+    body = [row.cells for row in head[1:] if len(row.cells) == length]
+    if options.header is None and _looks_like_data(header, body):
+        raise DataError(
+            f"{source} seems to have no header: line {head[0].line} looks like data. "
+            "Give --no-header, or --header if that line does name the columns."
+        )
+    while not header[-1] and not _filled(cell for cells in body for cell in cells[len(header) - 1 : len(header)]):
+        header.pop()
+    return Layout(header, head[0].line + 1, length, source)
+
+
+def _without_title(head: list[Row], has_header: bool, source: str) -> list[Row]:
+    length, fullest = _usual_length(head), max(_filled(row.cells) for row in head)
+
+    def is_title(cells: Sequence[str]) -> bool:
+        if len(cells) != length and (len(cells) == 1 or cells[0].startswith("#")):
+            return True
+        return has_header and fullest > 1 and _filled(cells) <= min(fullest, length) / 2
+
+    start = next((at for at, row in enumerate(head) if not is_title(row.cells)), 0)
+    if start:
+        message = f"{source}: skipped a title above line {head[start].line}. --skip-rows says how many lines to skip."
+        warnings.warn(message, Notice, stacklevel=2)
+    return head[start:]
+
+
+def _looks_like_data(header: list[str], body: list[Sequence[str]]) -> bool:
+    """No word stands above numbers, and most of the names are numbers or come again in their own column."""
+    body = [cells for cells in body if tidy(cells[0]) != header[0] or list(map(tidy, cells)) != header]
+    alike = 0
+    for name, column in zip(header, zip(*body, strict=True) if body else [()] * len(header), strict=False):
+        cells = [cell.strip() for cell in column]
+        if _NUMBER.fullmatch(name) or (name and name in cells):
+            alike += 1
+        elif name not in ("", "?", "NA") and cells and all(_NUMBER.fullmatch(cell) for cell in cells[:20]):
+            return False
+    return alike >= _filled(header) / 2
+
+
+def _usual_length(rows: Sequence[Row]) -> int:
+    counts = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda length: (counts[length], length))
+
+
+def _filled(cells: Iterable[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))

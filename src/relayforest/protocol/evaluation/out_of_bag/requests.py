@@ -1,0 +1,126 @@
+"""What a site says about its out-of-bag votes: totals only, each over at least the floor of rows."""
+
+from functools import partial
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from relayforest.diagnostics.unseen import UnseenVotes, stops_of
+from relayforest.diagnostics.voters import Voters
+from relayforest.forest.forest import Forest
+from relayforest.metrics.rows import Scored
+from relayforest.packing import pack
+from relayforest.protocol.evaluation.scores import Score, is_in_pool
+from relayforest.protocol.messages import Counts, Sum
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.plan import Batch, Plan
+from relayforest.protocol.training.visits import Visits
+from relayforest.tables.rows import Rows
+from relayforest.trees.sample import bags
+from relayforest.trees.unseen import UNIT
+
+_KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, UnseenVotes]] = WeakKeyDictionary()
+
+
+def unseen_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, UnseenVotes]:
+    """Several requests in a row need them, so each site's last are kept."""
+    kept = _KEPT.get(site)
+    if kept is None or kept[2].forest is not forest or kept[0] != pack(plan):
+        visits = site.visits(Batch(forest.schema, plan, forest.trees))
+        voters = Voters(
+            visits.data.rows, site.workers, partial(bags, visits.data, visits.rules.bag_size, visits.bag_key)
+        )
+        votes = UnseenVotes(forest, voters, visits.data.labels)
+        kept = _KEPT[site] = pack(plan), visits, votes
+    return kept[1:]
+
+
+class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
+    plan: Plan
+
+    def tested(self, site: Site) -> list[Rows]:
+        return [site.rows] if site.policy.out_of_bag else []
+
+    def scored(self, site: Site, parts: list[Rows]) -> Scored:
+        return unseen_votes(site, self.forests[0], self.plan)[1].scored
+
+
+class Diagnostic(Sum, frozen=True, eq=False):
+    """A site that is not in the pool, does not allow it, or has too few scored rows answers with zeros."""
+
+    forest: Forest  # with votes from the bags alone
+    plan: Plan
+    pool: tuple[str, ...]
+
+    def least_floor(self) -> int:
+        return self.plan.label_floor
+
+    def answer(self, site: Site) -> Counts:
+        if site.policy.out_of_bag and is_in_pool(site, self.pool):
+            visits, votes = unseen_votes(site, self.forest, self.plan)
+            if len(votes.scored.truth) >= self.least_floor():
+                return Counts.of_dense(self.totals(visits, votes).ravel())
+        return Counts.of_pairs([])
+
+    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+        raise NotImplementedError
+
+    def _in_groups(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
+        """Multiples of the floor that are right on average. One secret phase serves all, so repeats tell no more."""
+        floor = self.least_floor()
+        return (counts + visits.key("rounding") % floor) // floor * floor
+
+
+class CountSettled(Diagnostic, frozen=True, eq=False):
+    """The rows whose out-of-bag prediction is settled, and the others."""
+
+    def size(self) -> int:
+        return 2
+
+    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+        return self._in_groups(np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits)
+
+
+class CountErrors(Diagnostic, frozen=True, eq=False):
+    """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreUnseen`."""
+
+    def size(self) -> int:
+        return 2 * len(stops_of(len(self.forest.trees)))
+
+    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+        counts = votes.right_and_wrong[:-1]
+        return self._in_groups(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
+
+
+class CountDonors(Diagnostic, frozen=True, eq=False):
+    """The rows in each of 256 bins of each feature, and then all rows. Rounded down to multiples of the floor."""
+
+    def size(self) -> int:
+        return 256 * len(self.forest.schema.features) + 1
+
+    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+        rows, floor = visits.data.rows, self.least_floor()
+        counts = np.concatenate([*(np.bincount(bins, minlength=256) for bins in rows.bins), [rows.n_rows]])
+        return counts // floor * floor
+
+
+class AddMeans(Diagnostic, frozen=True, eq=False):
+    """For each of the site's `Means`, its rows and their sum; both are 0 for a mean over fewer than the floor."""
+
+    donors: np.ndarray  # uint8, N_DONORS bins for each feature
+
+    def size(self) -> int:
+        return 2 * (2 + 2 * len(self.forest.trees) + len(self.donors))
+
+    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+        means = votes.means(self.donors, visits.key("donors"))
+        values = np.concatenate([means.margin, means.tree_margins.ravel(), means.losses])
+        rows = np.full(len(values), len(votes.scored.truth))
+        rows[2 : -len(means.losses)] *= np.repeat(means.tree_rows >= self.least_floor(), 2)
+        return np.stack([rows, np.rint((values + 1).clip(0, 2) * UNIT * rows).astype(np.int64)])
+
+    def read(self, total: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The forest's margin, that of each tree that has one, and the losses."""
+        rows, sums = total.reshape(2, -1)
+        means, trees = sums / UNIT / np.maximum(rows, 1) - 1, slice(2, -len(self.donors))
+        return means[:2], means[trees].reshape(-1, 2)[rows[trees][::2] > 0], means[trees.stop :]

@@ -1,0 +1,98 @@
+"""Validation: the same training again without each fold, and each such forest scored on the fold that it never saw."""
+
+import msgspec
+import numpy as np
+
+from relayforest.errors import DataError, ProtocolError, SettingsError
+from relayforest.forest.forest import Forest
+from relayforest.metrics.evaluation import VALIDATION
+from relayforest.metrics.rows import Scored, score_parts
+from relayforest.protocol.coordinator import Coordinator
+from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
+from relayforest.protocol.folds import Design, Fold
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.site import Site
+from relayforest.settings import Settings
+from relayforest.tables.rows import Rows
+
+
+class ScoreHeldOut(Score, frozen=True, eq=False):
+    """A forest for each fold. One total covers them all, so no fold's own scores are seen."""
+
+    design: Design = Design()
+    sites: tuple[str, ...] = ()  # with leave-site-out, the one that each forest was trained without
+
+    def tested(self, site: Site) -> list[Rows]:
+        site.policy.require_validation(self.design)
+        if (n_folds := self.design.n_folds) is None:
+            return [site.rows] if site.name in self.sites else []
+        folds = site.folds(n_folds)
+        return [site.rows.take(np.flatnonzero(folds == fold)) for fold in range(n_folds)]
+
+    def scored(self, site: Site, parts: list[Rows]) -> Scored:
+        if self.design.n_folds is not None:
+            return super().scored(site, parts)
+        if len(self.forests) != len(self.sites):
+            raise ProtocolError("The models that were sent do not fit the sites that were left out.")
+        return score_parts([self.forests[self.sites.index(site.name)]], parts, site.workers)[0]
+
+
+def check_design(design: Design, settings: Settings, n_sites: int) -> None:
+    if settings.epsilon:
+        raise SettingsError(
+            "Validation trains again on the same rows and counts their scores, which epsilon does not pay for. "
+            "Leave out one of the two."
+        )
+    if design.n_folds is None and n_sites < 2:
+        raise SettingsError(f"{design} needs at least two sites with rows. Name the sites, or validate with kfold:5.")
+
+
+class Validation:
+    """Stands in for a coordinator. Its `run` gives the forest of all rows, with the figures of the folds in it."""
+
+    def __init__(self, coordinator: Coordinator, design: Design, subgroup: str | None = None) -> None:
+        check_design(design, coordinator.settings, len(coordinator.federation.sites))
+        self._coordinator, self._design, self._subgroup = coordinator, design, subgroup
+        self._n_folds, self._turn = design.n_folds or len(coordinator.federation.sites), 0  # the fold in hand, from 1
+        self._n_trained = 0
+
+    @property
+    def stage(self) -> str:
+        stage = self._coordinator.stage
+        return f"Fold {self._turn} of {self._n_folds}: {stage.lower()}" if self._turn else stage
+
+    @property
+    def done(self) -> float:
+        return (self._n_trained + self._coordinator.done) / (self._n_folds + 1)
+
+    def run(self) -> Steps[Forest]:
+        coordinator, federation, design = self._coordinator, self._coordinator.federation, self._design
+        forest = yield from coordinator.run()
+        check_design(design, coordinator.settings, len(federation.sites))
+        if self._subgroup is not None and self._subgroup.casefold() not in map(str.casefold, forest.schema.names):
+            raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
+
+        # Only the classes are carried over: the folds' probabilities must have the same columns to be added up.
+        coordinator.given = msgspec.structs.replace(coordinator.given, classes=forest.schema.classes)
+        sites, n_folds = () if design.n_folds else tuple(federation.sites), design.n_folds or 0
+        held_out: list[str | Fold] = [*sites, *(Fold(index, n_folds) for index in range(n_folds))]
+        self._n_folds = len(held_out)
+        forests: list[Forest] = []
+        for part in held_out:
+            self._turn = self._n_trained = len(forests) + 1
+            coordinator.done = 0.0
+            with federation.without(part):
+                forests.append((yield from self._fold_forest()))
+
+        self._turn, coordinator.stage = 0, "Scoring the folds"
+        score = ScoreHeldOut(tuple(forests), coordinator.floor, self._subgroup, design=design, sites=sites)
+        evaluation = yield from evaluate_at_sites(federation, score)
+        if evaluation is None:
+            return forest
+        return forest.with_section(VALIDATION, msgspec.structs.replace(evaluation, design=str(design)))
+
+    def _fold_forest(self) -> Steps[Forest]:
+        try:
+            return (yield from self._coordinator.run())
+        except DataError as error:
+            raise DataError(f"In fold {self._turn} of the validation: {error}") from None

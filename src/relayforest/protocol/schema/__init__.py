@@ -1,0 +1,1 @@
+"""Agreeing on the columns, their levels and their bins, and finding where a site differs."""

@@ -1,0 +1,187 @@
+"""Agreeing on bin edges, from counts on a grid that is refined where many rows fall."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from relayforest.errors import DataError
+from relayforest.protocol.federation import Federation
+from relayforest.protocol.messages import Counts, Request, Steps, Sum
+from relayforest.protocol.schema.typical import with_spread
+from relayforest.protocol.site import Site
+from relayforest.tables.binning import column_blocks, stack_numbers
+from relayforest.tables.schema import MAX_EDGES, Schema
+from relayforest.tables.table import Table
+from relayforest.trees.bins import MAX_BINS, edges_of_sorted
+from relayforest.trees.grid import KEY_BITS, LOWEST_KEY, Cells, count_cells, values_of
+from relayforest.trees.nodes import offsets
+
+_ROUNDS = 7
+_FIRST_DEPTH = 12  # a float's sign and exponent
+_LEAST_DEPTH, _MOST_DEPTH = 3, 11  # a column's open cells share 2**11 parts a round
+
+
+def _sorted_columns(table: Table, names: Sequence[str]) -> np.ndarray:
+    block = stack_numbers(table, names)
+    if (infinite := np.isinf(block)).any():
+        raise DataError(
+            f"Column {names[infinite.any(axis=1).argmax()]!r} of {table.source} contains infinity. "
+            "Replace it by a number, or leave those cells empty."
+        )
+    block.sort(axis=1)
+    return block
+
+
+class OwnEdges(Request, frozen=True, eq=False):
+    """Edges between a lone site's own quantiles. They follow single rows, so no real site gives them."""
+
+    columns: tuple[str, ...]
+
+    def least_floor(self) -> int:
+        return 0
+
+    def answer(self, site: Site) -> list[np.ndarray]:
+        table = site.rows.features
+        names, blocks = table.find(self.columns), column_blocks(len(self.columns), table.n_rows, site.workers)
+        parts = site.workers.map(lambda block: edges_of_sorted(_sorted_columns(table, names[block])), blocks)
+        return [edges for part in parts for edges in part]
+
+
+class CountCells(Sum, frozen=True, eq=False):
+    columns: tuple[str, ...]
+    cells: Cells  # `cells.column` is a place in `columns`
+    floor: int
+
+    def least_floor(self) -> int:
+        return self.floor
+
+    def first_places(self) -> np.ndarray:
+        return offsets(2 << self.cells.depth)
+
+    def size(self) -> int:
+        return int(self.first_places()[-1])
+
+    def largest_total(self, n_sites: int, class_rows: np.ndarray | None) -> int | None:
+        return None if class_rows is None else int(class_rows.sum())
+
+    def answer(self, site: Site) -> Counts:
+        table, first = site.rows.features, self.first_places()
+        names = table.find(self.columns)
+
+        def count(block: slice) -> np.ndarray:
+            values = _sorted_columns(table, names[block])
+            part = slice(*np.searchsorted(self.cells.column, [block.start, block.stop]))
+            column, *rest = (field[part] for field in self.cells)
+            return count_cells(values, Cells(column - block.start, *rest), first[part], self.floor)
+
+        return Counts.of_pairs(site.workers.map(count, column_blocks(len(names), table.n_rows, site.workers)))
+
+
+class _Marks(NamedTuple):
+    """Where rows lie, as far as the counts tell."""
+
+    column: np.ndarray
+    key: np.ndarray
+    rows: np.ndarray
+    exact: np.ndarray  # whether they share this very value, to the grid's last precision
+
+
+class Spread(NamedTuple):
+    """The marks in order, column after column."""
+
+    values: np.ndarray
+    rows: np.ndarray
+    exact: np.ndarray
+    bounds: np.ndarray  # where each column's start, and the last one's end
+    n_present: np.ndarray  # each column's values that were counted
+
+
+def own_edges(federation: Federation, schema: Schema) -> Steps[Schema]:
+    replies = yield from federation.ask_all(OwnEdges(tuple(schema.names[i] for i in schema.numeric)))
+    return with_edges(schema, *replies.values())
+
+
+def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[tuple[Schema, Spread]]:
+    names = [schema.names[i] for i in schema.numeric]
+    each = np.ones(len(names), np.int64)
+    cells = Cells(np.arange(len(names)), LOWEST_KEY * each, KEY_BITS * each, _FIRST_DEPTH * each)
+    rows_in_cells, rows_in_columns, marks = 0 * each, None, []
+    for _ in range(_ROUNDS):
+        if len(cells.low) == 0:
+            break
+        asked, places = np.unique(cells.column, return_inverse=True)
+        request = CountCells(tuple(names[i] for i in asked), cells._replace(column=places), floor)
+        total = yield from federation.total(request)
+
+        parent, parts = _parts_named(cells, request.first_places(), total.cells)
+        if rows_in_columns is None:
+            rows_in_columns = np.bincount(parts.column, total.values, len(names))
+        heavy = (parts.depth == cells.depth[parent]) & (total.values * MAX_BINS > rows_in_columns[parts.column])
+        reopened = heavy & (parts.bits > 0)
+        marks.append(_middles(cells, rows_in_cells - np.bincount(parent, total.values, len(cells.low))))
+        marks.append(_middles(parts, total.values * ~reopened))
+        cells, rows_in_cells = _to_count(Cells(*(field[reopened] for field in parts))), total.values[reopened]
+    marks.append(_Marks(cells.column, cells.low, rows_in_cells, np.ones(len(cells.low), bool)))
+    n_present = 0 * each if rows_in_columns is None else rows_in_columns
+    spread = _in_order(_Marks(*map(np.concatenate, zip(*marks, strict=True))), n_present)
+    return with_spread(with_edges(schema, _edges_between(spread)), spread.values, spread.rows, spread.bounds), spread
+
+
+def with_edges(schema: Schema, edges: Sequence[np.ndarray]) -> Schema:
+    """The schema with these edges for its numbers and dates."""
+    features = list(schema.features)
+    for position, own in zip(schema.numeric.tolist(), edges, strict=True):
+        features[position] = msgspec.structs.replace(features[position], edges=own)
+    return msgspec.structs.replace(schema, features=tuple(features))
+
+
+def _parts_named(cells: Cells, first_places: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, Cells]:
+    """For each place, its cell, and the part of it that the place stands for; `depth` is the part's own."""
+    parent = np.searchsorted(first_places, places, "right") - 1
+    halving = np.maximum(places - first_places[parent], 1)
+    depth = np.frexp(halving)[1].astype(np.int64) - 1
+    bits = cells.bits[parent] - depth
+    return parent, Cells(cells.column[parent], cells.low[parent] + (halving - (1 << depth) << bits), bits, depth)
+
+
+def _to_count(cells: Cells) -> Cells:
+    n_open = np.bincount(cells.column)[cells.column]
+    depth = np.maximum(_MOST_DEPTH - np.ceil(np.log2(n_open)).astype(np.int64), _LEAST_DEPTH)
+    return cells._replace(depth=np.minimum(depth, cells.bits))
+
+
+def _middles(cells: Cells, rows: np.ndarray) -> _Marks:
+    """A count is given for the smallest part that holds it, so that part's middle lies among the rows."""
+    used = (rows > 0) & (cells.bits < KEY_BITS)
+    bits = cells.bits[used]
+    return _Marks(
+        cells.column[used], cells.low[used] + (1 << np.maximum(bits - 1, 0)) * (bits > 0), rows[used], bits == 0
+    )
+
+
+def _in_order(marks: _Marks, n_present: np.ndarray) -> Spread:
+    order = np.lexsort((marks.key, marks.column))
+    order = order[np.isfinite(values_of(marks.key[order]))]
+    bounds = np.searchsorted(marks.column[order], np.arange(len(n_present) + 1))
+    rows = marks.rows[order].astype(np.float64)
+    return Spread(values_of(marks.key[order]), rows, marks.exact[order], bounds, n_present)
+
+
+def _edges_between(spread: Spread) -> list[np.ndarray]:
+    (values, rows, exact), bounds = spread[:3], spread.bounds.tolist()
+    return [_column_edges(values[a:b], rows[a:b], exact[a:b]) for a, b in pairwise(bounds)]
+
+
+def _column_edges(values: np.ndarray, rows: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    edges = edges_of_sorted(values[None], rows)[0]
+    # Spare edges cut the gaps next to inexact marks evenly, so that tiny sites still get fine bins.
+    vague = (values[1:] > values[:-1]) & ~(exact[1:] & exact[:-1])
+    n_more = (MAX_EDGES - len(edges)) // max(int(vague.sum()), 1) // 2 * 2
+    if n_more == 0 or not vague.any():
+        return edges
+    shares = np.delete(np.arange(0.5, n_more + 1), n_more // 2) / (n_more + 1)  # the middle is an edge already
+    more = values[:-1][vague, None] * (1 - shares) + values[1:][vague, None] * shares
+    return np.unique(np.concatenate([edges, more.ravel()]))

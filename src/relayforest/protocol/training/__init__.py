@@ -1,0 +1,1 @@
+"""The steps that turn the sites' rows into trees and votes."""

@@ -1,0 +1,1 @@
+"""Studying the method: comparisons, the theory's experiments and the demo."""

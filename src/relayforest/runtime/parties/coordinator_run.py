@@ -1,0 +1,190 @@
+"""A job at the coordinator: each round goes out over a carrier, and its replies into the checkpoint."""
+
+import secrets
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+import relayforest
+from relayforest.errors import DataError, Notice, ProtocolError, Refusal, SettingsError
+from relayforest.forest.forest import Forest
+from relayforest.protocol.coordinator import seeded
+from relayforest.protocol.jobs import HandOver, Job, JobRunner
+from relayforest.protocol.messages import Failure, Request
+from relayforest.protocol.wire.allowed import ALLOWED
+from relayforest.protocol.wire.codec import RequestWriter, read_reply
+from relayforest.runtime.network import NetworkError
+from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
+from relayforest.runtime.parties.journal import CheckpointError, Journal
+from relayforest.runtime.parties.shelf import FolderShelf
+
+Round = dict[str, bytes | Failure]
+Heard = Callable[[str, bytes], None]  # is given a site and its reply
+
+_MOST_RESENDS = 10  # in one round
+
+
+class Carrying(Protocol):
+    trouble: str
+
+    def gather(self, sites: Collection[str], timeout: float) -> set[str]: ...
+
+    def exchange(self, requests: Mapping[str, bytes], timeout: float, heard: Heard | None) -> dict[str, bytes]: ...
+
+
+class _Head(msgspec.Struct, frozen=True):
+    version: str
+    run: str
+    job: Job  # as it was given
+    seed: int
+
+
+class CoordinatorRun:
+    """Goes on from the checkpoint in `state`, if there is one, by passing its replies through the job again."""
+
+    def __init__(
+        self,
+        job: Job,
+        state: Path,
+        min_sites: int | None,
+        timeout: float,
+        restart: bool = False,
+        saved: Forest | None = None,
+    ) -> None:
+        self._journal = Journal[_Head, Round](state / "checkpoint", _Head, Round)
+        self._confirmed = FolderShelf(state / "checkpoint" / "confirmed")
+        head = None if restart or not len(self._journal) else self._journal.head()
+        if head is None:
+            head = _Head(relayforest.__version__, secrets.token_hex(8), job, seeded(job.settings).random_state or 0)
+            self._journal.begin(head)
+        _check_unchanged(head, job)
+        self._run, self._timeout, self._min_sites = head.run, timeout, min_sites
+        self.work = JobRunner(
+            msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed)), min_sites, saved
+        )
+        self.resumed_after = len(self._journal)
+        self.rounds = 0
+        self.bytes_to: Counter[str] = Counter()  # these two since this start
+        self.bytes_from: Counter[str] = Counter()
+        self._answered: Counter[str] = Counter()
+        self._writers: dict[str, RequestWriter] = {}
+
+    def train(self, carrier: Carrying, after_round: Callable[[], None] = lambda: None) -> Forest:
+        steps = self.work.steps()
+        requests = next(steps)
+        while True:
+            is_new = self.rounds >= len(self._journal)
+            stored = self._ask(carrier, requests) if is_new else self._journal[self.rounds]
+            replies, forest = self._read(requests, stored), None
+            try:
+                requests = steps.send(replies)
+            except StopIteration as end:
+                forest = end.value
+            except (DataError, SettingsError):
+                self._journal.discard()  # the same replies would fail in the same way
+                raise
+            if is_new:  # only now, so that a round that ended the run is asked again
+                self._journal.append(stored)
+            self.rounds += 1
+            if forest is not None:
+                return forest
+            if is_new:
+                after_round()
+
+    def hand_over(self, carrier: Carrying, forest: Forest) -> None:
+        """Give each site the model, once it is safe here, and forget the run."""
+
+        def note_confirmed(site: str, data: bytes) -> None:  # at once, since a site that has the model ends
+            if isinstance(unseal(data, Answer | Refused | Resend, f"Site {site!r}"), Answer):
+                self._confirmed[site] = b""
+
+        requests = {site: HandOver(forest) for site in self.work.federation.sites if site not in self._confirmed}
+        answers = self._exchange(carrier, requests, note_confirmed)
+        self._journal.discard()
+        for site in requests:
+            if not isinstance(answer := answers.get(site), Answer):
+                why = answer.reason if answer else "It did not answer."
+                text = f"Site {site!r} has not confirmed that it has the model; send it the file. {why}"
+                warnings.warn(text, Notice, stacklevel=2)
+
+    def _ask(self, carrier: Carrying, requests: Mapping[str, Request]) -> Round:
+        stored = Round()
+        if self.rounds == self.resumed_after:
+            sites = self.work.federation.sites
+            absent = self._failures(carrier, set(sites) - carrier.gather(sites, self._timeout), "join")
+            stored |= {site: absent[site] for site in absent if site in requests}
+        answers = self._exchange(carrier, {site: request for site, request in requests.items() if site not in stored})
+        for site, answer in answers.items():
+            if isinstance(answer, Refused):
+                raise Refusal(f"Site {site!r} refused: {answer.reason}")
+            stored[site] = answer.reply
+        return stored | self._failures(carrier, requests.keys() - stored.keys(), "answer")
+
+    def _failures(self, carrier: Carrying, sites: Collection[str], verb: str) -> Round:
+        trouble = f" (NVFlare says: {carrier.trouble})" if carrier.trouble else ""
+        fault = f"did not {verb} within {self._timeout:g} seconds{trouble}."
+        if sites and self._min_sites is None:
+            raise NetworkError(
+                f"Site{'s' * (len(sites) > 1)} {', '.join(map(repr, sorted(sites)))} {fault} "
+                "Run the same command again to resume, with --min-sites if it may go on with fewer."
+            )
+        return dict.fromkeys(sites, Failure(f"it {fault}"))
+
+    def _exchange(
+        self, carrier: Carrying, requests: Mapping[str, Request], heard: Heard | None = None
+    ) -> dict[str, Answer | Refused]:
+        answers: dict[str, Answer | Refused] = {}
+        for _ in range(_MOST_RESENDS):
+            sealed = {site: self._seal(site, request) for site, request in requests.items()}
+            came, again = carrier.exchange(sealed, self._timeout, heard), {}
+            self.bytes_to.update({site: len(data) for site, data in sealed.items()})
+            self.bytes_from.update({site: len(data) for site, data in came.items()})
+            for site, data in sorted(came.items()):
+                answer = unseal(data, Answer | Refused | Resend, f"Site {site!r}")
+                if isinstance(answer, Resend):
+                    again[site] = requests[site]
+                    del self._writers[site]
+                else:
+                    answers[site] = answer
+            if not (requests := again):
+                return answers
+        raise ProtocolError(f"Site {min(requests)!r} keeps losing what it is sent. Run again to resume.")
+
+    def _seal(self, site: str, request: Request) -> bytes:
+        job = None if site in self._writers else self.work.job
+        content = self._writers.setdefault(site, RequestWriter()).write(request)
+        return seal(Ask(self._run, self._answered[site], content, job))
+
+    def _read(self, requests: Mapping[str, Request], stored: Round) -> dict[str, Any]:
+        if stored.keys() != requests.keys():
+            raise CheckpointError("The checkpoint is of another job. Start afresh with --restart.")
+        self._answered.update(stored.keys())
+        return {
+            site: reply if isinstance(reply, Failure) else read_reply(ALLOWED, requests[site], reply, site)
+            for site, reply in stored.items()
+        }
+
+
+def _check_unchanged(head: _Head, job: Job) -> None:
+    if head.version != relayforest.__version__:
+        raise CheckpointError(
+            f"The unfinished run was begun by relayforest {head.version}. "
+            "Finish it with that version, or start afresh with --restart."
+        )
+    before, now = ({**msgspec.structs.asdict(one), **vars(one.settings), "settings": None} for one in (head.job, job))
+    if changes := [_change(name, before[name], now[name]) for name in now if before[name] != now[name]]:
+        raise CheckpointError(
+            f"The settings have changed since the checkpoint: {'; '.join(changes)}. "
+            "Give the old ones to resume, or start afresh with --restart."
+        )
+
+
+def _change(name: str, before: Any, now: Any) -> str:
+    if name == "study":
+        return f"the study differs in {', '.join(before.differences(now))}"
+    return f"{name} was {before!r}, not {now!r}"

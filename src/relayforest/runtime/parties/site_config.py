@@ -1,0 +1,138 @@
+"""What a site's command line offers: its rows, their columns and label, and its policy. No job can widen that."""
+
+import hashlib
+import re
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from relayforest.errors import DataError, Refusal
+from relayforest.io.file import TableFile, open_table
+from relayforest.privacy.account import Account
+from relayforest.protocol.jobs import Job, check_job
+from relayforest.protocol.site import Policy, Site
+from relayforest.protocol.study import NO_STUDY, Study
+from relayforest.protocol.study_terms import require_same
+from relayforest.runtime.site_files import read_sites
+from relayforest.tables.names import match_names
+from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.reader import read_table
+from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels, Table
+from relayforest.threads import ONE_THREAD, Workers
+
+
+@dataclass(frozen=True)
+class SiteConfig:
+    """Files are read anew for each job, so a fault in one can be put right while the site waits."""
+
+    path: str | None  # None at a site that only scores
+    policy: Policy
+    reading: ReadOptions
+    label: str | None = None  # None lets the job choose among the columns on offer
+    columns: tuple[str, ...] = ()  # those on offer; empty for all that are not dropped
+    test_path: str | None = None
+    workers: Workers = ONE_THREAD
+    study: Study = NO_STUDY  # the site's own copy
+    id_column: str | None = None
+    name: str = ""  # by which the study knows the site
+
+    def site_for(self, name: str, job: Job, secret: bytes, account: Account) -> Site:
+        require_same(self.study, job.study)
+        check_job(job, self.policy)
+        own_label = self.label or self.study.rules.label
+        with self._open() as file:
+            label = self._agreed(file, "label", own_label, job.label)
+            id_column = self._agreed(file, "column of IDs", self.id_column, job.id_column) if job.id_column else None
+            if job.subgroup and (self.test_path or job.design):
+                self._agreed(file, "subgroup", None, job.subgroup)
+        rows, test_rows = replace(self, id_column=id_column or self.id_column).read(label)
+        policy = replace(self.policy, rare_classes=own_label is not None)
+        return Site(name, rows, policy, secret, self.workers, test_rows, account)
+
+    def read(self, label: str) -> tuple[Rows, Rows | None]:
+        """The rows to train on, and those to test on."""
+        rows, label = self._read(self._first_path, self._reading(label), label, self.id_column)
+        if not rows.features.names:
+            raise DataError(f"{self._first_path} offers no column but the label. Check --columns and --drop.")
+        if self.test_path is None:
+            return rows, None
+        test_rows = self._read_test(self.test_path, rows.features, label) if self.path else rows
+        test_rows.require_labels()  # now, and not once the trees are grown
+        return (rows if self.path else rows.take(np.arange(0))), test_rows
+
+    def preview(self) -> tuple[Table, Levels | None]:
+        """The columns on offer, and the labels if the site names its own."""
+        if self.label is None:
+            return read_table(self._first_path, self._reading()), None
+        rows, test_rows = self.read(self.label)
+        rows = test_rows if self.path is None and test_rows else rows
+        return rows.features, rows.labels
+
+    def without_paths(self, text: str) -> str:
+        """An error's text as it may leave the site."""
+        names = {self.path: "the site's table", self.test_path: "the site's test table"}
+        for path in sorted(filter(None, names), key=len, reverse=True):
+            text = re.sub(rf"(?<![\w/]){re.escape(path)}(?![\w/])", names[path], text)
+        return text[:1].upper() + text[1:]
+
+    @property
+    def _first_path(self) -> str:
+        return self.path or str(self.test_path)
+
+    def _open(self, path: str | None = None) -> AbstractContextManager[TableFile]:
+        return open_table(path or self._first_path, self._named(self.reading))
+
+    def _named(self, reading: ReadOptions) -> ReadOptions:
+        return replace(reading, naming=self.study.rules.naming(self.name))
+
+    def _read(self, path: str, reading: ReadOptions, label: str, id_column: str | None = None) -> tuple[Rows, str]:
+        """The rows under the study's rules, and the name of their label."""
+        study = replace(self.study if self.study.rules.label else self.study.completed(label), id=id_column)
+        sites = read_sites(study.files(SiteFiles([path], label, reading=reading)), [self.name])
+        return sites.parts[self.name], sites.label
+
+    def _agreed(self, file: TableFile, role: str, own: str | None, wanted: str) -> str:
+        own = own and file.find(own)
+        offered = [own] if own else self._offered(file)
+        if (position := match_names([wanted], offered)[0]) < 0:
+            raise Refusal(
+                f"The job's {role} is {wanted!r}, and the site offers "
+                + (f"only {own!r}." if own else "no column of that name.")
+            )
+        return offered[position]
+
+    def _offered(self, file: TableFile) -> list[str]:
+        dropped = set(map(file.find, filter(None, [*self.reading.drop, self.id_column])))
+        if (features := self.study.rules.features) is not None:
+            dropped |= set(file.names) - set(file.find_all(features))
+        return [name for name in (map(file.find, self.columns) if self.columns else file.names) if name not in dropped]
+
+    def _reading(self, label: str | None = None) -> ReadOptions:
+        """Columns that are not on offer are not even parsed."""
+        with self._open() as file:
+            kept = {*self._offered(file), label and file.find(label)}
+            return replace(self._named(self.reading), drop=tuple(name for name in file.names if name not in kept))
+
+    def _read_test(self, path: str, trained: Table, label: str) -> Rows:
+        """The same columns, read as the same kinds; but one that was empty may hold anything."""
+        kinds = {name: trained[name].kind for name in trained.names if not trained[name].missing().all()}
+        with self._open(path) as file:
+            kept = {*map(file.find, trained.names), file.find(label)}
+            reading = replace(
+                self.reading,
+                drop=tuple(name for name in file.names if name not in kept),
+                categorical=tuple(name for name in kinds if kinds[name] == "text"),
+                numeric=tuple(name for name in kinds if kinds[name] == "number"),
+            )
+        return self._read(path, reading, label)[0]
+
+
+def fingerprint(rows: Rows) -> bytes:
+    """Of the rows as they were read, so that it changes with the options for reading too."""
+    found = hashlib.sha256(repr(rows.features.names).encode())
+    for column in [rows.labels, *filter(None, [rows.ids]), *(rows.features[name] for name in rows.features.names)]:
+        found.update(repr(column.names if isinstance(column, Levels) else column.kind).encode())
+        found.update(np.ascontiguousarray(column.codes if isinstance(column, Levels) else column.values).data)
+    return found.digest()

@@ -1,0 +1,154 @@
+"""A job at a site: checks each request, answers it, and keeps what is needed to give the same answer again."""
+
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from relayforest.errors import DataError, Refusal, RelayForestError
+from relayforest.forest.file import write_forest
+from relayforest.forest.forest import Forest
+from relayforest.privacy.account import Account
+from relayforest.protocol.jobs import HandOver, Job
+from relayforest.protocol.messages import Request
+from relayforest.protocol.schema.totals import ShowTotals
+from relayforest.protocol.site import Site, secret_from
+from relayforest.protocol.wire.allowed import ALLOWED
+from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
+from relayforest.runtime.parties.envelopes import LONGEST_REASON, Answer, Ask, Refused, Resend, seal, unseal
+from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
+from relayforest.runtime.parties.sent_log import SentLog
+from relayforest.runtime.parties.shelf import FolderShelf
+from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
+from relayforest.tables.rows import Rows
+
+_START_AFRESH = "To start afresh, run the coordinator with --restart."
+_DOES_NOT_FIT = "The site's table does not fit the job's columns or classes. Its operator sees why."
+
+
+class _Head(msgspec.Struct, frozen=True):
+    """It stays at the site, until the job is done."""
+
+    run: str
+    job: Job
+    secret: bytes
+    rows: bytes  # their fingerprint
+
+
+class SiteRun:
+    """Serves one job to its end. A job that it refuses, or that is given up, makes way for the next."""
+
+    def __init__(
+        self,
+        name: str,
+        terms: SiteConfig,
+        state: Path,
+        log: SentLog,
+        model_path: Callable[[str], Path],
+        say: Callable[[str], None],
+        seed: int | None = None,
+        ledger: Path | None = None,
+        show_totals: Callable[[Rows, ShowTotals], None] = lambda rows, shown: None,
+    ) -> None:
+        self._name, self._terms, self._log, self._model_path, self._say = name, terms, log, model_path, say
+        self._show_totals = show_totals
+        self._fixed_secret = None if seed is None else secret_from(seed)
+        self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
+        self._account = Account(FolderShelf(state / "run" / "account"), FolderShelf(ledger or state / "ledger"))
+        self._done = FolderShelf(state / "done")  # where each finished run's model went
+        self._is_private = False
+        self._reader = RequestReader(name, ALLOWED)
+        self._run = ""
+        self._site: Site | None = None
+        self.result: tuple[Forest, Path] | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.result is not None
+
+    def respond(self, request: bytes) -> bytes:
+        try:
+            return seal(Answer(self._answer(unseal(request, Ask, "The coordinator"))))
+        except OutOfStep:
+            return seal(Resend())
+        except RelayForestError as error:
+            self._say(f"Refused: {error}")
+            is_unpaid = self._is_private and isinstance(error, DataError)  # its words depend on the rows
+            reason = _DOES_NOT_FIT if is_unpaid else self._terms.without_paths(str(error))
+        except (OSError, MemoryError) as error:
+            self._say(f"Cannot answer: {str(error) or 'Out of memory.'}")
+            reason = "It is short of memory, or cannot use a file. Its operator sees which."
+        self._log.note(f"Refused: {reason}")
+        return seal(Refused(reason[:LONGEST_REASON]))
+
+    def _answer(self, ask: Ask) -> bytes:
+        if self.result:  # the confirmation was lost
+            if ask.run != self._run:
+                raise OutOfStep("This site is about to end.")
+            return write_reply(ALLOWED, HandOver(self.result[0]), None)
+        if ask.job is not None and ask.run in self._done:  # the confirmation was lost, and the site started again
+            request = RequestReader(self._name, ALLOWED).read(ask.request)
+            if isinstance(request, HandOver):
+                self._run, self.result = ask.run, (request.forest, Path(os.fsdecode(self._done[ask.run])))
+                return write_reply(ALLOWED, request, None)
+        if ask.job is not None:
+            self._join(ask.run, ask.job, ask.step)
+        if ask.run != self._run or self._site is None:
+            raise OutOfStep("This site does not know the job.")
+        request = self._reader.read(ask.request)
+        answer, reply = self._reply(self._site, request, ask.step)
+        if isinstance(request, ShowTotals):
+            self._compare(self._site.rows, request)
+        if isinstance(request, HandOver):
+            write_forest(request.forest, path := self._model_path(ask.run))
+            self.result = request.forest, path
+            self._done[ask.run] = os.fsencode(path)
+            self._journal.discard()
+        self._log.record(ask.run, ask.step, request, answer, reply)
+        return reply
+
+    def _compare(self, rows: Rows, shown: ShowTotals) -> None:
+        """Nothing of it may reach the coordinator, not even an error."""
+        with suppress(DataError):
+            self._show_totals(rows, shown)
+
+    def _join(self, run: str, job: Job, step: int) -> None:
+        self._site, self._reader = None, RequestReader(self._name, ALLOWED)
+        self._is_private = job.settings.epsilon is not None
+        head = self._journal.head() if step or self._is_begun(run) else None
+        if step and (head is None or head.run != run):
+            raise CheckpointError(f"The site has no record of this run. {_START_AFRESH}")
+        secret = self._fixed_secret or (head.secret if head else secrets.token_bytes(32))
+        site = self._terms.site_for(self._name, job, secret, self._account)
+        now = _Head(run, job, secret, fingerprint(site.rows))
+        if head is None:
+            self._journal.begin(now)
+        elif head != now:
+            what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
+            raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
+        self._run, self._site = run, site
+        text = f"{'Resuming' if head else 'Joined'} run {run}: label {job.label!r}, sites {', '.join(job.sites)}."
+        self._say(text)
+        self._log.note(f"{text} {job.settings}")
+
+    def _is_begun(self, run: str) -> bool:
+        """A damaged record of another run must not stand in the way of a new one."""
+        try:
+            return (head := self._journal.head()) is not None and head.run == run
+        except CheckpointError:
+            return False
+
+    def _reply(self, site: Site, request: Request, step: int) -> tuple[Any, bytes]:
+        """Two different answers to one step could be subtracted from each other, so a second must equal the first."""
+        if step > len(self._journal):
+            raise CheckpointError(f"The site has no record of this run's last rounds. {_START_AFRESH}")
+        reply = write_reply(ALLOWED, request, answer := site.answer(request))
+        if step == len(self._journal):
+            self._journal.append(digest(reply))
+        elif self._journal[step] != digest(reply):
+            raise Refusal(f"The request or the site's rows have changed since it last answered. {_START_AFRESH}")
+        return answer, reply
