@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.rows import Rows
-from relayforest.tables.table import Column, Levels, Numbers, Table
+from relayforest.tables.table import Column, Labels, Levels, Numbers, Table, Times
 
 
 def pool(parts: Sequence[Rows]) -> Rows:
@@ -23,9 +23,31 @@ def pool(parts: Sequence[Rows]) -> Rows:
     weights = [part.weights for part in parts if part.weights is not None]
     return Rows(
         Table(columns, sum(table.n_rows for table in tables), "the pooled rows", ruled=tables[0].ruled),
-        _joined_levels([part.labels for part in parts]),
+        _joined_labels([part.labels for part in parts]),
         np.concatenate(weights) if weights else None,
+        _joined_ids(parts),
     )
+
+
+def _joined_labels(parts: list[Labels]) -> Labels:
+    if times := [part for part in parts if isinstance(part, Times)]:
+        return Times(np.concatenate([part.time for part in times]), _joined_levels([part.event for part in times]))
+    return _joined([part for part in parts if not isinstance(part, Times)])
+
+
+def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
+    """Each site numbers its own people, so one ID at two sites is two people."""
+    if all(part.ids is None for part in parts):
+        return None
+    codes, n_people = [], 0
+    for part in parts:
+        own = np.full(part.features.n_rows, -1, np.int32) if part.ids is None else part.ids.codes
+        known = own >= 0
+        people, positions = np.unique(own[known], return_inverse=True)
+        codes.append(np.full(len(own), -1, np.int32))
+        codes[-1][known] = n_people + positions
+        n_people += len(people)
+    return Levels(np.concatenate(codes), tuple(map(str, range(n_people))))
 
 
 def _joined(columns: list[Column]) -> Column:

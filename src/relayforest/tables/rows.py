@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest.errors import DataError
 from relayforest.limits import MAX_SITES
-from relayforest.tables.table import Levels, Table
+from relayforest.tables.table import Labels, Levels, Table
 
 _MEAN_WEIGHT = 1024
 _MOST_WEIGHT = 1 << 30  # of all rows together: kernels count in 32 bits
@@ -14,7 +14,7 @@ _MOST_WEIGHT = 1 << 30  # of all rows together: kernels count in 32 bits
 
 class Rows(NamedTuple):
     features: Table
-    labels: Levels
+    labels: Labels
     weights: np.ndarray | None = None  # int64, above 0; None where all rows weigh the same
     ids: Levels | None = None  # rows with one ID stay in one fold
 

@@ -10,6 +10,8 @@ from relayforest.errors import DataError, listed
 from relayforest.tables.names import match_names, text_of
 
 Kind = Literal["number", "date", "text"]
+OutcomeKind = Literal["classes", "number", "survival"]
+CENSORED = "0"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,27 @@ class Levels:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
 
+@dataclass(frozen=True)
+class Times:
+    """How long each row was followed, and how that ended: the level "0" is censored, and "1", "2", ... are causes."""
+
+    time: np.ndarray  # float64, NaN where missing
+    event: Levels
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """In the order of their numbers. As with any levels, some may have no row."""
+        return tuple(sorted(set(self.event.names) - {CENSORED}, key=lambda name: (len(name), name)))
+
+    def take(self, rows: np.ndarray) -> "Times":
+        return Times(self.time[rows], self.event.take(rows))
+
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.time) | self.event.missing()
+
+
 Column = Numbers | Levels
+Labels = Levels | Numbers | Times  # each row's outcome: a class, a number, or a time to an event
 
 
 @dataclass(frozen=True)

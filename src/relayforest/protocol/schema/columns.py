@@ -19,7 +19,7 @@ from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import MAX_NAMED_LEVELS, Feature, Schema
-from relayforest.tables.table import Kind, Levels, Table
+from relayforest.tables.table import Kind, Levels, OutcomeKind, Table
 
 _FEW_SINGLE_CLASSES = 25
 _RARE_CLASS = (
@@ -36,6 +36,8 @@ class PublicSchema(msgspec.Struct, frozen=True):
     label_type: str | None = None  # None: whole numbers if every class is written as one, else text
     named: bool = True
     rules: ColumnRules = NO_RULES  # a study's: the features, and each one's kind, levels and range as far as public
+    outcome: OutcomeKind = "classes"  # `label` names the label, target or time column; `classes` are the causes
+    event: str | None = None  # the event column, for survival
 
     def schema(self, features: Sequence[Feature], classes: tuple[str, ...]) -> Schema:
         return Schema(tuple(features), classes, self.label, self.label_type or _label_type(classes), self.named)
