@@ -17,7 +17,7 @@ from public_tables import print_table, read, shuffled
 
 from relayforest import RelayForestClassifier
 from relayforest.errors import Notice
-from relayforest.metrics import ScoreLayout, figures_of, tally_rows
+from relayforest.metrics import ScoreLayout, classifier_metrics, tally_rows
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
@@ -38,7 +38,7 @@ def thinned(table: pl.DataFrame, label: str, share: float) -> pl.DataFrame:
 
 
 def figures(tally, n_classes: int) -> np.ndarray:
-    whole = figures_of(tally, [str(number) for number in range(n_classes)], curves=False)
+    whole = classifier_metrics(tally, [str(number) for number in range(n_classes)], curves=False)
     last = whole.classes[-1]
     slope, intercept = last.calibration_slope.value, last.calibration_intercept.value
     return np.array([whole.accuracy.value, whole.auc.value, whole.brier, last.sensitivity.value, slope, intercept])

@@ -28,6 +28,8 @@ def unpack(data: bytes | memoryview, kind: type[Value], other_types: Callable[[t
     """The value, checked against its type. Bad data raises ValueError."""
 
     def decode(wanted: type, item: Any) -> Any:
+        if hasattr(wanted, "from_plain"):  # a base class, which picks one of its structs
+            return wanted.from_plain(item)
         if wanted is not np.ndarray and other_types is not None:
             return other_types(wanted, item)
         dtype, shape, content = item

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scored_rows import scored_rows
 
 from relayforest.errors import ProtocolError
-from relayforest.metrics import ScoreLayout, figures_of, tally_rows
+from relayforest.metrics import ScoreLayout, classifier_metrics, tally_rows
 from relayforest.metrics.groups import group_rows
 
 seeds = st.integers(0, 10_000)
@@ -69,7 +69,10 @@ def test_the_floor_hardly_moves_the_total_of_many_small_sites(n_classes, rarity,
     probabilities, truth = scored_rows(12_000, n_classes, rarity=rarity, spread=spread)
     layout, names = ScoreLayout(n_classes), list(map(str, range(n_classes)))
     total = sum(layout.encode(probabilities[k::60], truth[k::60], 3) for k in range(60))
-    exact, floored = figures_of(tally_rows(probabilities, truth), names), figures_of(layout.decode(total), names)
+    exact, floored = (
+        classifier_metrics(tally_rows(probabilities, truth), names),
+        classifier_metrics(layout.decode(total), names),
+    )
     assert floored.rows == exact.rows
     assert floored.accuracy.value == pytest.approx(exact.accuracy.value, abs=0.002)
     assert floored.auc.value == pytest.approx(exact.auc.value, abs=0.02)
@@ -81,7 +84,9 @@ def test_small_sites_do_not_flatter_the_auc_or_the_slope(rarity, n_sites):
     probabilities, truth = scored_rows(9000, rarity=rarity, spread=1.3, overconfidence=2)
     layout = ScoreLayout(2)
     total = sum(layout.encode(probabilities[k::n_sites], truth[k::n_sites], 3) for k in range(n_sites))
-    exact, floored = (figures_of(tally, "ab") for tally in (tally_rows(probabilities, truth), layout.decode(total)))
+    exact, floored = (
+        classifier_metrics(tally, "ab") for tally in (tally_rows(probabilities, truth), layout.decode(total))
+    )
     assert floored.auc.value == pytest.approx(exact.auc.value, abs=0.003)
     slopes = [figures.classes[1].calibration_slope.value for figures in (floored, exact)]
     assert slopes[0] == pytest.approx(slopes[1], rel=0.05)

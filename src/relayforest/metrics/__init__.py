@@ -1,19 +1,31 @@
-"""How good a model is: from scored rows to totals that meet the floor, and from totals to figures."""
+"""How good a model is: from scored rows to totals that meet the floor, and from totals to metrics."""
 
-from relayforest.metrics.evaluation import Evaluation, figure_columns
-from relayforest.metrics.figures import ClassFigures, Estimate, Figures, figure_text, figures_of
+from relayforest.metrics.classes import classifier_metrics
+from relayforest.metrics.evaluation import Evaluation, metric_columns
 from relayforest.metrics.layout import ScoreLayout
+from relayforest.metrics.results import (
+    ClassifierMetrics,
+    ClassMetrics,
+    Estimate,
+    Metrics,
+    NumberMetrics,
+    SurvivalMetrics,
+    metric_text,
+)
 from relayforest.metrics.tally import Tally, tally_rows
 
 __all__ = [
-    "ClassFigures",
+    "ClassMetrics",
+    "ClassifierMetrics",
     "Estimate",
     "Evaluation",
-    "Figures",
+    "Metrics",
+    "NumberMetrics",
     "ScoreLayout",
+    "SurvivalMetrics",
     "Tally",
-    "figure_columns",
-    "figure_text",
-    "figures_of",
+    "classifier_metrics",
+    "metric_columns",
+    "metric_text",
     "tally_rows",
 ]

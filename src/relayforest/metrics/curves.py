@@ -1,10 +1,8 @@
 """One class against the rest: the ROC curve and its area, the calibration curve and the decision curve."""
 
-from typing import Annotated
-
-import msgspec
 import numpy as np
 
+from relayforest.metrics.results import BenefitPoint, CalibrationPoint, Curves, RocPoint
 from relayforest.metrics.tally import Histogram, sum_by_cell
 from relayforest.theory import binomial_interval
 
@@ -13,36 +11,6 @@ _CALIBRATION_GROUPS = 10
 _ROWS_IN_A_GROUP = 20
 _THRESHOLDS = np.concatenate([np.arange(1, 10) / 1000, np.arange(1, 100) / 100])
 _ROUNDING = 1e-12  # a risk that is a hair under a threshold is on it
-
-
-class RocPoint(msgspec.Struct, frozen=True):
-    """Rows with at least this risk are called positive."""
-
-    threshold: float
-    false_positive_rate: float
-    sensitivity: float
-
-
-class CalibrationPoint(msgspec.Struct, frozen=True):
-    mean_risk: float
-    observed: float
-    low: float  # the exact 95% interval of `observed`
-    high: float
-    rows: int
-
-
-class BenefitPoint(msgspec.Struct, frozen=True):
-    """True positives a row, less false positives weighted by the odds of the threshold."""
-
-    threshold: float
-    net_benefit: float
-    treat_all: float
-
-
-class Curves(msgspec.Struct, frozen=True):
-    roc: list[RocPoint]  # empty unless both outcomes occur
-    calibration: Annotated[list[CalibrationPoint], msgspec.Meta(min_length=1)]
-    decision: Annotated[list[BenefitPoint], msgspec.Meta(min_length=1)]
 
 
 def curves_of(histogram: Histogram) -> Curves:

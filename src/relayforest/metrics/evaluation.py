@@ -6,7 +6,8 @@ from typing import Annotated
 import msgspec
 
 from relayforest.forest.forest import Forest
-from relayforest.metrics.figures import Estimate, Figures, figures_of
+from relayforest.metrics.classes import classifier_metrics
+from relayforest.metrics.results import ClassifierMetrics, Estimate, Metrics
 from relayforest.metrics.tally import Tally
 from relayforest.packing import require
 
@@ -28,9 +29,9 @@ _BY_CLASS = (
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    overall: Figures
-    by_site: dict[str, Figures] = {}
-    by_subgroup: dict[str, Figures] = {}
+    overall: Metrics
+    by_site: dict[str, Metrics] = {}
+    by_subgroup: dict[str, Metrics] = {}
     subgroup: str | None = None  # the column that `by_subgroup` goes by
     floor: int = 1  # the largest that a site applied to its totals
     n_sites: int = 1  # whose rows are in `overall`
@@ -40,7 +41,8 @@ class Evaluation(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         """It may come from a model file."""
         groups = [self.overall, *self.by_site.values(), *self.by_subgroup.values()]
-        require(len({len(figures.classes) for figures in groups}) == 1, "its groups differ in their classes")
+        kinds = {(type(one), len(getattr(one, "classes", ())), len(one.main(self.positive))) for one in groups}
+        require(len(kinds) == 1, "its groups differ in their outcome")
 
 
 def evaluation_of(
@@ -57,11 +59,15 @@ def evaluation_of(
     is_binary = len(classes) == 2
     slopes = is_binary or floor == 1  # a group averages away the high risks of wrong classes, on which the slope rests
 
-    def of_groups(tallies: Mapping[str, Tally]) -> dict[str, Figures]:
-        return {name: figures_of(tally, classes, is_binary, slopes) for name, tally in tallies.items() if tally.n_rows}
+    def of_groups(tallies: Mapping[str, Tally]) -> dict[str, ClassifierMetrics]:
+        return {
+            name: classifier_metrics(tally, classes, is_binary, slopes)
+            for name, tally in tallies.items()
+            if tally.n_rows
+        }
 
     return Evaluation(
-        figures_of(overall, classes, slopes=slopes),
+        classifier_metrics(overall, classes, slopes=slopes),
         of_groups(by_site),
         of_groups(by_subgroup),
         subgroup,
@@ -77,21 +83,21 @@ def stored_evaluations(forest: Forest) -> list[Evaluation]:
     return [evaluation for evaluation in stored if evaluation]
 
 
-def figure_columns(evaluations: Mapping[str, Evaluation]) -> dict[str, list]:
+def metric_columns(evaluations: Mapping[str, Evaluation]) -> dict[str, list]:
     """A line for each figure of each model, for `write_csv`. A figure that is not defined has no value.
 
     `at` is the threshold of a net benefit, and the predicted class of a count in the confusion table.
     """
     lines = []
     for model, evaluation in evaluations.items():
-        groups: list[tuple[str | None, str | None, Figures]] = [("overall", None, evaluation.overall)]
+        groups: list[tuple[str | None, str | None, ClassifierMetrics]] = [("overall", None, evaluation.overall)]
         groups += [("site", *item) for item in evaluation.by_site.items()]
         groups += [(evaluation.subgroup, *item) for item in evaluation.by_subgroup.items()]
         lines += [(model, by, group, *line) for by, group, figures in groups for line in _lines(figures)]
     return {name: [line[position] for line in lines] for position, name in enumerate(_COLUMNS)}
 
 
-def _lines(figures: Figures) -> Iterator[tuple]:
+def _lines(figures: ClassifierMetrics) -> Iterator[tuple]:
     for figure in _OVERALL:
         yield None, figure, None, *_numbers(getattr(figures, figure))
     for one, counts in zip(figures.classes, figures.confusion, strict=True):

@@ -10,7 +10,8 @@ import numpy as np
 
 from relayforest.forest.forest import Forest
 from relayforest.metrics.curves import area_under_roc
-from relayforest.metrics.figures import Z_95, Estimate
+from relayforest.metrics.intervals import Z_95
+from relayforest.metrics.results import Estimate
 from relayforest.metrics.rows import Scored, score_parts
 from relayforest.metrics.tally import Histogram
 from relayforest.tables.rows import Rows

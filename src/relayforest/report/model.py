@@ -13,7 +13,7 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_ROWS
-from relayforest.metrics import Figures, figure_text
+from relayforest.metrics import ClassifierMetrics, metric_text
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 from relayforest.protocol.training.defaults import least_floor
 from relayforest.report import plots
@@ -55,7 +55,7 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "enough": enough_trees(forest, trial),
         "importances": _bars(forest, split_importances(forest)),
         "budget": forest.section(BUDGET, BudgetRecord),
-        "text": figure_text,
+        "text": metric_text,
         "counted": counted,
     }
 
@@ -98,7 +98,7 @@ def _top_branches(forest: Forest) -> list[Branch]:
     return under(0)
 
 
-def _commonest_mistakes(figures: Figures) -> list[tuple[str, str, int]]:
+def _commonest_mistakes(figures: ClassifierMetrics) -> list[tuple[str, str, int]]:
     """The true class, the predicted one, and the rows."""
     mistakes, names = np.array(figures.confusion), [one.name for one in figures.classes]
     np.fill_diagonal(mistakes, 0)

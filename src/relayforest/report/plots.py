@@ -8,7 +8,7 @@ from markupsafe import Markup
 from msgspec.structs import astuple
 
 from relayforest.diagnostics.sections import ErrorPoint
-from relayforest.metrics import ClassFigures, Evaluation
+from relayforest.metrics import ClassMetrics, Evaluation
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.findings import Order
 
@@ -17,7 +17,7 @@ _SITES_NAMED = 20
 _LEGEND_LETTERS = 24
 
 
-def drawn_classes(evaluation: Evaluation) -> list[ClassFigures]:
+def drawn_classes(evaluation: Evaluation) -> list[ClassMetrics]:
     """The positive class of two; of more, those that are hardest to tell from the rest."""
     classes = evaluation.overall.classes
     if len(classes) == 2:
@@ -26,7 +26,7 @@ def drawn_classes(evaluation: Evaluation) -> list[ClassFigures]:
     return [classes[position] for _, position in ranked[:_CLASSES_DRAWN]]
 
 
-def roc_chart(classes: Sequence[ClassFigures]) -> Markup | None:
+def roc_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
     lines = []
     for one in classes:
         if one.curves and one.curves.roc:
@@ -40,7 +40,7 @@ def roc_chart(classes: Sequence[ClassFigures]) -> Markup | None:
     return chart("ROC curve", [*lines, chance], x, y) if lines else None
 
 
-def calibration_chart(classes: Sequence[ClassFigures]) -> Markup | None:
+def calibration_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
     series, reach = [], 0.01
     for one, colour in zip(classes, COLOURS, strict=False):
         if one.curves:
@@ -57,7 +57,7 @@ def calibration_chart(classes: Sequence[ClassFigures]) -> Markup | None:
     return chart("Calibration curve", [*series, ideal], x, y) if series else None
 
 
-def decision_chart(positive: ClassFigures, n_rows: int) -> Markup | None:
+def decision_chart(positive: ClassMetrics, n_rows: int) -> Markup | None:
     """Up to the thresholds that anyone would use for an outcome this common."""
     if not (positive.curves and positive.rows):
         return None

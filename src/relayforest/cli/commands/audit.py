@@ -59,13 +59,13 @@ def command(
 
 
 def _print_audit(audit: "Audit") -> None:
-    from relayforest.metrics import figure_text
+    from relayforest.metrics import metric_text
 
     leaks = [("all rows", audit.overall), *((f"class {name}", leak) for name, leak in audit.classes.items())]
     print_table(
         ["", "training rows", "other rows", "AUC", "found at 1% false alarms"],
         [
-            [name, one.members, one.others, figure_text(one.auc, ".3f"), figure_text(one.true_positives, ".1%")]
+            [name, one.members, one.others, metric_text(one.auc, ".3f"), metric_text(one.true_positives, ".1%")]
             for name, one in leaks
         ],
     )

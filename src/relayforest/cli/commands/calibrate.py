@@ -77,11 +77,11 @@ def command(
 
 
 def _figures(forest: "Forest", probabilities: "np.ndarray", truth: "np.ndarray", positive: int) -> dict[str, Any]:
-    from relayforest.cli.figures import plain_figures
-    from relayforest.metrics import figures_of, tally_rows
+    from relayforest.cli.evaluation import plain_metrics
+    from relayforest.metrics import classifier_metrics, tally_rows
 
     tally = tally_rows(probabilities, truth, predicted=forest.decide(probabilities))
-    figures = plain_figures(figures_of(tally, forest.schema.classes, curves=False))
+    figures = plain_metrics(classifier_metrics(tally, forest.schema.classes, curves=False))
     shown = {name: figures[name] for name in ("log_loss", "brier", "accuracy")}
     if len(forest.schema.classes) == 2:
         names = ("calibration_slope", "calibration_intercept", "sensitivity", "specificity")

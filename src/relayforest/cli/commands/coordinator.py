@@ -14,7 +14,7 @@ from relayforest.cli.messages import say
 from relayforest.cli.options import split_names
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
-from relayforest.cli.stored_figures import figures_summary, print_figures
+from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.settings import Settings
@@ -110,10 +110,10 @@ def command(
 
     summary = {"model": output, **outline(forest), "rounds": run.rounds, "seconds": round(time.perf_counter() - start)}
     if as_json:
-        print_json(summary | figures_summary(forest) | {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from})
+        print_json(summary | metrics_summary(forest) | {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from})
     else:
         print_facts(summary)
-        print_figures(forest)
+        print_metrics(forest)
 
 
 def _invited(chosen: tuple[str, ...], members: tuple[str, ...], min_sites: int | None) -> tuple[str, ...]:

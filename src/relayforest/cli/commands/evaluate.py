@@ -60,7 +60,7 @@ def command(
     relayforest evaluate m.forest test.csv --site-column hospital --subgroup sex
     relayforest evaluate small.forest large.forest test.csv --csv figures.csv
     """
-    from relayforest.cli.figures import evaluation_summary, print_evaluation, write_figures
+    from relayforest.cli.evaluation import evaluation_summary, print_evaluation, write_metrics
     from relayforest.forest.file import is_model, read_forest
     from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.methods import methods_paragraph
@@ -81,7 +81,7 @@ def command(
     methods = {name: methods_paragraph(*result) for name, result in results.items()}
     certificates = {name: _certificates(one.evaluation, len(forests), delta) for name, one in results.items()}
     if csv_path:
-        write_figures(csv_path, {name: result.evaluation for name, result in results.items()})
+        write_metrics(csv_path, {name: result.evaluation for name, result in results.items()})
     if methods_path:
         write_whole(methods_path, ("\n\n".join(methods.values()) + "\n").encode())
     if as_json:

@@ -9,7 +9,7 @@ from relayforest.cli.commands.describe import outline
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.stored_figures import figures_summary, print_figures
+from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.settings import Settings
 from relayforest.tables.options import SiteFiles
@@ -71,7 +71,7 @@ def command(
     n_rows = sum(rows.features.n_rows for rows in sites.parts.values())
     summary = {"model": output, "rows": n_rows, **outline(forest), "seconds": round(time.perf_counter() - start, 2)}
     if as_json:
-        print_json(summary | figures_summary(forest))
+        print_json(summary | metrics_summary(forest))
     else:
         print_facts(summary | {"seconds": f"{summary['seconds']:.1f}"})
-        print_figures(forest)
+        print_metrics(forest)

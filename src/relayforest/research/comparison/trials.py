@@ -108,7 +108,7 @@ class _Trial:
         return probabilities.argmax(axis=1) == self._truth
 
     def _record(self, method: str, probabilities: np.ndarray) -> Record:
-        """Without `figures_of`, whose intervals and calibration would take as long as training."""
+        """Without `classifier_metrics`, whose intervals and calibration would take as long as training."""
         right, sizes = self._right(probabilities), np.bincount(self._truth)
         histograms = tally_rows(probabilities, self._truth).histograms
         areas = [area for area, _ in filter(None, map(area_under_roc, histograms))]

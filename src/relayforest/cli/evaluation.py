@@ -9,7 +9,7 @@ import msgspec
 from relayforest.cli.output import print_facts, print_table
 from relayforest.files import atomic_write
 from relayforest.io.writing import write_csv
-from relayforest.metrics import ClassFigures, Estimate, Evaluation, Figures, figure_columns, figure_text
+from relayforest.metrics import ClassifierMetrics, ClassMetrics, Estimate, Evaluation, metric_columns, metric_text
 
 _WIDEST_CONFUSION = 30
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
@@ -21,9 +21,9 @@ def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
     floor = f", from totals under a floor of {evaluation.floor}" if evaluation.floor > 1 else ""
     facts = {
         "rows": overall.rows,
-        "accuracy": figure_text(overall.accuracy, ".4f"),
+        "accuracy": metric_text(overall.accuracy, ".4f"),
         "balanced accuracy": overall.balanced_accuracy,
-        "AUC": figure_text(overall.auc, ".4f"),
+        "AUC": metric_text(overall.auc, ".4f"),
         "log loss": overall.log_loss,
         "Brier score": overall.brier,
     }
@@ -42,41 +42,41 @@ def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
 
 def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
     """For --json. A figure is a plain number, and its interval stands beside it; curves are left to the CSV file."""
-    return plain_figures(evaluation.overall) | {
-        "by_site": {name: plain_figures(figures) for name, figures in evaluation.by_site.items()},
+    return plain_metrics(evaluation.overall) | {
+        "by_site": {name: plain_metrics(figures) for name, figures in evaluation.by_site.items()},
         "subgroup": evaluation.subgroup,
-        "by_subgroup": {name: plain_figures(figures) for name, figures in evaluation.by_subgroup.items()},
+        "by_subgroup": {name: plain_metrics(figures) for name, figures in evaluation.by_subgroup.items()},
         "floor": evaluation.floor,
         "sites": evaluation.n_sites,
         "design": evaluation.design,
     }
 
 
-def write_figures(path: str, evaluations: Mapping[str, Evaluation]) -> None:
+def write_metrics(path: str, evaluations: Mapping[str, Evaluation]) -> None:
     with atomic_write(path) as file:
-        write_csv(file, figure_columns(evaluations))
+        write_csv(file, metric_columns(evaluations))
 
 
-def plain_figures(figures: Figures | ClassFigures) -> dict[str, Any]:
+def plain_metrics(figures: ClassifierMetrics | ClassMetrics) -> dict[str, Any]:
     plain: dict[str, Any] = {}
     for field in msgspec.structs.fields(figures):
         value = getattr(figures, field.name)
         if field.type in (Estimate, Estimate | None):
             plain |= {field.name: _value(value), f"{field.name}_interval": value and [value.low, value.high]}
         elif field.name != "curves":
-            plain[field.name] = list(map(plain_figures, value)) if field.name == "classes" else value
+            plain[field.name] = list(map(plain_metrics, value)) if field.name == "classes" else value
     return plain
 
 
-def _print_risk(positive: ClassFigures, n_rows: int) -> None:
+def _print_risk(positive: ClassMetrics, n_rows: int) -> None:
     facts = {
         "observed rate": f"{positive.rows / n_rows:.3f}",
-        "mean risk": figure_text(positive.mean_risk),
-        "sensitivity": figure_text(positive.sensitivity),
-        "specificity": figure_text(positive.specificity),
-        "precision": figure_text(positive.precision),
-        "calibration slope": figure_text(positive.calibration_slope),
-        "calibration intercept": figure_text(positive.calibration_intercept),
+        "mean risk": metric_text(positive.mean_risk),
+        "sensitivity": metric_text(positive.sensitivity),
+        "specificity": metric_text(positive.specificity),
+        "precision": metric_text(positive.precision),
+        "calibration slope": metric_text(positive.calibration_slope),
+        "calibration intercept": metric_text(positive.calibration_intercept),
     }
     print_facts(facts, f"The risk of {positive.name!r}")
     if positive.curves:
@@ -88,7 +88,7 @@ def _print_risk(positive: ClassFigures, n_rows: int) -> None:
         print_table(["acting", *(f"{point.threshold:.0%}" for point in points)], lines, "Net benefit at each threshold")
 
 
-def _print_confusion(figures: Figures) -> None:
+def _print_confusion(figures: ClassifierMetrics) -> None:
     names = [one.name for one in figures.classes]
     if len(names) > _WIDEST_CONFUSION:
         click.echo("\nThe confusion table is too wide to print. It is in the JSON and CSV output.")
@@ -97,11 +97,11 @@ def _print_confusion(figures: Figures) -> None:
         print_table(["true \\ predicted", *names], lines, "Confusion")
 
 
-def _group_line(figures: Figures, positive: int) -> dict[str, Any]:
+def _group_line(figures: ClassifierMetrics, positive: int) -> dict[str, Any]:
     line = {
         "rows": figures.rows,
         "accuracy": figures.accuracy.value,
-        "AUC": figure_text(figures.auc),
+        "AUC": metric_text(figures.auc),
         "Brier": figures.brier,
     }
     if len(figures.classes) == 2:
@@ -109,7 +109,7 @@ def _group_line(figures: Figures, positive: int) -> dict[str, Any]:
     return line | {"balanced accuracy": figures.balanced_accuracy, "log loss": figures.log_loss}
 
 
-def _rates(one: ClassFigures) -> dict[str, float | None]:
+def _rates(one: ClassMetrics) -> dict[str, float | None]:
     return {
         "sensitivity": _value(one.sensitivity),
         "specificity": _value(one.specificity),

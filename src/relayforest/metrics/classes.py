@@ -3,63 +3,20 @@
 import math
 from collections.abc import Sequence
 
-import msgspec
 import numpy as np
 
 from relayforest.errors import DataError
-from relayforest.metrics.curves import Curves, area_under_roc, curves_of
+from relayforest.metrics.curves import area_under_roc, curves_of
+from relayforest.metrics.intervals import Z_95
 from relayforest.metrics.logistic import calibration_intercept, calibration_slope
+from relayforest.metrics.results import ClassifierMetrics, ClassMetrics, Estimate
 from relayforest.metrics.tally import Tally
-from relayforest.packing import require
 from relayforest.theory import binomial_interval
 
-NOT_DEFINED = "not defined"
-Z_95 = 1.959963984540054  # standard errors to either end of a 95% interval
 
-
-class Estimate(msgspec.Struct, frozen=True):
-    """A figure and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
-
-
-class ClassFigures(msgspec.Struct, frozen=True):
-    """One class against the rest."""
-
-    name: str
-    rows: int
-    mean_risk: float
-    auc: Estimate | None
-    sensitivity: Estimate | None
-    specificity: Estimate | None
-    precision: Estimate | None
-    calibration_slope: Estimate | None
-    calibration_intercept: Estimate | None
-    curves: Curves | None
-
-
-class Figures(msgspec.Struct, frozen=True):
-    rows: int
-    errors: int
-    accuracy: Estimate
-    balanced_accuracy: float  # over the classes that occur
-    auc: Estimate | None  # with more than two classes, the mean over those that occur
-    log_loss: float
-    brier: float  # of one class's risk where there are two, otherwise summed over the classes
-    confusion: list[list[int]]  # true by predicted class
-    classes: list[ClassFigures]
-
-    def __post_init__(self) -> None:
-        """They may come from a model file."""
-        is_square = {len(self.confusion), *map(len, self.confusion)} == {len(self.classes)}
-        require(is_square and self.classes and 0 <= self.errors <= self.rows > 0, "its counts do not fit together")
-        for one, counts in zip(self.classes, self.confusion, strict=True):
-            require(min(counts) >= 0 and sum(counts) == one.rows, "its counts do not fit together")
-
-
-def figures_of(tally: Tally, classes: Sequence[str], curves: bool = True, slopes: bool = True) -> Figures:
+def classifier_metrics(
+    tally: Tally, classes: Sequence[str], curves: bool = True, slopes: bool = True
+) -> ClassifierMetrics:
     n_rows, confusion = tally.n_rows, tally.confusion
     if n_rows == 0:
         raise DataError("There are no rows to score. A site with fewer test rows than its floor reports none.")
@@ -67,10 +24,10 @@ def figures_of(tally: Tally, classes: Sequence[str], curves: bool = True, slopes
     sizes, right = confusion.sum(axis=1), int(confusion.trace())
     smaller_sides = np.minimum(sizes, n_rows - sizes).tolist()
 
-    def class_figures(position: int, name: str) -> ClassFigures:
+    def class_figures(position: int, name: str) -> ClassMetrics:
         histogram = tally.histograms[position]
         rows, hits, called = int(sizes[position]), int(confusion[position, position]), int(confusion[:, position].sum())
-        return ClassFigures(
+        return ClassMetrics(
             name,
             rows,
             mean_risk=float(histogram.risks @ (histogram.events + histogram.others) / n_rows),
@@ -83,7 +40,7 @@ def figures_of(tally: Tally, classes: Sequence[str], curves: bool = True, slopes
             curves=curves_of(histogram) if curves else None,
         )
 
-    return Figures(
+    return ClassifierMetrics(
         rows=n_rows,
         errors=n_rows - right,
         accuracy=Estimate(right / n_rows, *binomial_interval(right, n_rows)),
@@ -94,14 +51,6 @@ def figures_of(tally: Tally, classes: Sequence[str], curves: bool = True, slopes
         confusion=confusion.tolist(),
         classes=[class_figures(position, name) for position, name in enumerate(classes)],
     )
-
-
-def figure_text(figure: Estimate | float | None, style: str = ".3f", interval: bool = True) -> str:
-    """Such as `0.871 (0.842 to 0.895)`."""
-    if not isinstance(figure, Estimate):
-        return NOT_DEFINED if figure is None else format(figure, "z" + style)
-    value, low, high = (figure_text(number, style) for number in (figure.value, figure.low, figure.high))
-    return f"{value} ({low} to {high})" if interval else value
 
 
 def _rate(count: int, n: int) -> Estimate | None:

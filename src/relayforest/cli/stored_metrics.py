@@ -7,21 +7,21 @@ if TYPE_CHECKING:
     from relayforest.metrics.evaluation import Evaluation
 
 
-def figures_summary(forest: "Forest") -> dict[str, Any]:
+def metrics_summary(forest: "Forest") -> dict[str, Any]:
     if not forest.sections:  # a plain model does not pay for importing the figures
         return {}
     from relayforest.cli.diagnostics import diagnostics_summary
-    from relayforest.cli.figures import evaluation_summary
+    from relayforest.cli.evaluation import evaluation_summary
 
     evaluations = {name: evaluation_summary(evaluation) for name, evaluation in _evaluations(forest).items()}
     return diagnostics_summary(forest) | evaluations
 
 
-def print_figures(forest: "Forest") -> None:
+def print_metrics(forest: "Forest") -> None:
     if not forest.sections:
         return
     from relayforest.cli.diagnostics import print_diagnostics
-    from relayforest.cli.figures import print_evaluation
+    from relayforest.cli.evaluation import print_evaluation
 
     print_diagnostics(forest)
     for evaluation in _evaluations(forest).values():

@@ -8,7 +8,15 @@ from scored_rows import scored_rows
 from sklearn import metrics
 
 from relayforest.errors import DataError
-from relayforest.metrics import Evaluation, Figures, ScoreLayout, figure_columns, figure_text, figures_of, tally_rows
+from relayforest.metrics import (
+    ClassifierMetrics,
+    Evaluation,
+    ScoreLayout,
+    classifier_metrics,
+    metric_columns,
+    metric_text,
+    tally_rows,
+)
 
 
 def figures(probabilities, truth, n_sites=None):
@@ -21,7 +29,7 @@ def figures(probabilities, truth, n_sites=None):
         tally = layout.decode(
             sum(layout.encode(probabilities[k::n_sites], truth[k::n_sites], 1) for k in range(n_sites))
         )
-    return figures_of(tally, list("abcdef")[: layout.n_classes])
+    return classifier_metrics(tally, list("abcdef")[: layout.n_classes])
 
 
 def ends(estimate):
@@ -108,18 +116,18 @@ def test_curves_are_those_of_the_rows(n_sites):
 
 def test_equal_risks_leave_no_tiny_group_on_the_calibration_curve():
     risks = np.r_[np.linspace(0, 0.9, 141), np.ones(59)]
-    figures = figures_of(tally_rows(np.column_stack([1 - risks, risks]), np.arange(200) % 2), "ab")
+    figures = classifier_metrics(tally_rows(np.column_stack([1 - risks, risks]), np.arange(200) % 2), "ab")
     assert [point.rows for point in figures.classes[1].curves.calibration] == [20] * 6 + [21, 59]
 
 
 def test_one_class_has_no_auc_and_no_calibration():
     ours = figures([[0.8, 0.2], [0.3, 0.7], [0.9, 0.1]], [0, 0, 0])
-    assert figure_text(ours.auc) == "not defined"
+    assert metric_text(ours.auc) == "not defined"
     assert ours.balanced_accuracy == pytest.approx(2 / 3)
     assert (ours.classes[1].sensitivity, ours.classes[1].calibration_slope, ours.classes[1].calibration_intercept) == (
         None,
     ) * 3
-    assert msgspec.json.decode(msgspec.json.encode(ours), type=Figures) == ours
+    assert msgspec.json.decode(msgspec.json.encode(ours), type=ClassifierMetrics) == ours
 
 
 def test_a_class_without_test_rows_stays_out_of_the_mean_auc():
@@ -145,12 +153,12 @@ def test_risks_that_are_far_off_still_get_an_intercept():
 def test_no_rows_is_an_error():
     layout = ScoreLayout(2)
     with pytest.raises(DataError, match="no rows"):
-        figures_of(layout.decode(layout.encode(*scored_rows(2), floor=3)), ["a", "b"])
+        classifier_metrics(layout.decode(layout.encode(*scored_rows(2), floor=3)), ["a", "b"])
 
 
 def test_the_csv_columns_name_each_figure():
     overall, lone = figures(*scored_rows(200)), figures([[0.8, 0.2]], [0])
-    columns = figure_columns({"m": Evaluation(overall, {"Zürich": lone}, {"f": overall}, "sex")})
+    columns = metric_columns({"m": Evaluation(overall, {"Zürich": lone}, {"f": overall}, "sex")})
     lines = {line[:6]: line[6:] for line in zip(*columns.values(), strict=True)}
     assert lines["m", "overall", None, None, "auc", None] == (overall.auc.value, *ends(overall.auc))
     assert lines["m", "site", "Zürich", None, "auc", None] == (None, None, None)
