@@ -1,6 +1,7 @@
 """Train one random forest across sites while their rows stay at home."""
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -9,6 +10,10 @@ __all__ = ["RelayForestClassifier", "compare", "load"]
 if TYPE_CHECKING:
     from relayforest.estimators.classifier import RelayForestClassifier, load
     from relayforest.research.comparison import compare
+
+# Polars gives this warning, with the remedy, just before it kills the process on a processor without AVX2.
+OLD_PROCESSOR = "Missing required CPU features"
+warnings.filterwarnings("error", OLD_PROCESSOR, RuntimeWarning, "polars")
 
 # Imported on first use: scikit-learn takes over a second, which the command line must not pay.
 _HOMES = {

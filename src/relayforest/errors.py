@@ -1,6 +1,10 @@
 """Errors that a user can act on. Each says what is wrong, where, and how to fix it."""
 
+import re
 from collections.abc import Iterable
+
+# Control characters and direction overrides. Tabs and the ends of lines are harmless.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069](?<!\r(?=\n))")
 
 
 class RelayForestError(Exception):
@@ -47,3 +51,15 @@ def listed(items: Iterable[object], most: int | None = 12, separator: str = ", "
     texts = list(map(str, items))
     n_more = len(texts) - len(texts[:most])
     return (separator.join(texts[:most]) or "none") + (f" and {n_more:,} more{unit}" if n_more else "")
+
+
+def printable(text: object) -> str:
+    """The text with its control characters spelled out, so that no name can command a terminal or turn a line round.
+
+    It may be a whole page of HTML, or a whole JSON document, which then still decodes to the same values.
+    """
+    return _CONTROLS.sub(lambda found: _spelled_out(found[0]), str(text))
+
+
+def _spelled_out(control: str) -> str:
+    return ascii(control)[1:-1] if control < " " else f"\\u{ord(control):04x}"

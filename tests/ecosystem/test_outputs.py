@@ -1,9 +1,13 @@
+import json
 import os
 
 import pytest
 from command_line import error
+from hypothesis import given
+from hypothesis import strategies as st
 
-from relayforest.files import atomic_write
+from relayforest.errors import printable
+from relayforest.files import atomic_write, write_whole
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs links and named pipes")
 
@@ -54,3 +58,29 @@ def test_a_private_file_stays_private(tmp_path):
     with atomic_write(target) as file:
         file.write(b"new")
     assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_name_of_the_greatest_length_can_be_written(tmp_path):
+    write_whole(target := tmp_path / ("m" * 255), b"new")
+    assert target.read_bytes() == b"new"
+
+
+def test_a_full_disk_names_the_file_and_leaves_the_old_one(tmp_path):
+    import resource
+
+    write_whole(target := tmp_path / "m.forest", b"old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large") as raised:
+            write_whole(target, bytes(1000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert raised.value.filename == str(target)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@given(st.text(st.sampled_from('a\\"\t\r\n\x00\x1b\x7f\x9b\u202e\u2066é')))
+def test_printable_text_has_no_controls_and_printable_json_has_the_same_values(text):
+    assert all(each.isprintable() or each in "\t\n" for each in printable(text).replace("\r\n", "\n"))
+    assert json.loads(printable(json.dumps([text], ensure_ascii=False))) == [text]

@@ -2,8 +2,9 @@
 
 import io
 import os
-import re
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,14 +12,8 @@ from typing import Any
 
 import click
 
-from relayforest.errors import Notice, RelayForestError
-
-_CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """The text with its control characters spelled out, so that a name in a file cannot command the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+from relayforest import OLD_PROCESSOR
+from relayforest.errors import Notice, RelayForestError, printable
 
 
 def say(text: str) -> None:
@@ -42,7 +37,7 @@ def plain_messages() -> Iterator[None]:
             shown.add(line)
             say(line)
 
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _unwinding_when_stopped():
         warnings.simplefilter("always", Notice)
         warnings.showwarning = show
         try:
@@ -54,8 +49,33 @@ def plain_messages() -> Iterator[None]:
         except OSError as error:
             text = f"{error.filename}: {error.strerror}." if error.filename else error
             raise click.ClickException(printable(text)) from None
+        except RuntimeWarning as error:
+            if not str(error).startswith(OLD_PROCESSOR):
+                raise
+            advice = 'This processor needs the build of Polars for older ones. Run: pip install "polars[rtcompat]"'
+            raise click.ClickException(advice) from None
         except MemoryError:
             raise click.ClickException("Out of memory. Use fewer rows, columns or trees.") from None
         except KeyboardInterrupt:
             say("Interrupted.")
             raise click.exceptions.Exit(130) from None
+
+
+@contextmanager
+def _unwinding_when_stopped() -> Iterator[None]:
+    """On SIGTERM or a closed terminal, clean up as after any error, so that no half-written file is left."""
+
+    def stop(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once
+        raise SystemExit(128 + number)
+
+    stopping = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    may_handle = threading.current_thread() is threading.main_thread()
+    handled = [number for number in stopping if may_handle and signal.getsignal(number) is signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)

@@ -10,8 +10,7 @@ from typing import Any
 
 import click
 
-from relayforest.cli.messages import printable
-from relayforest.errors import SettingsError, listed
+from relayforest.errors import SettingsError, listed, printable
 from relayforest.files import replaceable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
@@ -22,7 +21,7 @@ def print_json(summary: Any) -> None:
     import msgspec
 
     encoded = msgspec.json.encode(summary, enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else os.fspath(v))
-    click.echo(msgspec.json.format(encoded, indent=2))
+    click.echo(printable(msgspec.json.format(encoded, indent=2).decode()).encode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -59,7 +58,7 @@ def _cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.4f}"
-    return f"{value:,}" if isinstance(value, int) else printable(value).replace("\n", "\\n")
+    return f"{value:,}" if isinstance(value, int) else printable(str(value).replace("\n", "\\n").replace("\t", "\\t"))
 
 
 @contextmanager
