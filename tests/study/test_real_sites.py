@@ -7,8 +7,7 @@ from command_line import run
 from direct_federation import SEED, DirectFederation, Stopped
 from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 
-from relayforest.cli.totals import show_at_site
-from relayforest.errors import DataError, Notice, Refusal, SettingsError
+from relayforest.errors import DataError, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.folds import Design
@@ -114,18 +113,6 @@ def test_a_study_with_a_budget_trains_privately_on_its_public_columns(tmp_path):
     assert "totals over all sites" not in (tmp_path / "ohio" / "sent.log").read_text()
     with pytest.raises(SettingsError, match="epsilon"):
         carried_out(federation, study, design=Design())
-
-
-def test_a_site_sees_its_own_mismatches_and_no_others(tmp_path, capsys):
-    federation = DirectFederation(tmp_path, NAMES)
-    write(tmp_path, {"basel": hospital(0).assign(chol=0), "hungary": hospital(1), "ohio": hospital(2)})
-    federation.sites["basel"]._show_totals = federation.sites["ohio"]._show_totals = show_at_site
-    with pytest.warns(Notice) as notices:
-        carried_out(federation, NO_STUDY)
-    assert [str(notice.message).split("\n")[1:] for notice in notices] == [
-        ["  Columns that vary at other sites are constant: 'chol'."]
-    ]
-    assert capsys.readouterr().err.count("This site: 120 of 360 rows") == 2
 
 
 def test_a_site_with_test_rows_alone_scores_a_new_model_or_a_saved_one(tmp_path):

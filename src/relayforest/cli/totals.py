@@ -1,58 +1,65 @@
-"""A site's classes and columns beside the federation's totals."""
+"""A site's outcome and columns beside those of all sites, for `study check`, which has every file at hand."""
 
 import datetime
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 
 from relayforest.cli.output import print_table
-from relayforest.protocol.schema.mismatches import class_counts_of, mismatches, notice_mismatches, profile_of
-from relayforest.protocol.schema.totals import PERCENTS, ShowTotals, Totals
 from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
+from relayforest.tables.table import Column, Levels, Numbers, Times
 
 
-def beside_totals(rows: Rows, totals: Totals) -> dict[str, Any]:
-    """The federation's ranges run from its 5th to its 95th percentile: no site sends a least or a greatest value."""
-    table, weights = rows.features, class_counts_of(rows, totals.classes)[1]
-    shares = (counts / max(counts.sum(), 1) for counts in (weights, totals.class_counts))
-    classes = [
-        {"class": name, "share": own, "share_at_all": overall}
-        for name, own, overall in zip(totals.classes, *shares, strict=True)
-    ]
-    profile, columns = profile_of(table, totals.numeric), []
-    for at, name in enumerate(table.find(totals.numeric)):
-        columns.append(
-            {
-                "column": name,
-                "kind": table.stored[name].kind,
-                "missing": 1 - profile.n_present[at] / table.n_rows,
-                "missing_at_all": 1 - totals.n_present[at] / max(totals.n_rows, 1),
-                "range": [profile.least[at], profile.most[at]],
-                "range_at_all": totals.percentiles[at, np.isin(PERCENTS, (5, 95))],
-            }
-        )
-    for name, column in table.stored.items():
-        if isinstance(column, Levels):
-            columns.append({"column": name, "kind": "text", "missing": table[name].missing().mean()})
-    return {"rows": table.n_rows, "rows_at_all": totals.n_rows, "classes": classes, "columns": columns}
+def beside_totals(rows: Rows, pooled: Rows) -> dict[str, Any]:
+    """The range of all sites runs from the 5th to the 95th percentile, so that one site's odd values stand out."""
+    table, labels, all_labels = rows.features, rows.labels, pooled.labels
+    pairs = {
+        name: (table[own], pooled.features[name])
+        for name, own in zip(pooled.features.names, table.find(pooled.features.names), strict=True)
+    }
+    if isinstance(labels, Times) and isinstance(all_labels, Times):
+        pairs = {"(time)": (Numbers(labels.time), Numbers(all_labels.time))} | pairs
+        labels, all_labels = labels.event, all_labels.event
+    classes = []
+    if isinstance(labels, Levels) and isinstance(all_labels, Levels):
+        names = all_labels.names
+        own = np.bincount(labels.positions_in(names) + 1, rows.weights, len(names) + 1)[1:]
+        overall = np.bincount(all_labels.codes, pooled.weights, len(names))
+        shares = zip(names, own / max(own.sum(), 1), overall / overall.sum(), strict=True)
+        classes = [{"class": name, "share": here, "share_at_all": there} for name, here, there in shares]
+    elif isinstance(labels, Numbers) and isinstance(all_labels, Numbers):
+        pairs = {"(target)": (labels, all_labels)} | pairs
+    columns = [{"column": name, **_column(*pair)} for name, pair in pairs.items()]
+    return {"rows": table.n_rows, "rows_at_all": pooled.features.n_rows, "classes": classes, "columns": columns}
+
+
+def _column(own: Column, pooled: Column) -> dict[str, Any]:
+    found = {"kind": pooled.kind, "missing": own.missing().mean(), "missing_at_all": pooled.missing().mean()}
+    if isinstance(own, Numbers) and isinstance(pooled, Numbers):
+        found |= {"range": _percentiles(own, [0, 100]), "range_at_all": _percentiles(pooled, [5, 95])}
+    return found
+
+
+def _percentiles(column: Numbers, percents: list[int]) -> list[float]:
+    present = column.values[~column.missing()]
+    return np.percentile(present, percents, method="nearest").tolist() if len(present) else [np.nan, np.nan]
 
 
 def print_beside_totals(site: str, found: dict[str, Any]) -> None:
-    classes = [(one["class"], f"{one['share']:.1%}", f"{one['share_at_all']:.1%}") for one in found["classes"]]
-    print_table(("class", "here", "all sites"), classes, f"{site}: {found['rows']:,} of {found['rows_at_all']:,} rows")
+    title = f"{site}: {found['rows']:,} of {found['rows_at_all']:,} rows"
+    if classes := [(one["class"], f"{one['share']:.1%}", f"{one['share_at_all']:.1%}") for one in found["classes"]]:
+        print_table(("outcome", "here", "all sites"), classes, title)
+        title = "Its columns"
     columns = [
         (
             one["column"],
             f"{one['missing']:.0%}",
-            f"{one['missing_at_all']:.0%}" if "range" in one else "",
+            f"{one['missing_at_all']:.0%}",
             *(_range(one[key], one["kind"]) if key in one else "" for key in ("range", "range_at_all")),
         )
         for one in found["columns"]
     ]
-    print_table(("column", "missing here", "all sites", "range here", "all sites, 5% to 95%"), columns, "Its columns")
+    print_table(("column", "missing here", "all sites", "range here", "all sites, 5% to 95%"), columns, title)
 
 
 def _range(ends: Any, kind: str) -> str:
@@ -64,10 +71,3 @@ def _range(ends: Any, kind: str) -> str:
         np.format_float_positional(end, 4, fractional=False, trim="-") if 1e-6 < abs(end) < 1e12 else f"{end:.4g}"
         for end in ends
     )
-
-
-def show_at_site(rows: Rows, shown: ShowTotals) -> None:
-    """For a real site's operator, on standard error like its other news."""
-    with redirect_stdout(sys.stderr):
-        print_beside_totals("This site", beside_totals(rows, shown.totals))
-    notice_mismatches({"": mismatches(rows, shown)}, most=None)

@@ -14,7 +14,6 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.private.training import train_privately
 from relayforest.protocol.schema.columns import CountClasses, PublicSchema, agree_on_columns
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
-from relayforest.protocol.schema.totals import show_totals
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, least_floor, resolve, vote_power
 from relayforest.protocol.training.plan import Plan
@@ -70,8 +69,7 @@ class Coordinator:
         if self.start is None and self._alone:
             schema = yield from own_edges(federation, schema)
         elif self.start is None:
-            schema, spread = yield from agree_on_edges(federation, schema, naming_floor)
-            yield from show_totals(federation, agreed, class_counts, least_rows, spread)
+            schema = yield from agree_on_edges(federation, schema, naming_floor)
 
         self.stage = "Growing trees"
         plan = resolve(settings, tuple(federation.sites), class_counts, agreed.weighted, self._alone)

@@ -12,8 +12,6 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.schema.columns import PublicSchema
-from relayforest.protocol.schema.mismatches import mismatches, notice_mismatches
-from relayforest.protocol.schema.totals import totals_shown
 from relayforest.protocol.site import OWN_PROCESS, Site, secret_from
 from relayforest.protocol.training.warm import continued
 from relayforest.settings import Settings
@@ -104,8 +102,6 @@ def train(
         work = Validation(coordinator, design, subgroup)
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
-        if shown := totals_shown(requests):
-            notice_mismatches({site: mismatches(parts[site], request) for site, request in shown.items()})
         if watch:
             watch(requests, replies)
         if progress:

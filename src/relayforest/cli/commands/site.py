@@ -97,7 +97,6 @@ def command(
 
     require_engine()
     from relayforest.cli.site_check import show_check
-    from relayforest.cli.totals import show_at_site
     from relayforest.protocol.site import Policy
     from relayforest.protocol.study_terms import policy_under
     from relayforest.runtime.network.site_end import serve, serve_attached
@@ -130,7 +129,6 @@ def command(
             say,
             seed,
             ledger,
-            show_at_site,
         )
         if own_kit:
             serve(own_kit, state, run, say)

@@ -15,7 +15,7 @@ from relayforest.cli.study_options import id_option, study_option
 from relayforest.errors import DataError, SettingsError
 from relayforest.files import write_whole
 from relayforest.limits import MAX_ROWS
-from relayforest.settings import DEFAULT_FLOOR, Settings
+from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.options import ReadOptions, SiteFiles
 from relayforest.threads import Workers
 
@@ -78,20 +78,16 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
     relayforest study check a.csv b.csv c.csv --study study.toml
     """
     from relayforest.cli.totals import beside_totals, print_beside_totals
-    from relayforest.protocol.schema.mismatches import mismatches, notice_mismatches
-    from relayforest.runtime.checking import totals_for
     from relayforest.runtime.site_files import read_sites
+    from relayforest.tables.pooling import pool
 
-    study = study.completed(files.label, id_column)
-    sites, settings = read_sites(study.files(files)), Settings(min_samples_leaf=study.floor or DEFAULT_FLOOR)
-    shown = totals_for(sites.parts, settings, study.given(sites.label), workers)
-    tables = {site: beside_totals(sites.parts[site], request.totals) for site, request in shown.items()}
-    found = {site: mismatches(sites.parts[site], request) for site, request in shown.items()}
+    sites = read_sites(study.completed(files.label, id_column).files(files))
+    pooled = pool(list(sites.parts.values()))
+    tables = {site: beside_totals(rows, pooled) for site, rows in sites.parts.items()}
     if as_json:
-        return print_json({site: tables[site] | {"mismatches": found[site]._asdict()} for site in shown})
+        return print_json(tables)
     for site, table in tables.items():
         print_beside_totals(f"Site {site}", table)
-    notice_mismatches(found, most=None)
 
 
 @command.command()

@@ -104,7 +104,7 @@ def own_edges(federation: Federation, schema: Schema) -> Steps[Schema]:
     return with_edges(schema, *replies.values())
 
 
-def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[tuple[Schema, Spread]]:
+def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[Schema]:
     names = [schema.names[i] for i in schema.numeric]
     each = np.ones(len(names), np.int64)
     cells = Cells(np.arange(len(names)), LOWEST_KEY * each, KEY_BITS * each, _FIRST_DEPTH * each)
@@ -127,7 +127,7 @@ def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[
     marks.append(_Marks(cells.column, cells.low, rows_in_cells, np.ones(len(cells.low), bool)))
     n_present = 0 * each if rows_in_columns is None else rows_in_columns
     spread = _in_order(_Marks(*map(np.concatenate, zip(*marks, strict=True))), n_present)
-    return with_spread(with_edges(schema, _edges_between(spread)), spread.values, spread.rows, spread.bounds), spread
+    return with_spread(with_edges(schema, _edges_between(spread)), spread.values, spread.rows, spread.bounds)
 
 
 def with_edges(schema: Schema, edges: Sequence[np.ndarray]) -> Schema:

@@ -1,12 +1,11 @@
-"""The checks that the requests of mismatches and validation meet at a site."""
+"""The checks that the requests of validation meet at a site."""
 
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
 from relayforest.protocol.evaluation.scores import Score
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
 from relayforest.protocol.folds import MAX_FOLDS
-from relayforest.protocol.schema.totals import ShowTotals
-from relayforest.protocol.wire.codec import Form, Forms, Reply
+from relayforest.protocol.wire.codec import Forms
 from relayforest.protocol.wire.forms import check_names
 from relayforest.protocol.wire.score_forms import SCORING
 
@@ -18,6 +17,5 @@ def _check_held_out(request: ScoreHeldOut) -> None:
 
 
 STUDY: Forms = {
-    ShowTotals: Form(lambda request: request.totals.check(), Reply(None)),
     ScoreHeldOut: SCORING[Score]._replace(check=_check_held_out),
 }

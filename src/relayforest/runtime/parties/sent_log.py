@@ -32,7 +32,6 @@ _SUBJECTS = {
     "CountDonors": "rows in each bin",
     "AddMeans": "sums of out-of-bag margins and permutation losses",
     "NameMajorities": "the clear majority at nodes near the root",
-    "ShowTotals": "that the totals over all sites have arrived",
     "OfferKey": "the public key for this job's masks",
     "Announce": "that the site accepts the job's privacy budget",
     "SelectLevels": "the levels whose noisy count is high",

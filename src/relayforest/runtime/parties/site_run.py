@@ -3,7 +3,6 @@
 import os
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from relayforest.forest.forest import Forest
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs import HandOver, Job
 from relayforest.protocol.messages import Request
-from relayforest.protocol.schema.totals import ShowTotals
 from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
@@ -24,7 +22,6 @@ from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
-from relayforest.tables.rows import Rows
 
 _START_AFRESH = "To start afresh, run the coordinator with --restart."
 _DOES_NOT_FIT = "The site's table does not fit the job's columns or classes. Its operator sees why."
@@ -52,10 +49,8 @@ class SiteRun:
         say: Callable[[str], None],
         seed: int | None = None,
         ledger: Path | None = None,
-        show_totals: Callable[[Rows, ShowTotals], None] = lambda rows, shown: None,
     ) -> None:
         self._name, self._terms, self._log, self._model_path, self._say = name, terms, log, model_path, say
-        self._show_totals = show_totals
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
         self._account = Account(FolderShelf(state / "run" / "account"), FolderShelf(ledger or state / "ledger"))
@@ -101,8 +96,6 @@ class SiteRun:
             raise OutOfStep("This site does not know the job.")
         request = self._reader.read(ask.request)
         answer, reply = self._reply(self._site, request, ask.step)
-        if isinstance(request, ShowTotals):
-            self._compare(self._site.rows, request)
         if isinstance(request, HandOver):
             write_forest(request.forest, path := self._model_path(ask.run))
             self.result = request.forest, path
@@ -110,11 +103,6 @@ class SiteRun:
             self._journal.discard()
         self._log.record(ask.run, ask.step, request, answer, reply)
         return reply
-
-    def _compare(self, rows: Rows, shown: ShowTotals) -> None:
-        """Nothing of it may reach the coordinator, not even an error."""
-        with suppress(DataError):
-            self._show_totals(rows, shown)
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)
