@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from relayforest.metrics import Estimate
 from relayforest.report.charts import Axis, Series, chart
+from relayforest.report.intervals import Interval, interval_plot
 
 
 def elements(svg, tag):
@@ -44,3 +46,29 @@ def test_any_values_give_a_valid_drawing(values, style, log):
     svg = chart("", [series], Axis("x"), Axis("y", log=log))
     assert len(elements(svg, "text")) >= 5
     assert not re.search(r"\b(nan|inf)\b", svg)
+
+
+@pytest.mark.parametrize("length", [30, 100, 1000])
+@pytest.mark.parametrize("place", [0, 0.5, 1])
+def test_long_names_stay_apart_in_the_legend(length, place):
+    start = int(place * length)
+    names = ["x" * start + letter + "x" * (length - start) for letter in "ab"]
+    texts = [
+        text.text for text in elements(chart("", [Series(name, [0], [0]) for name in names], *[Axis("z")] * 2), "text")
+    ]
+    legend = texts[len(texts) - texts[::-1].index("z") :]
+    assert legend[: len(legend) // 2] != legend[len(legend) // 2 :]
+    assert max(map(len, legend)) <= 50
+
+
+def test_characters_that_turn_or_control_the_text_are_spelled_out():
+    svg = chart("", [Series("a\u202eb\x1b", [0], [0])], Axis("x"), Axis("y"))
+    assert elements(svg, "text")[-1].text == r"a\u202eb\x1b"
+
+
+def test_a_forest_plot_draws_each_interval_at_its_ticks():
+    intervals = [Interval("a", Estimate(1, 0.5, 2)), Interval("b", None), Interval("c", Estimate(1, 1e-9, np.inf))]
+    plot = interval_plot("Site", intervals, Axis("Ratio", (0.4, 2.5), log=True), reference=1)
+    ticks = {text: at for at, text in re.findall(r'<text x="(.*?)" y="14">(.*?)<', plot)}
+    assert re.findall(r'class="point" x1="(.*?)" x2="(.*?)"', plot) == [(ticks["0.5"], ticks["2"]), ("0.0%", "100.0%")]
+    assert "not defined" in plot

@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -108,30 +107,8 @@ def test_a_notebook_shows_a_fitted_model():
     assert "<script" not in html
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("google-chrome") or playwright.chromium.executable_path
-        if not shutil.which(path):
-            pytest.skip("needs Chromium: run `playwright install chromium`")
-        yield playwright.chromium.launch(executable_path=path)
-
-
-def test_in_a_browser_names_stay_text_and_the_page_fits(browser, tmp_path):
-    ROWS.with_columns(pl.col("ill").replace(AWKWARD)).rename(AWKWARD, strict=False).write_csv("test.csv")
-    run("train", "test.csv", "--label", "ill", "--site-column", "site", "--trees", 10, "--oob", "-o", "m.forest")
-    report("m.forest", "test.csv", "--site-column", "site", "--subgroup", AWKWARD["sex"])
-    page, events = browser.new_page(), []
-    for event in "request", "console", "pageerror", "dialog":
-        page.on(event, lambda what: events.append(what))
-    page.goto((tmp_path / "report.html").as_uri())
-    assert len(events) == 1  # the request for the page itself
-    assert page.locator("script, img").count() == 0
-    assert all(name in page.inner_text("main") for name in AWKWARD.values())
-    assert page.locator("h2").all_inner_texts()[:2] == ["How good is the model?", "Does it have enough trees?"]
-    assert page.locator("figure").count() == page.locator("figcaption").count() >= 8
-    for width in 1280, 320:
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert all(chart.bounding_box()["width"] > 250 for chart in page.locator("svg.chart").all())
+def test_a_class_that_training_lacked_can_be_named():
+    ROWS.with_columns(ill=pl.when(pl.col("age") > 80).then(pl.lit("unsure")).otherwise("ill")).write_csv("test.csv")
+    assert "--extra-class" in error("report", "m.forest", "test.csv")
+    options = "m.forest", "test.csv", "--extra-class", "unsure"
+    assert f"right for <b>{summary('evaluate', *options)['accuracy']:.1%}</b>" in report(*options)

@@ -9,6 +9,7 @@ from relayforest import __version__
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
+from relayforest.report.page import counted
 
 _CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"
@@ -27,10 +28,6 @@ def methods_paragraph(forest: Forest, evaluation: Evaluation) -> str:
         f"The figures were computed with relayforest {__version__} ({versions}).",
     ]
     return " ".join(sentences)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def _training(forest: Forest) -> list[str]:
@@ -71,7 +68,7 @@ def _evaluation(evaluation: Evaluation) -> list[str]:
     if evaluation.by_subgroup:
         groups.append(f"for {counted(len(evaluation.by_subgroup), 'subgroup')} by {evaluation.subgroup!r}")
     if groups:
-        sentences.append(f"Figures are also given {' and '.join(groups)}.")
+        sentences.append(f"ClassifierMetrics are also given {' and '.join(groups)}.")
     if evaluation.floor > 1:
         sentences.append(
             f"Sites reported only totals over groups of at least {evaluation.floor} rows with neighbouring scores, "

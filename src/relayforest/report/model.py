@@ -13,19 +13,18 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_ROWS
-from relayforest.metrics import ClassifierMetrics, metric_text
+from relayforest.metrics import metric_text
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 from relayforest.protocol.training.defaults import least_floor
-from relayforest.report import plots
+from relayforest.report import plots, tables
 from relayforest.report.findings import Trial, enough_trees, evidence_of, order_of
-from relayforest.report.methods import counted, methods_paragraph
+from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
 from relayforest.theory import error_certificate
 from relayforest.trees.nodes import NODE
 
 _TREE_LEVELS = 3
 _FEATURES_SHOWN = 12
-_MISTAKES_SHOWN = 15
 
 
 class Bar(NamedTuple):
@@ -56,7 +55,6 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "importances": _bars(forest, split_importances(forest)),
         "budget": forest.section(BUDGET, BudgetRecord),
         "text": metric_text,
-        "counted": counted,
     }
 
 
@@ -71,7 +69,7 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "tree": _top_branches(forest),
         "floor": min(least_floor(settings, alone), settings.label_floor or (1 if alone else MAX_ROWS)),
         "plots": plots,
-        "commonest_mistakes": _commonest_mistakes,
+        "tables": tables,
         "certificate": error_certificate,
         "methods": methods_paragraph,
         "version": __version__,
@@ -96,13 +94,3 @@ def _top_branches(forest: Forest) -> list[Branch]:
         ]
 
     return under(0)
-
-
-def _commonest_mistakes(figures: ClassifierMetrics) -> list[tuple[str, str, int]]:
-    """The true class, the predicted one, and the rows."""
-    mistakes, names = np.array(figures.confusion), [one.name for one in figures.classes]
-    np.fill_diagonal(mistakes, 0)
-    cells = zip(*np.unravel_index(np.argsort(-mistakes, None, "stable")[:_MISTAKES_SHOWN], mistakes.shape), strict=True)
-    return [
-        (names[true], names[called], int(mistakes[true, called])) for true, called in cells if mistakes[true, called]
-    ]

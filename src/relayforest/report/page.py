@@ -5,18 +5,27 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
+from relayforest.errors import printable
+
 
 def render(template: str, /, **values: object) -> Markup:
     """A file of `templates/`. Whole pages extend `page.html`."""
-    return Markup(_environment().get_template(template).render(values))
+    page = _environment().get_template(template).render(values)
+    return Markup(printable(page))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("relayforest.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["counted"] = counted
+    return environment

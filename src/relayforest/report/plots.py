@@ -14,7 +14,6 @@ from relayforest.report.findings import Order
 
 _CLASSES_DRAWN = 5
 _SITES_NAMED = 20
-_LEGEND_LETTERS = 24
 
 
 def drawn_classes(evaluation: Evaluation) -> list[ClassMetrics]:
@@ -31,7 +30,7 @@ def roc_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
     for one in classes:
         if one.curves and one.curves.roc:
             _, alarms, found = _columns(one.curves.roc)
-            lines.append(Series(_short(one.name), np.append(0, alarms), np.append(0, found)))
+            lines.append(Series(one.name, np.append(0, alarms), np.append(0, found)))
     chance = Series("guessing", [0, 1], [0, 1], "dashed", colour=GREY)
     x, y = (
         Axis("False alarms (1 - specificity)", (0, 1), percent=True),
@@ -48,7 +47,7 @@ def calibration_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
             whiskers = {"low": low, "high": high} if len(classes) == 1 else {}
             series += [
                 Series("", risk, seen, colour=colour),
-                Series(_short(one.name), risk, seen, "points", colour=colour, **whiskers),
+                Series(one.name, risk, seen, "points", colour=colour, **whiskers),
             ]
             reach = max(reach, risk.max(), high.max())
     limits = 0, min(1, 1.05 * reach)
@@ -95,7 +94,3 @@ def order_chart(order: Order) -> Markup:
 
 def _columns(points: Sequence[Any]) -> np.ndarray:
     return np.array([astuple(point) for point in points]).T
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= _LEGEND_LETTERS else name[: _LEGEND_LETTERS - 1] + "…"

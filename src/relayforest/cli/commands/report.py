@@ -21,6 +21,7 @@ from relayforest.threads import Workers
 @label_option
 @group_options
 @positive_option
+@click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
 @click.option("--held-out", is_flag=True, help="For a private model: FILES hold no training row, and need no noise.")
 @jobs_option
 @read_options
@@ -33,6 +34,7 @@ def command(
     subgroup: str | None,
     floor: int,
     positive: str | None,
+    extra_class: tuple[str, ...],
     held_out: bool,
     workers: Workers,
     reading: ReadOptions,
@@ -43,6 +45,7 @@ def command(
     relayforest report m.forest test.csv --site-column hospital -o report.html
     """
     from relayforest.forest.file import read_forest
+    from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.findings import trial_of
     from relayforest.report.model import write_report
     from relayforest.runtime.scoring import evaluate_rows, read_test_files
@@ -59,7 +62,8 @@ def command(
     with progress_bar("Writing the report"):
         if files:
             parts, column = read_test_files(forest, SiteFiles(files, label, site_column, reading=reading), subgroup)
-            evaluation = with_positive(evaluate_rows(forest, parts, column, floor, workers), positive)
-            trial = trial_of(forest, parts, evaluation, workers)
+            widened = with_extra_classes(forest, extra_class)
+            evaluation = with_positive(evaluate_rows(widened, parts, column, floor, workers), positive)
+            trial = trial_of(widened, parts, evaluation, workers)
         write_report(output, forest, Path(model).name, trial)
     click.echo(printable(f"The report is {output}. Open it in a browser."))

@@ -35,8 +35,8 @@ def _leak(lab: Lab, method: str, n_sites: int) -> float:
     "and one more. The test: 1,000 training rows and 1,000 others from two overlapping normal classes.",
 )
 def privacy(lab: Lab) -> Iterator[Finding]:
-    flips = Exact([_flip_rate(lab, label) for label in (0, 1)])
-    yield near("The chance of predicting class 1 equals that one row's label", flips, [0, 1])
+    flips = Exact(_flip_rate(lab, 1) - _flip_rate(lab, 0))
+    yield near("One row flips the prediction every time: changing its label moves the chance of class 1 by", flips, 1)
     cases = {"Central": ("forest-ri", 1), "classic": ("classic", 5), "Default": ("default", 5)}
     aucs = np.array([[_leak(lab, *case) for _ in range(lab.size(8, 50))] for case in cases.values()])
     yield within("The membership test beats chance on classic: its AUC", Mean(aucs[1]), low=0.55)

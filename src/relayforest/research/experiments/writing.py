@@ -11,8 +11,9 @@ from relayforest import __version__
 from relayforest.files import atomic_write, write_whole
 from relayforest.io.writing import write_csv
 from relayforest.report.charts import chart
+from relayforest.report.grids import Cell, Line, grid
 from relayforest.report.page import render
-from relayforest.research.experiments.findings import FALSE_ALARM, Check, Figure, Outcome, number
+from relayforest.research.experiments.findings import FALSE_ALARM, Check, Figure, Outcome, Sheet, number
 
 
 def write_outcomes(folder: Path, outcomes: Sequence[Outcome], seed: int, quick: bool) -> Path:
@@ -26,14 +27,20 @@ def write_outcomes(folder: Path, outcomes: Sequence[Outcome], seed: int, quick: 
             _write_table(folder / f"{name}-{figure.name}.csv", header, _points(figure))
         for sheet in outcome.sheets:
             _write_table(folder / f"{name}-{sheet.name}.csv", sheet.header, sheet.rows)
-    run = {"seed": seed, "quick": quick, "version": __version__, "one_in": f"{1 / FALSE_ALARM:,.0f}"}
+    run = {"seed": seed, "quick": quick, "version": __version__}
+    run |= {"one_in": f"{1 / FALSE_ALARM:,.0f}", "level": f"{100 * (1 - FALSE_ALARM):g}%"}
     page = folder / "index.html"
-    write_whole(page, render("experiments.html", outcomes=outcomes, drawing=_drawing, number=number, **run).encode())
+    write_whole(page, render("experiments.html", outcomes=outcomes, drawing=_drawing, table=_table, **run).encode())
     return page
 
 
 def _drawing(figure: Figure) -> Markup:
     return chart(figure.caption, figure.series, figure.x, figure.y)
+
+
+def _table(sheet: Sheet) -> Markup:
+    texts = ([value if isinstance(value, str) else number(value) for value in row] for row in sheet.rows)
+    return grid(sheet.header[0], sheet.header[1:], (Line(name, list(map(Cell, rest))) for name, *rest in texts))
 
 
 def _points(figure: Figure) -> list[tuple]:

@@ -1,0 +1,53 @@
+"""A forest plot: a line for each estimate, with its name, its interval drawn, and its numbers."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from relayforest.metrics import Estimate
+from relayforest.report.charts import Axis, Scale
+from relayforest.report.grids import Cell, cell
+from relayforest.report.page import render
+
+_LEFT, _RIGHT, _TICKS = 8, 92, 4
+
+
+class Interval(NamedTuple):
+    name: str
+    estimate: Estimate | float | None
+    mark: Literal["point", "summary", "range"] = "point"  # a range shows its ends alone
+
+
+class _Line(NamedTuple):
+    name: str
+    mark: str
+    shown: Cell
+
+
+def interval_plot(
+    corner: str, intervals: Sequence[Interval], axis: Axis, style: str = ".2f", reference: float | None = None
+) -> Markup:
+    """`reference` gets a dashed line. An interval that passes the axis runs on to the drawing's edge."""
+    values = np.array([_values(one.estimate) for one in intervals], float).reshape(-1, 3)
+    scale = Scale(axis, [_worth_room(values, axis), [] if reference is None else [reference]], _LEFT, _RIGHT, _TICKS)
+    lines = []
+    for one, places in zip(intervals, np.clip(scale(values), 0, 100).round(1).tolist(), strict=True):
+        shown = cell(one.estimate, style)
+        line = _Line(one.name, one.mark, Cell(shown.note or shown.text) if one.mark == "range" else shown)
+        lines.append((line, [None] * 3 if np.isnan(places).any() else places))
+    at = None if reference is None else round(float(scale(reference)), 1)
+    return render("intervals.html", corner=corner, lines=lines, scale=scale, reference=at)
+
+
+def _values(estimate: Estimate | float | None) -> tuple[float | None, ...]:
+    return (estimate.value, estimate.low, estimate.high) if isinstance(estimate, Estimate) else (estimate,) * 3
+
+
+def _worth_room(values: np.ndarray, axis: Axis) -> np.ndarray:
+    """Every estimate, and the ends of all intervals but those so wide that they would squeeze the rest."""
+    with np.errstate(all="ignore"):
+        widths = np.log(values[:, 2] / values[:, 1]) if axis.log else values[:, 2] - values[:, 1]
+    known = widths[np.isfinite(widths)]
+    return np.append(values[:, 0], values[widths <= 5 * np.median(known)] if len(known) else [])
