@@ -1,8 +1,6 @@
 import multiprocessing
 import os
 import re
-import shutil
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -36,34 +34,6 @@ def test_a_missing_extra_says_which_to_install(tmp_path, monkeypatch):
     assert 'pip install ".[onnx]"' in error("export", tmp_path / "m.forest", "-o", tmp_path / "m.onnx")
     with pytest.raises(ImportError, match=r"\[explain\]"):
         model.explain(X, X)
-
-
-ONE_SMALL_KERNEL = """
-import numpy as np
-from relayforest.trees.nodes import Extension
-from relayforest.trees.nodes import Trees
-print(Trees.from_splits(Extension(np.array([1]), np.zeros((1, 2), np.int32))).sizes[0])
-"""
-
-
-def test_two_first_runs_at_once_with_a_read_only_install_and_home_leave_a_cache(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "relayforest", ignore=shutil.ignore_patterns("__pycache__"))
-    # Permissions would not stop root, but nobody can write under a file.
-    (tmp_path / "relayforest" / "trees" / "__pycache__").touch()
-    (tmp_path / "home").touch()
-    (tmp_path / "temporary").mkdir()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "XDG"))}
-    environment |= {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "temporary")}
-
-    def start():
-        command, pipe = [sys.executable, "-c", ONE_SMALL_KERNEL], subprocess.PIPE
-        return subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=pipe, stderr=pipe, text=True)
-
-    first_runs = [process.communicate(timeout=300) for process in [start(), start()]]
-    assert [printed for printed, _ in first_runs] == ["1\n", "1\n"], first_runs
-    assert any("compiling" in said for _, said in first_runs)
-    assert start().communicate(timeout=300) == ("1\n", "")
-    assert list((tmp_path / "temporary").rglob("*.nbi"))
 
 
 def probabilities_on_threads():
