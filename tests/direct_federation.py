@@ -4,7 +4,7 @@ import numpy as np
 from network_support import PATIENCE
 
 from relayforest.protocol.jobs import Job
-from relayforest.protocol.site import Policy
+from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig

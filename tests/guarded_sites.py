@@ -10,7 +10,8 @@ from relayforest.estimators.inputs import training_set
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import Failure
-from relayforest.protocol.site import Policy, Site, secret_from
+from relayforest.protocol.policy import Policy
+from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry
 from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings

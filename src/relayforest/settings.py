@@ -12,7 +12,7 @@ DEFAULT_TREES = 100
 DEFAULT_FLOOR = 3  # with several sites; and the least for what describes a column, even with one
 DEFAULT_PASSES = 5
 MAX_TERMS = 16
-DEFAULT_DELTA = 1e-6
+DEFAULT_EPSILON, DEFAULT_DELTA = 8.0, 1e-6
 
 Vote = Literal["blend", "share", "count", "pooled"]
 
@@ -40,6 +40,7 @@ class Settings:
     label_floor: int | None = None
     oblique: int = 0
     order: str = "random"
+    exact: bool | str = "auto"
     epsilon: float | None = None
     delta: float = DEFAULT_DELTA
     oob_score: bool = False
@@ -76,6 +77,16 @@ class Settings:
                     "counts. Leave it out, or leave out epsilon."
                 )
         return self
+
+    def is_exact(self, alone: bool) -> bool:
+        """Whether training adds no noise. `alone` says that there is one site, in the caller's own process."""
+        if isinstance(self.exact, bool):
+            return self.exact
+        return self.epsilon is None and (alone or self.vote not in ("auto", "fitted"))
+
+    def budget(self) -> tuple[float, float]:
+        """The epsilon and delta of a training with noise."""
+        return DEFAULT_EPSILON if self.epsilon is None else self.epsilon, self.delta
 
     @property
     def n_trees(self) -> int:
@@ -201,6 +212,7 @@ _ALLOWED: dict[str, tuple[Any, str]] = {
     "label_floor": (lambda v: v is None or is_whole(v, 1), "a whole number from 1, or None"),
     "oblique": (lambda v: is_whole(v, 0, MAX_TERMS), f"a whole number from 0 to {MAX_TERMS}"),
     "order": _one_of("random", "fixed"),
+    "exact": (lambda v: _is_flag(v) or _is_word(v, "auto"), "'auto', True or False"),
     "epsilon": (
         lambda v: v is None or (_is_number(v) and MIN_EPSILON <= v <= MAX_EPSILON),
         f"a number from {MIN_EPSILON} to {MAX_EPSILON:g}, or None",

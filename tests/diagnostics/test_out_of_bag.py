@@ -22,7 +22,8 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
 )
 from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import Failure
-from relayforest.protocol.site import OWN_PROCESS, Policy, Site, secret_from
+from relayforest.protocol.policy import OWN_PROCESS, Policy
+from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.plan import Batch
 from relayforest.runtime.local import carry, train

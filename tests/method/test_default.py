@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 from watched_run import noisy_table, watched_run
 
 from relayforest import RelayForestClassifier
-from relayforest.protocol.messages import Counts
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
 from relayforest.trees.blend import ANCESTORS_KEPT, LEAST_GUIDE

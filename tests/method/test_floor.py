@@ -7,7 +7,8 @@ from watched_run import noisy_table, watched_run
 
 from relayforest.estimators.inputs import training_set
 from relayforest.protocol.messages import Sum
-from relayforest.protocol.site import OWN_PROCESS, Site
+from relayforest.protocol.policy import OWN_PROCESS
+from relayforest.protocol.site import Site
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
 from relayforest.trees.nodes import SUBSET

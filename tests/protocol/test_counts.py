@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relayforest.protocol.messages import Counts
+from relayforest.protocol.counts import Counts
 
 ENTRIES = st.lists(st.tuples(st.integers(0, 9000), st.integers(1, 50)), max_size=12)
 

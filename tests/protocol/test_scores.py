@@ -7,7 +7,8 @@ from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.metrics import Evaluation
 from relayforest.protocol.evaluation.scores import Score, ScoreAlone, evaluate_at_sites
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.site import Policy, Site
+from relayforest.protocol.policy import Policy
+from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.wired import WiredSite
 from relayforest.tables.frames import as_table

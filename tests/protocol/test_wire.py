@@ -15,18 +15,19 @@ from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.packing import pack
 from relayforest.protocol.coordinator import Coordinator
+from relayforest.protocol.counts import StoredCounts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.jobs import HandOver
 from relayforest.protocol.messages import Request, Sum
+from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import CountClasses, PublicSchema
 from relayforest.protocol.schema.edges import CountCells, OwnEdges
-from relayforest.protocol.site import Policy, Site, secret_from
+from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.wire import codec
 from relayforest.protocol.wire.allowed import ALLOWED
-from relayforest.protocol.wire.codec import Form, OutOfStep, Reply, RequestReader, RequestWriter, read_reply
-from relayforest.protocol.wire.forms import COUNTS, StoredCounts
+from relayforest.protocol.wire.codec import OutOfStep, RequestReader, RequestWriter, read_reply
 from relayforest.runtime import local
 from relayforest.runtime.wired import Traffic, WiredSite
 from relayforest.settings import Settings, preset
@@ -115,9 +116,7 @@ def test_traffic_is_what_crosses():
 def test_what_follows_single_rows_is_refused():
     with pytest.raises(Refusal, match="OwnEdges"):
         passed(OwnEdges(("x",)))
-    with pytest.raises(Refusal, match="pooled"):
-        train_wired(replace(SMALL, vote="pooled"), floor=1)
-    with pytest.raises(Refusal, match="no fewer than 4"):
+    with pytest.raises(Refusal, match="floor is 4"):
         train_wired(SMALL, floor=4)
 
 
@@ -129,7 +128,7 @@ class Keep(Request, frozen=True, eq=False):
     forest: Forest
 
 
-MORE = {**ALLOWED, Wrapped: Form(lambda request: None, COUNTS), Keep: Form(lambda request: None, Reply(type(None)))}
+MORE = (*ALLOWED, Wrapped, Keep)
 
 
 def test_a_request_inside_another_is_checked_too(batch):
@@ -173,7 +172,7 @@ def test_a_tree_that_does_not_fit_the_columns_is_refused(batch):
 def test_counts_that_do_not_fit_the_request_are_refused(gaps, values):
     data = zlib.compress(pack(StoredCounts(np.array(gaps), np.array(values, np.int64))))
     with pytest.raises(ProtocolError, match="Site 'a' sent a malformed reply"):
-        read_reply(ALLOWED, CountClasses(("no", "yes"), 3), data, "a")
+        read_reply(CountClasses(("no", "yes"), 3), data, "a")
 
 
 def test_a_message_that_unpacks_past_the_limit_is_refused(monkeypatch):
@@ -192,7 +191,7 @@ def test_a_damaged_request_is_answered_or_refused_and_nothing_else(messages, dat
     damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
     with suppress(RelayForestError):
         request = reader.read(zlib.compress(damaged))
-        read_reply(ALLOWED, request, codec.write_reply(ALLOWED, request, site().answer(request)), "a")
+        read_reply(request, codec.write_reply(request, site().answer(request)), "a")
 
 
 def test_new_sections_for_a_model_that_a_site_holds_are_checked():

@@ -12,7 +12,7 @@ from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs import Job
-from relayforest.protocol.site import Policy
+from relayforest.protocol.policy import Policy
 from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.study_terms import policy_under
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun

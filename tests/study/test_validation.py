@@ -12,8 +12,9 @@ from relayforest.forest.file import fingerprint
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.evaluation.validation import ScoreHeldOut, Validation
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.folds import Design, fold_numbers
-from relayforest.protocol.site import Policy, Site, secret_from
+from relayforest.protocol.folds import Design
+from relayforest.protocol.policy import Policy
+from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
 from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
@@ -27,6 +28,10 @@ FRAME["ward"] = np.where(SITES == "c", "only c", np.tile(["east", "west"], 180))
 DATA = training_set(FRAME, Y, SITES)
 
 
+def fold_numbers(rows, n_folds, secret, name="all"):
+    return Site(name, rows, Policy(validation="any"), secret).folds(n_folds)
+
+
 def model(**settings):
     return RelayForestClassifier(6, random_state=3, min_samples_leaf=1, n_jobs=1, **settings)
 
@@ -34,7 +39,7 @@ def model(**settings):
 @pytest.mark.parametrize("design", ["leave-site-out", "kfold:3"])
 def test_the_figures_are_those_of_a_plain_loop_over_the_folds(design):
     """Its forests have never seen a held-out row, so neither can the bins and levels of equal ones."""
-    dealt = np.concatenate([fold_numbers(rows, 3, secret_from(3)) for rows in DATA.by_site().values()])
+    dealt = np.concatenate([fold_numbers(rows, 3, secret_from(3), name) for name, rows in DATA.by_site().items()])
     folds, risks, plain = SITES if design == "leave-site-out" else dealt, np.empty(len(Y)), []
     for fold in np.unique(folds):
         held = folds == fold

@@ -11,7 +11,7 @@ from relayforest.cli.options import Command, with_options
 from relayforest.settings import DEFAULT_DELTA, Settings
 
 if TYPE_CHECKING:
-    from relayforest.protocol.site import Policy
+    from relayforest.protocol.policy import Policy
 
 _OPTIONS = (
     click.option(
@@ -20,7 +20,11 @@ _OPTIONS = (
         help="Let this site's own counts be known: without masks, among under 3 sites, or once it is lost.",
     ),
     click.option("--allow-oob", is_flag=True, help="Give totals of out-of-bag scores on the training rows."),
-    click.option("--allow-pooled", is_flag=True, help="Let counts of single rows go into masked totals."),
+    click.option(
+        "--allow-exact",
+        is_flag=True,
+        help="Take jobs without noise. Single rows can be read from their totals and their models.",
+    ),
     click.option("--epsilon", type=float, metavar="E", help="Take only private jobs, up to this budget in all."),
     click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of that budget. Default: 1e-6."),
     click.option(
@@ -36,7 +40,7 @@ _OPTIONS = (
 class Consent:
     allow_unmasked: bool
     allow_oob: bool
-    allow_pooled: bool
+    allow_exact: bool
     epsilon: float | None
     delta: float
     ledger: Path | None
@@ -47,7 +51,7 @@ class Consent:
         Settings(epsilon=self.epsilon, delta=self.delta)  # checks them as a job's
         budget = None if self.epsilon is None else Budget(self.epsilon, self.delta)
         return replace(
-            policy, unmasked=self.allow_unmasked, pooled=self.allow_pooled, out_of_bag=self.allow_oob, budget=budget
+            policy, unmasked=self.allow_unmasked, exact=self.allow_exact, out_of_bag=self.allow_oob, budget=budget
         )
 
     def ledger_in(self, kit: Path) -> Path:

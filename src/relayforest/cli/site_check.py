@@ -9,8 +9,9 @@ import numpy as np
 from relayforest.cli.consent import spending
 from relayforest.cli.messages import printable
 from relayforest.cli.output import print_facts, print_json, print_table
+from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import Describe
-from relayforest.protocol.site import Policy, Site
+from relayforest.protocol.site import Site
 from relayforest.runtime.network.probe import Unreachable, probe
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.site_config import SiteConfig
@@ -22,8 +23,8 @@ def show_check(terms: SiteConfig, kit: Kit | None, ledger: Path, as_json: bool) 
     disclosed, spent = _disclosure(terms), spending(ledger, terms.policy)
     if not as_json:
         _print_disclosure(disclosed)
-        if terms.policy.pooled or terms.policy.validation:
-            click.echo("But with pooled votes or validation, which this site allows, a total may show a single row.")
+        if terms.policy.exact or terms.policy.validation:
+            click.echo("But with exact jobs or validation, which this site allows, a total may show a single row.")
         if terms.policy.budget:
             click.echo("With --epsilon none of that leaves: only noisy counts, and levels whose noisy count is high.")
         if spent:

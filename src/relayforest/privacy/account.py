@@ -1,22 +1,20 @@
-"""What a site remembers so that it never spends twice, or past a budget."""
+"""What a site remembers so that it never spends twice, or past its limit."""
 
 import hashlib
 import secrets
 from collections.abc import Callable, MutableMapping
+from functools import cached_property
 
 import msgspec
+import numpy as np
 
 from relayforest.errors import Refusal
+from relayforest.packing import pack, unpack
 from relayforest.privacy.accounting import Budget, Cost
+from relayforest.privacy.allowance import Allowance
+from relayforest.privacy.noise import KEY_BYTES, secret_generator
 
 Shelf = MutableMapping[str, bytes]  # a real site's is on its disk
-
-
-class Price(msgspec.Struct, frozen=True):
-    """What one answer costs, and the budget of the job that it is part of."""
-
-    cost: Cost
-    budget: Budget
 
 
 class _Entry(msgspec.Struct, frozen=True):
@@ -24,56 +22,83 @@ class _Entry(msgspec.Struct, frozen=True):
     cost: Cost
 
 
-class Account:
-    """`job` lasts until the job is done, and is secret. `ledger` lasts as long as the site has its rows."""
+class _Release(msgspec.Struct, frozen=True, array_like=True):
+    """One file, so that a crash keeps both or neither."""
 
-    def __init__(self, job: Shelf | None = None, ledger: Shelf | None = None) -> None:
+    answer: bytes
+    spent: np.ndarray  # by each person, with this answer
+
+
+class Account:
+    """`job` lasts until the job is done, and is secret. `ledger` lasts as long as the site has its rows.
+
+    Only a seeded trial has a `noise_key`. A `training` is the name of one training run: validation makes several.
+    """
+
+    def __init__(self, job: Shelf | None = None, ledger: Shelf | None = None, noise_key: bytes | None = None) -> None:
         self._job, self._ledger = ({} if shelf is None else shelf for shelf in (job, ledger))
+        self._noise_key = noise_key
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return secret_generator(self._noise_key or secrets.token_bytes(KEY_BYTES))
 
     @property
     def key(self) -> bytes:
         """The job's private key. It is apart from the site's secret, which `--seed` makes guessable."""
-        if "key" not in self._job:
-            self._job["key"] = secrets.token_bytes(32)
-        return self._job["key"]
+        return self.pinned("key", secrets.token_bytes(32))
 
-    @property
-    def job_budget(self) -> Budget | None:
-        return msgspec.json.decode(self._job["budget"], type=Budget) if "budget" in self._job else None
+    def pinned(self, name: str, value: bytes) -> bytes:
+        """The first value that was given under this name in the job."""
+        return self._job.setdefault(name, value)
 
-    def spent(self, *, this_job: bool = False) -> Cost:
+    def spent(self) -> Cost:
+        """By all jobs so far."""
+        return Cost.total(entry.cost for entry in self._entries().values())
+
+    def require_room(self, cost: Cost, limit: Budget) -> None:
+        """Refuse a job that could not run to its end within the limit. One that is resumed has paid already."""
+        others = Cost.total(entry.cost for name, entry in self._entries().items() if name != self._job_name())
+        if not limit.covers(after := Cost.total([others, cost])):
+            raise Refusal(
+                f"The site allows {limit} over all its jobs. It has spent epsilon {others.epsilon(limit.delta):.3g}, "
+                f"and this job would bring that to {after.epsilon(limit.delta):.3g}. Give the job a lower epsilon or "
+                "delta, or fewer folds. Only the site's operator can raise its limit, with --total-epsilon."
+            )
+
+    def reserve(self, cost: Cost, limit: Budget) -> None:
+        """Enter the job's whole cost in the ledger, once."""
+        if (name := self._job_name()) not in self._ledger:
+            self.require_room(cost, limit)
+            self._ledger[name] = msgspec.json.encode(_Entry(name, cost))
+
+    def restored(self, training: str, allowance: Allowance) -> Allowance:
+        """The allowance, less what its training spent before the site was started again."""
+        for name in self._job:
+            if name.startswith(_tag(training)):
+                np.maximum(allowance.spent, unpack(self._job[name], _Release).spent, out=allowance.spent)
+        return allowance
+
+    def once(self, training: str, question: bytes, allowance: Allowance, answer: Callable[[], bytes]) -> bytes:
+        """The answer, which is stored with its spending before it is returned. Asked again, it is the same and free."""
+        name, before = _tag(training) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
+        if name not in self._job:
+            try:
+                self._job[name] = pack(_Release(answer(), allowance.spent))
+            except (OSError, MemoryError):
+                allowance.spent[:] = before  # nothing has left
+                raise
+        return unpack(self._job[name], _Release).answer
+
+    def _entries(self) -> dict[str, _Entry]:
         try:
-            entries = [msgspec.json.decode(entry, type=_Entry) for entry in self._ledger.values()]
+            return {name: msgspec.json.decode(entry, type=_Entry) for name, entry in self._ledger.items()}
         except msgspec.DecodeError:
             raise Refusal("The site's ledger is damaged, or its folder holds other files. Restore it.") from None
-        return Cost.total(entry.cost for entry in entries if not this_job or entry.job == self._job_name())
-
-    def begin(self, budget: Budget, whole_cost: Cost, limit: Budget | None) -> None:
-        """Bind the job to its budget, unless it could not run to its end within the site's own limit."""
-        if self.job_budget is None:
-            self._check_limit(whole_cost, limit)
-            self._job["budget"] = msgspec.json.encode(budget)
-
-    def pay(self, question: bytes, price: Price, limit: Budget | None, answer: Callable[[], bytes]) -> bytes:
-        """The answer, which is stored and paid for before it is returned. Asked again, it is the same and is free."""
-        name = hashlib.sha256(question).hexdigest()
-        if name not in self._job:
-            spent = Cost.total([self.spent(this_job=True), price.cost])
-            if price.budget != self.job_budget or not price.budget.covers(spent):
-                raise Refusal("The job asks for more than the privacy budget with which it began.")
-            self._check_limit(price.cost, limit)
-            self._job[name] = answer()
-        entry = hashlib.sha256(self.key + name.encode() + self._job[name]).hexdigest()[:32]
-        if entry not in self._ledger:
-            self._ledger[entry] = msgspec.json.encode(_Entry(self._job_name(), price.cost))
-        return self._job[name]
 
     def _job_name(self) -> str:
-        return hashlib.sha256(b"name" + self.key).hexdigest()[:16]
+        return hashlib.sha256(b"name" + self.key).hexdigest()[:32]
 
-    def _check_limit(self, cost: Cost, limit: Budget | None) -> None:
-        if limit is not None and not limit.covers(Cost.total([self.spent(), cost])):
-            raise Refusal(
-                f"The site allows {limit} over all its jobs, and has spent epsilon "
-                f"{self.spent().epsilon(limit.delta):.3g}. This job would go past that. Lower its epsilon or its delta."
-            )
+
+def _tag(training: str) -> str:
+    return f"paid-{hashlib.sha256(training.encode()).hexdigest()[:16]}-"

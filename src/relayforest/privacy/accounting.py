@@ -1,13 +1,11 @@
 """Privacy budgets, counted in zero-concentrated differential privacy (zCDP), where costs add up.
 
 The conversion to (epsilon, delta) is from Canonne, Kamath and Steinke, "The discrete Gaussian for differential
-privacy" (2020). The bound for sums of shares is from Kairouz, Liu and Steinke, "The distributed discrete Gaussian
-mechanism for federated learning with secure aggregation" (2021).
+privacy" (2020).
 """
 
 import math
 from collections.abc import Iterable
-from statistics import NormalDist
 from typing import Annotated
 
 import msgspec
@@ -15,10 +13,9 @@ import numpy as np
 
 from relayforest.limits import MAX_EPSILON, MIN_EPSILON
 
-BUDGET = "budget"  # the model's section
+BUDGET = "budget"  # the section of a private model of format 1
 
 _ORDERS = 1 + np.geomspace(1e-3, 1e7, 4001)  # of Rényi divergence. Each gives a valid bound, so a grid is safe.
-_LEAST_SCALE = 0.5  # the bound for sums holds from here
 
 
 class Cost(msgspec.Struct, frozen=True):
@@ -67,28 +64,3 @@ class BudgetRecord(msgspec.Struct, frozen=True):
 
 def _conversion(delta: float) -> np.ndarray:
     return np.log1p(-1 / _ORDERS) - (math.log(delta) + np.log(_ORDERS)) / (_ORDERS - 1)
-
-
-def rho_of_shares(scale: float, n_shares: int, cells_touched: int) -> float:
-    """The cost of counts of which one row changes `cells_touched` by 1, under a sum of discrete Gaussians.
-
-    Such a sum is not itself a discrete Gaussian. `gap` bounds the logarithm of the ratio between the two.
-    """
-    k = np.arange(1, n_shares)
-    gap = 10 * float(np.exp(-2 * np.pi**2 * scale**2 * k / (k + 1)).sum())
-    return cells_touched * (1 / (scale * math.sqrt(n_shares)) + gap) ** 2 / 2
-
-
-def share_scale(rho: float, n_sites: int, cells_touched: int) -> float:
-    """The scale of each site's noise, such that the shares of all sites but one keep the cost within `rho`."""
-    n_shares = max(n_sites - 1, 1)
-    scale = max(math.sqrt(cells_touched / (2 * rho * n_shares)), _LEAST_SCALE)
-    while rho_of_shares(scale, n_shares, cells_touched) > rho:
-        scale *= 1.001
-    return scale
-
-
-def naming_threshold(scale: float, n_columns: int, delta: float) -> int:
-    """A noisy count that a level with one row reaches, in any of these columns, with a chance of at most `delta`."""
-    # A discrete Gaussian passes m + 1 no more often than the continuous one passes m.
-    return 2 + math.ceil(-scale * NormalDist().inv_cdf(delta / n_columns))

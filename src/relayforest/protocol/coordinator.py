@@ -8,10 +8,8 @@ import numpy as np
 
 from relayforest.errors import SettingsError
 from relayforest.forest.forest import Forest
-from relayforest.privacy.accounting import BUDGET, Budget
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.private.training import train_privately
 from relayforest.protocol.schema.columns import CountClasses, PublicSchema, agree_on_columns
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.training.batches import Grower
@@ -30,7 +28,7 @@ def seeded(settings: Settings) -> Settings:
 class Coordinator:
     """`run` is deterministic: the same replies lead to the same requests, so a journal of replies is a checkpoint.
 
-    `alone` says that there is one site, whose owner is the coordinator too. Trees are grown `batch_size` at a time,
+    Trees are grown `batch_size` at a time,
     which bounds the sites' memory and does not change the model. `start` is a model to add trees to.
     """
 
@@ -40,19 +38,18 @@ class Coordinator:
         settings: Settings,
         given: PublicSchema,
         *,
-        alone: bool = False,
         batch_size: int | None = None,
         start: Forest | None = None,
     ) -> None:
         self.federation, self.settings, self.given = federation, seeded(settings), given
-        self._alone, self._batch_size, self.start = alone, batch_size, start
-        self.floor = least_floor(settings, alone)
+        self._alone, self._batch_size, self.start = federation.alone, batch_size, start
+        self.floor = least_floor(settings, federation.alone)
         self.stage, self.done = "Agreeing on columns", 0.0  # for a progress bar; `done` goes from 0 to 1
 
     def run(self) -> Steps[Forest]:
         federation, settings = self.federation, self.settings
-        if settings.epsilon is not None:
-            return (yield from self._run_privately(Budget(float(settings.epsilon), float(settings.delta))))
+        if federation.rho:
+            raise SettingsError("Only exact jobs train so far.")
         naming_floor = DEFAULT_FLOOR if self._alone else max(self.floor, DEFAULT_FLOOR)
         least_rows = 1 if self._alone else self.floor
         self.stage = "Agreeing on columns"
@@ -63,7 +60,6 @@ class Coordinator:
         class_request = CountClasses(schema.classes, least_rows)
         class_counts = (yield from federation.total(class_request)).dense(len(schema.classes))
         scale = class_scale(settings, schema.classes, class_counts)
-        federation.class_rows = None if agreed.weighted else class_counts + least_rows * len(federation.sites)
 
         self.stage = "Agreeing on bins"
         if self.start is None and self._alone:
@@ -74,15 +70,6 @@ class Coordinator:
         self.stage = "Growing trees"
         plan = resolve(settings, tuple(federation.sites), class_counts, agreed.weighted, self._alone)
         return (yield from self._grow(schema, plan, scale)).with_rules(self.given.rules)
-
-    def _run_privately(self, budget: Budget) -> Steps[Forest]:
-        self.stage = "Growing private trees"
-        schema, trees, votes, class_counts, record = yield from train_privately(
-            self.federation, budget, self.settings, self.given, lambda share: setattr(self, "done", share)
-        )
-        scale = class_scale(self.settings, schema.classes, class_counts)
-        forest = Forest(schema, trees, votes, scale, len(self.federation.sites), self.settings)
-        return forest.with_rules(self.given.rules).with_section(BUDGET, record)
 
     def _grow(self, schema: Schema, plan: Plan, scale: np.ndarray) -> Steps[Forest]:
         grower = Grower(self.federation, schema, plan, self._batch_size, partial(setattr, self, "done"), self.start)

@@ -3,37 +3,69 @@
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from relayforest.errors import Notice, RelayForestError
-from relayforest.protocol.folds import Fold
-from relayforest.protocol.messages import Counts, Failure, Request, Steps, Sum
+from relayforest.protocol.counts import Counts
+from relayforest.protocol.folds import Fold, HeldOut
+from relayforest.protocol.messages import Failure, Request, Steps, Sum
+from relayforest.protocol.policy import JobTerms
+from relayforest.protocol.pool import POOL, PooledSum
+from relayforest.protocol.row_sums import Noise, RowSum
 
 
 class SumBlocked(RelayForestError):
-    """After a site is lost, this total would give that site's counts away."""
+    """After a site is lost, this total would give that site's counts away, or be paid for twice."""
 
 
 class Federation:
-    def __init__(self, sites: Iterable[str], min_sites: int | None = None, *, in_one_process: bool = False) -> None:
+    """Takes totals without masks. In a noisy simulation it asks the pooled site, and mimics the noise under masks."""
+
+    def __init__(self, sites: Iterable[str], min_sites: int | None = None, terms: JobTerms | None = None) -> None:
         self.invited = tuple(sorted(sites))  # a site's rank is its place here
         self.sites = list(self.invited)  # those that still take part
         self.lost: list[str] = []
         self.salvaged = False  # a loss left the first trees, and so all, with majority labels for their votes
-        self.held_out: str | Fold | None = None
-        self.in_one_process = in_one_process  # so the tables are the coordinator's own
-        self.class_rows: np.ndarray | None = None  # a bound on each class's rows, which keeps masked sums narrow
+        self.held_out: HeldOut = None
+        self.terms = terms or JobTerms(self.invited)
         self._min_sites = min_sites
 
-    def require_all(self) -> None:
-        """From now on, a site that is lost ends the run."""
-        self._min_sites = None
+    @property
+    def simulated(self) -> bool:
+        return self.terms.simulated
+
+    @property
+    def seeded_trial(self) -> bool:
+        return self.terms.seeded_trial
+
+    @property
+    def alone(self) -> bool:
+        """Whether there is just one site, and its owner is the coordinator too."""
+        return self.simulated and len(self.invited) == 1
+
+    @property
+    def rho(self) -> float:
+        """A person's allowance for one training. It is 0 in an exact job."""
+        return self.terms.rho
+
+    @property
+    def names_delta(self) -> float:
+        return self.terms.names_delta
+
+    def deviation(self, noise: Noise | None) -> float:
+        """Of the noise that a total really carries, with every site's share."""
+        return noise.deviation * (len(self.sites) / max(self._n_hiding() - 1, 1)) ** 0.5 if noise else 0.0
+
+    def dismiss(self, site: str) -> None:
+        """Go on without a site that has too few rows to train."""
+        self.sites.remove(site)
 
     def readmit(self) -> None:
-        """Take back the sites that had too few rows to train: they may have some to score."""
+        """Take back the sites that were dismissed: they may have rows to score."""
         self.sites = [site for site in self.invited if site not in self.lost]
 
     @contextmanager
@@ -49,8 +81,8 @@ class Federation:
     def ask(self, requests: Mapping[str, Request]) -> Steps[dict[str, Any]]:
         """One round. The replies are in the order of the sites' names, without those of sites that are lost."""
         asked = {site: requests[site] for site in self.sites if site in requests}
-        if isinstance(self.held_out, Fold):
-            asked = {site: msgspec.structs.replace(request, fold=self.held_out) for site, request in asked.items()}
+        if self.held_out is not None:
+            asked = {site: msgspec.structs.replace(request, held_out=self.held_out) for site, request in asked.items()}
         replies = (yield asked) if asked else {}
         for site in asked:
             if isinstance(replies[site], Failure):
@@ -60,9 +92,26 @@ class Federation:
     def ask_all(self, request: Request) -> Steps[dict[str, Any]]:
         return self.ask(dict.fromkeys(self.sites, request))
 
-    def total(self, request: Sum) -> Steps[Counts]:
+    def ask_pool(self, request: Request) -> Steps[dict[str, Any]]:
+        """Ask each site; but in a noisy simulation, only the one that holds all rows."""
+        if self.simulated and self.terms.budget is not None:
+            return (yield {POOL: request})
+        return (yield from self.ask_all(request))
+
+    def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
+        """`largest` is the most that a cell's total is expected to be. It keeps masked cells narrow."""
         replies = yield from self.ask_all(request)
         return Counts.total(list(replies.values()))
+
+    def real_total(self, request: RowSum) -> Steps[np.ndarray]:
+        """As float64."""
+        if self.simulated and request.noise is not None:
+            return (yield {POOL: PooledSum(request, self.deviation(request.noise))})[POOL]
+        replies = yield from self.ask_all(request)
+        return reduce(np.add, replies.values()) * float(request.step(1))
+
+    def _n_hiding(self) -> int:
+        return len(self.sites) if self.simulated else 1
 
     def _lose(self, site: str, reason: str) -> None:
         self.sites.remove(site)

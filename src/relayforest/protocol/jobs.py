@@ -1,10 +1,11 @@
 """A job across real sites: what the coordinator announces, whether a site agrees, and the steps that follow."""
 
 import warnings
+from typing import ClassVar
 
 import msgspec
 
-from relayforest.errors import DataError, Notice, Refusal, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.metrics.evaluation import TEST
 from relayforest.protocol.coordinator import Coordinator
@@ -13,11 +14,11 @@ from relayforest.protocol.evaluation.validation import Validation, check_design
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.folds import Design
 from relayforest.protocol.masking import MaskedFederation
-from relayforest.protocol.messages import LEAST_SITES, Request, Steps
-from relayforest.protocol.site import Policy, Site
+from relayforest.protocol.messages import Request, Steps
+from relayforest.protocol.policy import Basis, JobTerms, Policy
+from relayforest.protocol.site import Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept
-from relayforest.protocol.training.labels import POOLED_UNMASKED
 from relayforest.settings import DEFAULT_FLOOR, Settings
 
 
@@ -35,16 +36,16 @@ class Job(msgspec.Struct, frozen=True):
     scored: str | None = None  # the fingerprint of a saved model, if the job only scores that
 
     def __post_init__(self) -> None:
-        if self.settings.vote == "pooled" and self.n_hiding < LEAST_SITES:
-            raise SettingsError(POOLED_UNMASKED)
-        if self.settings.epsilon is not None and not self.masked:
-            raise SettingsError("Each site adds only its share of the noise, so epsilon needs masks. Leave them on.")
-        if self.settings.epsilon is not None and self.subgroup:
-            raise SettingsError("epsilon does not pay for scores, so it takes no --subgroup. Leave that out.")
         if self.design is not None:
-            check_design(self.design, self.settings, len(self.sites))
+            check_design(self.design, len(self.sites))
         if self.scored and (self.design or self.settings.epsilon):
             raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
+
+    @property
+    def terms(self) -> JobTerms:
+        if self.scored:
+            return JobTerms(self.sites)
+        return JobTerms.of(self.settings, self.sites, self.design)
 
     @property
     def n_hiding(self) -> int:
@@ -56,19 +57,12 @@ def check_job(job: Job, policy: Policy) -> None:
     """Refuse at once what would be refused later. Each request is still checked, whatever the job said."""
     settings = job.settings
     require_kept(job.study, settings, job.masked)
-    if job.design is not None:
-        policy.require_validation(job.design)
+    policy.require_terms(job.terms)
     policy.require_cover(job.n_hiding)
-    policy.require_vote(settings.vote)
-    if settings.epsilon is not None:
-        return  # no floor applies, and the job's first request announces its cost
-    policy.require_no_budget()
+    if job.terms.budget is None and not job.scored:
+        policy.require_exact()
     floor = settings.min_samples_leaf if isinstance(settings.min_samples_leaf, int) else DEFAULT_FLOOR
-    if (least := min(floor, settings.label_floor or floor)) < policy.floor:
-        raise Refusal(
-            f"The site's floor is {policy.floor} rows, and the job's is {least}. "
-            "Raise the coordinator's --floor, or ask the site to lower its own."
-        )
+    policy.require_floor(min(floor, settings.label_floor or floor))
 
 
 class JobRunner:
@@ -76,7 +70,10 @@ class JobRunner:
 
     def __init__(self, job: Job, min_sites: int | None = None, saved: Forest | None = None) -> None:
         """`saved` is the model of a job that only scores."""
-        self.job, self.federation = job, (MaskedFederation if job.n_hiding > 1 else Federation)(job.sites, min_sites)
+        self.job, self.federation = (
+            job,
+            (MaskedFederation if job.n_hiding > 1 else Federation)(job.sites, min_sites, job.terms),
+        )
         self._coordinator = Coordinator(self.federation, job.settings, job.study.completed(job.label).given())
         self._training = Validation(self._coordinator, job.design, job.subgroup) if job.design else self._coordinator
         self._saved = saved
@@ -91,8 +88,6 @@ class JobRunner:
         if federation.lost and not self._saved:
             forest = forest.with_section(LOST_SITES, sorted(federation.lost))
         federation.readmit()
-        if self.job.settings.epsilon is not None:
-            return forest  # the budget does not pay for scores
         coordinator.stage, coordinator.done = "Scoring test rows", 1.0
         score = Score((forest,), coordinator.floor, self.job.subgroup)
         try:
@@ -109,10 +104,10 @@ class JobRunner:
 class HandOver(Request, frozen=True, eq=False):
     """The finished model, for the site to keep. It ends the job."""
 
-    forest: Forest
+    discloses: ClassVar[str] = "Only that the finished model has arrived."
+    basis: ClassVar[Basis] = "free"
 
-    def is_private(self) -> bool:
-        return True
+    forest: Forest
 
     def answer(self, site: Site) -> None:
         pass

@@ -1,101 +1,95 @@
-"""What crosses between the coordinator and a site. A reply is names, tree extensions, or counts to be summed."""
+"""What crosses between the coordinator and a site. Each kind of request is one class, which `wire/allowed.py` lists."""
 
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
 
-from relayforest.protocol.folds import Fold
-from relayforest.trees.tally import sum_by_cell
-
-if TYPE_CHECKING:
-    from relayforest.protocol.site import Site
+from relayforest.limits import MAX_ROWS
+from relayforest.packing import require
+from relayforest.protocol.counts import Counts, StoredCounts
+from relayforest.protocol.folds import HeldOut
+from relayforest.protocol.policy import Basis
+from relayforest.protocol.site import Site
 
 Result = TypeVar("Result")
 
-_MOST_ENTRIES_AT_ONCE = 1 << 19  # summing takes 26 bytes for each
-LEAST_SITES = 3  # in a total that hides each: of two, either can subtract its own
-
 
 class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
-    """A question, and how a site answers it. Asked again, the site gives the same answer."""
+    """A question, how a site answers it, and what that gives away. Asked again, the site gives the same answer."""
 
-    fold: Fold | None = None  # the site answers as if it lacked these rows
+    discloses: ClassVar[str]  # what the answer holds, as a sentence for the site's operator and its board
+    basis: ClassVar[Basis] = "exact"  # on which the answer may leave a site
+    reply_type: ClassVar[Any] = None  # as which the reply travels: a type that `unpack` takes
+    compress_reply: ClassVar[bool] = True
+
+    held_out: HeldOut = None  # in validation: the fold or the site that this training goes without
+
+    def answer(self, site: Site) -> Any:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """At a real site, on arrival: raise ValueError unless the fields are well formed. It sees no row."""
+
+    def check_common(self) -> None:
+        """After `check`: the same for the fields of a base class, so that no subclass can forget them."""
 
     def least_floor(self) -> int:
-        """The fewest rows that any part of the answer may describe."""
-        raise NotImplementedError
+        """The floor that the answer keeps to, which a site holds against its own. By default it needs none."""
+        return MAX_ROWS
 
-    def is_private(self) -> bool:
-        """Whether the answer is paid for from a privacy budget, or tells nothing of the rows. Then no floor applies."""
-        return False
+    def store_reply(self, reply: Any) -> Any:
+        """The reply as its `reply_type`."""
+        return reply
 
-    def answer(self, site: "Site") -> Any:
-        raise NotImplementedError
+    def read_reply(self, stored: Any) -> Any:
+        """At the coordinator: the reply again, or ValueError if it does not fit the request."""
+        return stored
 
+    def own_basis(self) -> Basis:
+        """The `basis`, unless it depends on the fields."""
+        return self.basis
 
-class Counts(NamedTuple):
-    """A sparse vector of integers, as int64."""
+    def serve(self, site: Site) -> Any:
+        """The answer, if the site's owner and the job's terms allow it."""
+        return self.answer(self.admitted(site, self.held_out))
 
-    cells: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of_dense(cls, vector: np.ndarray) -> "Counts":
-        cells = np.flatnonzero(vector)
-        return cls(cells, vector[cells].astype(np.int64))
-
-    @classmethod
-    def of_pairs(cls, parts: Sequence[np.ndarray]) -> "Counts":
-        """From arrays with one row of (cell, value) for each entry."""
-        return cls(*np.concatenate([np.empty((0, 2), np.int64), *parts]).T)
-
-    @classmethod
-    def total(cls, parts: Sequence["Counts"]) -> "Counts":
-        """Their sum, with each cell once and in ascending order."""
-        if len(parts) > 2 and sum(len(part.cells) for part in parts) > _MOST_ENTRIES_AT_ONCE:
-            halves = (cls.total(half) for half in (parts[::2], parts[1::2]))
-            parts = [cls(*map(np.copy, half)) for half in halves]  # a copy frees the room in which it was summed
-        return cls(*sum_by_cell(*(np.concatenate(side, dtype=np.int64) for side in zip(*parts, strict=True))))
-
-    def dense(self, size: int) -> np.ndarray:
-        vector = np.zeros(size, np.int64)
-        np.add.at(vector, self.cells, self.values)
-        return vector
+    def admitted(self, site: Site, held_out: HeldOut) -> Site:
+        """The site that is to answer, or a Refusal."""
+        site.policy.admit(type(self).__name__, self.own_basis(), self.least_floor(), site.terms)
+        return site.without(held_out)
 
 
 class Sum(Request, frozen=True, eq=False):
-    """A request for counts of which the coordinator needs only the total over the sites."""
+    """A request for a vector of which the coordinator needs only the total over the sites. `answer` gives `Counts`."""
+
+    reply_type: ClassVar[Any] = StoredCounts
+    signed: ClassVar[bool] = False  # whether a cell may be negative
 
     def size(self) -> int:
         """The length of the vector."""
         raise NotImplementedError
 
-    def answer(self, site: "Site") -> Counts:
-        raise NotImplementedError
-
-    # The rest is for masks. The defaults are safe, and make a vector of eight bytes a cell.
-
     def quantities(self) -> set[str]:
         """What the counts tell of. Two requests share a name if one's counts can be had from the other's."""
         return {"training rows"}
 
-    def largest_total(self, n_sites: int, class_rows: np.ndarray | None) -> int | None:
-        """A bound on any cell's total, given one on the rows of each class. None if it may be negative or huge."""
-        return None
+    def part(self, site: Site, n_sites: int, cells: range) -> np.ndarray:
+        """These cells of the site's vector, as int64, to be masked for a total over so many sites."""
+        counts = self.answer(site)
+        inside = (counts.cells >= cells.start) & (counts.cells < cells.stop)
+        return Counts(counts.cells[inside] - cells.start, counts.values[inside]).dense(len(cells))
 
-    def used_blocks(self) -> np.ndarray:
-        """For each of some equal blocks of the vector, whether it can hold a count."""
-        return np.ones(1, bool)
+    def serve(self, site: Site) -> Any:
+        site.policy.require_cover(1)
+        return super().serve(site)
 
-    def masked_floor(self) -> int:
-        """The floor that a site holds against the request when it comes masked."""
-        return self.least_floor()
+    def store_reply(self, reply: Any) -> Any:
+        return StoredCounts.of(reply)
 
-    def check_cover(self, site: "Site", n_sites: int) -> None:
-        """Refuse, unless the site gives these counts in a total over that many sites. Unmasked, it is one."""
-        site.policy.require_cover(n_sites)
+    def read_reply(self, stored: Any) -> Any:
+        return stored.checked(self.size())
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -106,3 +100,11 @@ class Failure(msgspec.Struct, frozen=True):
 
 # Yields each round's requests by site, is sent the replies, and returns a result.
 Steps = Generator[dict[str, Request], dict[str, Any], Result]
+
+
+def check_names(names: Sequence[str], what: str, most: int, least: int = 1) -> None:
+    require(least <= len(names) <= most and len(set(names)) == len(names), f"the {what} are not valid")
+
+
+def check_floor(floor: int) -> None:
+    require(0 < floor <= MAX_ROWS, "the floor is out of range")

@@ -1,70 +1,41 @@
 """A site: holds rows, and answers the requests that its owner allows. No I/O."""
 
-import copy
 import hashlib
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from relayforest.errors import ProtocolError, Refusal
+from relayforest.errors import Refusal
 from relayforest.privacy.account import Account
-from relayforest.privacy.accounting import Budget
-from relayforest.protocol.folds import MAX_FOLDS, Design, Fold, fold_numbers
-from relayforest.protocol.messages import LEAST_SITES, Request, Sum
+from relayforest.privacy.allowance import Allowance
+from relayforest.protocol.folds import MAX_FOLDS, Design, Fold, HeldOut
+from relayforest.protocol.people import person_draws, person_numbers
+from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
-from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.rows import Rows
+from relayforest.tables.rows import MEAN_WEIGHT, Rows
+from relayforest.tables.table import Levels
 from relayforest.threads import ONE_THREAD, Workers
 
-
-@dataclass(frozen=True)
-class Policy:
-    """What a site's owner allows."""
-
-    floor: int = DEFAULT_FLOOR
-    scores_by_site: bool = False  # its totals of scores may be shown by themselves
-    unmasked: bool = True  # its own counts may become known: without masks, or from a total over too few sites
-    pooled: bool = False  # counts of single rows may go into a masked total
-    budget: Budget | None = None  # it takes only private jobs, up to this much in all
-    rare_classes: bool = False  # its owner chose the label, so a class is named however few rows have it
-    own_process: bool = False  # the rows' owner is the coordinator too
-    out_of_bag: bool = False  # it gives totals of scores on its training rows
-    validation: Design | Literal["any"] | None = None  # the one in which it takes part
-
-    def require_cover(self, n_sites: int) -> None:
-        if n_sites < LEAST_SITES and not self.unmasked:
-            raise Refusal(
-                f"The site gives counts only under masks, in a total over {LEAST_SITES} or more sites, and this job "
-                "would show its own. It can consent with --allow-unmasked."
-            )
-
-    def require_vote(self, vote: str) -> None:
-        if vote == "pooled" and not self.pooled:
-            raise Refusal(
-                "The vote 'pooled' counts single rows. Choose another, or ask the site to consent with --allow-pooled."
-            )
-
-    def require_no_budget(self) -> None:
-        if self.budget:
-            raise Refusal("The site takes only jobs with a privacy budget. Give the job --epsilon.")
-
-    def require_validation(self, design: Design) -> None:
-        if self.validation not in (design, "any"):
-            raise Refusal(
-                f"The job validates by {design}, which lets totals be subtracted from each other, and the site has not "
-                f"agreed to that. It can, with --allow-validation {design} or in its study file."
-            )
+Kept = TypeVar("Kept")
 
 
-OWN_PROCESS = Policy(
-    floor=0, scores_by_site=True, out_of_bag=True, validation="any", pooled=True, rare_classes=True, own_process=True
-)
+class Servable(Protocol):
+    def serve(self, site: "Site") -> Any: ...
+
+
+class Identity(Protocol):
+    """A real site's signature, by the key in its kit, and its means to check those of the others."""
+
+    def sign(self, message: bytes) -> bytes: ...
+
+    def verify(self, name: str, message: bytes, signature: bytes) -> object: ...
 
 
 def secret_from(seed: int) -> bytes:
-    """The secret of a simulated site, and of a real one that is to give the simulated model."""
+    """For an exact job: the secret of a simulated site, and of a real one that is to give the simulated model."""
     return hashlib.sha256(f"site {seed}".encode()).digest()
 
 
@@ -80,50 +51,87 @@ class Site:
         workers: Workers = ONE_THREAD,
         test_rows: Rows | None = None,
         account: Account | None = None,
+        terms: JobTerms | None = None,
+        identity: Identity | None = None,
     ) -> None:
         self.name, self.rows, self.policy, self.secret, self.workers = name, rows, policy, secret, workers
-        self.test_rows, self.account = test_rows, account or Account()
-        self._visits: Visits | None = None
-        self._in_fold: tuple[Fold, Site] | None = None
+        self.test_rows, self.account, self.identity = test_rows, account or Account(), identity
+        self.terms = terms or JobTerms()
+        self.held_out: HeldOut = None  # what the training that it serves goes without
+        self._kept: dict[str, tuple[Sequence[object], Any]] = {}
+        self._rest: Site | None = None
 
-    def answer(self, request: Request) -> Any:
-        if not request.is_private():
-            self._check_unpaid(request)
-        elif request.fold is not None:  # a row's fold depends on the other rows
-            raise Refusal("A privacy budget does not cover validation.")
-        if isinstance(request, Sum):
-            request.check_cover(self, 1)
-        return request.answer(self if request.fold is None else self._without(request.fold))
+    def answer(self, request: Servable) -> Any:
+        return request.serve(self)
 
-    def _check_unpaid(self, request: Request) -> None:
-        if budget := self.account.job_budget:
-            raise Refusal(f"The job's budget of {budget} does not cover its request {type(request).__name__}.")
-        self.policy.require_no_budget()
-        if request.least_floor() < self.policy.floor:
-            raise Refusal(
-                f"Site {self.name!r} describes no fewer than {self.policy.floor} rows at a time, and the job asks "
-                f"for {request.least_floor()}. Raise the job's floor, or ask the site to lower its own."
-            )
-
-    def folds(self, n_folds: int) -> np.ndarray:
-        """Each row's fold."""
-        self.policy.require_validation(Design(n_folds))
-        return fold_numbers(self.rows, n_folds, self.secret)
-
-    def _without(self, fold: Fold) -> "Site":
-        if self._in_fold is None or self._in_fold[0] != fold:
-            if not 0 <= fold.index < fold.n_folds <= MAX_FOLDS:
-                raise ProtocolError("The coordinator asks for a fold that is out of range.")
-            self._visits = self._in_fold = None  # frees the old bins first
-            rest = copy.copy(self)
-            rest.rows = self.rows.take(np.flatnonzero(self.folds(fold.n_folds) != fold.index))
-            self._in_fold = fold, rest
-        return self._in_fold[1]
+    def kept(self, name: str, sources: Sequence[object], make: Callable[[], Kept]) -> Kept:
+        """What `make` gives. It is kept under `name` for as long as the `sources` are the very same objects."""
+        if name not in self._kept or list(map(id, self._kept[name][0])) != list(map(id, sources)):
+            self._kept.pop(name, None)  # frees the old one first
+            self._kept[name] = sources, make()
+        return self._kept[name][1]
 
     def visits(self, batch: Batch) -> Visits:
         """The rows, made ready for this batch's schema and plan."""
-        self.policy.require_vote(batch.plan.settings.vote)
-        if self._visits is None or self._visits.schema is not batch.schema or self._visits.plan is not batch.plan:
-            self._visits = None  # frees the old bins first
-            self._visits = Visits(self.rows, batch.schema, batch.plan, self.name, self.secret, self.workers)
-        return self._visits
+        schema, plan = batch.schema, batch.plan
+        return self.kept(
+            "visits", (schema, plan), lambda: Visits(self.rows, schema, plan, self.name, self.secret, self.workers)
+        )
+
+    @property
+    def random(self) -> np.random.Generator:
+        """For noise, and for the exponential mechanism."""
+        return self.account.random
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        return self.account.restored(repr(self.held_out), Allowance(self.terms.rho, person_numbers(self.rows)))
+
+    @cached_property
+    def row_factors(self) -> np.ndarray:
+        """What each row counts for in a sum. Under noise, a person's rows count for at most 1 together."""
+        weights = self.rows.weights
+        if self.terms.budget is None:
+            return np.ones(self.rows.features.n_rows) if weights is None else weights / MEAN_WEIGHT
+        people = self.allowance.people
+        return (1 if weights is None else weights / weights.max(initial=1)) / np.bincount(people)[people]
+
+    def draws(self, purpose: str) -> np.ndarray:
+        """A secret number from 0 to under 1 for each row: one for each person, independent of everyone else's."""
+        return person_draws(self.rows, purpose, self.name, self.secret)
+
+    def folds(self, n_folds: int) -> np.ndarray:
+        """Each row's fold. An exact job deals each class evenly; with noise, no row may move another."""
+        self.policy.require_validation(Design(n_folds))
+        draws, labels = self.draws("folds"), self.rows.labels
+        if self.terms.budget is not None or self.rows.ids is not None:
+            return (draws * n_folds).astype(np.int64)
+        folds = np.empty(len(draws), np.int64)
+        folds[np.lexsort((draws, labels.codes) if isinstance(labels, Levels) else (draws,))] = np.arange(len(draws))
+        return folds % n_folds
+
+    def without(self, held_out: HeldOut) -> "Site":
+        """The site as it takes part in one of validation's trainings, each of which has allowances of its own."""
+        if held_out is None:
+            return self
+        if self._rest is None or self._rest.held_out != held_out:
+            self._require_part_of_job(held_out)
+            self._kept, self._rest, rows = {}, None, self.rows  # frees the old bins first
+            if isinstance(held_out, Fold):
+                rows = rows.take(np.flatnonzero(self.folds(held_out.n_folds) != held_out.index))
+            self._rest = Site(
+                self.name, rows, self.policy, self.secret, self.workers, None, self.account, self.terms, self.identity
+            )
+            self._rest.held_out = held_out
+        return self._rest
+
+    def _require_part_of_job(self, held_out: Fold | str) -> None:
+        is_fold = isinstance(held_out, Fold)
+        design = Design(held_out.n_folds if isinstance(held_out, Fold) else None)
+        self.policy.require_validation(design)
+        if isinstance(held_out, Fold):
+            is_valid = 0 <= held_out.index < held_out.n_folds <= MAX_FOLDS
+        else:
+            is_valid = held_out != self.name and (self.terms.budget is None or held_out in self.terms.sites)
+        if not is_valid or (self.terms.budget is not None and design != self.terms.design):
+            raise Refusal(f"The job has no training without such a {'fold' if is_fold else 'site'}.")

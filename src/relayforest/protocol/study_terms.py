@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from relayforest.errors import Refusal, SettingsError, listed
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol.site import Policy
+from relayforest.protocol.policy import Policy
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.settings import DEFAULT_DELTA, Settings
 

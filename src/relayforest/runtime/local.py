@@ -11,9 +11,11 @@ from relayforest.protocol.coordinator import Coordinator, seeded
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design
 from relayforest.protocol.messages import Request, Result, Steps
+from relayforest.protocol.policy import JobTerms
+from relayforest.protocol.pool import POOL
 from relayforest.protocol.schema.columns import PublicSchema
-from relayforest.protocol.site import OWN_PROCESS, Site, secret_from
 from relayforest.protocol.training.warm import continued
+from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
 from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers
@@ -58,10 +60,6 @@ def _replies(requests: Mapping[str, Request], sites: Mapping[str, Answering], wo
     return dict(zip(names, answers + workers.map(answer, names[len(answers) :]), strict=True))
 
 
-def simulated_sites(parts: Mapping[str, Rows], seed: int, workers: Workers) -> dict[str, Site]:
-    return {name: Site(name, rows, OWN_PROCESS, secret_from(seed), workers) for name, rows in parts.items()}
-
-
 def _batch_size(parts: Mapping[str, Rows], workers: Workers) -> int:
     """The trees to grow at a time: as many for each thread, within the memory that the table's size warrants."""
     tables = [rows.features for rows in parts.values()]
@@ -90,11 +88,12 @@ def train(
         raise DataError(f"There are {len(parts):,} sites; training takes from 1 to {MAX_SITES:,}.")
     if start is not None and design is not None:
         raise SettingsError("A warm start cannot be validated: its first trees may have seen every fold.")
+    terms = JobTerms.of(settings, tuple(sorted(parts)), design, simulated=True)
     settings = seeded(settings if start is None else continued(start, settings, len(parts)))
     # A watcher is shown the rounds of a network, which grows all trees at once.
     batch_size = None if watch else _batch_size(parts, workers)
-    federation = Federation(parts, in_one_process=True)
-    coordinator = Coordinator(federation, settings, given, alone=len(parts) == 1, batch_size=batch_size, start=start)
+    federation = Federation(parts, terms=terms)
+    coordinator = Coordinator(federation, settings, given, batch_size=batch_size, start=start)
     work: Any = coordinator
     if design is not None:
         from relayforest.protocol.evaluation.validation import Validation  # with it comes SciPy
@@ -107,4 +106,5 @@ def train(
         if progress:
             progress(work.done, 1, work.stage)
 
-    return carry(work.run(), simulated_sites(parts, settings.random_state or 0, workers), workers, after_round)
+    sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
+    return carry(work.run(), {**sites, POOL: Pool(sites, federation)}, workers, after_round)

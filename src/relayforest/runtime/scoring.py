@@ -15,8 +15,9 @@ from relayforest.metrics.rows import Scored, score_parts, subgroup_names, subgro
 from relayforest.metrics.tally import Tally, tally_rows
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
+from relayforest.protocol.policy import OWN_PROCESS
 from relayforest.protocol.schema.columns import in_class_order
-from relayforest.protocol.site import OWN_PROCESS, Site
+from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.site_files import site_names, sites_of
 from relayforest.tables.checks import check_roles

@@ -8,7 +8,7 @@ from relayforest.errors import DataError
 from relayforest.limits import MAX_SITES
 from relayforest.tables.table import Labels, Levels, Table
 
-_MEAN_WEIGHT = 1024
+MEAN_WEIGHT = 1024
 _MOST_WEIGHT = 1 << 30  # of all rows together: kernels count in 32 bits
 
 
@@ -59,5 +59,5 @@ def whole_weights(weights: np.ndarray) -> np.ndarray | None:
         raise DataError("Every weight is zero. Give at least one row a weight above 0.")
     if used.min() == used.max():
         return None
-    mean = min(_MEAN_WEIGHT, _MOST_WEIGHT // len(used))
+    mean = min(MEAN_WEIGHT, _MOST_WEIGHT // len(used))
     return np.maximum(np.rint(weights / used.max() * (mean / (used / used.max()).mean())), 1).astype(np.int64)

@@ -18,9 +18,9 @@ from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.forest import LOST_SITES
 from relayforest.metrics.evaluation import TEST, Evaluation
 from relayforest.protocol.jobs import Job
+from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import CountClasses, Describe
 from relayforest.protocol.schema.edges import OwnEdges
-from relayforest.protocol.site import Policy
 from relayforest.protocol.wire.codec import RequestWriter
 from relayforest.runtime.parties import envelopes
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun

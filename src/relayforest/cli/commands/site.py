@@ -97,7 +97,7 @@ def command(
 
     require_engine()
     from relayforest.cli.site_check import show_check
-    from relayforest.protocol.site import Policy
+    from relayforest.protocol.policy import Policy
     from relayforest.protocol.study_terms import policy_under
     from relayforest.runtime.network.site_end import serve, serve_attached
     from relayforest.runtime.parties.kits import hold_state, open_kit

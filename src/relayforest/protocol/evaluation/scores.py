@@ -2,16 +2,28 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import msgspec
 
 from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.forest.forest import Forest
+from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import Evaluation, evaluation_of
 from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.rows import Scored, check_subgroup_count, score_parts, subgroup_names, subgroup_numbers
+from relayforest.metrics.rows import (
+    MAX_SUBGROUPS,
+    Scored,
+    check_subgroup_count,
+    score_parts,
+    subgroup_names,
+    subgroup_numbers,
+)
+from relayforest.packing import require
+from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.messages import LEAST_SITES, Counts, Request, Steps, Sum
+from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
+from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.tables.names import merge_names
@@ -20,6 +32,11 @@ from relayforest.tables.rows import Rows
 
 class Score(Sum, frozen=True, eq=False):
     """The totals of a `ScoreLayout`. Several forests, with the same classes, score different rows into one total."""
+
+    discloses: ClassVar[str] = (
+        "Exact totals of the model's scores on the site's test rows, in groups that meet the floor."
+    )
+    basis: ClassVar[Basis] = "scores"
 
     forests: tuple[Forest, ...]
     floor: int
@@ -31,6 +48,8 @@ class Score(Sum, frozen=True, eq=False):
         return max(self.floor, 1)
 
     def layout(self) -> ScoreLayout:
+        if not self.forests:
+            raise ProtocolError("The coordinator sent no model to score.")
         return ScoreLayout(len(self.forests[0].schema.classes), len(self.levels))
 
     def size(self) -> int:
@@ -58,9 +77,19 @@ class Score(Sum, frozen=True, eq=False):
             self.layout().encode(scored.probabilities, scored.truth, self.least_floor(), scored.predicted, subgroups)
         )
 
+    def check(self) -> None:
+        check_floor(self.floor)
+        check_names(self.levels, "subgroups", MAX_SUBGROUPS, least=0)
+        check_names(self.pool, "sites", MAX_SITES, least=0)
+        require(len({forest.schema.classes for forest in self.forests}) <= 1, "the models' classes differ")
+
 
 class ScoreAlone(Request, frozen=True, eq=False):
     """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
+
+    discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
+    basis: ClassVar[Basis] = "scores"
+    reply_type: ClassVar[Any] = StoredCounts
 
     score: Score
 
@@ -71,6 +100,12 @@ class ScoreAlone(Request, frozen=True, eq=False):
         _require_consent(site)
         return self.score.answer(site)
 
+    def store_reply(self, reply: Counts) -> StoredCounts:
+        return self.score.store_reply(reply)
+
+    def read_reply(self, stored: StoredCounts) -> Counts:
+        return self.score.read_reply(stored)
+
 
 class Offer(msgspec.Struct, frozen=True):
     has_rows: bool  # as many as the floor
@@ -79,6 +114,10 @@ class Offer(msgspec.Struct, frozen=True):
 
 
 class OfferScores(Request, frozen=True, eq=False):
+    discloses: ClassVar[str] = "Whether the site has rows to score, and the names of its subgroups that meet the floor."
+    basis: ClassVar[Basis] = "scores"
+    reply_type: ClassVar[Any] = Offer
+
     score: Score  # as yet without forests
 
     def least_floor(self) -> int:
@@ -89,6 +128,10 @@ class OfferScores(Request, frozen=True, eq=False):
         has_rows = sum(rows.features.n_rows for rows in parts) >= floor
         levels = subgroup_names(parts, column, floor) if has_rows and column is not None else []
         return Offer(has_rows, site.policy.scores_by_site, tuple(levels))
+
+    def read_reply(self, stored: Offer) -> Offer:
+        check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)
+        return stored
 
 
 def is_in_pool(site: Site, pool: tuple[str, ...]) -> bool:

@@ -1,23 +1,30 @@
 """Validation: the same training again without each fold, and each such forest scored on the fold that it never saw."""
 
+from typing import ClassVar
+
 import msgspec
 import numpy as np
 
 from relayforest.errors import DataError, ProtocolError, SettingsError
 from relayforest.forest.forest import Forest
+from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import VALIDATION
 from relayforest.metrics.rows import Scored, score_parts
+from relayforest.packing import require
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
-from relayforest.protocol.folds import Design, Fold
-from relayforest.protocol.messages import Steps
+from relayforest.protocol.folds import MAX_FOLDS, Design, Fold
+from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.site import Site
-from relayforest.settings import Settings
 from relayforest.tables.rows import Rows
 
 
 class ScoreHeldOut(Score, frozen=True, eq=False):
     """A forest for each fold. One total covers them all, so no fold's own scores are seen."""
+
+    discloses: ClassVar[str] = (
+        "Exact totals of the scores of the rows that each fold held out, in groups that meet the floor."
+    )
 
     design: Design = Design()
     sites: tuple[str, ...] = ()  # with leave-site-out, the one that each forest was trained without
@@ -36,13 +43,13 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
             raise ProtocolError("The models that were sent do not fit the sites that were left out.")
         return score_parts([self.forests[self.sites.index(site.name)]], parts, site.workers)[0]
 
+    def check(self) -> None:
+        super().check()
+        check_names(self.sites, "sites", MAX_SITES, least=0)
+        require(self.design.n_folds is None or 2 <= self.design.n_folds <= MAX_FOLDS, "the folds are out of range")
 
-def check_design(design: Design, settings: Settings, n_sites: int) -> None:
-    if settings.epsilon:
-        raise SettingsError(
-            "Validation trains again on the same rows and counts their scores, which epsilon does not pay for. "
-            "Leave out one of the two."
-        )
+
+def check_design(design: Design, n_sites: int) -> None:
     if design.n_folds is None and n_sites < 2:
         raise SettingsError(f"{design} needs at least two sites with rows. Name the sites, or validate with kfold:5.")
 
@@ -51,7 +58,7 @@ class Validation:
     """Stands in for a coordinator. Its `run` gives the forest of all rows, with the figures of the folds in it."""
 
     def __init__(self, coordinator: Coordinator, design: Design, subgroup: str | None = None) -> None:
-        check_design(design, coordinator.settings, len(coordinator.federation.sites))
+        check_design(design, len(coordinator.federation.sites))
         self._coordinator, self._design, self._subgroup = coordinator, design, subgroup
         self._n_folds, self._turn = design.n_folds or len(coordinator.federation.sites), 0  # the fold in hand, from 1
         self._n_trained = 0
@@ -68,7 +75,7 @@ class Validation:
     def run(self) -> Steps[Forest]:
         coordinator, federation, design = self._coordinator, self._coordinator.federation, self._design
         forest = yield from coordinator.run()
-        check_design(design, coordinator.settings, len(federation.sites))
+        check_design(design, len(federation.sites))
         if self._subgroup is not None and self._subgroup.casefold() not in map(str.casefold, forest.schema.names):
             raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
 

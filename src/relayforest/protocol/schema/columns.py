@@ -3,15 +3,17 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
 from relayforest.errors import DataError, Notice
-from relayforest.limits import MAX_CLASSES
+from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.messages import Counts, Request, Steps, Sum
+from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
+from relayforest.protocol.policy import Basis
 from relayforest.protocol.schema.typical import with_rows
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
@@ -58,6 +60,12 @@ class Description(msgspec.Struct, frozen=True):
 
 
 class Describe(Request, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "The names and types of the columns, the names of the classes, and the names of the levels that meet the floor."
+    )
+    basis: ClassVar[Basis] = "names"
+    reply_type: ClassVar[Any] = Description
+
     least_rows: int
     floor: int  # for naming a level
     name_classes: bool
@@ -85,6 +93,17 @@ class Describe(Request, frozen=True, eq=False):
         levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= self.floor))
         return Described(name, "text" if counts.any() else None, tuple(levels))
 
+    def check(self) -> None:
+        check_floor(self.least_rows)
+        check_floor(self.floor)
+
+    def read_reply(self, stored: Description) -> Description:
+        check_names([column.name for column in stored.columns], "columns", MAX_COLUMNS, least=0)
+        check_names(stored.classes, "classes", MAX_CLASSES, least=0)
+        for column in stored.columns:
+            check_names(column.levels, "levels", MAX_LEVELS, least=0)
+        return stored
+
 
 def _class_names(site: Site) -> tuple[str, ...]:
     """Where the job chooses the label, its values are as private as any column's levels."""
@@ -110,6 +129,8 @@ def check_class_count(count: int, source: str) -> None:
 class CountClasses(Sum, frozen=True, eq=False):
     """The rows in each class that meets the floor."""
 
+    discloses: ClassVar[str] = "The number of rows in each class that meets the floor."
+
     classes: tuple[str, ...]
     floor: int
 
@@ -125,9 +146,15 @@ class CountClasses(Sum, frozen=True, eq=False):
         counts = np.bincount(class_numbers(site.rows, self.classes))
         return Counts.of_dense(counts * (counts >= self.floor))
 
+    def check(self) -> None:
+        check_floor(self.floor)
+        check_names(self.classes, "classes", MAX_CLASSES)
+
 
 class CountLevels(Sum, frozen=True, eq=False):
     """The rows with each of these levels that meets the floor, column after column."""
+
+    discloses: ClassVar[str] = "The number of rows with each level that meets the floor."
 
     levels: dict[str, tuple[str, ...]]
     floor: int
@@ -146,6 +173,10 @@ class CountLevels(Sum, frozen=True, eq=False):
             parts.append(np.bincount(places + 1, minlength=len(self.levels[name]) + 1)[1:])
         counts = np.concatenate(parts)
         return Counts.of_dense(counts * (counts >= self.floor))
+
+    def check(self) -> None:
+        check_floor(self.floor)
+        check_names(list(self.levels), "columns", MAX_COLUMNS)
 
 
 class Agreed(NamedTuple):
@@ -193,7 +224,7 @@ def _large_enough(
             f"There is nothing to train on: {'the table' if len(replies) == 1 else 'each site'} has {too_few}."
         )
     for site in sorted(replies.keys() - kept.keys()):
-        federation.sites.remove(site)
+        federation.dismiss(site)
         warnings.warn(f"Site {site!r} has {too_few} to train on, so training goes on without it.", Notice, stacklevel=2)
     return kept
 

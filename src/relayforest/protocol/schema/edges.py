@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
 from relayforest.errors import DataError
+from relayforest.limits import MAX_COLUMNS
+from relayforest.packing import integers, require
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.messages import Counts, Request, Steps, Sum
+from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
 from relayforest.protocol.schema.typical import with_spread
 from relayforest.protocol.site import Site
 from relayforest.tables.binning import column_blocks, stack_numbers
@@ -20,6 +23,8 @@ from relayforest.trees.grid import KEY_BITS, LOWEST_KEY, Cells, count_cells, val
 from relayforest.trees.nodes import offsets
 
 _ROUNDS = 7
+_MOST_HALVINGS = 16
+_USUAL_ROWS = 1 << 20
 _FIRST_DEPTH = 12  # a float's sign and exponent
 _LEAST_DEPTH, _MOST_DEPTH = 3, 11  # a column's open cells share 2**11 parts a round
 
@@ -51,6 +56,10 @@ class OwnEdges(Request, frozen=True, eq=False):
 
 
 class CountCells(Sum, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "The number of rows in ranges of each column's values. Each range meets the floor, and may be one shared value."
+    )
+
     columns: tuple[str, ...]
     cells: Cells  # `cells.column` is a place in `columns`
     floor: int
@@ -64,9 +73,6 @@ class CountCells(Sum, frozen=True, eq=False):
     def size(self) -> int:
         return int(self.first_places()[-1])
 
-    def largest_total(self, n_sites: int, class_rows: np.ndarray | None) -> int | None:
-        return None if class_rows is None else int(class_rows.sum())
-
     def answer(self, site: Site) -> Counts:
         table, first = site.rows.features, self.first_places()
         names = table.find(self.columns)
@@ -78,6 +84,18 @@ class CountCells(Sum, frozen=True, eq=False):
             return count_cells(values, Cells(column - block.start, *rest), first[part], self.floor)
 
         return Counts.of_pairs(site.workers.map(count, column_blocks(len(names), table.n_rows, site.workers)))
+
+    def check(self) -> None:
+        check_floor(self.floor)
+        check_names(self.columns, "columns", MAX_COLUMNS)
+        column, low, bits, depth = self.cells
+        require(all(part.dtype == np.int64 and part.shape == (low.size,) for part in self.cells), "cells do not fit")
+        integers(column, "the cells' columns", len(self.columns))
+        is_valid = (depth > 0) & (depth <= _MOST_HALVINGS) & (depth <= bits) & (bits <= KEY_BITS)
+        require(is_valid.all(), "a cell is not valid")
+        on_grid = np.where(bits == KEY_BITS, low == LOWEST_KEY, low >> bits % KEY_BITS << bits % KEY_BITS == low)
+        in_order = (column[1:] > column[:-1]) | ((column[1:] == column[:-1]) & (low[1:] > low[:-1]))
+        require(on_grid.all() and in_order.all(), "the cells are off the grid, or out of order")
 
 
 class _Marks(NamedTuple):
@@ -114,7 +132,7 @@ def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[
             break
         asked, places = np.unique(cells.column, return_inverse=True)
         request = CountCells(tuple(names[i] for i in asked), cells._replace(column=places), floor)
-        total = yield from federation.total(request)
+        total = yield from federation.total(request, int(rows_in_cells.max()) or _USUAL_ROWS)
 
         parent, parts = _parts_named(cells, request.first_places(), total.cells)
         if rows_in_columns is None:

@@ -1,14 +1,16 @@
 """Relay growth: each tree goes from site to site in an order of its own, then again where the sites disagree."""
 
 from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
 from relayforest.errors import ProtocolError
+from relayforest.forest.splits import StoredSplits
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps
 from relayforest.protocol.site import Site
-from relayforest.protocol.training.labels import contested_leaves
+from relayforest.protocol.training.labels import check_visit, contested_leaves
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.trees.chance import scramble_all
 from relayforest.trees.grow import Visit, new_splits
@@ -17,6 +19,11 @@ from relayforest.trees.workspace import Scratch
 
 
 class Grow(Request, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "The splits that the site adds to the trees, chosen on its own rows. Each side of a split meets the floor."
+    )
+    reply_type: ClassVar[Any] = StoredSplits
+
     batch: Batch
     ids: np.ndarray  # of trees in the batch: int64, ascending
     turn: int  # 0 for the first pass; in later ones a leaf of one class is split too
@@ -32,6 +39,15 @@ class Grow(Request, frozen=True, eq=False):
             return new_splits(self.batch.trees, visit, visits.data, rules, scratch)
 
         return Extension.join(visits.run(self.batch, self.ids, visits.key("grow", self.turn), grow))
+
+    def check(self) -> None:
+        check_visit(self.batch, self.ids, self.turn)
+
+    def store_reply(self, reply: Extension) -> StoredSplits:
+        return StoredSplits.of(reply)
+
+    def read_reply(self, stored: StoredSplits) -> Extension:
+        return stored.checked(self.batch.schema, self.batch.plan.settings.oblique, len(self.ids))
 
 
 def site_orders(plan: Plan, trees: np.ndarray, turn: int) -> np.ndarray:

@@ -1,15 +1,17 @@
 """Adjustment: the sites label the trees' nodes, and the coordinator turns the totals into votes."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from relayforest.errors import Refusal
 from relayforest.forest.votes import Votes
+from relayforest.packing import require
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.messages import LEAST_SITES, Counts, Steps, Sum
+from relayforest.protocol.messages import Steps, Sum
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Plan
+from relayforest.protocol.wire.mirror import checked_ids
 from relayforest.trees.blend import blend
 from relayforest.trees.grow import Visit
 from relayforest.trees.label import Labelling, class_counts, drawn_labels, majority_labels
@@ -17,10 +19,8 @@ from relayforest.trees.workspace import Scratch
 
 Kind = Literal["majority", "contest", "drawn", "counts", "blend", "pooled"]
 
-POOLED_UNMASKED = (
-    f"The vote 'pooled' counts single rows, so it leaves a site only masked, among {LEAST_SITES} or more sites. "
-    "Choose another vote."
-)
+_MOST_TURNS = 1 << 16
+_USUAL_COUNT = 1 << 11
 _METHODS = {
     "majority": [majority_labels],
     "contest": [majority_labels],
@@ -42,13 +42,17 @@ class Label(Sum, frozen=True, eq=False):
     - "pooled": each leaf's counts, with no floor.
     """
 
+    discloses: ClassVar[str] = (
+        "The classes of the site's rows in the trees' leaves: as a majority, or as counts that may be of single rows."
+    )
+
     batch: Batch
     ids: np.ndarray
     kind: Kind
     turn: int = 0
 
     def least_floor(self) -> int:
-        return 1 if self.kind == "pooled" else self.batch.plan.label_floor
+        return self.batch.plan.label_floor
 
     def size(self) -> int:
         return int(self.batch.trees.first_nodes(self.ids)[-1]) * len(self.batch.schema.classes)
@@ -60,7 +64,10 @@ class Label(Sum, frozen=True, eq=False):
 
         def label(visit: Visit, scratch: Scratch, part: slice) -> list[np.ndarray]:
             how = Labelling(
-                self.least_floor(), visits.rules.bag_size * in_bag, self.kind == "contest", first_nodes[part]
+                1 if self.kind == "pooled" else self.least_floor(),
+                visits.rules.bag_size * in_bag,
+                self.kind == "contest",
+                first_nodes[part],
             )
             return [method(trees, visit, visits.data, how, scratch) for method in _METHODS[self.kind]]
 
@@ -70,38 +77,29 @@ class Label(Sum, frozen=True, eq=False):
     def quantities(self) -> set[str]:
         return {"labels", *super().quantities()} if class_counts in _METHODS[self.kind] else {"labels"}
 
-    def largest_total(self, n_sites: int, class_rows: np.ndarray | None) -> int | None:
-        methods, settings = _METHODS[self.kind], self.batch.plan.settings
-        labels = n_sites * (self.least_floor() if drawn_labels in methods else 1)
-        if class_counts not in methods:
-            return labels
-        if class_rows is None or settings.max_samples is not None:
-            return None
-        return labels + int(class_rows.sum() if settings.label_rows == "bag" else class_rows.max())
+    def check(self) -> None:
+        check_visit(self.batch, self.ids, self.turn)
 
-    def used_blocks(self) -> np.ndarray:
-        return self.batch.trees.open_nodes(self.ids) if self.kind == "contest" else super().used_blocks()
 
-    def masked_floor(self) -> int:
-        return self.batch.plan.label_floor
-
-    def check_cover(self, site: Site, n_sites: int) -> None:
-        if self.kind == "pooled" and n_sites < LEAST_SITES and not site.policy.own_process:
-            raise Refusal(POOLED_UNMASKED)
-        super().check_cover(site, n_sites)
+def check_visit(batch: Batch, ids: np.ndarray, turn: int) -> None:
+    require(ids.dtype == np.int64, "the trees' numbers have the wrong type")
+    checked_ids(batch, ids)
+    require(0 <= turn < _MOST_TURNS, "the pass is out of range")
 
 
 def contested_leaves(federation: Federation, batch: Batch, ids: np.ndarray, turn: int) -> Steps[np.ndarray]:
     """For each node of these trees, whether it is an open leaf to which sites gave different labels."""
-    total = yield from federation.total(Label(batch, ids, "contest", turn))
-    if not federation.in_one_process:  # where no site is ever lost
+    total = yield from federation.total(Label(batch, ids, "contest", turn), len(federation.sites))
+    if not federation.simulated:  # where no site is ever lost
         batch.contests.append((ids, batch.trees.first_nodes(ids), total))
     return np.bincount(total.cells // len(batch.schema.classes), minlength=batch.trees.first_nodes(ids)[-1]) > 1
 
 
 def final_votes(federation: Federation, batch: Batch) -> Steps[Votes]:
     plan, trees, n_classes = batch.plan, batch.trees, len(batch.schema.classes)
-    total = yield from federation.total(Label(batch, np.arange(len(trees)), _final_kind(plan)))
+    kind = _final_kind(plan)
+    largest = len(federation.sites) if kind == "majority" else _USUAL_COUNT
+    total = yield from federation.total(Label(batch, np.arange(len(trees)), kind), largest)
     if plan.settings.vote == "blend" and (plan.label_floor > 1 or plan.contrast):
         return Votes(*blend(trees, n_classes, *total, plan.contrast))
     return Votes.of_cells(trees, n_classes, *total, as_shares=plan.settings.vote != "count")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from relayforest.protocol.messages import Counts
+from relayforest.protocol.counts import Counts
 from relayforest.settings import Settings
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees

@@ -6,8 +6,9 @@ import numpy as np
 
 from relayforest.errors import Notice
 from relayforest.forest.votes import Votes
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation, SumBlocked
-from relayforest.protocol.messages import Counts, Steps
+from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.plan import Batch
 
@@ -15,7 +16,9 @@ from relayforest.protocol.training.plan import Batch
 def votes_after_loss(federation: Federation, batch: Batch) -> Steps[Votes]:
     """Majority labels, which add up to no count: new ones if that site never gave any, else those already summed."""
     try:
-        total = yield from federation.total(Label(batch, np.arange(len(batch.trees)), "majority"))
+        total = yield from federation.total(
+            Label(batch, np.arange(len(batch.trees)), "majority"), len(federation.sites)
+        )
     except SumBlocked:
         if not batch.contests:
             raise

@@ -1,16 +1,42 @@
 """Every request that a real site answers. Any other is refused."""
 
-from relayforest.protocol.wire.codec import Forms
-from relayforest.protocol.wire.forms import TRAINING
-from relayforest.protocol.wire.out_of_bag_forms import OUT_OF_BAG_FORMS
-from relayforest.protocol.wire.privacy_forms import PRIVACY
-from relayforest.protocol.wire.score_forms import SCORING
-from relayforest.protocol.wire.study_forms import STUDY
+from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
+from relayforest.protocol.evaluation.out_of_bag.requests import (
+    AddMeans,
+    CountDonors,
+    CountErrors,
+    CountSettled,
+    ScoreUnseen,
+)
+from relayforest.protocol.evaluation.scores import OfferScores, Score, ScoreAlone
+from relayforest.protocol.evaluation.validation import ScoreHeldOut
+from relayforest.protocol.jobs import HandOver
+from relayforest.protocol.masking import Masked, OfferKey
+from relayforest.protocol.messages import Request
+from relayforest.protocol.schema.columns import CountClasses, CountLevels, Describe
+from relayforest.protocol.schema.edges import CountCells
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.labels import Label
 
-ALLOWED: Forms = {
-    **TRAINING,
-    **SCORING,
-    **PRIVACY,
-    **STUDY,
-    **OUT_OF_BAG_FORMS,
-}
+# In the order of a job, in which `site --check` and the annex list them.
+ALLOWED: tuple[type[Request], ...] = (
+    Describe,
+    OfferKey,
+    Masked,
+    CountLevels,
+    CountClasses,
+    CountCells,
+    Grow,
+    Label,
+    OfferScores,
+    Score,
+    ScoreAlone,
+    ScoreHeldOut,
+    ScoreUnseen,
+    CountSettled,
+    CountErrors,
+    CountDonors,
+    AddMeans,
+    NameMajorities,
+    HandOver,
+)

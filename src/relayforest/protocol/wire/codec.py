@@ -6,9 +6,9 @@ a tuple of them, another request, or anything that `pack` takes.
 
 import hashlib
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,26 +21,6 @@ from relayforest.protocol.messages import Request
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.wire.mirror import BatchUpdate, ForestUpdate, Received, Sent
 from relayforest.tables.schema import Schema
-
-
-class Reply(NamedTuple):
-    """How one kind of reply travels."""
-
-    stored_as: Any  # a type that `unpack` takes
-    read: Callable[[Any, Any], Any] = lambda request, stored: stored  # the reply, or ValueError if it does not fit
-    store: Callable[[Any], Any] = lambda reply: reply
-    compress: bool = True  # not worth the time for what looks random
-
-
-class Form(NamedTuple):
-    """What lets a kind of request cross. A check raises ValueError if it is malformed, or else a Refusal."""
-
-    check: Callable[[Any], None]
-    reply: Reply
-    check_unwrapped: Callable[[Any], None] = lambda request: None  # unless it lies inside another request
-
-
-Forms = Mapping[type[Request], Form]
 
 
 class OutOfStep(RelayForestError):
@@ -64,11 +44,11 @@ class RequestWriter:
         self._sent, self._last = Sent(), b""
 
     def write(self, request: Request) -> bytes:
-        content = pack(_Message(self._last, self._fields(request)))
+        content = pack(_Message(self._last, self.fields(request)))
         self._last = _mark(content)
         return zlib.compress(content, 1)
 
-    def _fields(self, request: Request) -> _Fields:
+    def fields(self, request: Request) -> _Fields:
         values = []
         for name, kind in _fields_of(type(request)).items():
             value = getattr(request, name)
@@ -79,7 +59,7 @@ class RequestWriter:
             elif kind == tuple[Forest, ...]:
                 value = self._sent.forest_updates(value)
             elif _is_request(kind):
-                value = self._fields(value)
+                value = self.fields(value)
             values.append(msgspec.Raw(pack(value)))
         return _Fields(type(request).__name__, values)
 
@@ -87,9 +67,9 @@ class RequestWriter:
 class RequestReader:
     """A site's end. Whether its owner allows a request that is well formed is for `Site.answer` to say."""
 
-    def __init__(self, site: str, forms: Forms) -> None:
-        self._site, self._forms = site, forms
-        self._kinds = {kind.__name__: kind for kind in forms}
+    def __init__(self, site: str, allowed: Iterable[type[Request]]) -> None:
+        self._site = site
+        self._kinds = {kind.__name__: kind for kind in allowed}
         self._received, self._last = Received(site), b""
 
     def read(self, data: bytes) -> Request:
@@ -102,7 +82,6 @@ class RequestReader:
                 raise OutOfStep("The site has lost the trees that it was sent.")
             self._last = b""  # so that nothing builds on a message that fails halfway
             request = self._request(message.request, Request)
-            self._forms[type(request)].check_unwrapped(request)
         except (ValueError, RecursionError) as error:
             raise ProtocolError(f"The coordinator sent a malformed request: {_brief(error)}.") from None
         self._last = _mark(content)
@@ -116,7 +95,8 @@ class RequestReader:
         request = kind(
             **{name: self._value(raw, wanted[name]) for name, raw in zip(wanted, fields.values, strict=True)}
         )
-        self._forms[kind].check(request)
+        request.check()
+        request.check_common()
         return request
 
     def _value(self, raw: Any, kind: Any) -> Any:
@@ -134,16 +114,19 @@ class RequestReader:
         return value
 
 
-def write_reply(forms: Forms, request: Request, reply: Any) -> bytes:
-    how = forms[type(request)].reply
-    content = pack(how.store(reply))
-    return zlib.compress(content, 1) if how.compress else content
+def content_digest(request: Request) -> bytes:
+    """Stands for all that a request holds, however much of it a site was sent earlier."""
+    return hashlib.sha256(pack(RequestWriter().fields(request))).digest()
 
 
-def read_reply(forms: Forms, request: Request, data: bytes, site: str) -> Any:
-    how = forms[type(request)].reply
+def write_reply(request: Request, reply: Any) -> bytes:
+    content = pack(request.store_reply(reply))
+    return zlib.compress(content, 1) if request.compress_reply else content
+
+
+def read_reply(request: Request, data: bytes, site: str) -> Any:
     try:
-        return how.read(request, unpack(inflate(data) if how.compress else data, how.stored_as))
+        return request.read_reply(unpack(inflate(data) if request.compress_reply else data, request.reply_type))
     except ValueError as error:
         raise ProtocolError(f"Site {site!r} sent a malformed reply: {_brief(error)}.") from None
 

@@ -16,7 +16,6 @@ from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.jobs import HandOver, Job, JobRunner
 from relayforest.protocol.messages import Failure, Request
-from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.network import NetworkError
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
@@ -165,7 +164,7 @@ class CoordinatorRun:
             raise CheckpointError("The checkpoint is of another job. Start afresh with --restart.")
         self._answered.update(stored.keys())
         return {
-            site: reply if isinstance(reply, Failure) else read_reply(ALLOWED, requests[site], reply, site)
+            site: reply if isinstance(reply, Failure) else read_reply(requests[site], reply, site)
             for site, reply in stored.items()
         }
 

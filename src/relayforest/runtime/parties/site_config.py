@@ -11,7 +11,8 @@ from relayforest.errors import DataError, Refusal
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs import Job, check_job
-from relayforest.protocol.site import Policy, Site
+from relayforest.protocol.policy import Policy
+from relayforest.protocol.site import Identity, Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
 from relayforest.runtime.site_files import read_sites
@@ -38,7 +39,7 @@ class SiteConfig:
     id_column: str | None = None
     name: str = ""  # by which the study knows the site
 
-    def site_for(self, name: str, job: Job, secret: bytes, account: Account) -> Site:
+    def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
         require_same(self.study, job.study)
         check_job(job, self.policy)
         own_label = self.label or self.study.rules.label
@@ -49,7 +50,7 @@ class SiteConfig:
                 self._agreed(file, "subgroup", None, job.subgroup)
         rows, test_rows = replace(self, id_column=id_column or self.id_column).read(label)
         policy = replace(self.policy, rare_classes=own_label is not None)
-        return Site(name, rows, policy, secret, self.workers, test_rows, account)
+        return Site(name, rows, policy, secret, self.workers, test_rows, account, job.terms, identity)
 
     def read(self, label: str) -> tuple[Rows, Rows | None]:
         """The rows to train on, and those to test on."""

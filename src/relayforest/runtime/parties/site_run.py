@@ -84,12 +84,12 @@ class SiteRun:
         if self.result:  # the confirmation was lost
             if ask.run != self._run:
                 raise OutOfStep("This site is about to end.")
-            return write_reply(ALLOWED, HandOver(self.result[0]), None)
+            return write_reply(HandOver(self.result[0]), None)
         if ask.job is not None and ask.run in self._done:  # the confirmation was lost, and the site started again
             request = RequestReader(self._name, ALLOWED).read(ask.request)
             if isinstance(request, HandOver):
                 self._run, self.result = ask.run, (request.forest, Path(os.fsdecode(self._done[ask.run])))
-                return write_reply(ALLOWED, request, None)
+                return write_reply(request, None)
         if ask.job is not None:
             self._join(ask.run, ask.job, ask.step)
         if ask.run != self._run or self._site is None:
@@ -106,11 +106,13 @@ class SiteRun:
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)
-        self._is_private = job.settings.epsilon is not None
+        self._is_private = job.terms.budget is not None
         head = self._journal.head() if step or self._is_begun(run) else None
         if step and (head is None or head.run != run):
             raise CheckpointError(f"The site has no record of this run. {_START_AFRESH}")
-        secret = self._fixed_secret or (head.secret if head else secrets.token_bytes(32))
+        secret = (None if self._is_private else self._fixed_secret) or (
+            head.secret if head else secrets.token_bytes(32)
+        )
         site = self._terms.site_for(self._name, job, secret, self._account)
         now = _Head(run, job, secret, fingerprint(site.rows))
         if head is None:
@@ -134,7 +136,7 @@ class SiteRun:
         """Two different answers to one step could be subtracted from each other, so a second must equal the first."""
         if step > len(self._journal):
             raise CheckpointError(f"The site has no record of this run's last rounds. {_START_AFRESH}")
-        reply = write_reply(ALLOWED, request, answer := site.answer(request))
+        reply = write_reply(request, answer := site.answer(request))
         if step == len(self._journal):
             self._journal.append(digest(reply))
         elif self._journal[step] != digest(reply):

@@ -1,12 +1,14 @@
 """Where the sites disagree: regions, near the top of the first trees, whose clear majority differs between them."""
 
 from statistics import NormalDist
+from typing import ClassVar
 
 import numpy as np
 
 from relayforest.diagnostics.sections import Disagreement, Region
 from relayforest.diagnostics.unseen import UnseenVotes
 from relayforest.forest.conditions import Top, top_of
+from relayforest.packing import require
 from relayforest.protocol.evaluation.out_of_bag.requests import Diagnostic
 from relayforest.protocol.training.visits import Visits
 from relayforest.trees.nodes import Extension, Trees
@@ -20,6 +22,10 @@ _FALSE_ALARM = 0.025  # the chance that any site names a given class in a region
 
 class NameMajorities(Diagnostic, frozen=True, eq=False):
     """A 1 for the class that clearly leads the site's rows, at each node of the tops of the trees."""
+
+    discloses: ClassVar[str] = (
+        "The class that clearly leads the site's rows at each node near the root of the first trees."
+    )
 
     def size(self) -> int:
         return min(len(self.forest.trees), _TREES) * _NODES * len(self.forest.schema.classes)
@@ -63,3 +69,7 @@ class NameMajorities(Diagnostic, frozen=True, eq=False):
 
     def _tops(self) -> list[Top]:
         return [top_of(self.forest.trees, tree, _DEPTH) for tree in range(min(len(self.forest.trees), _TREES))]
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.forest.schema.classes) > 1, "there is only one class")

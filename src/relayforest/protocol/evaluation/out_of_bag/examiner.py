@@ -22,7 +22,8 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
 )
 from relayforest.protocol.evaluation.scores import evaluate_at_sites, scoring_pool
 from relayforest.protocol.federation import Federation, SumBlocked
-from relayforest.protocol.messages import LEAST_SITES, Steps
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.policy import LEAST_SITES
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan

@@ -1,6 +1,7 @@
 """What a site says about its out-of-bag votes: totals only, each over at least the floor of rows."""
 
 from functools import partial
+from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,16 +9,19 @@ import numpy as np
 from relayforest.diagnostics.unseen import UnseenVotes, stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
+from relayforest.limits import MAX_SITES
 from relayforest.metrics.rows import Scored
-from relayforest.packing import pack
+from relayforest.packing import pack, require
+from relayforest.protocol.counts import Counts
 from relayforest.protocol.evaluation.scores import Score, is_in_pool
-from relayforest.protocol.messages import Counts, Sum
+from relayforest.protocol.messages import Sum, check_floor, check_names
+from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.visits import Visits
 from relayforest.tables.rows import Rows
 from relayforest.trees.sample import bags
-from relayforest.trees.unseen import UNIT
+from relayforest.trees.unseen import N_DONORS, UNIT
 
 _KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, UnseenVotes]] = WeakKeyDictionary()
 
@@ -35,7 +39,21 @@ def unseen_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, Unseen
     return kept[1:]
 
 
+def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:
+    check_floor(plan.label_floor)
+    check_names(plan.sites, "sites", MAX_SITES)
+    check_names(pool, "sites", MAX_SITES, least=0)
+    require(set(pool) <= set(plan.sites), "the sites to be scored are not among those that train")
+    require(plan.bootstrap, "the trees have no bags")
+    require(all(one.settings.oblique == plan.settings.oblique for one in forests), "the model does not fit the plan")
+
+
 class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
+    discloses: ClassVar[str] = (
+        "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
+    )
+    basis: ClassVar[Basis] = "exact"
+
     plan: Plan
 
     def tested(self, site: Site) -> list[Rows]:
@@ -43,6 +61,11 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
 
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
         return unseen_votes(site, self.forests[0], self.plan)[1].scored
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
+        _check_plan(self.plan, self.pool, *self.forests)
 
 
 class Diagnostic(Sum, frozen=True, eq=False):
@@ -70,9 +93,14 @@ class Diagnostic(Sum, frozen=True, eq=False):
         floor = self.least_floor()
         return (counts + visits.key("rounding") % floor) // floor * floor
 
+    def check(self) -> None:
+        _check_plan(self.plan, self.pool, self.forest)
+
 
 class CountSettled(Diagnostic, frozen=True, eq=False):
     """The rows whose out-of-bag prediction is settled, and the others."""
+
+    discloses: ClassVar[str] = "The number of rows whose out-of-bag prediction is settled, rounded to the floor."
 
     def size(self) -> int:
         return 2
@@ -83,6 +111,8 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
 
 class CountErrors(Diagnostic, frozen=True, eq=False):
     """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreUnseen`."""
+
+    discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the floor."
 
     def size(self) -> int:
         return 2 * len(stops_of(len(self.forest.trees)))
@@ -95,6 +125,8 @@ class CountErrors(Diagnostic, frozen=True, eq=False):
 class CountDonors(Diagnostic, frozen=True, eq=False):
     """The rows in each of 256 bins of each feature, and then all rows. Rounded down to multiples of the floor."""
 
+    discloses: ClassVar[str] = "The number of rows in each bin of each column, rounded down to the floor."
+
     def size(self) -> int:
         return 256 * len(self.forest.schema.features) + 1
 
@@ -106,6 +138,8 @@ class CountDonors(Diagnostic, frozen=True, eq=False):
 
 class AddMeans(Diagnostic, frozen=True, eq=False):
     """For each of the site's `Means`, its rows and their sum; both are 0 for a mean over fewer than the floor."""
+
+    discloses: ClassVar[str] = "Sums of out-of-bag margins, and of the losses when a column is shuffled."
 
     donors: np.ndarray  # uint8, N_DONORS bins for each feature
 
@@ -124,3 +158,9 @@ class AddMeans(Diagnostic, frozen=True, eq=False):
         rows, sums = total.reshape(2, -1)
         means, trees = sums / UNIT / np.maximum(rows, 1) - 1, slice(2, -len(self.donors))
         return means[:2], means[trees].reshape(-1, 2)[rows[trees][::2] > 0], means[trees.stop :]
+
+    def check(self) -> None:
+        super().check()
+        donors, n_bins = self.donors, [feature.n_bins for feature in self.forest.schema.features]
+        require(donors.dtype == np.uint8 and donors.shape == (len(n_bins), N_DONORS), "the donors do not fit")
+        require((donors.max(axis=1) < n_bins).all(), "the donors are out of range")

@@ -1,0 +1,39 @@
+"""Each person's part of a privacy budget.
+
+A site scales down whatever would overdraw a person's allowance, so no order or content of requests can cost more.
+This is the Rényi filter of Feldman and Zrnic, "Individual privacy accounting via a Rényi filter" (2021).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+class Allowance:
+    """`rho` is what each person may spend, in zero-concentrated differential privacy. `people` has each row's."""
+
+    def __init__(self, rho: float, people: np.ndarray) -> None:
+        self.rho, self.people = rho, people
+        self.spent = np.zeros(people.max(initial=-1) + 1)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Allowance"]) -> "Allowance":
+        """One for the rows of all parts in order. From now on, what it spends they have spent, and the reverse."""
+        firsts = np.cumsum([0, *(len(part.spent) for part in parts)])
+        whole = cls(parts[0].rho, np.concatenate([part.people + at for part, at in zip(parts, firsts, strict=False)]))
+        whole.spent = np.concatenate([part.spent for part in parts])
+        for part, view in zip(parts, np.split(whole.spent, firsts[1:-1]), strict=True):
+            part.spent = view
+        return whole
+
+    def charge(self, lengths: np.ndarray, spend_to: float = 1.0) -> np.ndarray:
+        """Pay for a release to which each row adds a vector of this length, in deviations of the noise.
+
+        Returns the factor, from 0 to 1, by which each row's part must be scaled. A person whose rows' lengths add
+        up to L pays L² / 2, but never so much that more than the share `spend_to` of the allowance is gone.
+        """
+        totals = np.bincount(self.people, np.abs(lengths), len(self.spent))
+        affordable = np.sqrt(2 * np.maximum(min(spend_to, 1.0) * self.rho - self.spent, 0))
+        paid = np.fmin(totals, affordable)
+        self.spent += paid * paid / 2
+        return np.divide(paid, totals, out=(totals == 0).astype(np.float64), where=totals > 0)[self.people]

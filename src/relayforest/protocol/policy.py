@@ -1,0 +1,151 @@
+"""What a job asks of its sites, and what a site's owner allows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+from relayforest.errors import Refusal
+from relayforest.privacy.accounting import Budget, Cost
+from relayforest.protocol.folds import Design
+from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
+
+# On what ground an answer may leave a site.
+#   "free": it tells nothing of the rows.   "noisy": it is paid for from each person's allowance.
+#   "names": it holds names that meet the floor, and no number.   "exact": it needs the site's consent to exact jobs.
+#   "scores": it holds exact totals that the site offers by choice, outside any guarantee.
+Basis = Literal["free", "noisy", "names", "exact", "scores"]
+
+LEAST_SITES = 3  # in a total that hides each: of two, either can subtract its own
+JOB_LIMIT = Budget(DEFAULT_EPSILON, DEFAULT_DELTA)  # for one training, unless the site names its own
+TOTAL_LIMIT = Budget(25.0, DEFAULT_DELTA)  # over all jobs on a site's rows
+
+_DELTA_FOR_NAMES = 0.1  # of the budget's, in all of a job's trainings
+_SHARE_FOR_SIZE = 0.005  # of the budget, for the noisy size in a site's key
+
+
+@dataclass(frozen=True)
+class JobTerms:
+    """What both ends know of a job before its first request. The default is an exact job."""
+
+    sites: tuple[str, ...] = ()
+    budget: Budget | None = None  # of each training; None in an exact job
+    pays_for_names: bool = False  # the job has `epsilon`
+    design: Design | None = None
+    simulated: bool = False  # the sites are in the coordinator's own process
+    seeded_trial: bool = False  # the noise follows a seed, so there is no guarantee
+
+    @classmethod
+    def of(cls, settings: Settings, sites: tuple[str, ...], design: Design | None, simulated: bool = False) -> Self:
+        """In a simulation, `settings` have a seed only if the caller gave one."""
+        if settings.is_exact(alone=simulated and len(sites) == 1):
+            return cls(sites, design=design, simulated=simulated)
+        has_epsilon = settings.epsilon is not None
+        is_trial = simulated and settings.random_state is not None and not has_epsilon
+        return cls(sites, Budget(*map(float, settings.budget())), has_epsilon, design, simulated, is_trial)
+
+    @property
+    def n_trainings(self) -> int:
+        """Those in which any one person is: that of all rows, and those of all folds but the person's own."""
+        return 1 if self.design is None else self.design.n_folds or len(self.sites)
+
+    @property
+    def names_delta(self) -> float:
+        """For each training."""
+        return _DELTA_FOR_NAMES * self.budget.delta / self.n_trainings if self.budget and self.pays_for_names else 0.0
+
+    @cached_property
+    def _whole_rho(self) -> float:
+        return self.budget.largest_cost(self.names_delta * self.n_trainings).rho if self.budget else 0.0
+
+    @property
+    def rho(self) -> float:
+        """A person's allowance for each training."""
+        return (1 - _SHARE_FOR_SIZE) * self._whole_rho
+
+    @property
+    def size_deviation(self) -> float:
+        """Of the noise on the number of people that a site's key states."""
+        return (2 * _SHARE_FOR_SIZE * self._whole_rho) ** -0.5 if self.budget else 0.0
+
+    @property
+    def cost(self) -> Cost:
+        """Of the whole job, which a site reserves before its first noisy answer."""
+        return Cost(self.n_trainings * self._whole_rho, self.n_trainings * self.names_delta)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a site's owner allows."""
+
+    floor: int = DEFAULT_FLOOR
+    scores_by_site: bool = False  # its totals of scores may be shown by themselves
+    unmasked: bool = True  # its own counts may become known: without masks, or from a total over too few sites
+    exact: bool = True  # it takes jobs without noise
+    budget: Budget | None = None  # it takes only jobs with `epsilon`, each up to this
+    total: Budget = TOTAL_LIMIT
+    rare_classes: bool = False  # its owner chose the label, so an exact job may name a class however rare
+    out_of_bag: bool = False  # it gives totals of scores on its training rows
+    validation: Design | Literal["any"] | None = None  # the one in which it takes part
+
+    def admit(self, kind: str, basis: Basis, floor: int, terms: JobTerms) -> None:
+        """Refuse a request that the job or the owner does not allow. No row has a say in that."""
+        if (reason := self.objection(basis, terms)) is not None:
+            raise Refusal(f"The site does not answer the request {kind}. {reason}")
+        self.require_floor(floor)
+
+    def objection(self, basis: Basis, terms: JobTerms) -> str | None:
+        """Why no answer leaves on this basis; None if it may."""
+        if basis == "noisy" and terms.budget is None:
+            return "It would add noise, and the job has reserved no privacy budget."
+        if basis == "exact" and terms.budget is not None:
+            return "Its answer would be exact, and the job is one with noise."
+        if basis == "exact" and not self.exact:
+            return _NO_EXACT
+        if basis == "names" and terms.pays_for_names and not terms.simulated:
+            return "With epsilon, names are declared in the study file or paid for."
+        return None
+
+    def require_terms(self, terms: JobTerms) -> None:
+        """Refuse a job that would protect the rows less than the owner asks."""
+        if self.budget and not terms.pays_for_names:
+            raise Refusal("The site takes only jobs whose budget covers names too. Give the job --epsilon.")
+        most = self.budget or JOB_LIMIT
+        if terms.budget and not most.covers(terms.budget.largest_cost()):
+            raise Refusal(
+                f"The site takes jobs of up to {most}, and this one has {terms.budget}. "
+                "Lower that, or ask the site to name its own limit with --epsilon."
+            )
+        if terms.design is not None:
+            self.require_validation(terms.design)
+
+    def require_exact(self) -> None:
+        if not self.exact:
+            raise Refusal(_NO_EXACT)
+
+    def require_floor(self, floor: int) -> None:
+        if floor < self.floor:
+            raise Refusal(
+                f"The site's floor is {self.floor} rows, and the job's is {floor}. "
+                "Raise the coordinator's --floor, or ask the site to lower its own."
+            )
+
+    def require_cover(self, n_sites: int) -> None:
+        if n_sites < LEAST_SITES and not self.unmasked:
+            raise Refusal(
+                f"The site gives counts only under masks, in a total over {LEAST_SITES} or more sites, and this job "
+                "would show its own. It can consent with --allow-unmasked."
+            )
+
+    def require_validation(self, design: Design) -> None:
+        if self.validation not in (design, "any"):
+            raise Refusal(
+                f"The job validates by {design}, which lets totals be subtracted from each other, and the site has not "
+                f"agreed to that. It can, with --allow-validation {design} or in its study file."
+            )
+
+
+_NO_EXACT = (
+    "The job is exact: it adds no noise, so single rows can be read from its totals and its model. "
+    "Train with the default settings, or ask the site to consent with --allow-exact."
+)
+OWN_PROCESS = Policy(floor=0, scores_by_site=True, out_of_bag=True, validation="any", rare_classes=True)

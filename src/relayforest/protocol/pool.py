@@ -1,0 +1,49 @@
+"""The one site that stands for all in a noisy simulation: a sum is then taken, and its noise drawn, only once."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from relayforest.privacy.account import Account
+from relayforest.privacy.allowance import Allowance
+from relayforest.protocol.folds import HeldOut
+from relayforest.protocol.messages import Request
+from relayforest.protocol.policy import Basis
+from relayforest.protocol.row_sums import RowSum
+from relayforest.protocol.site import Site
+from relayforest.tables.pooling import pool
+
+POOL = ""  # its name, which no site has
+_STEPS_A_DEVIATION = 8
+
+
+class PooledSite(Site):
+    """Has the rows of its members in order, with the same people, draws and allowances."""
+
+    def __init__(self, members: Sequence[Site], account: Account) -> None:
+        first, self._members = members[0], members
+        rows = pool([member.rows for member in members])
+        super().__init__(POOL, rows, first.policy, first.secret, first.workers, None, account, first.terms)
+        self.allowance = Allowance.joined([member.allowance for member in members])
+
+    def draws(self, purpose: str) -> np.ndarray:
+        return np.concatenate([member.draws(purpose) for member in self._members])
+
+    def without(self, held_out: HeldOut) -> Site:
+        return self  # its members are without that already
+
+
+class PooledSum(Request, frozen=True, eq=False):
+    """A noisy total as float64, with as much noise as real sites would put in it together."""
+
+    basis: ClassVar[Basis] = "noisy"
+
+    counts: RowSum
+    deviation: float
+
+    def answer(self, site: Site) -> np.ndarray:
+        step = self.deviation / _STEPS_A_DEVIATION
+        total = self.counts.vector(site, step, _STEPS_A_DEVIATION)
+        total *= step
+        return total

@@ -1,1 +1,0 @@
-"""Training under a privacy budget. The sites make no splits, and release only noisy counts."""
