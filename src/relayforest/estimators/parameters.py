@@ -43,6 +43,7 @@ class Parameters(BaseEstimator):
         label_floor: int | None = None,
         oblique: int = 0,
         order: str = "random",
+        exact: bool | str = "auto",
         epsilon: float | None = None,
         delta: float = DEFAULT_DELTA,
         study: str | os.PathLike[str] | Study | None = None,
@@ -74,6 +75,7 @@ class Parameters(BaseEstimator):
         self.label_floor = label_floor
         self.oblique = oblique
         self.order = order
+        self.exact = exact
         self.epsilon = epsilon
         self.delta = delta
         self.study = study
