@@ -15,6 +15,9 @@ from command_line import error, run, summary
 from direct_federation import write_patients
 from network_support import PATIENCE, make_kits, processes_using, wait_until
 
+from relayforest.errors import MissingExtraError
+from relayforest.runtime import network
+from relayforest.runtime.network import NetworkError
 from relayforest.runtime.network.loopback import running_command
 from relayforest.runtime.parties.kits import read_card
 
@@ -124,3 +127,15 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
     assert output("coordinator").count("Resuming after round") == 3
     for name in "mabc":
         assert (tmp_path / f"{name}.forest").read_bytes() == (tmp_path / "simulated.forest").read_bytes()
+
+
+def test_no_engine_but_the_reviewed_one_is_run(monkeypatch):
+    def missing(name):
+        raise network.metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr(network.metadata, "version", lambda name: "2.9.1")
+    with pytest.raises(NetworkError, match=r"nvflare==2\.9\.0"):
+        network.require_engine()
+    monkeypatch.setattr(network.metadata, "version", missing)
+    with pytest.raises(MissingExtraError, match="network"):
+        network.require_engine()

@@ -24,13 +24,10 @@ _TAKES_EFFECT = "It takes effect when the coordinator next starts from {}."
 @click.group()
 def command() -> None:
     """Make the kits with which sites and a coordinator know each other, and keep them up."""
-    from relayforest.runtime.network import require_engine
-
-    require_engine()
 
 
 @command.command()
-@click.option("--host", required=True, help="The name or IPv4 address at which sites reach the coordinator.")
+@click.option("--host", help="The name or IPv4 address at which sites reach the coordinator. --folder needs none.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8002, show_default=True, help="The one port to open.")
 @click.option(
     "--sites",
@@ -42,11 +39,13 @@ def command() -> None:
 @click.option("-o", "--output", type=_folder, required=True, help="A new folder for the kits.")
 @_days
 @json_option
-def init(host: str, port: int, sites: tuple[str, ...], output: Path, days: int, as_json: bool) -> None:
+def init(host: str | None, port: int, sites: tuple[str, ...], output: Path, days: int, as_json: bool) -> None:
     """Start a federation: one kit for the coordinator, and one a site."""
     from relayforest.runtime.parties.authority import Authority
 
-    _show(Authority.found(output, host, port, sites, days), as_json)
+    _show(Authority.found(output, host or "localhost", port, sites, days), as_json)
+    if host is None:
+        say("Without --host these kits serve jobs with --folder, and trials on this machine.")
     say(f"Give each site its own folder, privately. Keep {output / 'authority'} to yourself: it can admit anyone.")
 
 
@@ -107,6 +106,7 @@ def renew(kits: Path, names: tuple[str, ...], days: int, as_json: bool) -> None:
 
     _show(Authority(kits).renew(names, days), as_json)
     say("Send each party its certificate.crt, to replace the one in its kit. It holds no secret.")
+    say(f"The coordinator also needs the folder {kits / 'coordinator' / 'members'}.")
 
 
 @command.command()

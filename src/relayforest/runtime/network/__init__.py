@@ -3,19 +3,20 @@
 import sys
 from importlib import metadata
 
-from relayforest.errors import MissingExtraError, RelayForestError
+from relayforest.errors import MissingExtraError
+from relayforest.runtime.parties import PartyError
 
 # The site's lock-down reaches into NVFlare's private parts, so it is known to hold for this release only.
 NVFLARE_VERSION = "2.9.0"
 
 
-class NetworkError(RelayForestError):
-    """A kit, a connection or another party is not as a run needs it."""
+class NetworkError(PartyError):
+    """NVFlare or a connection is not as a run needs it."""
 
 
 def require_engine() -> None:
     if sys.platform != "linux":
-        raise NetworkError("Running across machines needs Linux. Use WSL 2, a container or a virtual machine.")
+        raise NetworkError("A job over the network needs Linux. Use --folder, or else WSL 2 or a virtual machine.")
     try:
         found = metadata.version("nvflare")
     except metadata.PackageNotFoundError:

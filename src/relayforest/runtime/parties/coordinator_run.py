@@ -17,7 +17,7 @@ from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.jobs import HandOver, Job, JobRunner
 from relayforest.protocol.messages import Failure, Request
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
-from relayforest.runtime.network import NetworkError
+from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.shelf import FolderShelf
@@ -128,7 +128,7 @@ class CoordinatorRun:
         trouble = f" (NVFlare says: {carrier.trouble})" if carrier.trouble else ""
         fault = f"did not {verb} within {self._timeout:g} seconds{trouble}."
         if sites and self._min_sites is None:
-            raise NetworkError(
+            raise PartyError(
                 f"Site{'s' * (len(sites) > 1)} {', '.join(map(repr, sorted(sites)))} {fault} "
                 "Run the same command again to resume, with --min-sites if it may go on with fewer."
             )

@@ -8,7 +8,7 @@ import relayforest
 from relayforest.errors import ProtocolError
 from relayforest.limits import MAX_MESSAGE_BYTES
 from relayforest.protocol.jobs import Job
-from relayforest.runtime.network import NetworkError
+from relayforest.runtime.parties import PartyError
 
 LONGEST_REASON = 2000
 RunId = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
@@ -44,7 +44,7 @@ class _Sealed(msgspec.Struct, array_like=True):
     envelope: msgspec.Raw
 
 
-class VersionMismatch(NetworkError):
+class VersionMismatch(PartyError):
     pass
 
 

@@ -1,5 +1,6 @@
 """Who a party is: it signs with its kit's key, and checks the others against the federation's authority."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,11 +9,14 @@ import msgspec
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.asymmetric import padding, rsa, x25519
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, COORDINATOR, KEY, SERVER, name_on, read_certificate
 
 _PURPOSE = b"relayforest signature\0"  # the same key signs TLS handshakes, which never begin so
+_MASK_KEY = "urn:relayforest:mask-key:"
 _PADDING = padding.PSS(padding.MGF1(hashes.SHA256()), padding.PSS.DIGEST_LENGTH)
 
 
@@ -24,33 +28,71 @@ class Identity:
 
     @classmethod
     def of_kit(cls, folder: Path) -> "Identity":
-        key = serialization.load_pem_private_key((folder / KEY).read_bytes(), None)
-        assert isinstance(key, rsa.RSAPrivateKey)
-        return cls(key, read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY))
+        return cls(read_key(folder), read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY))
 
     def sign(self, message: bytes) -> bytes:
         """The signature carries the certificate, and differs from call to call."""
         signed = self.key.sign(_PURPOSE + message, _PADDING, hashes.SHA256())
-        return msgspec.msgpack.encode((self.certificate.public_bytes(serialization.Encoding.DER), signed))
+        return msgspec.msgpack.encode((encoded(self.certificate), signed))
 
-    def verify(self, name: str, message: bytes, signature: bytes) -> None:
-        """Raise ValueError unless the federation's party of this name signed the message."""
+    def verify(self, name: str, message: bytes, signature: bytes) -> rsa.RSAPublicKey:
+        """The key of the federation's party of this name. Raises ValueError unless that party signed the message."""
         try:
-            encoded, signed = msgspec.msgpack.decode(signature, type=tuple[bytes, bytes])
-            self.key_of(name, encoded).verify(signed, _PURPOSE + message, _PADDING, hashes.SHA256())
+            certificate, signed = msgspec.msgpack.decode(signature, type=tuple[bytes, bytes])
+            key = rsa_key(self.vouched(name, certificate))
+            key.verify(signed, _PURPOSE + message, _PADDING, hashes.SHA256())
         except (msgspec.DecodeError, InvalidSignature):
             raise ValueError(f"the signature is not that of {name}") from None
+        return key
 
-    def key_of(self, name: str, encoded_certificate: bytes) -> rsa.RSAPublicKey:
-        """The key that the certificate vouches for. Raises ValueError unless it is this party's, and valid today."""
+    def vouched(self, name: str, encoded_certificate: bytes) -> x509.Certificate:
+        """The certificate. Raises ValueError unless the authority gave it to this party, and it is valid today."""
         try:
             certificate = x509.load_der_x509_certificate(encoded_certificate)
             certificate.verify_directly_issued_by(self.authority)
         except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion):
             raise ValueError(f"the certificate of {name} is not from this federation") from None
-        key = certificate.public_key()
-        if name_on(certificate) != (SERVER if name == COORDINATOR else name) or not isinstance(key, rsa.RSAPublicKey):
+        if name_on(certificate) != (SERVER if name == COORDINATOR else name):
             raise ValueError(f"the certificate is not that of {name}")
         if not certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc:
             raise ValueError(f"the certificate of {name} is not valid today")
-        return key
+        return certificate
+
+
+def read_key(folder: Path) -> rsa.RSAPrivateKey:
+    with suppress(ValueError, TypeError):
+        if isinstance(key := serialization.load_pem_private_key((folder / KEY).read_bytes(), None), rsa.RSAPrivateKey):
+            return key
+    raise PartyError(f"{folder / KEY} is not a kit's private key. Copy the kit again.")
+
+
+def encoded(certificate: x509.Certificate) -> bytes:
+    return certificate.public_bytes(serialization.Encoding.DER)
+
+
+def rsa_key(document: x509.Certificate | x509.CertificateSigningRequest) -> rsa.RSAPublicKey:
+    if not isinstance(key := document.public_key(), rsa.RSAPublicKey) or key.key_size < 2048:
+        raise ValueError("the key is not of the kind that a kit has")
+    return key
+
+
+def private_mask_key(key: rsa.RSAPrivateKey) -> bytes:
+    """The X25519 key for jobs that have no round to spare for fresh ones. A kit need keep no second secret for it."""
+    factor = min(key.private_numbers().p, key.private_numbers().q).to_bytes(key.key_size // 8)
+    return HKDF(hashes.SHA256(), 32, None, _MASK_KEY.encode()).derive(factor)
+
+
+def public_mask_key(key: rsa.RSAPrivateKey) -> bytes:
+    return x25519.X25519PrivateKey.from_private_bytes(private_mask_key(key)).public_key().public_bytes_raw()
+
+
+def as_name(mask_key: bytes) -> x509.GeneralName:
+    """How a certificate, or the request for one, states the public mask key."""
+    return x509.UniformResourceIdentifier(_MASK_KEY + mask_key.hex())
+
+
+def stated_mask_key(document: x509.Certificate | x509.CertificateSigningRequest) -> bytes | None:
+    """None in an older kit."""
+    lists = (each.value for each in document.extensions if isinstance(each.value, x509.SubjectAlternativeName))
+    names = (name for each in lists for name in each.get_values_for_type(x509.UniformResourceIdentifier))
+    return next((bytes.fromhex(name.removeprefix(_MASK_KEY)) for name in names if name.startswith(_MASK_KEY)), None)

@@ -1,6 +1,5 @@
 """A kit: one party's certificate and key, and the coordinator's address. It holds no code and no policy."""
 
-import fcntl
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,13 +9,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
+import filelock
 import msgspec
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 
 from relayforest.errors import Notice
-from relayforest.runtime.network import NetworkError
+from relayforest.runtime.parties import PartyError
 
 CARD, AUTHORITY, CERTIFICATE, KEY = "kit.json", "authority.crt", "certificate.crt", "private.key"
 COORDINATOR = "coordinator"
@@ -24,6 +24,8 @@ SERVER = "server"  # what NVFlare calls the coordinator; its certificate carries
 SITE_NAME = r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,47}\Z"
 HOST_NAME = r"\A[A-Za-z0-9]([A-Za-z0-9.-]{0,251}[A-Za-z0-9])?\Z"
 RENEW = "Whoever set up the federation makes a new one with 'relayforest federation renew'."
+MEMBERS = "members"  # in the coordinator's kit: each site's certificate
+_WINDOWS_DEVICES = r"con|prn|aux|nul|(com|lpt)\d"  # no folder can have such a name there
 
 SiteName = Annotated[str, msgspec.Meta(pattern=SITE_NAME)]
 
@@ -47,14 +49,24 @@ class Kit:
     card: Card
     ends: datetime
 
+    def certificate_of(self, site: str) -> x509.Certificate:
+        """At the coordinator. An older kit has none, but the authority's copies serve if they lie beside it."""
+        for folder in self.folder / MEMBERS, self.folder.resolve().parent / "authority" / "issued":
+            if (folder / f"{site}.crt").is_file():
+                return read_certificate(folder / f"{site}.crt")
+        raise PartyError(
+            f"{self.folder} lacks the certificate of site {site!r}. Where the folder 'authority' is, run "
+            "'relayforest federation renew KITS coordinator', and copy the coordinator's kit here again."
+        )
+
 
 def read_card(folder: Path) -> Card:
     if not (folder / CARD).is_file():
-        raise NetworkError(f"{folder} is not a kit: it has no {CARD}. 'relayforest federation init' makes kits.")
+        raise PartyError(f"{folder} is not a kit: it has no {CARD}. 'relayforest federation init' makes kits.")
     try:
         return msgspec.json.decode((folder / CARD).read_bytes(), type=Card)
     except msgspec.DecodeError as error:
-        raise NetworkError(f"{folder / CARD} is damaged ({error}). Copy the kit again.") from None
+        raise PartyError(f"{folder / CARD} is damaged ({error}). Copy the kit again.") from None
 
 
 def open_kit(folder: Path, *, coordinator: bool) -> Kit:
@@ -62,9 +74,9 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
     card = read_card(folder)
     if coordinator != (card.name == COORDINATOR):
         owner, wanted = ("a site's", "the coordinator's") if coordinator else ("the coordinator's", "a site's")
-        raise NetworkError(f"{folder} is {owner} kit. This command needs {wanted}.")
+        raise PartyError(f"{folder} is {owner} kit. This command needs {wanted}.")
     if not (folder / KEY).is_file():
-        raise NetworkError(f"{folder} has no {KEY}. If you made the key yourself, copy the kit into its folder.")
+        raise PartyError(f"{folder} has no {KEY}. If you made the key yourself, copy the kit into its folder.")
     certificate = read_certificate(folder / CERTIFICATE)
     try:
         certificate.verify_directly_issued_by(read_certificate(folder / AUTHORITY))
@@ -73,7 +85,7 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
     except (ValueError, TypeError, InvalidSignature):
         fits = False
     if not fits or name_on(certificate) != (SERVER if coordinator else card.name):
-        raise NetworkError(f"The certificate in {folder} does not go with the kit's key, name or federation.")
+        raise PartyError(f"The certificate in {folder} does not go with the kit's key, name or federation.")
     _check_dates(certificate, folder)
     return Kit(folder, card, certificate.not_valid_after_utc)
 
@@ -82,7 +94,7 @@ def read_certificate(path: Path) -> x509.Certificate:
     try:
         return x509.load_pem_x509_certificate(path.read_bytes())
     except ValueError:
-        raise NetworkError(f"{path} is not a certificate. Copy the kit again.") from None
+        raise PartyError(f"{path} is not a certificate. Copy the kit again.") from None
 
 
 def name_on(document: x509.Certificate | x509.CertificateSigningRequest) -> str:
@@ -92,31 +104,31 @@ def name_on(document: x509.Certificate | x509.CertificateSigningRequest) -> str:
 def _check_dates(certificate: x509.Certificate, folder: Path) -> None:
     now, ends = datetime.now(UTC), certificate.not_valid_after_utc
     if now > ends:
-        raise NetworkError(f"The certificate in {folder} expired on {ends:%Y-%m-%d}. {RENEW}")
+        raise PartyError(f"The certificate in {folder} expired on {ends:%Y-%m-%d}. {RENEW}")
     if now < certificate.not_valid_before_utc:
-        raise NetworkError(f"The certificate in {folder} is not valid yet. Check this machine's clock.")
+        raise PartyError(f"The certificate in {folder} is not valid yet. Check this machine's clock.")
     if ends - now < timedelta(days=30):
         warnings.warn(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}", Notice, stacklevel=2)
 
 
 def check_site_name(name: str) -> None:
     if not re.match(SITE_NAME, name):
-        raise NetworkError(f"{name!r} cannot name a site. Use up to 48 letters (a to z), digits, '-' and '_'.")
-    if name.lower() in {COORDINATOR, SERVER, "server_parent", "authority"}:
-        raise NetworkError(f"{name!r} is reserved. Give the site another name.")
+        raise PartyError(f"{name!r} cannot name a site. Use up to 48 letters (a to z), digits, '-' and '_'.")
+    if re.fullmatch(f"{COORDINATOR}|{SERVER}|server_parent|authority|{_WINDOWS_DEVICES}", name.lower()):
+        raise PartyError(f"{name!r} is reserved. Give the site another name.")
 
 
 @contextmanager
 def hold_state(folder: Path) -> Iterator[Path]:
     """Yield the private folder in which the party at `folder` keeps its records, for this process alone."""
     if not folder.is_dir():
-        raise NetworkError(f"There is no folder {folder}.")
+        raise PartyError(f"There is no folder {folder}.")
     state = folder / "state"
     state.mkdir(exist_ok=True)
     state.chmod(0o700)
-    with open(state / "lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise NetworkError(f"Another relayforest command is using {folder}. Stop it first.") from None
+    try:
+        lock = filelock.FileLock(state / "lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise PartyError(f"Another relayforest command is using {folder}. Stop it first.") from None
+    with lock:
         yield state

@@ -1,21 +1,14 @@
 import json
 import shutil
-import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
-
-pytest.importorskip("nvflare")
-
 from click.testing import CliRunner
 from network_support import make_kits
 
 from relayforest.cli import main
-from relayforest.errors import MissingExtraError, Notice
-from relayforest.runtime import network
-from relayforest.runtime.network import NetworkError
-from relayforest.runtime.network.carrier import own_carrier
-from relayforest.runtime.parties import kits
+from relayforest.errors import Notice
+from relayforest.runtime.parties import PartyError, kits
 from relayforest.runtime.parties.kits import hold_state, open_kit
 
 
@@ -59,6 +52,7 @@ def test_a_kit_holds_its_own_key_and_no_code(tmp_path):
         ("localhost", "../a", "cannot name a site"),
         ("localhost", "st.mary", "cannot name a site"),
         ("localhost", "a,Server", "reserved"),
+        ("localhost", "a,COM1", "reserved"),
     ],
 )
 def test_a_bad_name_leaves_nothing_behind(tmp_path, host, sites, said):
@@ -90,7 +84,7 @@ def test_a_key_made_at_the_site_stays_there_through_admission_and_renewal(folder
     asked = federation("request", "e", "-o", home)
     (issued,) = json.loads(federation("add", folder, "--request", home / "e.csr", "--days", 40, "--json").stdout)
     assert issued["key_fingerprint"] in asked.stdout
-    with pytest.raises(NetworkError, match="If you made the key yourself"):
+    with pytest.raises(PartyError, match="If you made the key yourself"):
         open_kit(folder / "e", coordinator=False)
     shutil.copytree(folder / "e", home, dirs_exist_ok=True)
     first_end = open_kit(home, coordinator=False).ends
@@ -112,7 +106,7 @@ def test_an_ending_certificate_is_announced_then_refused_then_renewed(folder, mo
     with pytest.warns(Notice, match="ends on"):
         open_kit(folder / "a", coordinator=False)
     days = 366
-    with pytest.raises(NetworkError, match=r"expired on .*federation renew"):
+    with pytest.raises(PartyError, match=r"expired on .*federation renew"):
         open_kit(folder / "a", coordinator=False)
     federation("renew", folder)
     assert open_kit(folder / "a", coordinator=False).ends > Later.now(UTC)
@@ -122,39 +116,17 @@ def test_an_ending_certificate_is_announced_then_refused_then_renewed(folder, mo
 @pytest.mark.parametrize("name", ["private.key", "certificate.crt", "kit.json"])
 def test_a_kit_of_mixed_or_damaged_files_is_refused(folder, name):
     shutil.copy(folder / "b" / name, folder / "a")
-    with pytest.raises(NetworkError, match="does not go with"):
+    with pytest.raises(PartyError, match="does not go with"):
         open_kit(folder / "a", coordinator=False)
     (folder / "a" / name).write_text("damaged")
-    with pytest.raises(NetworkError):
+    with pytest.raises(PartyError):
         open_kit(folder / "a", coordinator=False)
 
 
 def test_a_kit_serves_its_own_role_and_one_command_at_a_time(folder):
-    with pytest.raises(NetworkError, match="needs the coordinator's"):
+    with pytest.raises(PartyError, match="needs the coordinator's"):
         open_kit(folder / "a", coordinator=True)
-    with pytest.raises(NetworkError, match="not a kit"):
+    with pytest.raises(PartyError, match="not a kit"):
         open_kit(folder, coordinator=False)
-    with hold_state(folder / "a"), pytest.raises(NetworkError, match="Another relayforest"), hold_state(folder / "a"):
+    with hold_state(folder / "a"), pytest.raises(PartyError, match="Another relayforest"), hold_state(folder / "a"):
         pass
-
-
-def test_a_taken_port_is_named(folder):
-    kit = open_kit(folder / "coordinator", coordinator=True)
-    with (
-        socket.create_server(("127.0.0.1", kit.card.port)),
-        pytest.raises(NetworkError, match=f"port {kit.card.port}: Address already in use"),
-        own_carrier(kit, folder, print),
-    ):
-        pass
-
-
-def test_no_engine_but_the_reviewed_one_is_run(monkeypatch):
-    def missing(name):
-        raise network.metadata.PackageNotFoundError(name)
-
-    monkeypatch.setattr(network.metadata, "version", lambda name: "2.9.1")
-    with pytest.raises(NetworkError, match=r"nvflare==2\.9\.0"):
-        network.require_engine()
-    monkeypatch.setattr(network.metadata, "version", missing)
-    with pytest.raises(MissingExtraError, match="network"):
-        network.require_engine()

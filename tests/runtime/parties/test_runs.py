@@ -5,9 +5,6 @@ import json
 
 import msgspec
 import pytest
-
-pytest.importorskip("fcntl")
-
 from command_line import run
 from direct_federation import SEED, DirectFederation, Stopped, write_patients
 
