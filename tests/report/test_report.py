@@ -50,7 +50,7 @@ def test_the_page_has_the_figures_of_evaluate():
 
 def test_what_has_no_rows_behind_it_says_how_to_get_it():
     page = report("m.forest")
-    for what in "Accuracy", "Settled predictions", "Results by site", "The confusion table", "ROC and calibration":
+    for what in "Accuracy", "Settled predictions", "Results by site", "Calibration":
         assert f"{what}: <b>not measured</b>" in page
     assert "--oob" in page
     assert "need a file of test rows" in error("report", "m.forest", "--subgroup", "sex")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class Evidence(NamedTuple):
     evaluation: Evaluation
     source: str  # what its rows are, in the plural
     is_test: bool = False  # the rows are independent of this very model
+
+    @property
+    def outcome(self) -> str:
+        return cast(Any, self.evaluation.overall).__struct_config__.tag
 
 
 class Trial(NamedTuple):

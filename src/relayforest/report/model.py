@@ -13,7 +13,6 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_ROWS
-from relayforest.metrics import metric_text
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 from relayforest.protocol.training.defaults import least_floor
 from relayforest.report import plots, tables
@@ -50,11 +49,11 @@ def notebook_summary(forest: Forest) -> Markup:
 def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
     return {
         "forest": forest,
+        "tables": tables,
         "evidence": evidence_of(forest, trial),
         "enough": enough_trees(forest, trial),
         "importances": _bars(forest, split_importances(forest)),
         "budget": forest.section(BUDGET, BudgetRecord),
-        "text": metric_text,
     }
 
 
@@ -69,7 +68,7 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "tree": _top_branches(forest),
         "floor": min(least_floor(settings, alone), settings.label_floor or (1 if alone else MAX_ROWS)),
         "plots": plots,
-        "tables": tables,
+        "regression": "logistic regression",
         "certificate": error_certificate,
         "methods": methods_paragraph,
         "version": __version__,

@@ -6,6 +6,7 @@ import jinja2
 from markupsafe import Markup
 
 from relayforest.errors import printable
+from relayforest.metrics import metric_text
 
 
 def render(template: str, /, **values: object) -> Markup:
@@ -27,5 +28,5 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["counted"] = counted
+    environment.globals |= {"counted": counted, "text": metric_text}
     return environment

@@ -1,6 +1,6 @@
-"""The report's charts."""
+"""The report's charts of metrics."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,60 +8,106 @@ from markupsafe import Markup
 from msgspec.structs import astuple
 
 from relayforest.diagnostics.sections import ErrorPoint
-from relayforest.metrics import ClassMetrics, Evaluation
+from relayforest.metrics import ClassifierMetrics, Estimate, Evaluation, Metrics, NumberMetrics, SurvivalMetrics
+from relayforest.metrics.across_sites import SiteSummary, across_sites
+from relayforest.metrics.results import CalibrationPoint, Curves, HorizonMetrics
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.findings import Order
+from relayforest.report.intervals import Interval, interval_plot
+from relayforest.report.tables import capital, style_of
 
 _CLASSES_DRAWN = 5
 _SITES_NAMED = 20
+_ACROSS_SITES = "auc", "c_index", "rmse", "calibration_intercept", "calibration_slope"
 
 
-def drawn_classes(evaluation: Evaluation) -> list[ClassMetrics]:
-    """The positive class of two; of more, those that are hardest to tell from the rest."""
+def class_curves(evaluation: Evaluation) -> dict[str, Curves]:
+    """Of the positive class of two; of more, of those that are hardest to tell from the rest."""
+    assert isinstance(evaluation.overall, ClassifierMetrics)
     classes = evaluation.overall.classes
-    if len(classes) == 2:
-        return [classes[evaluation.positive]]
     ranked = sorted((one.auc.value, position) for position, one in enumerate(classes) if one.auc)
-    return [classes[position] for _, position in ranked[:_CLASSES_DRAWN]]
+    drawn = [evaluation.positive] if len(classes) == 2 else [position for _, position in ranked[:_CLASSES_DRAWN]]
+    return {one.name: one.curves for one in map(classes.__getitem__, drawn) if one.curves}
 
 
-def roc_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
+def main_horizons(metrics: SurvivalMetrics) -> list[HorizonMetrics]:
+    """Each cause at the middle one of the times that have curves."""
+    times = sorted({one.time for one in metrics.horizons if one.curves})
+    return [one for one in metrics.horizons if one.curves and one.time == times[len(times) // 2]]
+
+
+def horizon_curves(metrics: SurvivalMetrics, cause: str | None) -> dict[str, Curves]:
+    return {f"by {one.time:,g}": one.curves for one in metrics.horizons if one.curves and one.cause == cause}
+
+
+def roc_chart(curves: Mapping[str, Curves]) -> Markup | None:
     lines = []
-    for one in classes:
-        if one.curves and one.curves.roc:
-            _, alarms, found = _columns(one.curves.roc)
-            lines.append(Series(one.name, np.append(0, alarms), np.append(0, found)))
+    for name, one in curves.items():
+        if one.roc:
+            _, alarms, found = _columns(one.roc)
+            lines.append(Series(name, np.append(0, alarms), np.append(0, found)))
     chance = Series("guessing", [0, 1], [0, 1], "dashed", colour=GREY)
-    x, y = (
-        Axis("False alarms (1 - specificity)", (0, 1), percent=True),
-        Axis("Found (sensitivity)", (0, 1), percent=True),
-    )
+    x = Axis("False alarms (1 - specificity)", (0, 1), percent=True)
+    y = Axis("Found (sensitivity)", (0, 1), percent=True)
     return chart("ROC curve", [*lines, chance], x, y) if lines else None
 
 
-def calibration_chart(classes: Sequence[ClassMetrics]) -> Markup | None:
-    series, reach = [], 0.01
-    for one, colour in zip(classes, COLOURS, strict=False):
-        if one.curves:
-            risk, seen, low, high, _ = _columns(one.curves.calibration)
-            whiskers = {"low": low, "high": high} if len(classes) == 1 else {}
-            series += [
-                Series("", risk, seen, colour=colour),
-                Series(one.name, risk, seen, "points", colour=colour, **whiskers),
-            ]
-            reach = max(reach, risk.max(), high.max())
-    limits = 0, min(1, 1.05 * reach)
-    ideal = Series("perfect", limits, limits, "dashed", colour=GREY)
-    x, y = Axis("Predicted risk", limits, percent=True), Axis("Observed rate", limits, percent=True)
-    return chart("Calibration curve", [*series, ideal], x, y) if series else None
+def calibration_of(metrics: Metrics, evaluation: Evaluation) -> dict[str, list[CalibrationPoint]]:
+    """The curves that stand for a model's calibration, by their names in a legend."""
+    if isinstance(metrics, SurvivalMetrics):
+        assert isinstance(evaluation.overall, SurvivalMetrics)
+        shown = {one.title for one in main_horizons(evaluation.overall)}
+        return {
+            f"risk{one.title}": one.curves.calibration for one in metrics.horizons if one.curves and one.title in shown
+        }
+    if isinstance(metrics, ClassifierMetrics) and len(metrics.classes) == 2:
+        positive = metrics.classes[evaluation.positive]
+        return {positive.name: positive.curves.calibration} if positive.curves else {}
+    assert isinstance(metrics, ClassifierMetrics | NumberMetrics)
+    return {"": metrics.calibration} if metrics.calibration else {}
 
 
-def decision_chart(positive: ClassMetrics, n_rows: int) -> Markup | None:
-    """Up to the thresholds that anyone would use for an outcome this common."""
-    if not (positive.curves and positive.rows):
+def calibration_points(curves: Mapping[str, Curves]) -> dict[str, list[CalibrationPoint]]:
+    return {name: one.calibration for name, one in curves.items()}
+
+
+def calibration_chart(
+    curves: Mapping[str, Sequence[CalibrationPoint]], of_risks: bool = True, among: Sequence[CalibrationPoint] = ()
+) -> Markup | None:
+    """`among` makes it one of several small charts, whose axes all hold those points."""
+    if not curves:
         return None
-    rate = positive.rows / n_rows
-    thresholds, benefit, treat_all = _columns(positive.curves.decision)
+    series = []
+    for (name, points), colour in zip(curves.items(), COLOURS, strict=False):
+        predicted, seen, low, high, _ = _columns(points)
+        name = "" if among and len(curves) == 1 else name
+        series += [
+            Series("", predicted, seen, colour=colour),
+            Series(name, predicted, seen, "points", low, high, colour),
+        ]
+    values = _columns(among or [point for points in curves.values() for point in points])[: 2 if among else 4]
+    least, most = float(values[np.isfinite(values)].min()), float(values[np.isfinite(values)].max())
+    room = 0.08 * (most - least)
+    limits = (0, min(1, 1.08 * max(most, 0.01))) if of_risks else (least - room, most + room)
+    ideal = Series("" if among else "perfect", limits, limits, "dashed", colour=GREY)
+    labels = ("Predicted risk", "Observed rate") if of_risks else ("Mean prediction", "Mean true value")
+    x, y = (Axis(label, limits, percent=of_risks) for label in labels)
+    return chart("Calibration curve", [*series, ideal], x, y, small=bool(among))
+
+
+def site_calibrations(evaluation: Evaluation) -> dict[str, Markup | None]:
+    """On the same axes, so that they can be compared."""
+    curves = {site: calibration_of(metrics, evaluation) for site, metrics in evaluation.by_site.items()}
+    among = [point for named in curves.values() for points in named.values() for point in points]
+    of_risks = not isinstance(evaluation.overall, NumberMetrics)
+    return {site: calibration_chart(named, of_risks, among) for site, named in curves.items() if among}
+
+
+def decision_chart(curves: Curves | None, rate: float) -> Markup | None:
+    """Up to the thresholds that anyone would use for an outcome this common."""
+    if not (curves and rate):
+        return None
+    thresholds, benefit, treat_all = _columns(curves.decision)
     series = [
         Series("by the model", thresholds, benefit),
         Series("on everyone", thresholds, treat_all),
@@ -69,6 +115,41 @@ def decision_chart(positive: ClassMetrics, n_rows: int) -> Markup | None:
     ]
     x = Axis("Risk at which one would act", (0, min(1, max(0.05, 10 * rate))), percent=True)
     return chart("Decision curve", series, x, Axis("Net benefit of acting", (-0.2 * rate, 1.1 * rate)))
+
+
+def survival_chart(metrics: SurvivalMetrics, time: str, cause: int | None = None) -> Markup | None:
+    """Kaplan-Meier curves by risk group; for the cause at a position, its cumulative incidence."""
+    series = []
+    for group in metrics.risk_groups:
+        name = "all rows" if group.name == "all" else f"{group.name} risk"
+        times = np.repeat([0, *(point.time for point in group.curve)], 2)[1:]
+        if cause is None:
+            heights = _columns([Estimate(1, 1, 1), *(point.survival for point in group.curve)])
+            value, low, high = np.repeat(heights, 2, axis=1)[:, :-1]
+            series.append(Series(name, times, value, "line", low, high))
+        else:
+            series.append(Series(name, times, np.repeat([0, *(one.incidence[cause] for one in group.curve)], 2)[:-1]))
+    y = Axis("Without an event", (0, 1), percent=True) if cause is None else Axis("With this event", percent=True)
+    title = "Kaplan-Meier curves" if cause is None else "Cumulative incidence"
+    return chart(title, series, Axis(time), y) if series else None
+
+
+def site_plots(evaluation: Evaluation) -> list[tuple[SiteSummary, Markup]]:
+    """A forest plot for discrimination and for each measure of calibration; for survival, at one time."""
+    overall = evaluation.overall
+    times = [None, *(one.time for one in main_horizons(overall))] if isinstance(overall, SurvivalMetrics) else [None]
+    shown = [one for one in across_sites(evaluation) if one.metric in _ACROSS_SITES and one.at in times and one.by_site]
+    return [(one, _site_plot(one, evaluation)) for one in shown]
+
+
+def _site_plot(across: SiteSummary, evaluation: Evaluation) -> Markup:
+    intervals = [Interval(site, across.by_site.get(site)) for site in evaluation.by_site]
+    if across.summary:
+        intervals.append(Interval("Mean over sites", across.summary, "summary"))
+        if across.prediction:
+            intervals.append(Interval("At a new site", Estimate(across.summary.value, *across.prediction), "range"))
+    style = style_of(across.metric, evaluation.overall)
+    return interval_plot("Site", intervals, Axis(capital(across.title)), style, across.ideal)
 
 
 def error_chart(points: Sequence[ErrorPoint]) -> Markup | None:
