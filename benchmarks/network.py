@@ -23,7 +23,7 @@ from public_tables import print_table
 from relayforest import partition
 from relayforest.errors import Notice
 from relayforest.privacy import masks
-from relayforest.protocol.jobs import HandOver, Job, JobRunner
+from relayforest.protocol.jobs import HandOver, Job
 from relayforest.runtime import local
 from relayforest.runtime.network.carrier import own_carrier
 from relayforest.runtime.network.loopback import free_port
@@ -94,7 +94,7 @@ def cpu_seconds(coordinator_kit):
 def traffic_of(rows, n_sites):
     dealt = partition.dirichlet(rows.labels.codes, n_sites, 0.5, random_state=0)
     parts = {f"site{number}": rows.take(np.flatnonzero(dealt == number)) for number in range(n_sites)}
-    work, traffic = JobRunner(Job("label", Settings(random_state=0), tuple(parts))), Traffic()
+    work, traffic = Job("label", Settings(random_state=0), tuple(parts)).runner(), Traffic()
     # A mask changes no message's size, and one process would have to draw those of every pair of sites.
     with mock.patch.object(masks, "add_masks"):
         forest = local.carry(work.steps(), local.simulated_sites(parts, 0, ONE_THREAD), ONE_THREAD, traffic)

@@ -1,17 +1,20 @@
 """Sites with a real site's policy, in this process, whose messages pass through the wire's bytes and checks."""
 
+import hmac
 from dataclasses import replace
+from typing import ClassVar
 
 import msgspec
 import numpy as np
 import pandas as pd
 
 from relayforest.estimators.inputs import training_set
-from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.masking import MaskedFederation
 from relayforest.protocol.messages import Failure
-from relayforest.protocol.policy import Policy
+from relayforest.protocol.policy import JobTerms, Policy
+from relayforest.protocol.row_sums import RowSum, RowTerms
+from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.site import Site, secret_from
+from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.local import carry
 from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
@@ -45,16 +48,56 @@ def dealt(X, y, n_sites):
     return data.by_site(), msgspec.structs.replace(data.given, rules=PUBLIC)
 
 
-def guarded(parts, account=lambda name: None, **allowed):
-    policy = replace(GUARDED, **allowed)
+class Seal:
+    """Stands in for a kit: only the sites know the secret with which they sign."""
+
+    def __init__(self, name):
+        self._name = name
+
+    def sign(self, message):
+        return hmac.digest(b"kit of " + self._name.encode(), message, "sha256")
+
+    def verify(self, name, message, signature):
+        if Seal(name).sign(message) != signature:
+            raise ValueError(f"the signature is not that of {name}")
+
+
+class AddAges(RowSum, frozen=True, eq=False):
+    """Hundredths of the ages in the first cell, their negative in the second, and nothing in the others."""
+
+    discloses: ClassVar[str] = "The sum of the ages."
+    n_cells: int = 2
+
+    def size(self):
+        return self.n_cells
+
+    def terms(self, site):
+        ages = site.rows.features["age"].values / 100
+
+        def add_up(factors):
+            return np.float32([ages @ factors, -ages @ factors, *[0] * (self.n_cells - 2)])
+
+        return RowTerms(ages * 2**0.5, add_up)
+
+
+def guarded(parts, terms=None, account=lambda name: None, test_rows=lambda name: None, **allowed):
+    """By default for an exact job with masks."""
+    policy, terms = replace(GUARDED, **allowed), terms or JobTerms(tuple(parts), masked=True)
     return {
-        name: WiredSite(Site(name, rows, policy, secret_from(0), account=account(name))) for name, rows in parts.items()
+        name: WiredSite(
+            Site(name, rows, policy, secret_from(0), ONE_THREAD, test_rows(name), account(name), terms, Seal(name)),
+            (*ALLOWED, AddAges),
+        )
+        for name, rows in parts.items()
     }
 
 
-def run_masked(sites, given, min_sites=None, watch=None, **settings):
-    coordinator = Coordinator(MaskedFederation(sites, min_sites), Settings(random_state=0, **settings), given)
-    return carry(coordinator.run(), sites, ONE_THREAD, watch)
+def run_masked(parts, given, watch=None, allowed=None, **settings):
+    """The model, and the sites."""
+    settings = Settings(random_state=0, **settings)
+    terms = JobTerms.of(settings, parts, None, masked=True)
+    sites = guarded(parts, terms, **allowed or {})
+    return carry(JobRunner(terms, settings, given).steps(), sites, ONE_THREAD, watch), sites
 
 
 class Leaves:

@@ -20,9 +20,9 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
     CountSettled,
     unseen_votes,
 )
-from relayforest.protocol.masking import MaskedFederation
+from relayforest.protocol.masked_federation import MaskedFederation
 from relayforest.protocol.messages import Failure
-from relayforest.protocol.policy import OWN_PROCESS, Policy
+from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.plan import Batch
@@ -151,7 +151,10 @@ def test_a_site_lost_after_growth_costs_the_figures_and_not_the_model(policy):
     """Either the lost site's counts must stay hidden, or too few sites are left that give theirs."""
     data = training_set(*noisy(400)[:2], np.arange(400) % 4)
     policies = dict.fromkeys("0123", Policy(out_of_bag=True, unmasked=policy.unmasked)) | {"0": policy}
-    sites = {name: Site(name, rows, policies[name], secret_from(0)) for name, rows in data.by_site().items()}
+    sites = {
+        name: Site(name, rows, policies[name], secret_from(0), terms=JobTerms(tuple("0123")))
+        for name, rows in data.by_site().items()
+    }
     answer, settings = sites["3"].answer, Settings(5, oob_score=True, random_state=0)
 
     def until_errors(request):
@@ -217,7 +220,7 @@ def test_threads_change_nothing_and_the_figures_are_saved(tmp_path):
 def over_the_wire(policies, **settings):
     data = training_set(*noisy(300, noise=0.1))
     sites = {
-        name: WiredSite(Site(name, rows, policy, secret_from(0)))
+        name: WiredSite(Site(name, rows, policy, secret_from(0), terms=JobTerms(tuple(data.by_site()))))
         for (name, rows), policy in zip(data.by_site().items(), policies, strict=True)
     }
     settings = Settings(**{"n_estimators": 10, "oob_score": True, "random_state": 0, **settings})

@@ -1,8 +1,7 @@
-from typing import ClassVar
 
 import numpy as np
 import pytest
-from guarded_sites import GUARDED, dealt, patients
+from guarded_sites import AddAges, dealt, guarded, patients
 from msgspec.structs import replace
 
 from relayforest.errors import Refusal
@@ -11,15 +10,13 @@ from relayforest.privacy.accounting import Budget
 from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design, Fold
-from relayforest.protocol.masking import MaskedFederation
+from relayforest.protocol.masked_federation import MaskedFederation
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.pool import POOL
-from relayforest.protocol.row_sums import Noise, RowSum, RowTerms
+from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
-from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.local import carry
 from relayforest.runtime.simulation import Pool, simulated_sites
-from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
 from relayforest.tables.table import Levels
 from relayforest.threads import ONE_THREAD, Workers
@@ -29,29 +26,8 @@ NOISY = JobTerms(tuple(PARTS), Budget(8.0, 1e-6))
 AGES = sum(rows.features["age"].values.sum() for rows in PARTS.values()) / 100
 
 
-class AddAges(RowSum, frozen=True, eq=False):
-    """Hundredths of the ages in the first cell, their negative in the second, and nothing in the others."""
-
-    discloses: ClassVar[str] = "The sum of the ages."
-    n_cells: int = 2
-
-    def size(self):
-        return self.n_cells
-
-    def terms(self, site):
-        ages = site.rows.features["age"].values / 100
-
-        def add_up(factors):
-            return np.float32([ages @ factors, -ages @ factors, *[0] * (self.n_cells - 2)])
-
-        return RowTerms(ages * 2**0.5, add_up)
-
-
-def real(terms, policy=None, account=lambda name: None):
-    sites = (
-        Site(name, rows, policy or Policy(), b"s", account=account(name), terms=terms) for name, rows in PARTS.items()
-    )
-    return {site.name: WiredSite(site, (*ALLOWED, AddAges)) for site in sites}
+def real(terms, **options):
+    return guarded(PARTS, terms, **{"unmasked": True} | options)
 
 
 def simulated(parts=PARTS, workers=ONE_THREAD, design=None, **settings):
@@ -67,7 +43,7 @@ def total(federation, sites, request):
 @pytest.mark.parametrize(
     ("make", "deviation"),
     [
-        (lambda: (MaskedFederation(PARTS, terms=NOISY), real(NOISY, GUARDED)), 2 * 1.5**0.5),
+        (lambda: (MaskedFederation(PARTS, terms=NOISY), real(NOISY, unmasked=False)), 2 * 1.5**0.5),
         (lambda: (Federation(PARTS, terms=NOISY), real(NOISY)), 2 * 3**0.5),
         (simulated, 2 * 1.5**0.5),
     ],
@@ -84,12 +60,12 @@ def test_a_total_carries_the_noise_that_the_federation_says(make, deviation):
 @pytest.mark.parametrize("largest", [600.0, 0.1])
 def test_an_exact_total_is_the_same_masked_and_simulated_whatever_the_bound(largest):
     request = AddAges(noise=None, largest=largest, unit=1e-3)
-    masked = total(MaskedFederation(PARTS), real(JobTerms(tuple(PARTS)), GUARDED), request)
+    masked = total(MaskedFederation(PARTS), real(JobTerms(tuple(PARTS)), unmasked=False), request)
     assert masked.tolist() == total(*simulated(exact=True), request).tolist() == pytest.approx([AGES, -AGES], abs=2e-3)
 
 
 def test_a_bound_that_is_too_small_is_not_paid_for_twice():
-    sites, request = real(NOISY, GUARDED), AddAges(noise=Noise(1.0), largest=0.0)
+    sites, request = real(NOISY, unmasked=False), AddAges(noise=Noise(1.0), largest=0.0)
     assert total(MaskedFederation(PARTS, terms=NOISY), sites, request) == pytest.approx([AGES, -AGES], abs=8)
     assert len(sites["a"].sent) == 3  # the key, and the sum twice
     assert sites["a"].site.allowance.spent == pytest.approx((PARTS["a"].features["age"].values / 100) ** 2)
@@ -126,7 +102,7 @@ def test_a_site_that_starts_again_repeats_its_answer_and_remembers_what_it_spent
 
 def test_each_training_of_the_jobs_validation_has_an_allowance_and_no_other_does():
     terms = JobTerms(tuple(PARTS), Budget(8.0, 1e-6), design=Design(3))
-    site, request = real(terms, Policy(validation="any"))["a"], AddAges(noise=Noise(0.1), largest=600.0)
+    site, request = real(terms, validation="any")["a"], AddAges(noise=Noise(0.1), largest=600.0)
     assert all(site.answer(replace(request, held_out=part))[0] > 300 for part in (None, Fold(0, 3), Fold(2, 3)))
     assert site.site.account.spent().rho == pytest.approx(3 * NOISY.cost.rho)
     for part in Fold(0, 4), Fold(3, 3), "b":
@@ -140,7 +116,7 @@ def test_a_sum_must_be_of_the_jobs_kind():
     with pytest.raises(Refusal, match="reserved no privacy budget"):
         real(JobTerms())["a"].answer(AddAges(noise=Noise(1.0), largest=1.0))
     with pytest.raises(Refusal, match="--allow-exact"):
-        real(JobTerms(), Policy(exact=False))["a"].answer(AddAges(noise=None, largest=1.0))
+        real(JobTerms(), exact=False)["a"].answer(AddAges(noise=None, largest=1.0))
 
 
 def test_the_pooled_site_spends_the_single_sites_allowances_and_follows_the_folds():

@@ -9,11 +9,10 @@ from relayforest import RelayForestClassifier, load
 from relayforest.errors import Refusal, SettingsError
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
-from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.evaluation.validation import ScoreHeldOut, Validation
-from relayforest.protocol.federation import Federation
+from relayforest.protocol.evaluation.validation import ScoreHeldOut
 from relayforest.protocol.folds import Design
-from relayforest.protocol.policy import Policy
+from relayforest.protocol.policy import JobTerms, Policy
+from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
 from relayforest.runtime.wired import WiredSite
@@ -100,8 +99,10 @@ def test_a_class_of_the_held_out_site_alone_is_scored_as_missed():
 def over_the_wire(design, allowed):
     policy = Policy(validation=allowed and Design.parse(allowed))
     sites = {name: WiredSite(Site(name, rows, policy, secret_from(3))) for name, rows in DATA.by_site().items()}
-    coordinator = Coordinator(Federation(sites), Settings(3, random_state=3), DATA.given)
-    return carry(Validation(coordinator, Design.parse(design)).run(), sites, ONE_THREAD)
+    job = JobRunner(
+        JobTerms(tuple(sites), design=Design.parse(design)), Settings(3, random_state=3, exact=True), DATA.given
+    )
+    return carry(job.steps(), sites, ONE_THREAD)
 
 
 @pytest.mark.parametrize("design", ["leave-site-out", "kfold:2"])

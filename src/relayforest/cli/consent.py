@@ -25,8 +25,19 @@ _OPTIONS = (
         is_flag=True,
         help="Take jobs without noise. Single rows can be read from their totals and their models.",
     ),
-    click.option("--epsilon", type=float, metavar="E", help="Take only private jobs, up to this budget in all."),
-    click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of that budget. Default: 1e-6."),
+    click.option(
+        "--epsilon",
+        type=float,
+        metavar="E",
+        help="Take only jobs with --epsilon, whose budget covers names too, up to this much in all.",
+    ),
+    click.option(
+        "--total-epsilon",
+        type=float,
+        metavar="E",
+        help="The most that all jobs with noise may spend together. Default: --epsilon, or 25.",
+    ),
+    click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of those budgets. Default: 1e-6."),
     click.option(
         "--ledger",
         type=click.Path(file_okay=False, path_type=Path),
@@ -42,16 +53,25 @@ class Consent:
     allow_oob: bool
     allow_exact: bool
     epsilon: float | None
+    total_epsilon: float | None
     delta: float
     ledger: Path | None
 
     def added_to(self, policy: "Policy") -> "Policy":
         from relayforest.privacy.accounting import Budget
 
-        Settings(epsilon=self.epsilon, delta=self.delta)  # checks them as a job's
-        budget = None if self.epsilon is None else Budget(self.epsilon, self.delta)
+        for epsilon in [each for each in (self.epsilon, self.total_epsilon) if each is not None] or [None]:
+            Settings(epsilon=epsilon, delta=self.delta)  # checks them as a job's
+        budget, total = (
+            None if each is None else Budget(each, self.delta) for each in (self.epsilon, self.total_epsilon)
+        )
         return replace(
-            policy, unmasked=self.allow_unmasked, exact=self.allow_exact, out_of_bag=self.allow_oob, budget=budget
+            policy,
+            unmasked=self.allow_unmasked,
+            exact=self.allow_exact,
+            out_of_bag=self.allow_oob,
+            budget=budget,
+            total=total,
         )
 
     def ledger_in(self, kit: Path) -> Path:
@@ -70,11 +90,12 @@ def consent_options(command: Command) -> Command:
 
 
 def spending(ledger: Path, policy: "Policy") -> dict[str, str]:
-    """The facts to print about a site's budget; none if it has none and has spent nothing."""
+    """The facts to print about a site's budget."""
     from relayforest.privacy.account import Account
     from relayforest.runtime.parties.shelf import FolderShelf
 
-    spent, limit = Account(ledger=FolderShelf(ledger)).spent(), policy.budget
-    delta = limit.delta if limit else max(DEFAULT_DELTA, 2 * spent.delta)
-    facts = {"allowed": f"{limit}, over all jobs"} if limit else {}
-    return facts | {"spent": f"epsilon {spent.epsilon(delta):.3g} with delta {delta:g}"} if limit or spent.rho else {}
+    spent, limit = Account(ledger=FolderShelf(ledger)).spent(), policy.limit
+    return {
+        "allowed": f"{limit}, over all jobs",
+        "spent": f"epsilon {spent.epsilon(limit.delta):.3g} with delta {limit.delta:g}",
+    }

@@ -52,13 +52,21 @@ class Account:
         """The first value that was given under this name in the job."""
         return self._job.setdefault(name, value)
 
+    def note(self, subject: str, value: bytes) -> None:
+        """Keep a value until the job is done."""
+        self._job[_tag("note", subject)] = value
+
+    def recall(self, subject: str) -> bytes | None:
+        return self._job.get(_tag("note", subject))
+
     def spent(self) -> Cost:
         """By all jobs so far."""
         return Cost.total(entry.cost for entry in self._entries().values())
 
     def require_room(self, cost: Cost, limit: Budget) -> None:
         """Refuse a job that could not run to its end within the limit. One that is resumed has paid already."""
-        others = Cost.total(entry.cost for name, entry in self._entries().items() if name != self._job_name())
+        own = self._job_name() if "key" in self._job else None
+        others = Cost.total(entry.cost for name, entry in self._entries().items() if name != own)
         if not limit.covers(after := Cost.total([others, cost])):
             raise Refusal(
                 f"The site allows {limit} over all its jobs. It has spent epsilon {others.epsilon(limit.delta):.3g}, "
@@ -67,21 +75,22 @@ class Account:
             )
 
     def reserve(self, cost: Cost, limit: Budget) -> None:
-        """Enter the job's whole cost in the ledger, once."""
-        if (name := self._job_name()) not in self._ledger:
+        """Make the job's one entry in the ledger at least this cost."""
+        entry = self._entries().get(name := self._job_name())
+        if entry is None or entry.cost.rho < cost.rho:
             self.require_room(cost, limit)
             self._ledger[name] = msgspec.json.encode(_Entry(name, cost))
 
     def restored(self, training: str, allowance: Allowance) -> Allowance:
         """The allowance, less what its training spent before the site was started again."""
         for name in self._job:
-            if name.startswith(_tag(training)):
+            if name.startswith(_tag("paid", training)):
                 np.maximum(allowance.spent, unpack(self._job[name], _Release).spent, out=allowance.spent)
         return allowance
 
     def once(self, training: str, question: bytes, allowance: Allowance, answer: Callable[[], bytes]) -> bytes:
         """The answer, which is stored with its spending before it is returned. Asked again, it is the same and free."""
-        name, before = _tag(training) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
+        name, before = _tag("paid", training) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
         if name not in self._job:
             try:
                 self._job[name] = pack(_Release(answer(), allowance.spent))
@@ -100,5 +109,5 @@ class Account:
         return hashlib.sha256(b"name" + self.key).hexdigest()[:32]
 
 
-def _tag(training: str) -> str:
-    return f"paid-{hashlib.sha256(training.encode()).hexdigest()[:16]}-"
+def _tag(kind: str, subject: str) -> str:
+    return f"{kind}-{hashlib.sha256(subject.encode()).hexdigest()[:16]}-"

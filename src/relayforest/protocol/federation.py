@@ -19,7 +19,7 @@ from relayforest.protocol.row_sums import Noise, RowSum
 
 
 class SumBlocked(RelayForestError):
-    """After a site is lost, this total would give that site's counts away, or be paid for twice."""
+    """This total would give a site's counts away or, after a site is lost, be paid for twice."""
 
 
 class Federation:
@@ -59,6 +59,10 @@ class Federation:
     def deviation(self, noise: Noise | None) -> float:
         """Of the noise that a total really carries, with every site's share."""
         return noise.deviation * (len(self.sites) / max(self._n_hiding() - 1, 1)) ** 0.5 if noise else 0.0
+
+    def may_have(self, rows: str) -> bool:
+        """False if the sites have said that none has such rows, which saves asking."""
+        return True
 
     def dismiss(self, site: str) -> None:
         """Go on without a site that has too few rows to train."""

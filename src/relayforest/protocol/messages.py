@@ -1,11 +1,12 @@
 """What crosses between the coordinator and a site. Each kind of request is one class, which `wire/allowed.py` lists."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import msgspec
 import numpy as np
 
+from relayforest.errors import Refusal
 from relayforest.limits import MAX_ROWS
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
@@ -66,6 +67,7 @@ class Sum(Request, frozen=True, eq=False):
 
     reply_type: ClassVar[Any] = StoredCounts
     signed: ClassVar[bool] = False  # whether a cell may be negative
+    over: ClassVar[str] = "training rows"  # or "test rows", or "out-of-bag rows"
 
     def size(self) -> int:
         """The length of the vector."""
@@ -75,6 +77,10 @@ class Sum(Request, frozen=True, eq=False):
         """What the counts tell of. Two requests share a name if one's counts can be had from the other's."""
         return {"training rows"}
 
+    def contributors(self, sites: Iterable[str]) -> set[str]:
+        """Those of the sites in a total whose rows are in it. The others answer with zeros."""
+        return set(sites)
+
     def part(self, site: Site, n_sites: int, cells: range) -> np.ndarray:
         """These cells of the site's vector, as int64, to be masked for a total over so many sites."""
         counts = self.answer(site)
@@ -83,6 +89,8 @@ class Sum(Request, frozen=True, eq=False):
 
     def serve(self, site: Site) -> Any:
         site.policy.require_cover(1)
+        if site.terms.masked:  # its own part could be subtracted from a total that hides another site
+            raise Refusal("The job has masks, and asks for a sum without them.")
         return super().serve(site)
 
     def store_reply(self, reply: Any) -> Any:

@@ -1,7 +1,8 @@
 """What a job asks of its sites, and what a site's owner allows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Literal, Self
 
 from relayforest.errors import Refusal
@@ -19,8 +20,14 @@ LEAST_SITES = 3  # in a total that hides each: of two, either can subtract its o
 JOB_LIMIT = Budget(DEFAULT_EPSILON, DEFAULT_DELTA)  # for one training, unless the site names its own
 TOTAL_LIMIT = Budget(25.0, DEFAULT_DELTA)  # over all jobs on a site's rows
 
-_DELTA_FOR_NAMES = 0.1  # of the budget's, in all of a job's trainings
+_SHARE_FOR_NAMES = 0.1  # of the budget's delta, in all of a job's trainings together
+_MOST_FOR_NAMES = 2e-8  # so that a ledger's delta lasts for some fifty jobs
 _SHARE_FOR_SIZE = 0.005  # of the budget, for the noisy size in a site's key
+
+
+@lru_cache
+def _largest_rho(budget: Budget, delta_spent: float) -> float:
+    return budget.largest_cost(delta_spent).rho
 
 
 @dataclass(frozen=True)
@@ -31,17 +38,35 @@ class JobTerms:
     budget: Budget | None = None  # of each training; None in an exact job
     pays_for_names: bool = False  # the job has `epsilon`
     design: Design | None = None
+    floor: int = DEFAULT_FLOOR  # for scores
+    masked: bool = False
     simulated: bool = False  # the sites are in the coordinator's own process
     seeded_trial: bool = False  # the noise follows a seed, so there is no guarantee
 
     @classmethod
-    def of(cls, settings: Settings, sites: tuple[str, ...], design: Design | None, simulated: bool = False) -> Self:
+    def of(
+        cls,
+        settings: Settings,
+        sites: Iterable[str],
+        design: Design | None,
+        *,
+        masked: bool = False,
+        simulated: bool = False,
+    ) -> Self:
         """In a simulation, `settings` have a seed only if the caller gave one."""
-        if settings.is_exact(alone=simulated and len(sites) == 1):
-            return cls(sites, design=design, simulated=simulated)
-        has_epsilon = settings.epsilon is not None
-        is_trial = simulated and settings.random_state is not None and not has_epsilon
-        return cls(sites, Budget(*map(float, settings.budget())), has_epsilon, design, simulated, is_trial)
+        sites, has_epsilon = tuple(sorted(sites)), settings.epsilon is not None
+        is_exact = settings.is_exact(alone := simulated and len(sites) == 1)
+        floor = settings.min_samples_leaf
+        return cls(
+            sites,
+            None if is_exact else Budget(*map(float, settings.budget())),
+            has_epsilon and not is_exact,
+            design,
+            floor if isinstance(floor, int) else 1 if alone and is_exact else DEFAULT_FLOOR,
+            masked and len(sites) > 1,
+            simulated,
+            simulated and not is_exact and not has_epsilon and settings.random_state is not None,
+        )
 
     @property
     def n_trainings(self) -> int:
@@ -51,11 +76,13 @@ class JobTerms:
     @property
     def names_delta(self) -> float:
         """For each training."""
-        return _DELTA_FOR_NAMES * self.budget.delta / self.n_trainings if self.budget and self.pays_for_names else 0.0
+        if self.budget is None or not self.pays_for_names:
+            return 0.0
+        return min(_SHARE_FOR_NAMES * self.budget.delta, _MOST_FOR_NAMES) / self.n_trainings
 
-    @cached_property
+    @property
     def _whole_rho(self) -> float:
-        return self.budget.largest_cost(self.names_delta * self.n_trainings).rho if self.budget else 0.0
+        return _largest_rho(self.budget, self.names_delta * self.n_trainings) if self.budget else 0.0
 
     @property
     def rho(self) -> float:
@@ -66,6 +93,10 @@ class JobTerms:
     def size_deviation(self) -> float:
         """Of the noise on the number of people that a site's key states."""
         return (2 * _SHARE_FOR_SIZE * self._whole_rho) ** -0.5 if self.budget else 0.0
+
+    @property
+    def size_cost(self) -> Cost:
+        return Cost(_SHARE_FOR_SIZE * self._whole_rho)
 
     @property
     def cost(self) -> Cost:
@@ -82,10 +113,15 @@ class Policy:
     unmasked: bool = True  # its own counts may become known: without masks, or from a total over too few sites
     exact: bool = True  # it takes jobs without noise
     budget: Budget | None = None  # it takes only jobs with `epsilon`, each up to this
-    total: Budget = TOTAL_LIMIT
+    total: Budget | None = None  # over all jobs, if its owner names that
     rare_classes: bool = False  # its owner chose the label, so an exact job may name a class however rare
     out_of_bag: bool = False  # it gives totals of scores on its training rows
     validation: Design | Literal["any"] | None = None  # the one in which it takes part
+
+    @property
+    def limit(self) -> Budget:
+        """Over all jobs on the site's rows."""
+        return self.total or self.budget or TOTAL_LIMIT
 
     def admit(self, kind: str, basis: Basis, floor: int, terms: JobTerms) -> None:
         """Refuse a request that the job or the owner does not allow. No row has a say in that."""

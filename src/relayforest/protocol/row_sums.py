@@ -47,7 +47,7 @@ def paid_once(site: Site, request: Request, answer: Callable[[], Any], n_sites: 
     """The answer, which a real site stores with its spending before it is sent, and repeats for free."""
     if site.terms.simulated:
         return answer()
-    site.account.reserve(site.terms.cost, site.policy.total)
+    site.account.reserve(site.terms.cost, site.policy.limit)
     question = pack((content_digest(request), n_sites))
     stored = site.account.once(
         repr(site.held_out), question, site.allowance, lambda: pack(request.store_reply(answer()))

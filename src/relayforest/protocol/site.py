@@ -96,6 +96,12 @@ class Site:
         people = self.allowance.people
         return (1 if weights is None else weights / weights.max(initial=1)) / np.bincount(people)[people]
 
+    def naming_floor(self, asked: int) -> int:
+        """The floor for names. Unless it answers exactly, a real site keeps to its own: the names at one floor after
+        another would give exact counts.
+        """
+        return asked if self.terms.simulated or not self.policy.objection("exact", self.terms) else self.policy.floor
+
     def draws(self, purpose: str) -> np.ndarray:
         """A secret number from 0 to under 1 for each row: one for each person, independent of everyone else's."""
         return person_draws(self.rows, purpose, self.name, self.secret)

@@ -7,12 +7,12 @@ from typing import Any, Protocol
 from relayforest.errors import DataError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.protocol.coordinator import Coordinator, seeded
-from relayforest.protocol.federation import Federation
+from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.folds import Design
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL
+from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.warm import continued
 from relayforest.runtime.simulation import Pool, simulated_sites
@@ -88,23 +88,18 @@ def train(
         raise DataError(f"There are {len(parts):,} sites; training takes from 1 to {MAX_SITES:,}.")
     if start is not None and design is not None:
         raise SettingsError("A warm start cannot be validated: its first trees may have seen every fold.")
-    terms = JobTerms.of(settings, tuple(sorted(parts)), design, simulated=True)
+    terms = JobTerms.of(settings, parts, design, simulated=True)
     settings = seeded(settings if start is None else continued(start, settings, len(parts)))
     # A watcher is shown the rounds of a network, which grows all trees at once.
     batch_size = None if watch else _batch_size(parts, workers)
-    federation = Federation(parts, terms=terms)
-    coordinator = Coordinator(federation, settings, given, batch_size=batch_size, start=start)
-    work: Any = coordinator
-    if design is not None:
-        from relayforest.protocol.evaluation.validation import Validation  # with it comes SciPy
-
-        work = Validation(coordinator, design, subgroup)
+    job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start)
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
         if watch:
             watch(requests, replies)
         if progress:
-            progress(work.done, 1, work.stage)
+            stage, done = job.progress()
+            progress(done, 1, stage)
 
     sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
-    return carry(work.run(), {**sites, POOL: Pool(sites, federation)}, workers, after_round)
+    return carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)

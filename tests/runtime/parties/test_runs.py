@@ -84,7 +84,7 @@ def test_a_request_that_arrives_twice_does_no_harm(federation, simulated):
 
 def test_a_seed_that_was_drawn_is_kept(federation):
     federation.stop_at(14, random_state=None)
-    drawn = federation.coordinator(random_state=None).work.job.settings.random_state
+    drawn = federation.coordinator(random_state=None).job.settings.random_state
     assert federation.train(random_state=None).settings.random_state == drawn
 
 

@@ -1,7 +1,7 @@
 """Scoring a forest on the sites' test rows. Only totals that meet the floor leave a site."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import msgspec
@@ -22,6 +22,7 @@ from relayforest.metrics.rows import (
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.federation import Federation
+from relayforest.protocol.keys import last_total
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
 from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
@@ -37,6 +38,7 @@ class Score(Sum, frozen=True, eq=False):
         "Exact totals of the model's scores on the site's test rows, in groups that meet the floor."
     )
     basis: ClassVar[Basis] = "scores"
+    over: ClassVar[str] = "test rows"
 
     forests: tuple[Forest, ...]
     floor: int
@@ -54,6 +56,9 @@ class Score(Sum, frozen=True, eq=False):
 
     def size(self) -> int:
         return self.layout().size
+
+    def contributors(self, sites: Iterable[str]) -> set[str]:
+        return set(sites) & set(self.pool)
 
     def quantities(self) -> set[str]:
         return {"test rows"} if type(self) is Score else super().quantities()  # its subclasses score training rows
@@ -98,7 +103,14 @@ class ScoreAlone(Request, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Counts:
         _require_consent(site)
+        if site.terms.masked:  # the rest of the total must still hide the sites that do not consent
+            keys = last_total(site, type(self.score).__name__)
+            if site.name not in _willing_to_show({name: key.shows_scores for name, key in keys.items()}):
+                raise Refusal("This site's own scores could be subtracted from the total, to show another site's.")
         return self.score.answer(site)
+
+    def own_basis(self) -> Basis:
+        return self.score.own_basis()
 
     def store_reply(self, reply: Counts) -> StoredCounts:
         return self.score.store_reply(reply)
@@ -185,16 +197,18 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
     return {site: offer for site, offer in offers.items() if offer.by_site}
 
 
-def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
+def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
     """The willing sites, less those that must stay in the rest for it to hide the unwilling ones."""
-    willing = [site for site, offer in offers.items() if offer.by_site]
-    if len(willing) == len(offers):
-        return willing
-    n_shown = max(0, len(offers) - LEAST_SITES)
-    if held_back := ", ".join(map(repr, willing[n_shown:])):
+    willing = sorted(site for site, consent in consents.items() if consent)
+    return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
+
+
+def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
+    shown = _willing_to_show({site: offer.by_site for site, offer in offers.items()})
+    if held_back := ", ".join(repr(site) for site, offer in offers.items() if offer.by_site and site not in shown):
         text = f"No figures of their own are given for {held_back}: another site's could then be had by subtraction."
         warnings.warn(text, Notice, stacklevel=2)
-    return willing[:n_shown]
+    return shown
 
 
 def _require_consent(site: Site) -> None:

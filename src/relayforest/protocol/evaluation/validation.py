@@ -1,5 +1,6 @@
 """Validation: the same training again without each fold, and each such forest scored on the fold that it never saw."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import msgspec
@@ -11,10 +12,11 @@ from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import VALIDATION
 from relayforest.metrics.rows import Scored, score_parts
 from relayforest.packing import require
-from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
+from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import MAX_FOLDS, Design, Fold
 from relayforest.protocol.messages import Steps, check_names
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
 from relayforest.tables.rows import Rows
 
@@ -25,6 +27,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Exact totals of the scores of the rows that each fold held out, in groups that meet the floor."
     )
+    over: ClassVar[str] = "training rows"
 
     design: Design = Design()
     sites: tuple[str, ...] = ()  # with leave-site-out, the one that each forest was trained without
@@ -55,51 +58,44 @@ def check_design(design: Design, n_sites: int) -> None:
 
 
 class Validation:
-    """Stands in for a coordinator. Its `run` gives the forest of all rows, with the figures of the folds in it."""
+    """Its `run` gives the forest of all rows, with the metrics of the folds in it."""
 
-    def __init__(self, coordinator: Coordinator, design: Design, subgroup: str | None = None) -> None:
-        check_design(design, len(coordinator.federation.sites))
-        self._coordinator, self._design, self._subgroup = coordinator, design, subgroup
-        self._n_folds, self._turn = design.n_folds or len(coordinator.federation.sites), 0  # the fold in hand, from 1
-        self._n_trained = 0
+    def __init__(self, federation: Federation, design: Design, subgroup: str | None = None) -> None:
+        check_design(design, len(federation.sites))
+        self._federation, self._design, self._subgroup = federation, design, subgroup
+        self._n_folds, self._turn = design.n_folds or len(federation.sites), 0  # the fold in hand, from 1
 
-    @property
-    def stage(self) -> str:
-        stage = self._coordinator.stage
-        return f"Fold {self._turn} of {self._n_folds}: {stage.lower()}" if self._turn else stage
+    def progress(self, stage: str, done: float) -> tuple[str, float]:
+        """That of the whole, given that of the last training."""
+        if self._turn > self._n_folds:
+            return "Scoring the folds", 1.0
+        stage = f"Fold {self._turn} of {self._n_folds}: {stage.lower()}" if self._turn else stage
+        return stage, (self._turn + done) / (self._n_folds + 1)
 
-    @property
-    def done(self) -> float:
-        return (self._n_trained + self._coordinator.done) / (self._n_folds + 1)
-
-    def run(self) -> Steps[Forest]:
-        coordinator, federation, design = self._coordinator, self._coordinator.federation, self._design
-        forest = yield from coordinator.run()
+    def run(self, train: Callable[[PublicSchema], Steps[Forest]], given: PublicSchema) -> Steps[Forest]:
+        federation, design = self._federation, self._design
+        forest = yield from train(given)
         check_design(design, len(federation.sites))
         if self._subgroup is not None and self._subgroup.casefold() not in map(str.casefold, forest.schema.names):
             raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
 
         # Only the classes are carried over: the folds' probabilities must have the same columns to be added up.
-        coordinator.given = msgspec.structs.replace(coordinator.given, classes=forest.schema.classes)
+        given = msgspec.structs.replace(given, classes=forest.schema.classes)
         sites, n_folds = () if design.n_folds else tuple(federation.sites), design.n_folds or 0
         held_out: list[str | Fold] = [*sites, *(Fold(index, n_folds) for index in range(n_folds))]
         self._n_folds = len(held_out)
         forests: list[Forest] = []
         for part in held_out:
-            self._turn = self._n_trained = len(forests) + 1
-            coordinator.done = 0.0
-            with federation.without(part):
-                forests.append((yield from self._fold_forest()))
+            self._turn += 1
+            try:
+                with federation.without(part):
+                    forests.append((yield from train(given)))
+            except DataError as error:
+                raise DataError(f"In fold {self._turn} of the validation: {error}") from None
 
-        self._turn, coordinator.stage = 0, "Scoring the folds"
-        score = ScoreHeldOut(tuple(forests), coordinator.floor, self._subgroup, design=design, sites=sites)
+        self._turn += 1
+        score = ScoreHeldOut(tuple(forests), federation.terms.floor, self._subgroup, design=design, sites=sites)
         evaluation = yield from evaluate_at_sites(federation, score)
         if evaluation is None:
             return forest
         return forest.with_section(VALIDATION, msgspec.structs.replace(evaluation, design=str(design)))
-
-    def _fold_forest(self) -> Steps[Forest]:
-        try:
-            return (yield from self._coordinator.run())
-        except DataError as error:
-            raise DataError(f"In fold {self._turn} of the validation: {error}") from None

@@ -14,7 +14,7 @@ import relayforest
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
-from relayforest.protocol.jobs import HandOver, Job, JobRunner
+from relayforest.protocol.jobs import HandOver, Job
 from relayforest.protocol.messages import Failure, Request
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
@@ -63,9 +63,8 @@ class CoordinatorRun:
             self._journal.begin(head)
         _check_unchanged(head, job)
         self._run, self._timeout, self._min_sites = head.run, timeout, min_sites
-        self.work = JobRunner(
-            msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed)), min_sites, saved
-        )
+        self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
+        self.work = self.job.runner(min_sites, saved)
         self.resumed_after = len(self._journal)
         self.rounds = 0
         self.bytes_to: Counter[str] = Counter()  # these two since this start
@@ -155,7 +154,7 @@ class CoordinatorRun:
         raise ProtocolError(f"Site {min(requests)!r} keeps losing what it is sent. Run again to resume.")
 
     def _seal(self, site: str, request: Request) -> bytes:
-        job = None if site in self._writers else self.work.job
+        job = None if site in self._writers else self.job
         content = self._writers.setdefault(site, RequestWriter()).write(request)
         return seal(Ask(self._run, self._answered[site], content, job))
 

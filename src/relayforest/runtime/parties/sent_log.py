@@ -32,7 +32,7 @@ class SentLog:
     def record(self, run: str, step: int, request: Request, reply: Any, sent: bytes) -> None:
         cover, fold = "", request.held_out
         if isinstance(request, Masked):  # the words look random, so the record has the counts that are under them
-            cover = f", masked for a total over {len(request.keys)} sites, SHA-256 {hashlib.sha256(sent).hexdigest()}"
+            cover = f", masked for a total over {len(request.sites)} sites, SHA-256 {hashlib.sha256(sent).hexdigest()}"
             first, reply = request.first_cell, Counts.of_dense(reply.under)
             reply = reply._replace(cells=reply.cells + first)
             request = request.counts

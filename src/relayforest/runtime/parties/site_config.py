@@ -41,7 +41,7 @@ class SiteConfig:
 
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
         require_same(self.study, job.study)
-        check_job(job, self.policy)
+        check_job(job, self.policy, account)
         own_label = self.label or self.study.rules.label
         with self._open() as file:
             label = self._agreed(file, "label", own_label, job.label)

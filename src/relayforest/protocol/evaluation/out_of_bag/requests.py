@@ -1,5 +1,6 @@
 """What a site says about its out-of-bag votes: totals only, each over at least the floor of rows."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import ClassVar
 from weakref import WeakKeyDictionary
@@ -53,6 +54,7 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
         "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
     )
     basis: ClassVar[Basis] = "exact"
+    over: ClassVar[str] = "out-of-bag rows"
 
     plan: Plan
 
@@ -71,12 +73,17 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
 class Diagnostic(Sum, frozen=True, eq=False):
     """A site that is not in the pool, does not allow it, or has too few scored rows answers with zeros."""
 
+    over: ClassVar[str] = "out-of-bag rows"
+
     forest: Forest  # with votes from the bags alone
     plan: Plan
     pool: tuple[str, ...]
 
     def least_floor(self) -> int:
         return self.plan.label_floor
+
+    def contributors(self, sites: Iterable[str]) -> set[str]:
+        return set(sites) & set(self.pool)
 
     def answer(self, site: Site) -> Counts:
         if site.policy.out_of_bag and is_in_pool(site, self.pool):

@@ -1,0 +1,156 @@
+"""The keys of a job's masks, and what a site requires of the other sites in a total before it adds its part."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+import msgspec
+
+from relayforest.errors import ProtocolError, Refusal
+from relayforest.packing import pack, require, unpack
+from relayforest.privacy import masks
+from relayforest.protocol.messages import Request, Sum
+from relayforest.protocol.people import count_people
+from relayforest.protocol.policy import LEAST_SITES, Basis
+from relayforest.protocol.site import Site
+
+_LEAST_SHARE = 1 / 20  # of a site's people, which the sites that hide it must have
+_DOUBT = 3  # deviations by which noisy sizes must fall short of that
+_LONGEST_SIGNATURE = 1 << 13
+
+
+class Key(msgspec.Struct, frozen=True):
+    """What a site tells the others, through the coordinator."""
+
+    public: bytes
+    may_be_seen: bool  # it allows its own counts to become known
+    shows_scores: bool = False  # the same for its scores
+    people: dict[str, int] = {}  # roughly, in each set of rows that a `Sum` may be over; empty if it does not say
+    signature: bytes = b""
+
+    def signed_part(self, site: Site) -> bytes:
+        """With the job's terms as `site` knows them, so that sites that were told different ones find that out."""
+        return pack(("mask key", site.terms, msgspec.structs.replace(self, signature=b"")))
+
+    def consents_to(self, request: Sum) -> bool:
+        return self.may_be_seen or (self.shows_scores and request.own_basis() == "scores")
+
+
+class OfferKey(Request, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "The signed public key for this job's masks, the site's consents, and its rough number of people, so that the "
+        "others can tell whether it hides them. In a job with noise, that number has noise, except for test rows."
+    )
+    basis: ClassVar[Basis] = "free"  # `answer` pays for the noise itself
+    reply_type: ClassVar[Any] = Key
+
+    def serve(self, site: Site) -> Key:
+        if (stored := site.account.recall("offer")) is None:
+            site.account.note("offer", stored := pack(self.answer(site)))
+        return unpack(stored, Key)
+
+    def answer(self, site: Site) -> Key:
+        policy, n_people = site.policy, int(count_people(site.rows)[0])
+        if site.terms.budget is None:
+            n_people = _rounded(n_people) * policy.exact
+        else:
+            site.account.reserve(site.terms.size_cost, policy.limit)
+            n_people = round(site.random.normal(n_people, site.terms.size_deviation))
+        people = {
+            "training rows": n_people,
+            "out-of-bag rows": n_people * policy.out_of_bag,
+            "test rows": 0 if site.test_rows is None else _rounded(int(count_people(site.test_rows)[0]), policy.floor),
+        }
+        key = Key(masks.public_key(site.account.key), policy.unmasked, policy.scores_by_site, people)
+        return (
+            msgspec.structs.replace(key, signature=site.identity.sign(key.signed_part(site))) if site.identity else key
+        )
+
+    def read_reply(self, stored: Key) -> Key:
+        require(len(stored.public) == masks.KEY_BYTES, "its key has the wrong length")
+        require(len(stored.signature) <= _LONGEST_SIGNATURE and len(stored.people) < 10, "its key is too long")
+        return stored
+
+
+def _rounded(count: int, floor: int = 1) -> int:
+    """Down to 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on. Under the floor it is 0, and else never less than the floor."""
+    shift = max(count.bit_length() - 2, 0)
+    return max(count >> shift << shift, floor) if count >= floor else 0
+
+
+def exposed_sites(keys: Mapping[str, Key], request: Sum, size_deviation: float) -> list[str]:
+    """The sites that a total over `keys` would not hide, and that do not consent to that.
+
+    Any one site can subtract its own part. So the others, even without the largest of them, must hide a site.
+    """
+    names = request.contributors(keys)
+    sizes = {name: keys[name].people.get(request.over, 1 << 30) for name in names}
+    doubt = 0 if request.over == "test rows" else _DOUBT * size_deviation * len(names) ** 0.5
+    whole, (largest, second) = sum(sizes.values()), sorted([*sizes.values(), 0, 0], reverse=True)[:2]
+
+    def is_hidden(size: int) -> bool:
+        others = whole - size - (second if size == largest else largest)
+        return len(names) >= LEAST_SITES and others + doubt >= _LEAST_SHARE * size
+
+    return sorted(name for name in names if not is_hidden(sizes[name]) and not keys[name].consents_to(request))
+
+
+def learn_keys(site: Site, keys: Mapping[str, Key]) -> None:
+    """Keep the keys of the job's sites, once their signatures hold. A site has one key for the whole job."""
+    known = _known_keys(site)
+    for name, key in keys.items():
+        if name not in site.terms.sites or known.get(name, key) != key:
+            raise Refusal("The coordinator passed on a key that is not that of one of the job's sites.")
+        try:
+            if name not in known and site.identity:
+                site.identity.verify(name, key.signed_part(site), key.signature)
+        except ValueError:
+            raise Refusal(
+                f"The key of site {name!r} is not signed with its kit, or that site was told of another job."
+            ) from None
+    if keys.keys() - known.keys():
+        site.account.note("keys", pack({**known, **keys}))
+
+
+def keys_for_total(site: Site, names: Collection[str], request: Sum) -> dict[str, Key]:
+    """The keys of these sites, or a Refusal if a total over them could show this site's part, or another's."""
+    known = _known_keys(site)
+    if site.name not in names or not known.keys() >= set(names):
+        raise ProtocolError("The coordinator asks for a total over sites whose keys it has not passed on.")
+    keys = {name: known[name] for name in names}
+    if keys[site.name].public != masks.public_key(site.account.key):
+        raise Refusal(f"Site {site.name!r} no longer has the key with which the job began. Start the job afresh.")
+    if len({key.public for key in keys.values()}) < len(keys):
+        raise Refusal("Two of the job's sites have the same key.")
+    site.policy.require_cover(len(keys))
+    if site.name in exposed_sites(keys, request, site.terms.size_deviation):
+        raise Refusal(
+            f"The other sites in a total are too few or too small to hide site {site.name!r}. "
+            "It can consent with --allow-unmasked."
+        )
+    for quantity in request.quantities():
+        _pin(site, quantity, set(names), {name for name, key in known.items() if key.may_be_seen})
+    willing = {name for name, key in known.items() if key.consents_to(request)}
+    _pin(site, type(request).__name__, request.contributors(names), willing)
+    return keys
+
+
+def last_total(site: Site, subject: str) -> dict[str, Key]:
+    """The keys of the sites in the last total of this quantity, or of this kind of request, that the site was in."""
+    known, stored = _known_keys(site), site.account.recall(f"sites of {subject}")
+    return {name: known[name] for name in unpack(stored, list[str])} if stored else {}
+
+
+def _pin(site: Site, subject: str, names: set[str], willing: set[str]) -> None:
+    """Totals over two sets of sites can be subtracted. So a set only shrinks, unless all of its sites consent."""
+    if (before := set(last_total(site, subject))) == names:
+        return
+    if before and not (before | names if names - before else before - names) <= willing:
+        raise Refusal(
+            "The job asks for one total over two sets of sites, whose difference would show a site that has not "
+            "consented to that."
+        )
+    site.account.note(f"sites of {subject}", pack(sorted(names)))
+
+
+def _known_keys(site: Site) -> dict[str, Key]:
+    return unpack(site.account.recall("keys") or pack({}), dict[str, Key])

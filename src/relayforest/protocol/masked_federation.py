@@ -1,0 +1,125 @@
+"""The coordinator's side of masked sums."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+import numpy as np
+
+from relayforest.errors import ProtocolError, RelayForestError
+from relayforest.privacy import cells
+from relayforest.protocol.counts import Counts
+from relayforest.protocol.federation import Federation, SumBlocked
+from relayforest.protocol.keys import Key, OfferKey, exposed_sites
+from relayforest.protocol.masking import MOST_CELLS, Masked
+from relayforest.protocol.messages import Result, Steps, Sum
+from relayforest.protocol.policy import LEAST_SITES, JobTerms
+from relayforest.protocol.row_sums import RowSum
+
+_CELLS_A_ROUND = 1 << 26  # in all its replies, which the coordinator holds at once
+_MOST_DEVIATIONS = 7  # of noise that a cell has room for
+
+
+class MaskedFederation(Federation):
+    """Never sums one quantity over two sets of sites: the difference would be the answer of the site that left."""
+
+    def __init__(self, sites: Iterable[str], min_sites: int | None = None, terms: JobTerms | None = None) -> None:
+        super().__init__(sites, min_sites, terms)
+        self._keys: dict[str, Key] = {}
+        self._passed_on: set[str] = set()  # the sites whose keys all of them have
+        self._asked: dict[str, set[str]] = defaultdict(set)  # every site that was asked for each quantity
+
+    def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
+        yield from self._gather_keys()
+        parts = [Counts.of_pairs([])]
+        for first, values in (yield from self._total(request, largest, Counts.of_dense)):
+            parts.append(Counts(values.cells + first, values.values))
+        return Counts(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def real_total(self, request: RowSum) -> Steps[np.ndarray]:
+        yield from self._gather_keys()
+        step = request.step(len(self.sites))
+        largest = (request.largest + _MOST_DEVIATIONS * self.deviation(request.noise)) / step + len(self.sites)
+        parts = yield from self._total(request, math.ceil(min(largest, 2.0**62)), lambda values: values * float(step))
+        return np.concatenate([np.empty(0), *(values for _, values in parts)])
+
+    def may_have(self, rows: str) -> bool:
+        return any(site not in self._keys or self._keys[site].people.get(rows, 1) for site in self.sites)
+
+    def _gather_keys(self) -> Steps[None]:
+        self._keys = self._keys | (
+            yield from self.ask({site: OfferKey() for site in self.sites if site not in self._keys})
+        )
+
+    def _total(
+        self, request: Sum, largest: int | None, convert: Callable[[np.ndarray], Result]
+    ) -> Steps[list[tuple[int, Result]]]:
+        bits = cells.MOST_BITS if largest is None else max(largest, 1).bit_length() + request.signed
+        while True:
+            self._check_enough(self.sites)
+            self._check_hidden(request)
+            asked = [self._asked[quantity] for quantity in request.quantities()]
+            if exposed := self._unwilling(set().union(*asked).difference(self.sites)):
+                raise SumBlocked(
+                    f"Site {exposed[0]!r} is lost, and going on without it would give its own counts away: they are "
+                    "the difference between the totals with and without it. Resume when it is back."
+                )
+            # From here on, not only once all have answered: a reply that comes late still completes the total.
+            for sites in asked:
+                sites.update(self.sites)
+            if (parts := (yield from self._parts(request, bits, convert))) is not None:
+                return parts
+            if request.own_basis() == "noisy":
+                raise SumBlocked(
+                    f"Site {self.lost[-1]!r} is lost, and the privacy budget does not pay for the same total again "
+                    "without it. Resume when it is back."
+                )
+
+    def _parts(
+        self, request: Sum, bits: int, convert: Callable[[np.ndarray], Result]
+    ) -> Steps[list[tuple[int, Result]] | None]:
+        """The first cell and the total of each part. None if a site is lost on the way."""
+        sites = tuple(self.sites)
+        parts, size, step = [], request.size(), min(MOST_CELLS, _CELLS_A_ROUND // len(sites))
+        for first in range(0, size, step):
+            while True:
+                new_keys = {} if self._passed_on.issuperset(sites) else self._keys
+                masked = Masked(request, sites, bits, first, min(step, size - first), new_keys)
+                self._passed_on.update(sites)
+                replies = yield from self.ask_all(masked)
+                if len(replies) < len(sites):
+                    return None
+                if (total := masked.total(replies.values())) is not None:
+                    break
+                if bits == cells.MOST_BITS:
+                    raise ProtocolError("The sites' masked counts give no total: their masks do not cancel.")
+                bits = min(2 * bits + 8, cells.MOST_BITS)
+            parts.append((first, convert(total)))
+        return parts
+
+    def _n_hiding(self) -> int:
+        return len(self.sites)
+
+    def _lose(self, site: str, reason: str) -> None:
+        if self._min_sites is not None:
+            self._check_enough({*self.sites} - {site}, f"Site {site!r} is lost. ")
+        super()._lose(site, reason)
+
+    def _unwilling(self, sites: Iterable[str]) -> list[str]:
+        return sorted(site for site in sites if site in self._keys and not self._keys[site].may_be_seen)
+
+    def _check_hidden(self, request: Sum) -> None:
+        keys = {site: self._keys[site] for site in self.sites}
+        if exposed := exposed_sites(keys, request, self.terms.size_deviation):
+            is_score = request.own_basis() == "scores"
+            raise (SumBlocked if is_score else RelayForestError)(
+                f"The other sites have too few {request.over} to hide site {exposed[0]!r}: a total would be nearly its "
+                f"own. Add sites, or ask it to consent with {'--scores-by-site' if is_score else '--allow-unmasked'}."
+            )
+
+    def _check_enough(self, sites: Collection[str], cause: str = "") -> None:
+        if len(sites) < LEAST_SITES and (exposed := self._unwilling(sites)):
+            raise RelayForestError(
+                f"{cause}Masks hide a site only in a total over {LEAST_SITES} or more, not over {len(sites)}. "
+                f"Run the job with more sites, or ask site {exposed[0]!r} to consent with --allow-unmasked."
+            )

@@ -1,0 +1,96 @@
+"""A job from its first request to its model. A simulation and a job between real parties both run this."""
+
+import warnings
+from typing import TYPE_CHECKING
+
+from relayforest.errors import DataError, Notice
+from relayforest.forest.forest import LOST_SITES, Forest
+from relayforest.protocol.coordinator import Coordinator
+from relayforest.protocol.federation import Federation, SumBlocked
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.policy import JobTerms
+from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.settings import Settings
+
+if TYPE_CHECKING:
+    from relayforest.protocol.evaluation.validation import Validation
+
+# Masks and scores are imported where they are needed, so that a plain fit does not wait for cryptography and SciPy.
+
+
+class JobRunner:
+    """The coordinator's part in a job whose settings have a seed. The same replies lead to the same requests.
+
+    `subgroup` is a column by which rows are scored. `start` is a model to add trees to, and `saved` one that is only
+    scored. With `min_sites`, the job goes on while so many sites are left.
+    """
+
+    def __init__(
+        self,
+        terms: JobTerms,
+        settings: Settings,
+        given: PublicSchema,
+        *,
+        subgroup: str | None = None,
+        min_sites: int | None = None,
+        batch_size: int | None = None,
+        start: Forest | None = None,
+        saved: Forest | None = None,
+    ) -> None:
+        kind = Federation
+        if terms.masked:
+            from relayforest.protocol.masked_federation import MaskedFederation as kind
+        self.federation = kind(terms.sites, min_sites, terms)
+        self._settings, self._given, self._subgroup = settings, given, subgroup
+        self._batch_size, self._start, self._saved = batch_size, start, saved
+        self._coordinator: Coordinator | None = None  # of the training in hand
+        self._validation: Validation | None = None
+        self._is_scoring = False
+
+    def progress(self) -> tuple[str, float]:
+        """The stage, and the share that is done."""
+        if self._is_scoring:
+            return "Scoring test rows", 1.0
+        now = (self._coordinator.stage, self._coordinator.done) if self._coordinator else ("Starting", 0.0)
+        return self._validation.progress(*now) if self._validation else now
+
+    def steps(self) -> Steps[Forest]:
+        federation = self.federation
+        forest = self._saved or (yield from self._validated())
+        if federation.lost and not self._saved:
+            forest = forest.with_section(LOST_SITES, sorted(federation.lost))
+        return forest if federation.simulated else (yield from self._scored(forest))
+
+    def _train(self, given: PublicSchema) -> Steps[Forest]:
+        self._coordinator = Coordinator(
+            self.federation, self._settings, given, batch_size=self._batch_size, start=self._start
+        )
+        return self._coordinator.run()
+
+    def _validated(self) -> Steps[Forest]:
+        if self.federation.terms.design is None:
+            return self._train(self._given)
+        from relayforest.protocol.evaluation.validation import Validation
+
+        self._validation = Validation(self.federation, self.federation.terms.design, self._subgroup)
+        return self._validation.run(self._train, self._given)
+
+    def _scored(self, forest: Forest) -> Steps[Forest]:
+        """The forest with the metrics of the test rows that sites offer, if any do."""
+        from relayforest.metrics.evaluation import TEST
+        from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
+
+        federation, forest, evaluation = self.federation, forest.without_sections(TEST), None
+        federation.readmit()
+        self._is_scoring = True
+        try:
+            if federation.may_have("test rows"):
+                score = Score((forest,), federation.terms.floor, self._subgroup)
+                evaluation = yield from evaluate_at_sites(federation, score)
+        except SumBlocked as blocked:
+            if self._saved:
+                raise
+            warnings.warn(f"The test rows are not scored. {blocked}", Notice, stacklevel=2)
+        if self._saved and not evaluation:
+            raise DataError("No site's test rows could be scored. Sites offer them with --test FILE.")
+        return forest.with_section(TEST, evaluation) if evaluation else forest
