@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from guarded_sites import AddAges, dealt, guarded, patients

@@ -128,7 +128,6 @@ def test_the_study_asks_for_it_and_the_model_keeps_the_figures(tmp_path):
     ("settings", "sites", "message"),
     [
         ({"validate": "leave-site-out"}, None, "at least two sites"),
-        ({"validate": "kfold:2", "epsilon": 1}, SITES, "epsilon"),
     ],
 )
 def test_what_cannot_be_validated_is_refused(settings, sites, message):

@@ -22,6 +22,7 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
 
     discloses: ClassVar[str]  # what the answer holds, as a sentence for the site's operator and its board
     basis: ClassVar[Basis] = "exact"  # on which the answer may leave a site
+    option: ClassVar[str | None] = None  # of `site`, without which none of its rows go into the answer
     reply_type: ClassVar[Any] = None  # as which the reply travels: a type that `unpack` takes
     compress_reply: ClassVar[bool] = True
 

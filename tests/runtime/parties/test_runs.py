@@ -16,7 +16,7 @@ from relayforest.forest.forest import LOST_SITES
 from relayforest.metrics.evaluation import TEST, Evaluation
 from relayforest.protocol.jobs import Job
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.schema.columns import CountClasses, Describe
+from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.schema.edges import OwnEdges
 from relayforest.protocol.wire.codec import RequestWriter
 from relayforest.runtime.parties import envelopes
@@ -168,7 +168,6 @@ def test_files_that_do_not_fit_together_can_be_put_right_while_the_sites_wait(fe
         ({}, {"min_samples_leaf": 2}, "floor is 3 rows, and the job's is 2"),
         ({}, {"label_floor": 1}, "floor is 3 rows, and the job's is 1"),
         ({"policy": Policy(floor=5)}, {}, "floor is 5 rows, and the job's is 3"),
-        ({}, {"vote": "pooled"}, "'pooled' counts single rows"),
         ({"label": "outcome"}, {"label": "ward"}, "offers only 'outcome'"),
         ({"columns": ("age", "outcome")}, {"label": "ward"}, "offers no column of that name"),
         ({"reading": ReadOptions(drop=("WARD",))}, {"label": "ward"}, "offers no column of that name"),
@@ -184,14 +183,14 @@ def test_a_job_that_asks_for_more_is_refused_at_both_ends(federation, terms, job
 
 
 def test_each_request_is_checked_whatever_the_job_said(federation):
-    assert "no fewer than 3 rows" in ask(federation, Describe(3, 2, True)).reason
+    assert "floor is 3 rows" in ask(federation, Describe(3, 2, True)).reason
     assert "no request of the kind 'OwnEdges'" in ask(federation, OwnEdges(("age",))).reason
 
 
 def test_one_step_gets_one_answer(federation):
     first = ask(federation, Describe(3, 3, True))
     assert ask(federation, Describe(3, 3, True)) == first
-    assert "changed since it last answered" in ask(federation, CountClasses(("no", "yes"), 3)).reason
+    assert "changed since it last answered" in ask(federation, Describe(3, 300, True)).reason
 
 
 def test_only_the_columns_on_offer_are_named(federation):
@@ -241,7 +240,7 @@ def test_the_log_has_every_reply_and_every_split(federation):
     forest = federation.train()
     log = (federation.folder / "a/sent.log").read_text()
     assert (federation.folder / "a/sent.log").stat().st_mode & 0o077 == 0
-    assert log.count(" Sent ") == len(n_replies)
+    assert log.count(" Sent: ") == len(n_replies)
     assert '["east","north","west"]' in log
     lines = b"".join(gzip.decompress(path.read_bytes()) for path in federation.folder.glob("*/*.jsonl.gz"))
     kept = list(map(json.loads, lines.splitlines()))

@@ -37,6 +37,7 @@ class Score(Sum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Exact totals of the model's scores on the site's test rows, in groups that meet the floor."
     )
+    option: ClassVar[str | None] = "--test"
     basis: ClassVar[Basis] = "scores"
     over: ClassVar[str] = "test rows"
 
@@ -93,6 +94,7 @@ class ScoreAlone(Request, frozen=True, eq=False):
     """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
 
     discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
+    option: ClassVar[str | None] = "--scores-by-site"
     basis: ClassVar[Basis] = "scores"
     reply_type: ClassVar[Any] = StoredCounts
 

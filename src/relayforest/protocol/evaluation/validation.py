@@ -27,6 +27,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Exact totals of the scores of the rows that each fold held out, in groups that meet the floor."
     )
+    option: ClassVar[str | None] = "--allow-validation"
     over: ClassVar[str] = "training rows"
 
     design: Design = Design()

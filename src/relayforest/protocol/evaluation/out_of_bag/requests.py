@@ -53,6 +53,7 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
         "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
     )
+    option: ClassVar[str | None] = "--allow-oob"
     basis: ClassVar[Basis] = "exact"
     over: ClassVar[str] = "out-of-bag rows"
 
@@ -73,6 +74,7 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
 class Diagnostic(Sum, frozen=True, eq=False):
     """A site that is not in the pool, does not allow it, or has too few scored rows answers with zeros."""
 
+    option: ClassVar[str | None] = "--allow-oob"
     over: ClassVar[str] = "out-of-bag rows"
 
     forest: Forest  # with votes from the bags alone
