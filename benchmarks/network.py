@@ -33,7 +33,7 @@ from relayforest.runtime.parties.kits import COORDINATOR, hold_state, open_kit
 from relayforest.runtime.site_files import read_sites
 from relayforest.runtime.wired import Traffic
 from relayforest.settings import Settings
-from relayforest.tables.options import SiteFiles
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import ONE_THREAD
 
 TABLES = ("letter", "adult")

@@ -3,6 +3,7 @@
 MAX_ROWS = 100_000_000  # at one site
 MAX_COLUMNS = 50_000
 MAX_CLASSES = 1_000
+MAX_CAUSES = 20  # of an event
 MAX_LEVELS = 1_000_000  # distinct texts in a column; the commonest 254 are told apart
 MAX_SITES = 1_000
 MAX_TREES = 100_000

@@ -135,7 +135,6 @@ def test_a_study_s_codes_and_names_apply_to_test_rows(tmp_path):
         (ROWS.head(0), [], "no rows"),
         (ROWS.with_columns(pl.col("ill").replace("no", "secret")), [], "none of the model's classes"),
         (pl.concat([ROWS, ROWS.with_columns(pl.col("ill").str.to_uppercase())]), [], "differ only in case"),
-        (ROWS.with_columns(pl.col("ill").replace("no", None)), [], "have no label"),
         (ROWS, ["--subgroup", "dose"], "more than 50 subgroups"),
         (ROWS, ["--floor", 501], "floor"),
         (ROWS, ["--positive", "maybe"], "'no' or 'yes'"),

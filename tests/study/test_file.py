@@ -40,8 +40,20 @@ from relayforest.tables.table import Levels, Table
         ("# nothing", "says nothing"),
         ("floor = 2.5", "whole number"),
         ('validate = "kfold:1"', "from 2 to 20"),
-        ('epsilon = 1\nvalidate = "kfold:5"', "no validate"),
-        ("delta = 1e-6", "needs epsilon"),
+        ("trees = 0", "trees must be a whole number"),
+        ("trees = 5\nn_estimators = 5", "another name for trees"),
+        ('label = "y"\ntarget = "z"', "one outcome"),
+        ('time = "t"', "go together"),
+        ('target = "y"\n[columns.y]\ntype = "text"', "does not fit the target"),
+        ('time = "t"\nevent = "e"\n[columns.e]\nlevels = ["dead"]', "columns.e.levels must give 0"),
+        ('[sites.a]\ndecimal = ","', 'sites.a.decimal must be "point" or "comma"'),
+        ("[sites.a.columns.b]\nscale = 0", "sites.a.columns.b.scale must be a number other than 0"),
+        ("[sites.a.columns.b]\nscal = 2", "Did you mean 'scale'"),
+        ('[columns.b]\nlevels = ["x"]\n[sites.a.columns.b]\noffset = 2', "does not fit a column of the type text"),
+        pytest.param("a" + ".a" * 30_000 + " = 1", "line 1 has a key with over ten dots", id="dotted"),
+        pytest.param('\n["a"' + ' . "a"' * 30_000 + "]", "line 2 has a key with over ten dots", id="quoted dots"),
+        pytest.param("floor = " + "9" * 5000, "line 1 has a number of over 400 digits", id="digits"),
+        pytest.param("trees = 0x" + "f" * 5000, "line 1 has a number of over 400 digits", id="hexadecimal"),
         ("label = “y”", "straight double quotes"),
     ],
 )
@@ -61,7 +73,7 @@ def test_differences_name_their_keys(tmp_path):
     other = read_study(
         study_file(tmp_path, "floor = 5" + STUDY.replace("700", "900").replace('"2" = "yes"', '"2" = "no"'))
     )
-    assert one.differences(other) == ["floor", "columns.chol.range", "columns.outcome.map"]
+    assert one.differences(other) == ["columns.chol.range", "columns.outcome.map", "floor"]
 
 
 def test_a_job_cannot_contradict_the_study(tmp_path):
@@ -72,7 +84,7 @@ def test_a_job_cannot_contradict_the_study(tmp_path):
     for settings_ in Settings(min_samples_leaf=4), Settings(label_floor=4), Settings(vote="pooled"):
         with pytest.raises(SettingsError, match="floor"):
             study.resolve(settings_)
-    with pytest.raises(SettingsError, match="sets label to outcome, not age"):
+    with pytest.raises(SettingsError, match="to label 'outcome', not label 'age'"):
         study.completed("age")
 
 

@@ -92,8 +92,8 @@ def test_a_site_refuses_a_job_that_differs_from_its_copy(tmp_path):
     for job, changes, reason in [
         (other, {}, "differs from the site's copy in columns.chol.range"),
         (NO_STUDY, {}, "the job has none"),
-        (study, {"settings": Settings(min_samples_leaf=9)}, "not that of its study"),
-        (study, {"masked": False}, "not that of its study"),
+        (study, {"settings": Settings(min_samples_leaf=9)}, "not those of its study"),
+        (study, {"masked": False}, "not those of its study"),
         (study, {"design": Design(5)}, "--allow-validation kfold:5"),
         (study, {"id_column": "patient"}, "offers no column of that name"),
     ]:

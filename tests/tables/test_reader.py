@@ -16,7 +16,7 @@ from relayforest.errors import DataError, MissingExtraError, Notice, SettingsErr
 from relayforest.io import delimited
 from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.reader import read_labelled, read_labelled_files, read_table
+from relayforest.tables.reader import read_labelled, read_table, read_tables
 
 CLEAN = "age,dose,town,seen,ill\n30,1234.5,Köln,1970-01-02,yes\n41,,Bonn,1970-01-31,no\n52,0.25,,,no\n"
 EXPECTED = {
@@ -248,8 +248,8 @@ def test_files_agree_on_their_ids(write):
     def site(name, n_rows, n_towns):
         return write("id,town,y\n" + "".join(f"{name}{i},t{i % n_towns},{i % 2}\n" for i in range(n_rows)), name)
 
-    sites = read_labelled_files([site("a", 30, 30), site("b", 30, 5), site("c", 4, 4)], ReadOptions(), "y")
-    assert [each.features.names for each in sites] == [["town"]] * 3
+    sites = read_tables([site("a", 30, 30), site("b", 30, 5), site("c", 4, 4)], ReadOptions(), ["y"])
+    assert [table.names for table, _ in sites] == [["town", "y"]] * 3
 
 
 @pytest.mark.parametrize("decimal", [None, "comma"])

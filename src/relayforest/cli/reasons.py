@@ -16,9 +16,13 @@ from relayforest.threads import Workers
 from relayforest.trees.route import Binned
 
 
-def read_explainer(forest: Forest, background: str, reading: ReadOptions, workers: Workers) -> Explainer:
-    with open_table(background, forest.rules.reading(reading, background)) as table:
-        rows = forest.bin(table.read(kinds=kinds_to_read(forest)), workers, quiet=True)
+def read_explainer(
+    forest: Forest, background: str, reading: ReadOptions, workers: Workers, site: str | None
+) -> Explainer:
+    rules, site = forest.rules, forest.rules.site_of(background, site)
+    with open_table(background, rules.reading(reading, site)) as table:
+        features = table.read(kinds=rules.kinds_to_read(kinds_to_read(forest), table.names, site))
+    rows = forest.bin(rules.apply(features, site), workers, quiet=True)
     explainer = Explainer(forest, rows, workers=workers)
     say(f"In each row, `base` and the effects add up to the {explainer.scale} of the predicted class.")
     return explainer

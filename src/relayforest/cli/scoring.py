@@ -25,7 +25,6 @@ class Chance(click.FloatRange):
         return self.fail("It must be a number between 0 and 1.", param, ctx) if math.isnan(chance) else chance
 
 
-label_option = click.option("--label", default="", metavar="COLUMN", help="The true classes. Default: as in training.")
 positive_option = click.option(
     "--positive", metavar="CLASS", help="Of two classes, the one whose risk is of interest. Default: the second."
 )

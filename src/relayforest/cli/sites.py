@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from relayforest.cli.options import Command, with_options
+from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.reading import read_options
 from relayforest.cli.study_options import study_path
-from relayforest.tables.options import SiteFiles
+from relayforest.tables.roles import SiteFiles
 
 _OPTIONS = (
     click.argument("files", nargs=-1, required=True),
-    click.option("--label", metavar="COLUMN", help="The classes to predict: a name, a position or last."),
+    outcome_options,
     click.option("--site-column", metavar="COLUMN", help="Names the site of each row. Without it, a file is a site."),
     click.option("--weight-column", metavar="COLUMN", help="Holds a weight for each row; 0 leaves the row out."),
 )
@@ -23,9 +24,9 @@ def site_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_files(*args: Any, **given: Any) -> Any:
-        if given["label"] is None and not study_path():
-            raise click.UsageError("Missing option '--label'.")
-        files = SiteFiles(*map(given.pop, ("files", "label", "site_column", "weight_column", "reading")))
+        if given["outcome"] is None and not study_path():
+            raise click.UsageError("Missing option '--label', or '--target', or '--time' with '--event'.")
+        files = SiteFiles(*map(given.pop, ("files", "outcome", "site_column", "weight_column", "reading")))
         return command(*args, files=files, **given)
 
     return with_options(_OPTIONS, read_options(with_files))

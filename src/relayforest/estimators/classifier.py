@@ -14,7 +14,7 @@ from relayforest.diagnostics.importances import split_importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
-from relayforest.estimators.inputs import class_positions, matched_rows
+from relayforest.estimators.inputs import matched_rows, true_positions
 from relayforest.estimators.parameters import Parameters, settings_of, start_of, study_and_rows, workers_of
 from relayforest.export.coding import coded_rows
 from relayforest.forest.explain import DEFAULT_WALKS
@@ -152,7 +152,7 @@ class RelayForestClassifier(ClassifierMixin, Parameters):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. If a study maps the labels, `y` has them as they were given to `fit`."""
         probabilities, forest = self.predict_proba(X), self.forest_
-        truth = class_positions(y, self.classes_, forest.schema, forest.rules)
+        truth = true_positions(y, forest.schema, forest.rules)
         return float(accuracy_score(truth, forest.decide(probabilities), sample_weight=sample_weight))
 
     @property

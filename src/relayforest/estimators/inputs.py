@@ -13,7 +13,8 @@ import numpy as np
 from relayforest.errors import DataError, Notice
 from relayforest.protocol.schema.columns import PublicSchema, check_class_count
 from relayforest.tables.frames import as_column, as_table, column_names
-from relayforest.tables.names import match_names, text_of
+from relayforest.tables.labels import class_positions
+from relayforest.tables.names import text_of
 from relayforest.tables.rows import Rows, by_site
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import Schema
@@ -63,16 +64,14 @@ def matched_rows(X: Any, schema: Schema, source: str = "X", rules: ColumnRules =
     return Table(dict(zip(names, table.stored.values(), strict=True)), table.n_rows, table.source)
 
 
-def class_positions(y: Any, classes: np.ndarray, schema: Schema, rules: ColumnRules) -> np.ndarray:
+def true_positions(y: Any, schema: Schema, rules: ColumnRules) -> np.ndarray:
     """Each label's position among a model's classes, or -1."""
-    labels, values = _labels(y)
+    labels = _labels(y)[0]
     if labels.missing().any():
         raise DataError("y has missing labels. Fill them in, or leave those rows out.")
-    if rules.label_rule:
-        positions = rules.labels(labels).positions_in(schema.classes)
-    else:  # by value, so that True is 1; or else by name, in any case
-        equal, named = {one: at for at, one in enumerate(classes)}, match_names(labels.names, schema.classes)
-        positions = np.array([equal.get(*pair) for pair in zip(values, named, strict=True)])[labels.codes]
+    positions = class_positions(
+        rules.label_rule.apply(labels, "y").as_levels() if rules.label_rule else labels, schema.classes
+    )
     if (positions < 0).all():
         warnings.warn("No label of y is one of the model's classes. Code them as in training.", Notice, stacklevel=3)
     return positions

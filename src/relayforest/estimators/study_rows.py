@@ -3,40 +3,77 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
-from relayforest.errors import DataError
+from relayforest.errors import DataError, SettingsError
 from relayforest.estimators.inputs import TrainingSet
-from relayforest.io.ruling import refuse_breaches, ruled_rows
+from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.study import Study
 from relayforest.tables.frames import as_column
+from relayforest.tables.labels import require_learnable
 from relayforest.tables.names import match_names
+from relayforest.tables.roles import OUTCOME_KEYS, OutcomeColumns
 from relayforest.tables.rules import ColumnRules
-from relayforest.tables.table import Table
+from relayforest.tables.study_checks import check_site_names, refuse_breaches, study_features, with_outcomes
+from relayforest.tables.table import Levels, Table
 
 
 def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet:
-    """With the study's names, features and codes. Its label and its IDs are no features, though X has them."""
-    label, study = study.rules.label, study.completed(None if study.rules.label else data.given.label)
-    rows, rules, given = data.rows, study.rules, data.given
-    if not given.named and (rules.feature_rules or rules.features or rules.header):
-        rows, given = rows._replace(features=_named(rows.features, rules)), structs.replace(given, named=True)
-    table = rows.features
-    id_columns = table.find([study.id]) if study.id and ids is None else _present(table, study.id)
+    """With the study's names, features and codes. Its outcome and its IDs are no features, though X has them."""
+    rows, given, stated = data.rows, data.given, study.rules.outcome
+    if stated and stated.kind != given.outcome:
+        raise SettingsError(
+            f"The study's outcome is the {stated}, and this estimator needs a {OUTCOME_KEYS[given.outcome]}."
+        )
+    study = study if stated else study.completed(OutcomeColumns(given.label, given.outcome, given.event))
+    rules, table = study.rules, rows.features
+    if not given.named and (rules.feature_rules or rules.features or rules.header or rules.sites):
+        table, given = _named(table, rules), structs.replace(given, named=True)
+    id_columns = table.find([study.id]) if study.id and ids is None else _present(table, [study.id])
     if ids is not None or id_columns:
         rows = rows._replace(ids=(table[id_columns[0]] if ids is None else as_column(ids, "ids")).as_levels())
         if rows.ids and len(rows.ids.codes) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows, but ids has {len(rows.ids.codes):,}: inconsistent numbers.")
-    rows = ruled_rows(rows._replace(features=table.without(*id_columns, *_present(table, label))), rules)
-    refuse_breaches(data._replace(rows=rows).by_site().values(), rules)
-    if classes := study.given().classes:
+    _check_sites(rules, data.sites, table)
+    rows = rules.apply_to_rows(rows._replace(features=table.without(*id_columns)), data.sites)
+    table = rows.features.without(*_present(rows.features, stated.names if stated else []))
+    data = data._replace(rows=rows._replace(features=study_features(table, rules)))
+    if rules:
+        data = _with_outcomes(data)
+        refuse_breaches(data.by_site().values(), rules)
+        require_learnable(data.rows.labels, "y", rules.classes)
+    classes, labels = study.given().classes, data.rows.labels
+    if isinstance(labels, Levels) and not classes and not set(labels.used().names) <= set(given.classes or ()):
+        classes = in_class_order(labels.used().names)
+    if classes:
         given = structs.replace(given, classes=classes, label_type=None)
         data = data._replace(classes=given.schema((), classes).typed_classes())
-    return data._replace(rows=rows, given=structs.replace(given, label=study.label, rules=rules))
+    return data._replace(given=structs.replace(given, label=study.outcome.label, event=rules.event, rules=rules))
 
 
-def _present(table: Table, name: str | None) -> list[str]:
-    return [table.names[at] for at in match_names([name] if name else [], table.names) if at >= 0]
+def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None:
+    """A site's codes and units must not be passed over in silence."""
+    recoding = [name for name, own in rules.sites.items() if own.columns]
+    if recoding and sites is None:
+        raise SettingsError(f"The study has codes or units for site {recoding[0]!r}. Name each row's site with sites=.")
+    if recoding and sites is not None:
+        check_site_names(rules, sites.names)
+        named = {name for site in recoding for name in rules.sites[site].columns} - {rules.label, rules.event}
+        rules.recoded(table, None).find(sorted(named))  # raises an error for one that is misspelt
+
+
+def _with_outcomes(data: TrainingSet) -> TrainingSet:
+    if not (missing := data.rows.labels.missing()).any():
+        return data
+    with_outcomes(data.by_site())  # gives the notice
+    kept, weights = np.flatnonzero(~missing), data.weights
+    sites = data.sites and data.sites.take(kept)
+    return data._replace(rows=data.rows.take(kept), sites=sites, weights=None if weights is None else weights[kept])
+
+
+def _present(table: Table, names: list[Any]) -> list[str]:
+    return [table.names[at] for at in match_names(list(filter(None, names)), table.names) if at >= 0]
 
 
 def _named(table: Table, rules: ColumnRules) -> Table:

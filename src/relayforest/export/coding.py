@@ -10,8 +10,8 @@ import numpy as np
 
 from relayforest.forest.forest import Forest
 from relayforest.tables.binning import level_bins, stack_numbers
-from relayforest.tables.names import text_of
-from relayforest.tables.rules import ColumnRule, number_in
+from relayforest.tables.column_rule import ColumnRule
+from relayforest.tables.names import number_in, text_of
 from relayforest.tables.schema import MISSING_BIN, UNNAMED_BIN, Feature
 from relayforest.tables.table import Levels, Numbers, Table
 

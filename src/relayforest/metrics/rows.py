@@ -1,6 +1,5 @@
 """What a forest makes of labelled rows, and which subgroup each is in."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -9,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from relayforest.errors import DataError, Notice, listed
+from relayforest.errors import DataError
 from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
 from relayforest.tables.binning import count_unnamed, notice_unnamed
+from relayforest.tables.labels import true_classes
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.rows import Rows
 from relayforest.tables.rules import count_breaches, notice_breaches
@@ -48,30 +48,6 @@ def score_parts(forests: Iterable[Forest], parts: Iterable[Rows], workers: Worke
     notice_unnamed(unnamed)
     notice_breaches(breached)
     return scored
-
-
-def true_classes(rows: Rows, classes: Sequence[str]) -> np.ndarray:
-    """Each row's position among the classes. A full stop at the end of a label, or of a class, makes no difference."""
-    source, names = rows.features.source, rows.labels.names
-    rows.require_labels()
-    positions = np.array(match_names(names, classes), np.int64)
-    unknown = (positions < 0) & (rows.labels.counts() > 0)
-    bare_classes = [name.removesuffix(".") for name in classes]
-    if unknown.any() and len(set(bare_classes)) == len(classes):
-        positions[unknown] = np.array(match_names([name.removesuffix(".") for name in names], bare_classes))[unknown]
-    if (positions[unknown] < 0).any():
-        if (np.array(match_names(names, classes, singly=True))[unknown & (positions < 0)] >= 0).all():
-            raise DataError(
-                f"{source} has labels that differ only in case, and the model has one of them. Spell them alike."
-            )
-        raise DataError(
-            f"Some labels of {source} are none of the model's classes, which are {listed(map(repr, classes))}. "
-            "Check the label column, and code it as in training. For a class that training lacked, "
-            "`evaluate` has --extra-class."
-        )
-    if unknown.any():
-        warnings.warn("Labels that differ from a class by a final full stop count as that class.", Notice, stacklevel=2)
-    return positions[rows.labels.codes]
 
 
 def with_extra_classes(forest: Forest, names: Sequence[str]) -> Forest:

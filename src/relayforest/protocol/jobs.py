@@ -17,12 +17,13 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept
 from relayforest.settings import Settings
+from relayforest.tables.roles import OutcomeColumns
 
 
 class Job(msgspec.Struct, frozen=True):
     """All that decides what the coordinator asks, apart from the replies. A run resumes only with an equal job."""
 
-    label: str
+    outcome: OutcomeColumns | str  # a plain name is that of a column of classes
     settings: Settings
     sites: tuple[str, ...]
     subgroup: str | None = None  # a column by which test rows are scored
@@ -50,7 +51,7 @@ class Job(msgspec.Struct, frozen=True):
 
     def runner(self, min_sites: int | None = None, saved: Forest | None = None) -> JobRunner:
         """The coordinator's part. `saved` is the model of a job that only scores."""
-        given = self.study.completed(self.label).given()
+        given = self.study.completed(self.outcome).given()
         return JobRunner(self.terms, self.settings, given, subgroup=self.subgroup, min_sites=min_sites, saved=saved)
 
 

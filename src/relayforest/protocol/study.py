@@ -1,7 +1,8 @@
 """A study: what the sites agreed on before anyone opened data, and what that asks of a job."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
@@ -11,9 +12,12 @@ from relayforest.forest.forest import Forest
 from relayforest.protocol.folds import Design
 from relayforest.protocol.schema.columns import PublicSchema, in_class_order
 from relayforest.settings import Settings
+from relayforest.tables.column_rule import ColumnRule
 from relayforest.tables.names import match_names
-from relayforest.tables.options import SiteFiles
-from relayforest.tables.rules import NO_RULES, ColumnRule, ColumnRules
+from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.rules import NO_RULES, ColumnRules
+
+LEFT_OUT = "rows without an outcome"  # the section of a model that counts them
 
 
 @dataclass(frozen=True)
@@ -23,27 +27,48 @@ class Study:
     rules: ColumnRules = NO_RULES
     title: str | None = None
     id: str | None = None  # the column that tells which rows are one person's
-    floor: int | None = None
     masking: bool | None = None
-    epsilon: float | None = None
-    delta: float | None = None
     validate: Design | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # those that it fixes, by the fields of `Settings`
 
-    def completed(self, label: str | None = None, id: str | None = None, validate: Design | None = None) -> Self:
+    @property
+    def floor(self) -> int | None:
+        return floor if isinstance(floor := self.settings.get("min_samples_leaf"), int) else None
+
+    @property
+    def epsilon(self) -> float | None:
+        return self.settings.get("epsilon")
+
+    @property
+    def delta(self) -> float | None:
+        return self.settings.get("delta")
+
+    @property
+    def outcome(self) -> OutcomeColumns:
+        if self.rules.outcome is None:
+            raise SettingsError(
+                "Name the outcome: --label for classes, --target for a number, or --time and --event for the time to "
+                "an event. A study file has the same keys."
+            )
+        return self.rules.outcome
+
+    def completed(
+        self, outcome: OutcomeColumns | str | None = None, id: str | None = None, validate: Design | None = None
+    ) -> Self:
         """With a job's own choices for what the study leaves open. One that contradicts it is an error."""
-        label = _agreed("label", self.rules.label, label)
+        agreed = _agreed("the outcome", self.rules.outcome, outcome_columns(outcome))
         if id and match_names([id], [*self.rules.columns, *(self.rules.features or ())])[0] >= 0:
             raise SettingsError(f"The study lists {id!r} among its columns, and a column of IDs is none. Take it out.")
         return replace(
             self,
-            rules=self.rules if label in (None, self.rules.label) else self.rules.with_label(label),
+            rules=self.rules if agreed == self.rules.outcome else self.rules.with_outcome(agreed),
             id=_agreed("id", self.id, id),
             validate=_agreed("validate", self.validate, validate),
         )
 
-    def for_scoring(self, forest: Forest, label: str | None) -> Self:
+    def for_scoring(self, forest: Forest, outcome: OutcomeColumns | str | None) -> Self:
         """For a job that scores a saved model. The sites apply their study's rules in place of the model's."""
-        study = replace(self, validate=None).completed(label or self.rules.label or forest.schema.label)
+        study = replace(self, validate=None).completed(outcome or self.rules.outcome or outcome_of(forest))
         own = study.rules.for_model(forest.schema).columns
         for name, rule in forest.rules.columns.items() if self.rules else ():
             if rule.recodes and not own.get(name, ColumnRule()).recodes:
@@ -52,47 +77,48 @@ class Study:
                 )
         return study
 
-    @property
-    def label(self) -> str:
-        if self.rules.label is None:
-            raise SettingsError("Name the column of classes to predict, with --label or in a study file.")
-        return self.rules.label
-
     def resolve(self, settings: Settings) -> Settings:
-        """The settings with the study's floor and budget."""
-        fixed: dict[str, Any] = {"min_samples_leaf": self.floor, "epsilon": self.epsilon, "delta": self.delta}
-        fixed = {name: value for name, value in fixed.items() if value is not None}
-        for name, value in fixed.items():
+        """The settings, with those that the study fixes."""
+        for name, value in self.settings.items():
             if getattr(settings, name) != getattr(Settings, name):
                 _agreed("floor" if name == "min_samples_leaf" else name, value, getattr(settings, name))
+        settings = replace(settings, **self.settings)
         if self.floor and self.floor > (1 if settings.vote == "pooled" else settings.label_floor or self.floor):
             raise SettingsError(
                 f"The study's floor is {self.floor}, and a pooled vote or that label floor is under it."
             )
-        return replace(settings, **fixed)
+        return settings
 
     def masked(self, no_masking: bool) -> bool:
         return _agreed("masking", self.masking, False if no_masking else None) is not False
 
     def files(self, files: SiteFiles) -> SiteFiles:
         """The files, to be read by the study's rules."""
-        has_rules = self.rules or self.rules.features
-        return replace(files, label=self.label, id_column=self.id, rules=self.rules if has_rules else None)
+        return replace(files, outcome=self.outcome, id_column=self.id, rules=self.rules)
 
-    def given(self, label: str | None = None) -> PublicSchema:
-        """`label` is the name that the tables give that column."""
-        rule = self.rules.label_rule
+    def given(self, outcome: OutcomeColumns | None = None, lacked: tuple[str, ...] = ()) -> PublicSchema:
+        """`outcome` has the names that the tables give its columns. Some site's table lacks the columns `lacked`."""
+        outcome, classes = outcome or self.outcome, self.rules.classes
+        rules = msgspec.structs.replace(self.rules, optional=lacked) if lacked else self.rules
         return PublicSchema(
-            label or self.label, in_class_order(rule.levels) if rule and rule.levels else None, rules=self.rules
+            outcome.label, classes and in_class_order(classes), rules=rules, outcome=outcome.kind, event=outcome.event
         )
 
     def differences(self, other: "Study") -> list[str]:
         """The keys in which two studies differ, much as their files spell them."""
         own, theirs = (msgspec.to_builtins(study) for study in (self, other))
-        return [key.removeprefix("rules.") for key in _differences(own, theirs, "")]
+        return [
+            re.sub(r"^(rules|settings)\.", "", key).replace("min_samples_leaf", "floor")
+            for key in _differences(own, theirs, "")
+        ]
 
 
 NO_STUDY = Study()
+
+
+def outcome_of(forest: Forest) -> OutcomeColumns:
+    schema = forest.schema
+    return OutcomeColumns(schema.label, getattr(schema, "outcome", "classes"), getattr(schema, "event", None))
 
 
 def _agreed(key: str, fixed: Any, chosen: Any) -> Any:

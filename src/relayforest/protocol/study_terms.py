@@ -6,7 +6,7 @@ from relayforest.errors import Refusal, SettingsError, listed
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.study import NO_STUDY, Study
-from relayforest.settings import DEFAULT_DELTA, Settings
+from relayforest.settings import Settings
 
 _KEYS_LISTED = 5
 
@@ -15,11 +15,13 @@ def policy_under(study: Study, policy: Policy) -> Policy:
     """The policy with what the study adds to it."""
     # Totals with and without a site differ by that site's counts, so consent to the one is consent to the other.
     shows_own = study.masking is False or (study.validate is not None and study.validate.n_folds is None)
-    budget = None if study.epsilon is None else Budget(float(study.epsilon), study.delta or DEFAULT_DELTA)
+    settings = study.resolve(Settings())
+    budget = None if settings.epsilon is None else Budget(*map(float, settings.budget()))
     return replace(
         policy,
         floor=max(policy.floor, study.floor or 1),
         unmasked=policy.unmasked or shows_own,
+        exact=policy.exact or study.settings.get("exact") is True,
         budget=policy.budget or budget,
         validation=study.validate,
     )
@@ -42,4 +44,4 @@ def require_kept(study: Study, settings: Settings, masked: bool) -> None:
     except SettingsError:
         is_kept = False
     if not is_kept:
-        raise Refusal("The job's floor, masking or budget is not that of its study.")
+        raise Refusal("The job's settings or masking are not those of its study.")

@@ -12,9 +12,9 @@ from relayforest.diagnostics.unseen import stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.metrics.evaluation import Evaluation, stored_evaluations
-from relayforest.metrics.rows import true_classes
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Plan
+from relayforest.tables.labels import true_classes
 from relayforest.tables.rows import Rows
 from relayforest.theory import position_band
 from relayforest.threads import Workers

@@ -1,47 +1,138 @@
 """From labelled files to each site's rows."""
 
 import os
+import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.errors import DataError, SettingsError
-from relayforest.io.case import in_one_case
-from relayforest.io.ruling import check_site_names, reading_for, refuse_breaches, ruled_rows
+from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.io.case import in_one_case, notice_case_twins
+from relayforest.io.file import TableFile
+from relayforest.tables.absent import lacked, notice_lacking, shared_columns
+from relayforest.tables.checks import check_roles
+from relayforest.tables.labels import looks_measured, require_learnable
 from relayforest.tables.naming import file_stem
-from relayforest.tables.options import SiteFiles
-from relayforest.tables.reader import Labelled, read_labelled_files
+from relayforest.tables.pooling import joined_labels
+from relayforest.tables.reader import read_tables
+from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
 from relayforest.tables.rows import Rows, by_site, check_site_count, whole_weights
-from relayforest.tables.rules import ColumnRules
+from relayforest.tables.rules import NO_RULES, ColumnRules
+from relayforest.tables.site_rule import FileFormat
+from relayforest.tables.study_checks import (
+    check_site_names,
+    lacking_features,
+    reading_to_train,
+    refuse_breaches,
+    study_features,
+    with_outcomes,
+)
+from relayforest.tables.table import Levels, Table
 
 
 class Sites(NamedTuple):
-    parts: dict[str, Rows]  # in the order of their names
-    label: str  # the name of its column
+    parts: dict[str, Rows]  # in the order of their names, all with the same columns
+    outcome: OutcomeColumns  # as the files name them
+    lacked: tuple[str, ...] = ()  # the columns that some site's file does not have
+    subgroup: str | None = None  # the name of the column that was asked for
 
 
-def read_sites(files: SiteFiles, names: Sequence[str] | None = None) -> Sites:
+class FileRows(NamedTuple):
+    rows: Rows  # as yet without their weights
+    sites: Levels | None
+    weights: np.ndarray | None
+    outcome: OutcomeColumns
+
+
+def read_sites(files: SiteFiles, names: Sequence[str] | None = None, subgroup: str | None = None) -> Sites:
     """A real site, which has one file of the federation's, gives its name in `names`."""
     check_site_count(len(files.paths))
-    is_all, names, rules = names is None, names or site_names(files.paths), files.rules
-    tables = read_labelled_files(
-        files.paths,
-        files.reading if rules is None else reading_for(rules, files.reading),
-        files.label,
-        files.site_column,
-        weight_column=files.weight_column,
-        id_column=files.id_column,
-        namings=None if rules is None else [rules.naming(name) for name in names],
+    is_all, names, outcome = names is None, names or site_names(files.paths), outcome_columns(files.outcome)
+    assert outcome is not None
+    rules = NO_RULES.with_outcome(outcome) if files.rules is None else files.rules
+    numbers = [*([] if outcome.kind == "classes" else [outcome.label]), *filter(None, [files.weight_column])]
+    texts = [name for name in (*outcome.names, files.site_column, files.id_column) if name and name not in numbers]
+    reading = replace(files.reading, numeric=(*files.reading.numeric, *numbers))
+    own_options = [reading_to_train(rules, reading, name) for name in names]
+    if files.site_column:  # any site's rows may be in any file
+        own_options = [replace(one, categorical=(*one.categorical, *rules.texts_to_read(True))) for one in own_options]
+    read = dict(
+        zip(
+            names,
+            read_tables(files.paths, rules.format.added_to(reading) if is_all else reading, texts, own_options),
+            strict=True,
+        )
     )
-    sites = sites_of(dict(zip(names, tables, strict=True)), rules)
-    if rules is not None:
-        if is_all:
-            check_site_names(rules, [*sites.parts, *names])
-        refuse_breaches(sites.parts.values(), rules)
-    return sites
+
+    for name in rules.sites.keys() & read.keys():
+        own = rules.sites[name].format
+        for reference in (*own.drop, *own.categorical, *own.numeric):
+            read[name][1].find(reference)  # raises an error for one that is misspelt
+    lacking = {name: lacking_features(rules, file.names, file.source, name) for name, (_, file) in read.items()}
+    if is_all and (nowhere := set.intersection(*map(set, lacking.values()))):
+        read[names[0]][1].find(min(nowhere))  # raises the error
+    tables = {
+        name: file_rows(table.with_columns(lacking[name]), file, files, outcome, rules, name)
+        for name, (table, file) in read.items()
+    }
+    for name, one in tables.items():
+        features = study_features(rules.apply(one.rows.features.without(*one.outcome.names)), rules)
+        if not features.names:
+            raise DataError(f"{features.source} has no column left to learn from, beside the outcome.")
+        notice_case_twins(features, one.rows.labels, one.outcome.label)
+        tables[name] = one._replace(rows=one.rows._replace(features=features))
+    notice_lacking(lacking)
+    columns = shared_columns({name: one.rows.features.names for name, one in tables.items()})
+    gaps = [lacked(columns, one.rows.features.names) for one in tables.values()]
+    parts = with_outcomes(sites_of(tables, columns))
+
+    file, outcome = read[min(read)][1], tables[min(tables)].outcome
+    labels = joined_labels([rows.labels for rows in parts.values()])
+    if isinstance(labels, Levels) and not rules.label_rule:
+        categorical = rules.reading(files.reading, min(read)).categorical
+        refuse_measurement(labels, outcome.label, file.find_all(categorical))
+    refuse_breaches(parts.values(), rules)
+    if is_all:
+        check_site_names(rules, [*parts, *names])
+        _notice_unused_formats(rules, parts.keys() - set(names))
+        require_learnable(labels, file.source if len(read) == 1 else "the files", rules.classes)
+    some_lack = tuple(sorted({name for own in (*lacking.values(), *gaps) for name in own}))
+    return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup))
+
+
+def refuse_measurement(labels: Levels, name: str, categorical: Sequence[str]) -> None:
+    if name not in categorical and looks_measured(labels):
+        raise DataError(
+            f"Column {name!r} looks like a measurement, and each of its values would become a class. To predict it as "
+            f"a number, give --target {name!r} in place of --label. If it holds classes, add --categorical {name!r}."
+        )
+
+
+def file_rows(
+    table: Table, file: TableFile, files: SiteFiles, outcome: OutcomeColumns, rules: ColumnRules, site: str | None
+) -> FileRows:
+    """With the outcome under the study's rules, and the features in its codes and units but not yet under them."""
+    outcome = replace(outcome, label=file.find(outcome.label), event=outcome.event and file.find(outcome.event))
+    site_column, weight_column, id_column = (
+        name and table.find([file.find(name)])[0] for name in (files.site_column, files.weight_column, files.id_column)
+    )
+    others = [name for name in (site_column, weight_column, id_column) if name]
+    check_roles([*outcome.names, *others])
+    sites = in_one_case(table[site_column].as_levels()) if site_column else None
+    categorical = file.find_all(rules.reading(files.reading, site).categorical)
+    texts = [*categorical, *([] if outcome.kind == "number" else outcome.names[-1:])]
+    is_own_file = sites is None or site in rules.sites
+    table = rules.recoded(table, site if is_own_file else sites, texts)
+    own = rules if rules.label else rules.with_outcome(outcome)
+    labels = own.labels(*(table[name] for name in outcome.names), place=file.source)
+    ids = table[id_column].as_levels() if id_column else None
+    weights = _weights_in(table, weight_column) if weight_column else None
+    kept = rules.features or ()  # a model's feature may name the sites too
+    return FileRows(Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome)
 
 
 def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -57,29 +148,42 @@ def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     return names
 
 
-def sites_of(tables: dict[str, Labelled], rules: ColumnRules | None = None) -> Sites:
-    """A table is the site that has its key as a name, or the sites in its site column."""
+def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[str, Rows]:
+    """A table is the site that has its key as a name, or the sites in its site column. Each gets all `columns`."""
     parts: dict[str, Rows] = {}
     for (name, table), weights in zip(tables.items(), _weights(list(tables.values())), strict=True):
-        rows = Rows(table.features, table.labels, weights, table.ids)
-        if rules is not None:
-            rows = ruled_rows(rows, rules)
-        if not rows.features.names:
-            raise DataError(f"{rows.features.source} has no column left to learn from, beside the label.")
+        rows, sites = (
+            table.rows._replace(features=table.rows.features.with_columns(columns), weights=weights),
+            table.sites,
+        )
         if table.weights is not None:
             used = np.flatnonzero(table.weights)
-            rows, table = rows.take(used), table._replace(sites=table.sites and table.sites.take(used))
-        own = by_site(rows, in_one_case(table.sites)) if table.sites and rows.features.n_rows else {name: rows}
+            rows, sites = rows.take(used), sites and sites.take(used).used()
+        own = by_site(rows, sites) if sites and rows.features.n_rows else {name: rows}
         if own.keys() & parts.keys():
             raise DataError(
                 f"{rows.features.source} has a site that an earlier file has. Give a site's rows in one file."
             )
         parts |= own
-    return Sites(dict(sorted(parts.items())), tables[min(tables)].label)
+    return dict(sorted(parts.items()))
 
 
-def _weights(tables: list[Labelled]) -> Sequence[np.ndarray | None]:
+def _weights_in(table: Table, name: str) -> np.ndarray:
+    column = table[name].as_numbers_if_all()
+    if isinstance(column, Levels) or not (np.isfinite(column.values) & (column.values >= 0)).all():
+        raise DataError(f"Column {name!r} of {table.source} must hold a weight of at least 0 in every row.")
+    return column.values
+
+
+def _weights(tables: list[FileRows]) -> Sequence[np.ndarray | None]:
     """On one scale for all files, as if they were one table."""
     given = [table.weights for table in tables if table.weights is not None]
     whole = whole_weights(np.concatenate(given)) if given else None
     return [None] * len(tables) if whole is None else np.split(whole, np.cumsum(list(map(len, given)))[:-1])
+
+
+def _notice_unused_formats(rules: ColumnRules, without_file: Iterable[str]) -> None:
+    for name in sorted(rules.sites.keys() & without_file):
+        if (own := rules.sites[name].format) != FileFormat(missing=own.missing):
+            text = f"Site {name!r} has no file of its own here, so the study's options for reading one do not apply."
+            warnings.warn(text, Notice, stacklevel=2)

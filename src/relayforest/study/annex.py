@@ -4,7 +4,7 @@ from relayforest import __version__
 from relayforest.protocol.study import Study
 from relayforest.report.page import render
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_FLOOR
-from relayforest.tables.rules import ColumnRule
+from relayforest.tables.column_rule import ColumnRule
 
 
 def annex_page(study: Study) -> str:

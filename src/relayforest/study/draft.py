@@ -6,30 +6,51 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from relayforest.limits import MAX_CAUSES
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.settings import DEFAULT_FLOOR
+from relayforest.tables.labels import event_code
 from relayforest.tables.names import text_of
+from relayforest.tables.roles import OutcomeColumns
 from relayforest.tables.schema import MAX_NAMED_LEVELS
 from relayforest.tables.table import Column, Levels, Numbers, Table
 
 _FEW_VALUES = 10  # a column with no more is made of codes, and any of them may lie far from the rest
 
 
-def draft(table: Table, label: str | None, floor: int | None, header: Sequence[str] = ()) -> str:
-    """`table` has the label among its columns. `header` names all columns of a file that has no header row."""
+def draft(table: Table, outcome: OutcomeColumns | None, floor: int | None, header: Sequence[str] = ()) -> str:
+    """`table` has the outcome among its columns. `header` names all columns of a file that has no header row."""
+    keys = outcome.keys if outcome else {}
     lines = [
         "# A draft. Agree on it with every site, and give each of them the same copy.",
         "# A line that starts with # is not in force.",
-        f"label = {_quoted(label)}" if label else '# label = "the column to predict"',
+        *([f"{key} = {_quoted(name)}" for key, name in keys.items()] or ['# label = "the column to predict"']),
         *([f"header = {_list(header)}  # replace these names here and below"] if header else []),
-        f"features = {_list([name for name in table.names if name != label])}",
+        f"features = {_list([name for name in table.names if name not in keys.values()])}",
         f"floor = {floor}" if floor else f"# floor = {DEFAULT_FLOOR}",
         '# validate = "leave-site-out"',
     ]
-    for name in sorted(table.names, key=lambda name: name != label):
-        lines += ["", f"[columns.{_key(name)}]", *_column(table[name], max(floor or 0, DEFAULT_FLOOR))]
+    for name in sorted(table.names, key=lambda name: name not in keys.values()):
+        column, least = table[name], max(floor or 0, DEFAULT_FLOOR)
+        own = _event(column.as_levels(), least) if name == keys.get("event") else _column(column, least)
+        lines += ["", f"[columns.{_key(name)}]", *own]
     lines += ["", "# [sites.NAME]", '# rename = { "its name for a column" = "the study\'s" }']
+    lines += [
+        "",
+        "# [sites.NAME.columns.COLUMN]",
+        '# map = { "its code" = "the study\'s" }',
+        "# scale = 1  # to the study's unit",
+    ]
     return "\n".join(lines) + "\n"
+
+
+def _event(column: Levels, floor: int) -> Iterator[str]:
+    common = in_class_order([column.names[level] for level in np.flatnonzero(column.counts() >= floor)])
+    if all(map(event_code, common)):
+        yield f"# levels = {_list(common)}  # 0 is censored; add the other sites' causes"
+    else:
+        codes = ", ".join(f"{_quoted(name)} = {event_code(name) or '?'}" for name in common[:MAX_CAUSES])
+        yield f"# map = {{ {codes} }}  # needed: 0 for censored, and 1, 2, ... for the causes"
 
 
 def _column(column: Column, floor: int) -> Iterator[str]:

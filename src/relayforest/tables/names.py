@@ -17,6 +17,13 @@ def text_of(value: object) -> str:
     return str(value)
 
 
+def number_in(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
 def match_names(names: Sequence[str], known: Sequence[str], *, singly: bool = False) -> list[int]:
     """The position of each name in `known`, or -1. `singly`: whatever other spellings are among the names."""
     exact = {name: position for position, name in enumerate(known)}

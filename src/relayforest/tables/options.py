@@ -1,13 +1,10 @@
 """What a user can say about how a file is to be read. Left alone, each is worked out from the file."""
 
-import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from relayforest.tables.naming import Naming
-    from relayforest.tables.rules import ColumnRules
 
 
 @dataclass(frozen=True)
@@ -25,16 +22,3 @@ class ReadOptions:
     numeric: tuple[str, ...] = ()  # measurements, even if they look like IDs
     drop: tuple[str, ...] = ()
     naming: "Naming | None" = None  # from a study file
-
-
-@dataclass(frozen=True)
-class SiteFiles:
-    """Labelled files, each of them one site unless a column names the sites."""
-
-    paths: Sequence[str | os.PathLike[str]]
-    label: str
-    site_column: str | None = None
-    weight_column: str | None = None
-    reading: ReadOptions = ReadOptions()
-    id_column: str | None = None
-    rules: "ColumnRules | None" = None

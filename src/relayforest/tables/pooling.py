@@ -16,23 +16,23 @@ def pool(parts: Sequence[Rows]) -> Rows:
     own_names = [[*table.names, None] for table in tables]
     places = [[own[at] for at in match_names(names, table.names)] for table, own in zip(tables, own_names, strict=True)]
     columns = {
-        name: _joined([table[own] for table, own in zip(tables, spellings, strict=True)])
+        name: joined([table[own] for table, own in zip(tables, spellings, strict=True)])
         for name, *spellings in zip(names, *places, strict=True)
         if None not in spellings
     }
     weights = [part.weights for part in parts if part.weights is not None]
     return Rows(
         Table(columns, sum(table.n_rows for table in tables), "the pooled rows", ruled=tables[0].ruled),
-        _joined_labels([part.labels for part in parts]),
+        joined_labels([part.labels for part in parts]),
         np.concatenate(weights) if weights else None,
         _joined_ids(parts),
     )
 
 
-def _joined_labels(parts: list[Labels]) -> Labels:
+def joined_labels(parts: list[Labels]) -> Labels:
     if times := [part for part in parts if isinstance(part, Times)]:
         return Times(np.concatenate([part.time for part in times]), _joined_levels([part.event for part in times]))
-    return _joined([part for part in parts if not isinstance(part, Times)])
+    return joined([part for part in parts if not isinstance(part, Times)])
 
 
 def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
@@ -50,7 +50,7 @@ def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
     return Levels(np.concatenate(codes), tuple(map(str, range(n_people))))
 
 
-def _joined(columns: list[Column]) -> Column:
+def joined(columns: list[Column]) -> Column:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     if len(numbers) < len(columns):
         return _joined_levels([column.as_levels() for column in columns])

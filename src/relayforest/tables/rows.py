@@ -17,6 +17,7 @@ class Rows(NamedTuple):
     labels: Labels
     weights: np.ndarray | None = None  # int64, above 0; None where all rows weigh the same
     ids: Levels | None = None  # rows with one ID stay in one fold
+    left_out: int = 0  # the further rows of the site's file, which had no outcome
 
     def take(self, rows: np.ndarray, source: str | None = None) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]

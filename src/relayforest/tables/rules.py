@@ -1,7 +1,5 @@
-"""What a study says about columns: applied to each site's table before training, and by the model at prediction."""
+"""What a study says about a table: applied to each site's before training, and by the model at prediction."""
 
-import datetime
-import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -10,171 +8,178 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import Notice, SettingsError, listed
 from relayforest.limits import MAX_COLUMNS
 from relayforest.packing import require
+from relayforest.tables.absent import lacked, unmeasured
 from relayforest.tables.checks import check_distinct
-from relayforest.tables.frames import levels_from
-from relayforest.tables.names import match_names, text_of
+from relayforest.tables.column_rule import ColumnRule
+from relayforest.tables.labels import event_code, labels_of
+from relayforest.tables.names import match_names
 from relayforest.tables.naming import Naming, file_stem
 from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.schema import Schema
-from relayforest.tables.table import Column, Kind, Levels, Numbers, Table
+from relayforest.tables.site_rule import FileFormat, SiteRule, recoded_by_site
+from relayforest.tables.table import CENSORED, Column, Kind, Labels, Levels, Numbers, Table, Times
 
 RULES = "rules"  # the section of a model that holds them
 
-
-class ColumnRule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Applied in the order `missing`, `map`, `kind`. What comes out must be among `levels`, or within `range`."""
-
-    kind: Kind | None = None  # None: as the cells have it
-    missing: tuple[str, ...] = ()  # numbers as `text_of` writes them; dates as seconds since 1970
-    map: dict[str, str] = {}
-    levels: tuple[str, ...] = ()
-    range: tuple[float, float] | None = None  # both ends are allowed
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        return [number for number in map(number_in, self.missing) if number is not None]
-
-    @property
-    def recodes(self) -> bool:
-        return bool(self.missing or self.map)
-
-    @property
-    def reads_text(self) -> bool:
-        """Whether a file's cells must be read as they are written."""
-        return self.kind == "text" or bool(self.map) or len(self.missing_numbers) < len(self.missing)
-
-    def apply(self, column: Column, place: str) -> Column:
-        if isinstance(column, Numbers) and self.kind != "text" and not self.map:
-            if self.missing_numbers:
-                gone = np.isin(column.values, _as_precise(self.missing_numbers, column))
-                column = Numbers(np.where(gone, np.nan, column.values), column.kind)
-        else:
-            column = self._recoded(column.as_levels(), place)
-        if self.kind in (None, column.kind):
-            return column
-        if not column.missing().all():
-            raise DataError(
-                f"{place} must hold {self.kind}s under the study. Correct its other cells, or list them in `missing`."
-            )
-        return Numbers(np.full(len(column.missing()), np.nan), "date" if self.kind == "date" else "number")
-
-    def breaches(self, column: Column) -> np.ndarray | None:
-        """Which cells, with the rule applied, it does not allow. None if it allows any."""
-        if isinstance(column, Levels):
-            return (column.positions_in(self.levels) < 0) & ~column.missing() if self.levels else None
-        if self.range is None:
-            return None
-        least, most = _as_precise(self.range, column)
-        return (column.values < least) | (column.values > most)
-
-    def in_words(self) -> dict[str, str]:
-        def shown(value: float | str) -> str:
-            if self.kind != "date":
-                return text_of(value)
-            moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=float(value))
-            return str(moment).removesuffix(" 00:00:00")
-
-        return {
-            "kind": self.kind or "as found",
-            "allowed": " to ".join(map(shown, self.range)) if self.range else ", ".join(self.levels) or "any",
-            "missing": ", ".join(map(shown, self.missing)),
-            "map": ", ".join(f"{old} as {new}" for old, new in self.map.items()),
-        }
-
-    def _recoded(self, column: Levels, place: str) -> Column:
-        meanings = {**dict(zip(self.levels, self.levels, strict=True)), **self.map, **dict.fromkeys(self.missing, "")}
-        known = list(meanings)
-        positions = match_names(column.names, known)
-        texts = [name if at < 0 else meanings[known[at]] for name, at in zip(column.names, positions, strict=True)]
-        if self.kind == "number" or (self.kind is None and self.reads_text):
-            numbers = [number_in(text) if text else math.nan for text in texts]
-            if None not in numbers:
-                values = np.array([*numbers, math.nan])
-                values[np.isin(values, self.missing_numbers) & (np.array([*positions, 0]) < 0)] = math.nan
-                return Numbers(values[column.codes])
-        return levels_from(column.codes, texts, place)
-
-
-class SiteRule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    header: tuple[str, ...] = ()
-    rename: dict[str, str] = {}
+SiteOfRows = str | Levels | None  # one site for all rows, each row's own, or none that the study lists
 
 
 class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    label: str | None = None
-    columns: dict[str, ColumnRule] = {}  # the label's too
+    label: str | None = None  # the column of classes, numbers or times
+    columns: dict[str, ColumnRule] = {}  # the outcome's too
     features: tuple[str, ...] | None = None  # None: all columns that the sites have
     header: tuple[str, ...] = ()  # for a file that has none
     sites: dict[str, SiteRule] = {}
+    kind: OutcomeKind = "classes"
+    event: str | None = None
+    format: FileFormat = FileFormat()  # of every site's file, unless the site has its own
+    optional: tuple[str, ...] = ()  # features that a training site lacked, and so a table to predict may lack too
 
     def __bool__(self) -> bool:
-        return bool(self.columns or self.header or self.sites)
+        return bool(self.columns or self.header or self.sites or self.optional or self.format != FileFormat())
+
+    @property
+    def outcome(self) -> OutcomeColumns | None:
+        return OutcomeColumns(self.label, self.kind, self.event) if self.label else None
 
     @property
     def label_rule(self) -> ColumnRule | None:
         return self.columns.get(self.label or "")
 
     @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The classes, or the causes of an event, if the study lists them."""
+        rule = self.columns.get(self.event or self.label or "")
+        if rule is None or not rule.levels:
+            return None
+        return (
+            tuple(sorted(set(filter(None, map(event_code, rule.levels))) - {CENSORED})) if self.event else rule.levels
+        )
+
+    @property
     def feature_rules(self) -> dict[str, ColumnRule]:
-        return {name: rule for name, rule in self.columns.items() if name != self.label}
+        return {name: rule for name, rule in self.columns.items() if name not in (self.label, self.event)}
 
     @property
     def limits(self) -> dict[str, ColumnRule]:
         """The rules of features that a value can breach."""
         return {name: rule for name, rule in self.feature_rules.items() if rule.levels or rule.range}
 
-    def with_label(self, label: str) -> "ColumnRules":
-        """For a study that leaves the label to the job, which may choose one of its features."""
-        listed = list(dict.fromkeys([*self.columns, *(self.features or ())]))
-        label = [*listed, label][match_names([label], listed)[0]]
-        features = self.features and tuple(name for name in self.features if name != label)
+    def with_outcome(self, outcome: OutcomeColumns) -> "ColumnRules":
+        """For a study that leaves the outcome to the job, which may choose among its features."""
+        known = list(dict.fromkeys([*self.columns, *(self.features or ())]))
+        names = [[*known, name][match_names([name], known)[0]] for name in outcome.names]
+        features = self.features and tuple(name for name in self.features if name not in names)
         if features == ():
-            raise SettingsError(f"The study's only feature is the label, {label!r}. List the columns that predict it.")
+            raise SettingsError(f"The study's only feature is the {outcome}. List the columns that predict it.")
+        kinds: dict[str, Kind] = {names[0]: "number"} | ({} if outcome.kind == "number" else {names[-1]: "text"})
         columns = {
-            name: msgspec.structs.replace(rule, kind="text") if name == label else rule
-            for name, rule in self.columns.items()
+            name: msgspec.structs.replace(rule, kind=kinds.get(name, rule.kind)) for name, rule in self.columns.items()
         }
-        return msgspec.structs.replace(self, label=label, columns=columns, features=features)
+        event = outcome.event and names[1]
+        return msgspec.structs.replace(
+            self, label=names[0], kind=outcome.kind, event=event, columns=columns, features=features
+        )
+
+    def site_of(self, path: str | os.PathLike[str], chosen: str | None = None) -> str | None:
+        """The site whose ways a file has when a model is given it: the chosen one, or else the one it is named for."""
+        names, recoding = list(self.sites), [name for name, site in self.sites.items() if site.columns]
+        site = [*names, None][match_names([chosen or file_stem(path)], names)[0]]
+        if chosen and site is None:
+            raise SettingsError(
+                f"The model's study has no site {chosen!r}. It lists {listed(map(repr, names))}. "
+                "For a file that has the study's own codes and units, leave --site out."
+            )
+        if recoding and not chosen:
+            ways = f"codes and units of site {site!r}" if site else "study's own codes and units"
+            text = f"{os.fspath(path)} is taken to have the {ways}. If it has those of a site, say which with --site."
+            warnings.warn(text, Notice, stacklevel=2)
+        return site
 
     def naming(self, site: str | None = None) -> Naming:
         """For the table of a site. One that the study does not list may use any site's names."""
         own = self.sites.get(site or "")
         header = (own and own.header) or self.header
-        headers = [header, [name for name in header if name != self.label]] if header else []
+        headers = [header, [name for name in header if name not in (self.label, self.event)]] if header else []
         if own is not None:
             return Naming(headers, own.rename, only=self.features)
         renames = {old: new for other in self.sites.values() for old, new in other.rename.items()}
-        in_use = {*self.columns, *(self.features or ()), *header, *renames.values()}
+        in_use = {*self.columns, *(self.features or ()), *header, *renames.values(), self.label, self.event}
         aliases = {old: new for old, new in renames.items() if old not in in_use}
         return Naming(headers, aliases=aliases, only=self.features)
 
-    def reading(self, options: ReadOptions, path: str | os.PathLike[str]) -> ReadOptions:
-        """The options for a file that a model with these rules is to take."""
-        return replace(options, naming=self.naming(file_stem(path))) if self else options
+    def reading(self, options: ReadOptions, site: str | None = None) -> ReadOptions:
+        """The options for a site's file."""
+        if not self and self.features is None:
+            return options
+        options = self.format.added_to(self.sites.get(site or "", SiteRule()).format.added_to(options))
+        return replace(options, naming=self.naming(site))
 
-    def apply(self, table: Table) -> Table:
-        """The features of a table, under the study's names and with its codes."""
-        if table.ruled or not self:
-            return table
+    def texts_to_read(self, site: str | bool | None = None) -> list[str]:
+        """The columns whose cells a rule needs as they are written: at one site, or with True at any."""
+        sites = [rule for name, rule in self.sites.items() if site in (True, name)]
+        rules = [*self.columns.items(), *(item for own in sites for item in own.columns.items())]
+        return [name for name, rule in rules if rule.reads_text]
+
+    def kinds_to_read(
+        self, kinds: Mapping[str, Kind], names: Sequence[str], site: str | bool | None = None
+    ) -> dict[str, Kind]:
+        """A model's `kinds`, for a site's file that has these columns."""
+        skipped, texts = set(self._lacking(names, "The file")), set(self.texts_to_read(site))
+        return {name: "text" if name in texts else kind for name, kind in kinds.items() if name not in skipped}
+
+    def recoded(self, table: Table, site: SiteOfRows, texts: Sequence[str] = ()) -> Table:
+        """With the study's names, and from the sites' codes and units to the study's. `texts` hold categories too."""
         names = self.naming().renamed(table.names)
         check_distinct(names, table.source)
         table = replace(table, stored=dict(zip(names, table.stored.values(), strict=True)))
-        stored, rules = dict(table.stored), self.feature_rules
+        if site is None or not self.sites:
+            return table
+        texts = [*texts, *(name for name, rule in self.columns.items() if rule.kind == "text")]
+        own_texts = {names[position] for position in match_names(texts, names) if position >= 0}
+        if isinstance(site, Levels):
+            return recoded_by_site(table, site, self.sites, own_texts)
+        return self.sites.get(site, SiteRule()).recoded(table, own_texts)
+
+    def apply(self, table: Table, site: SiteOfRows = None) -> Table:
+        """The features of a table, under the study's names and with its codes."""
+        if table.ruled or not self:
+            return table
+        table = self.recoded(table, site)
+        if lacking := self._lacking(table.names, table.source):
+            names = listed(map(repr, lacking))
+            text = f"{table.source} lacks {names}, as a training site did: that counts as missing."
+            warnings.warn(text, Notice, stacklevel=2)
+        stored, rules = dict((table := table.with_columns(lacking)).stored), self.feature_rules
         for own, rule in zip(table.find(rules), rules.values(), strict=True):
             stored[own] = rule.apply(stored[own], f"Column {own!r} of {table.source}")
         return replace(table, stored=stored, ruled=True)
 
-    def apply_to_rows(self, rows: Rows) -> Rows:
-        if rows.features.ruled:
+    def apply_to_rows(self, rows: Rows, site: SiteOfRows = None) -> Rows:
+        if rows.features.ruled or not self:
             return rows
-        return rows._replace(features=self.apply(rows.features), labels=self.labels(rows.labels))
+        own = rows.labels
+        columns = [Numbers(own.time), own.event] if isinstance(own, Times) else [own]
+        return rows._replace(features=self.apply(rows.features, site), labels=self.labels(*columns, site=site))
 
-    def labels(self, labels: Levels) -> Levels:
-        return labels if self.label_rule is None else self.label_rule.apply(labels, "The label").as_levels()
+    def labels(
+        self, values: Column, event: Column | None = None, *, site: SiteOfRows = None, place: str = "y"
+    ) -> Labels:
+        """The outcome in these columns, with the study's codes. Some rows may have none."""
+        names = [self.label or "", self.event or ""]
+        columns = [values] if event is None else [values, event]
+        table = Table(dict(zip(names, columns, strict=False)), len(values.missing()), place)
+        table = self.recoded(table, site, [] if self.kind == "number" else table.names[-1:])
+        columns = [
+            self.columns.get(name, ColumnRule()).apply(column, f"Column {name!r} of {place}")
+            for name, column in table.stored.items()
+        ]
+        return labels_of(self.kind, columns[0], event and columns[1], place, to_train=False)
 
     def breaches(self, table: Table) -> dict[str, np.ndarray]:
         """For each feature that has any, the rows whose value is out of its range or none of its levels."""
@@ -184,19 +189,42 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def for_model(self, schema: Schema) -> "ColumnRules":
         """The rules of a model's columns, under its names and with every kind settled."""
-        rules, kept = self.feature_rules, {schema.label: self.label_rule} if self.label_rule else {}
-        for rule, position in zip(rules.values(), match_names(list(rules), schema.names), strict=True):
-            if position >= 0:
-                kept[schema.names[position]] = msgspec.structs.replace(rule, kind=schema.features[position].kind)
-        return msgspec.structs.replace(self, label=schema.label, columns=kept, features=tuple(schema.names))
+        outcome = {self.label or "": schema.label, self.event or "": self.event or ""}
+        names = [*self.columns, *(name for site in self.sites.values() for name in site.columns)]
+        places = zip(names, match_names(names, schema.names, singly=True), strict=True)
+        own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
+        kept = {own[name]: ColumnRule() for name in names if own.get(name) in schema.kinds}
+        kept |= {own[name]: rule for name, rule in self.columns.items() if name in own}
+        columns = {
+            name: msgspec.structs.replace(rule, kind=schema.kinds.get(name, rule.kind)) for name, rule in kept.items()
+        }
+        sites = {
+            name: msgspec.structs.replace(site, columns={own[n]: rule for n, rule in site.columns.items() if n in own})
+            for name, site in self.sites.items()
+        }
+        optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
+        return msgspec.structs.replace(
+            self, label=schema.label, columns=columns, features=tuple(schema.names), sites=sites, optional=optional
+        )
 
     def check(self, schema: Schema) -> None:
         """Raise ValueError unless these rules, which came from outside, fit the model."""
         require(self.label == schema.label and len(self.header) <= MAX_COLUMNS, "the rules are of another model")
+        require(set(self.optional) <= schema.kinds.keys(), "the rules are of another model")
+        require((self.kind == "survival") == (self.event is not None), "the rules' outcome is not valid")
         for name, rule in self.feature_rules.items():
             require(name in schema.kinds and rule.kind == schema.kinds[name], "a rule does not fit its column")
             require(not (rule.range if rule.kind == "text" else rule.levels), "a rule does not fit its column")
             require(rule.range is None or rule.range[0] <= rule.range[1], "a range is not valid")
+
+    def _lacking(self, names: Sequence[str], source: str) -> list[str]:
+        """The optional features that a table lacks. One with no names of its own, or few of the model's, lacks none."""
+        lacking = lacked(self.optional, names)
+        if not lacking or set(lacked(self.features or (), names)) - set(lacking):
+            return []
+        others = [name for name in (*(self.features or ()), self.label, self.event) if name]
+        unmeasured(lacking, lacked(names, others), source)
+        return lacking
 
 
 NO_RULES = ColumnRules()
@@ -213,16 +241,3 @@ def notice_breaches(counts: Mapping[str, int]) -> None:
             f"Some values are outside the study's ranges or levels, so their rows' predictions may be wrong: {where}."
         )
         warnings.warn(text, Notice, stacklevel=2)
-
-
-def _as_precise(numbers: Sequence[float], column: Numbers) -> np.ndarray:
-    """In a column of float32, 0.1 is a little more than the study's 0.1."""
-    with np.errstate(over="ignore"):
-        return np.array(numbers, np.float32 if column.values.dtype == np.float32 else np.float64)
-
-
-def number_in(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None

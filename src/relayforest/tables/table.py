@@ -7,10 +7,9 @@ from typing import Literal, Self
 import numpy as np
 
 from relayforest.errors import DataError, listed
-from relayforest.tables.names import match_names, text_of
+from relayforest.tables.names import match_names, number_in, text_of
 
 Kind = Literal["number", "date", "text"]
-OutcomeKind = Literal["classes", "number", "survival"]
 CENSORED = "0"
 
 
@@ -26,6 +25,9 @@ class Numbers:
 
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
+
+    def as_numbers_if_all(self) -> "Numbers":
+        return self
 
     def as_levels(self) -> "Levels":
         present = ~self.missing()
@@ -51,6 +53,20 @@ class Levels:
 
     def as_levels(self) -> "Levels":
         return self
+
+    def as_numbers_if_all(self) -> "Numbers | Levels":
+        """As numbers, if every cell that is not missing is one."""
+        used = self.used()
+        numbers = list(map(number_in, used.names))
+        return self if None in numbers else Numbers(np.array([*numbers, np.nan])[used.codes])
+
+    def used(self) -> "Levels":
+        """Without the names that no row has."""
+        if len(kept := np.flatnonzero(self.counts())) == len(self.names):
+            return self
+        recode = np.full(len(self.names) + 1, -1, np.int32)
+        recode[kept] = np.arange(len(kept))
+        return Levels(recode[self.codes], tuple(self.names[code] for code in kept))
 
     def positions_in(self, known: Sequence[str], *, singly: bool = False) -> np.ndarray:
         """Each row's position among these names, as int32; -1 where it is missing or none of them."""
@@ -114,6 +130,13 @@ class Table:
         """The rows at these positions."""
         stored_rows = rows if self.rows is None else self.rows[rows]
         return replace(self, n_rows=len(rows), rows=stored_rows, source=source or self.source)
+
+    def with_columns(self, names: Sequence[str]) -> Self:
+        """With each of these columns that it lacks, missing in every row."""
+        if not (lacking := [name for name, at in zip(names, match_names(names, self.names), strict=True) if at < 0]):
+            return self
+        n_stored = self.n_rows if self.rows is None else int(self.rows.max(initial=-1)) + 1
+        return replace(self, stored={**self.stored, **dict.fromkeys(lacking, Numbers(np.full(n_stored, np.nan)))})
 
     def without(self, *names: str) -> Self:
         return replace(self, stored={name: column for name, column in self.stored.items() if name not in names})

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import json_option, print_json, print_table
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -22,7 +24,8 @@ _FEW_ROWS = 100  # under which 1% of them is less than a row
 @click.argument("model")
 @click.option("--train", required=True, multiple=True, metavar="FILE", help="Rows that trained it. Repeatable.")
 @click.option("--test", required=True, multiple=True, metavar="FILE", help="Like rows that did not. Repeatable.")
-@click.option("--label", default="", metavar="COLUMN", help="The true classes. Default: the model's label.")
+@outcome_options
+@site_option
 @jobs_option
 @json_option
 @read_options
@@ -30,7 +33,8 @@ def command(
     model: str,
     train: tuple[str, ...],
     test: tuple[str, ...],
-    label: str,
+    outcome: OutcomeColumns | None,
+    site: str | None,
     workers: Workers,
     as_json: bool,
     reading: ReadOptions,
@@ -42,7 +46,7 @@ def command(
     """
     from relayforest.forest.file import read_forest
     from relayforest.privacy.membership import audit_rows
-    from relayforest.runtime.scoring import read_test_files
+    from relayforest.runtime.held_out_files import read_test_files
 
     if both := [path for path in test if os.path.realpath(path) in map(os.path.realpath, train)]:
         raise SettingsError(f"{both[0]} is given as both --train and --test. Test on rows that the model never saw.")
@@ -51,7 +55,7 @@ def command(
         [
             rows
             for path in paths
-            for rows in read_test_files(forest, SiteFiles([path], label, reading=reading))[0].values()
+            for rows in read_test_files(forest, SiteFiles([path], outcome, reading=reading, site=site))[0].values()
         ]
         for paths in (train, test)
     )

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import Chance, label_option, positive_option, positive_position
+from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the calibrated model.")
 @click.option("--threshold", type=Chance(), metavar="RISK", help="Predict the positive class from this risk up.")
 @positive_option
-@label_option
+@outcome_options
+@site_option
 @jobs_option
 @json_option
 @read_options
@@ -34,7 +37,8 @@ def command(
     output: str,
     threshold: float | None,
     positive: str | None,
-    label: str,
+    outcome: OutcomeColumns | None,
+    site: str | None,
     workers: Workers,
     as_json: bool,
     reading: ReadOptions,
@@ -48,7 +52,7 @@ def command(
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.metrics.recalibrate import calibrated
     from relayforest.metrics.rows import Scored, score_parts
-    from relayforest.runtime.scoring import read_test_files
+    from relayforest.runtime.held_out_files import read_test_files
 
     check_output(output, [model, *files])
     raw = read_forest(model).without_sections(CALIBRATION)
@@ -57,7 +61,7 @@ def command(
         raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes):,}.")
     position = 1 if positive is None else positive_position(positive, classes)
     with progress_bar("Calibrating"):
-        parts = read_test_files(raw, SiteFiles(files, label, reading=reading))[0].values()
+        parts = read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values()
         probabilities, truth, _ = Scored.join(score_parts([raw] * len(parts), parts, workers))
         forest = calibrated(raw, probabilities, truth, threshold, position)
         assert forest.calibration is not None

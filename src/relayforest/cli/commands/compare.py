@@ -11,7 +11,7 @@ from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option, study_path
 from relayforest.files import atomic_write
 from relayforest.settings import Settings
-from relayforest.tables.options import SiteFiles
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -73,14 +73,16 @@ def command(
     from relayforest.research.comparison.trials import run_trials
     from relayforest.runtime.site_files import read_sites
 
-    study = study.completed(files.label, id_column)
+    study = study.completed(files.outcome, id_column)
     methods = methods_for(study.resolve(settings), without)
     if output:
         check_output(output, [*files.paths, study_path()])
     with progress_bar("Reading") as progress:
         sites = read_sites(study.files(files))
         draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
-        table = run_trials(draw, methods, study.given(sites.label), repeats, test_share, workers, progress)
+        table = run_trials(
+            draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress
+        )
     if output:
         with atomic_write(output) as file:
             write_csv(file, table.to_dict())

@@ -12,12 +12,14 @@ import click
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.messages import say
 from relayforest.cli.options import split_names
+from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.settings import Settings
+from relayforest.tables.roles import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 
 @click.command()
 @click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--label", metavar="COLUMN", help="The name of the column of classes to predict.")
+@outcome_options
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
 @click.option("--sites", multiple=True, metavar="A,B,C", callback=split_names, help="Default: all that KIT lists.")
 @click.option(
@@ -55,7 +57,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @json_option
 def command(
     kit: Path,
-    label: str | None,
+    outcome: OutcomeColumns | None,
     output: str,
     sites: tuple[str, ...],
     min_sites: int | None,
@@ -91,9 +93,9 @@ def command(
     own_kit = None if attach else open_kit(kit, coordinator=True)
     invited = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites)
     saved = read_forest(score) if score else None
-    chosen = (study.for_scoring(saved, label) if saved else study).completed(label, id_column, design)
+    chosen = (study.for_scoring(saved, outcome) if saved else study).completed(outcome, id_column, design)
     settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
-    job = Job(chosen.label, settings, invited, subgroup, masked, study, chosen.validate, id_column, scored)
+    job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, id_column, scored)
     check_output(output, [score, study_path()])
     start = time.perf_counter()
     with hold_state(kit) as state:

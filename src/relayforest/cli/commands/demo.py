@@ -10,7 +10,8 @@ from relayforest.cli.output import json_option, print_json, print_table, progres
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import Notice
 from relayforest.settings import Settings
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -83,12 +84,13 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
 def _results(parts: dict[str, "Rows"], federated: "Forest", test: "Rows", workers: Workers) -> list[dict[str, Any]]:
     from relayforest.protocol.schema.columns import PublicSchema
     from relayforest.runtime.local import train
+    from relayforest.tables.labels import class_positions
     from relayforest.tables.pooling import pool
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
         forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
         predicted = forest.decide(forest.probabilities(test.features, workers))
-        accuracy = (predicted == test.labels.positions_in(forest.schema.classes)).mean()
+        accuracy = (predicted == class_positions(test.labels, forest.schema.classes)).mean()
         n_digits = (rows.labels.counts() > 0).sum()
         return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 

@@ -82,3 +82,7 @@ def _print_rules(rules: "ColumnRules") -> None:
         print_table(("column", "allowed", "read as missing", "recoded"), lines, "The study's rules")
     if renames := [(site, *names) for site, own in rules.sites.items() for names in own.rename.items()]:
         print_table(("site", "its column", "read as"), renames, "The sites' own names")
+    if codes := [
+        (site, name, one.in_words()) for site, own in rules.sites.items() for name, one in own.columns.items()
+    ]:
+        print_table(("site", "column", "recoded first"), codes, "The sites' own codes and units")

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from relayforest.cli.messages import printable
+from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import Chance, check_ungrouped, group_options, label_option, positive_option, with_positive
+from relayforest.cli.scoring import Chance, check_ungrouped, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
 from relayforest.files import write_whole
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -27,7 +29,8 @@ class _Result(NamedTuple):
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="MODEL... [FILE]...")
-@label_option
+@outcome_options
+@site_option
 @group_options
 @positive_option
 @click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
@@ -40,7 +43,8 @@ class _Result(NamedTuple):
 @read_options
 def command(
     paths: tuple[str, ...],
-    label: str,
+    outcome: OutcomeColumns | None,
+    site: str | None,
     site_column: str | None,
     subgroup: str | None,
     floor: int,
@@ -72,7 +76,9 @@ def command(
     forests = {path: read_forest(path) for path in paths if path == paths[0] or is_model(path)}
     if files := [path for path in paths if path not in forests]:
         widened = {name: with_extra_classes(forest, extra_class) for name, forest in forests.items()}
-        scored = _score(widened, SiteFiles(files, label, site_column, reading=reading), subgroup, floor, workers)
+        scored = _score(
+            widened, SiteFiles(files, outcome, site_column, reading=reading, site=site), subgroup, floor, workers
+        )
         results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
     else:
         check_ungrouped(site_column, subgroup, floor, positive)
@@ -105,7 +111,8 @@ def _score(
     forests: dict[str, "Forest"], files: SiteFiles, subgroup: str | None, floor: int, workers: Workers
 ) -> dict[str, "Evaluation"]:
     from relayforest.forest.reading import kinds_to_read
-    from relayforest.runtime.scoring import evaluate_rows, read_test_files
+    from relayforest.runtime.held_out_files import read_test_files
+    from relayforest.runtime.scoring import evaluate_rows
 
     results, read_for = {}, None
     with progress_bar("Scoring") as progress:

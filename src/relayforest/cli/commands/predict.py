@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from relayforest.cli.options import split_names
+from relayforest.cli.outcome_options import site_option
 from relayforest.cli.output import check_output, progress_bar
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
@@ -34,6 +35,7 @@ Columns = dict[str, Any]
 @click.option("--explain", is_flag=True, help="Add the features that moved each prediction most.")
 @click.option("--background", metavar="FILE", help="For --explain: the rows to compare with, such as a site's own.")
 @click.option("--reasons", type=click.IntRange(1), default=3, metavar="N", help="For --explain: how many. Default: 3.")
+@site_option
 @jobs_option
 @read_options
 def command(
@@ -45,6 +47,7 @@ def command(
     explain: bool,
     background: str | None,
     reasons: int,
+    site: str | None,
     workers: Workers,
     reading: ReadOptions,
 ) -> None:
@@ -67,16 +70,18 @@ def command(
     if output != "-":
         check_output(output, [model, file, background])
     forest = read_forest(model)
-    explainer = None if background is None else read_explainer(forest, background, reading, workers)
+    explainer = None if background is None else read_explainer(forest, background, reading, workers, site)
+    site = forest.rules.site_of(file, site)
     unnamed: Counter[str] = Counter()
     breached: Counter[str] = Counter()
     with (
-        open_table(file, forest.rules.reading(reading, file)) as table,
+        open_table(file, forest.rules.reading(reading, site)) as table,
         nullcontext(sys.stdout.buffer) if output == "-" else atomic_write(output) as target,
         progress_bar("Predicting", shown=not target.isatty()) as progress,
     ):
-        for index, chunk in enumerate(table.chunks(kinds_to_read(forest), keep)):
-            features = forest.rules.apply(chunk.features)
+        kinds = forest.rules.kinds_to_read(kinds_to_read(forest), table.names, site)
+        for index, chunk in enumerate(table.chunks(kinds, keep)):
+            features = forest.rules.apply(chunk.features, site)
             rows = forest.bin(features, workers, quiet=True)
             unnamed.update(count_unnamed(forest.schema, rows.bins))
             columns = _predictions(forest, rows, workers, stability)

@@ -5,12 +5,14 @@ from pathlib import Path
 import click
 
 from relayforest.cli.messages import printable
+from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, progress_bar
 from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import check_ungrouped, group_options, label_option, positive_option, with_positive
+from relayforest.cli.scoring import check_ungrouped, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, SiteFiles
 from relayforest.threads import Workers
 
 
@@ -18,7 +20,8 @@ from relayforest.threads import Workers
 @click.argument("model")
 @click.argument("files", nargs=-1)
 @click.option("-o", "--output", default="report.html", metavar="FILE", show_default=True, help="Where to write.")
-@label_option
+@outcome_options
+@site_option
 @group_options
 @positive_option
 @click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
@@ -29,7 +32,8 @@ def command(
     model: str,
     files: tuple[str, ...],
     output: str,
-    label: str,
+    outcome: OutcomeColumns | None,
+    site: str | None,
     site_column: str | None,
     subgroup: str | None,
     floor: int,
@@ -48,7 +52,8 @@ def command(
     from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.findings import trial_of
     from relayforest.report.model import write_report
-    from relayforest.runtime.scoring import evaluate_rows, read_test_files
+    from relayforest.runtime.held_out_files import read_test_files
+    from relayforest.runtime.scoring import evaluate_rows
 
     check_output(output, [model, *files])
     forest, trial = read_forest(model), None
@@ -61,7 +66,9 @@ def command(
         )
     with progress_bar("Writing the report"):
         if files:
-            parts, column = read_test_files(forest, SiteFiles(files, label, site_column, reading=reading), subgroup)
+            parts, column = read_test_files(
+                forest, SiteFiles(files, outcome, site_column, reading=reading, site=site), subgroup
+            )
             widened = with_extra_classes(forest, extra_class)
             evaluation = with_positive(evaluate_rows(widened, parts, column, floor, workers), positive)
             trial = trial_of(widened, parts, evaluation, workers)

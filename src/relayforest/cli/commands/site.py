@@ -9,6 +9,7 @@ from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import Consent, consent_options, spending
 from relayforest.cli.messages import say
 from relayforest.cli.options import split_names
+from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
@@ -16,6 +17,7 @@ from relayforest.cli.study_options import id_option, parse_design, study_option,
 from relayforest.limits import MAX_ROWS
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ _table = click.Path(exists=True, dir_okay=False)
 @click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("file", type=_table, required=False)
 @click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
-@click.option("--label", metavar="COLUMN", help="The one label on offer. Default: the job chooses a column.")
+@outcome_options
 @click.option(
     "--columns", multiple=True, metavar="COLUMNS", callback=split_names, help="Those on offer: a,b,c. Default: all."
 )
@@ -67,7 +69,7 @@ def command(
     kit: Path,
     file: str | None,
     check: bool,
-    label: str | None,
+    outcome: OutcomeColumns | None,
     columns: tuple[str, ...],
     floor: int | None,
     test: str | None,
@@ -86,6 +88,7 @@ def command(
 ) -> None:
     """Train on the rows in FILE with the other sites of KIT's federation. It connects outwards only.
 
+    An outcome that is named here is the only one on offer; otherwise the job chooses among the columns.
     It waits for the coordinator, and ends once it has the model. If it is stopped, run it again to resume.
 
     \b
@@ -108,9 +111,9 @@ def command(
     own_kit = None if attach else open_kit(kit, coordinator=False)
     if file is None and test is None:
         raise click.UsageError("Give the FILE to train on, or --test FILE to score a model only.")
-    name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(label, id_column, design)
+    name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(outcome, id_column, design)
     policy = policy_under(chosen, consent.added_to(Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site)))
-    terms = SiteConfig(file, policy, reading, chosen.rules.label, columns, test, workers, study, chosen.id, name)
+    terms = SiteConfig(file, policy, reading, chosen.rules.outcome, columns, test, workers, study, chosen.id, name)
     ledger = consent.ledger_in(kit)
     if check:
         return show_check(terms, own_kit, ledger, as_json)

@@ -1,12 +1,14 @@
 """`relayforest study`: draft a study file, check tables against it, and write its page for an ethics board."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from relayforest.cli.messages import say
+from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
@@ -16,7 +18,8 @@ from relayforest.errors import DataError, SettingsError
 from relayforest.files import write_whole
 from relayforest.limits import MAX_ROWS
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.roles import OutcomeColumns, SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
-@click.option("--label", metavar="COLUMN", help="The classes to predict: a name, a position or last.")
+@outcome_options
 @click.option(
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
@@ -39,13 +42,14 @@ def command() -> None:
 )
 @click.option("-o", "--output", default="study.toml", metavar="FILE", help="Default: study.toml. - prints it.")
 @read_options
-def init(file: str, label: str | None, floor: int | None, output: str, reading: ReadOptions) -> None:
+def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: str, reading: ReadOptions) -> None:
     """Draft a study file from the columns of FILE.
 
     \b
     relayforest study init patients.csv --label outcome
     """
     from relayforest.io.file import open_table
+    from relayforest.runtime.site_files import refuse_measurement
     from relayforest.study.draft import draft
     from relayforest.tables.reader import read_table
 
@@ -54,11 +58,18 @@ def init(file: str, label: str | None, floor: int | None, output: str, reading: 
         if os.path.lexists(output):
             raise SettingsError(f"{output} exists, and may be an agreed study. Remove it, or name another with -o.")
     with open_table(file, reading) as opened:
-        label = label and opened.find(label)
-    table = read_table(file, reading, [label] if label else [])
-    if not set(table.names) - {label}:
+        if outcome:
+            outcome = OutcomeColumns(
+                opened.find(outcome.label), outcome.kind, outcome.event and opened.find(outcome.event)
+            )
+    names = outcome.names if outcome else []
+    numbers = names[:1] if outcome and outcome.kind != "classes" else []
+    table = read_table(file, replace(reading, numeric=(*reading.numeric, *numbers)), names[len(numbers) :])
+    if outcome and outcome.kind == "classes":
+        refuse_measurement(table[outcome.label].as_levels(), outcome.label, opened.find_all(reading.categorical))
+    if not set(table.names) - set(names):
         raise DataError(f"{opened.source} has no column to predict from. Check --delimiter and --drop.")
-    text = draft(table, label, floor, opened.names if reading.header is False else ())
+    text = draft(table, outcome, floor, opened.names if reading.header is False else ())
     if output == "-":
         return click.echo(text, nl=False)
     write_whole(output, text.encode())
@@ -81,7 +92,7 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
     from relayforest.runtime.site_files import read_sites
     from relayforest.tables.pooling import pool
 
-    sites = read_sites(study.completed(files.label, id_column).files(files))
+    sites = read_sites(study.completed(files.outcome, id_column).files(files))
     pooled = pool(list(sites.parts.values()))
     tables = {site: beside_totals(rows, pooled) for site, rows in sites.parts.items()}
     if as_json:

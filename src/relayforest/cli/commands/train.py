@@ -12,7 +12,7 @@ from relayforest.cli.sites import site_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.settings import Settings
-from relayforest.tables.options import SiteFiles
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -47,25 +47,31 @@ def command(
     \b
     relayforest train a.csv b.csv c.csv --label outcome -o m.forest
     relayforest train all.csv --label outcome --site-column hospital -o m.forest
+    relayforest train a.csv b.csv --target dose -o m.forest
+    relayforest train a.csv b.csv --time days --event died -o m.forest
     relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
     """
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.protocol.study import LEFT_OUT
     from relayforest.runtime.local import train
     from relayforest.runtime.site_files import read_sites
 
     check_output(output, [*files.paths, study_path()])
-    study = study.completed(files.label, id_column, design)
+    study = study.completed(files.outcome, id_column, design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:
         raise click.UsageError("--subgroup divides the figures of a validation. Add --validate.")
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files))
-        given = study.given(sites.label)
+        sites = read_sites(study.files(files), subgroup=subgroup)
+        given = study.given(sites.outcome, sites.lacked)
         forest = train(
-            sites.parts, settings, given, workers, progress, design=study.validate, subgroup=subgroup, start=first
+            sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first
         )
+    left_out = sum(rows.left_out for rows in sites.parts.values())
+    if left_out and settings.epsilon is None:  # that budget covers all that the model says
+        forest = forest.with_section(LEFT_OUT, left_out)
     write_forest(forest, output)
 
     n_rows = sum(rows.features.n_rows for rows in sites.parts.values())

@@ -19,9 +19,10 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
 from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.names import match_names, merge_names
+from relayforest.tables.roles import OutcomeKind
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import MAX_NAMED_LEVELS, Feature, Schema
-from relayforest.tables.table import Kind, Levels, OutcomeKind, Table
+from relayforest.tables.table import Kind, Levels, Table
 
 _FEW_SINGLE_CLASSES = 25
 _RARE_CLASS = (

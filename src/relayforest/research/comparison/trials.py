@@ -19,6 +19,7 @@ from relayforest.research.comparison.splits import Drawer, Parts, hold_out
 from relayforest.runtime.local import train
 from relayforest.runtime.wired import Traffic
 from relayforest.settings import Settings, is_whole
+from relayforest.tables.labels import class_positions
 from relayforest.tables.names import match_names
 from relayforest.tables.pooling import pool
 from relayforest.tables.rows import Rows
@@ -67,7 +68,7 @@ class _Trial:
         self._pooled, self._test = pool(list(training.values())), pool(list(test.values()))
         self._own_training, self._own_test = _places(training), _places(test)
         self._classes = in_class_order(self._test.labels.names)
-        self._truth = self._test.labels.positions_in(self._classes)
+        self._truth = class_positions(self._test.labels.as_levels(), self._classes)
 
     def records(self, methods: Methods, count_traffic: bool) -> Iterator[Record]:
         # The chosen method goes first: every gain needs it, and it finds what is wrong between the sites' columns.

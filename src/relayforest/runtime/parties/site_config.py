@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -17,10 +18,11 @@ from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
 from relayforest.runtime.site_files import read_sites
 from relayforest.tables.names import match_names
-from relayforest.tables.options import ReadOptions, SiteFiles
+from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_table
+from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
 from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels, Table
+from relayforest.tables.table import Labels, Levels, Numbers, Table, Times
 from relayforest.threads import ONE_THREAD, Workers
 
 
@@ -31,7 +33,7 @@ class SiteConfig:
     path: str | None  # None at a site that only scores
     policy: Policy
     reading: ReadOptions
-    label: str | None = None  # None lets the job choose among the columns on offer
+    label: OutcomeColumns | str | None = None  # the outcome; None lets the job choose among the columns on offer
     columns: tuple[str, ...] = ()  # those on offer; empty for all that are not dropped
     test_path: str | None = None
     workers: Workers = ONE_THREAD
@@ -42,31 +44,31 @@ class SiteConfig:
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
         require_same(self.study, job.study)
         check_job(job, self.policy, account)
-        own_label = self.label or self.study.rules.label
+        own = outcome_columns(self.label) or self.study.rules.outcome
         with self._open() as file:
-            label = self._agreed(file, "label", own_label, job.label)
+            outcome = self._agreed_outcome(file, own, outcome_columns(job.outcome))
             id_column = self._agreed(file, "column of IDs", self.id_column, job.id_column) if job.id_column else None
             if job.subgroup and (self.test_path or job.design):
                 self._agreed(file, "subgroup", None, job.subgroup)
-        rows, test_rows = replace(self, id_column=id_column or self.id_column).read(label)
-        policy = replace(self.policy, rare_classes=own_label is not None)
+        rows, test_rows = replace(self, id_column=id_column or self.id_column).read(outcome)
+        policy = replace(self.policy, rare_classes=own is not None)
         return Site(name, rows, policy, secret, self.workers, test_rows, account, job.terms, identity)
 
-    def read(self, label: str) -> tuple[Rows, Rows | None]:
+    def read(self, outcome: OutcomeColumns | str) -> tuple[Rows, Rows | None]:
         """The rows to train on, and those to test on."""
-        rows, label = self._read(self._first_path, self._reading(label), label, self.id_column)
+        outcome = outcome_columns(outcome)
+        rows, outcome = self._read(self._first_path, self._reading(outcome.names), outcome, self.id_column)
         if not rows.features.names:
             raise DataError(f"{self._first_path} offers no column but the label. Check --columns and --drop.")
         if self.test_path is None:
             return rows, None
-        test_rows = self._read_test(self.test_path, rows.features, label) if self.path else rows
-        test_rows.require_labels()  # now, and not once the trees are grown
+        test_rows = self._read_test(self.test_path, rows.features, outcome) if self.path else rows
         return (rows if self.path else rows.take(np.arange(0))), test_rows
 
-    def preview(self) -> tuple[Table, Levels | None]:
+    def preview(self) -> tuple[Table, Labels | None]:
         """The columns on offer, and the labels if the site names its own."""
         if self.label is None:
-            return read_table(self._first_path, self._reading()), None
+            return read_table(self._first_path, self._named(self._reading())), None
         rows, test_rows = self.read(self.label)
         rows = test_rows if self.path is None and test_rows else rows
         return rows.features, rows.labels
@@ -86,13 +88,21 @@ class SiteConfig:
         return open_table(path or self._first_path, self._named(self.reading))
 
     def _named(self, reading: ReadOptions) -> ReadOptions:
-        return replace(reading, naming=self.study.rules.naming(self.name))
+        return self.study.rules.reading(reading, self.name)
 
-    def _read(self, path: str, reading: ReadOptions, label: str, id_column: str | None = None) -> tuple[Rows, str]:
-        """The rows under the study's rules, and the name of their label."""
-        study = replace(self.study if self.study.rules.label else self.study.completed(label), id=id_column)
-        sites = read_sites(study.files(SiteFiles([path], label, reading=reading)), [self.name])
-        return sites.parts[self.name], sites.label
+    def _read(
+        self, path: str, reading: ReadOptions, outcome: OutcomeColumns, id_column: str | None = None
+    ) -> tuple[Rows, OutcomeColumns]:
+        """The rows under the study's rules, and the file's names for their outcome."""
+        study = replace(self.study if self.study.rules.label else self.study.completed(outcome), id=id_column)
+        sites = read_sites(study.files(SiteFiles([path], outcome, reading=reading)), [self.name])
+        return sites.parts[self.name], sites.outcome
+
+    def _agreed_outcome(self, file: TableFile, own: OutcomeColumns | None, wanted: OutcomeColumns) -> OutcomeColumns:
+        if own and own.keys.keys() != wanted.keys.keys():
+            raise Refusal(f"The job's outcome is the {wanted}, and the site offers only the {own}.")
+        label, *event = (self._agreed(file, key, own and own.keys[key], name) for key, name in wanted.keys.items())
+        return OutcomeColumns(label, wanted.kind, *event)
 
     def _agreed(self, file: TableFile, role: str, own: str | None, wanted: str) -> str:
         own = own and file.find(own)
@@ -106,34 +116,39 @@ class SiteConfig:
 
     def _offered(self, file: TableFile) -> list[str]:
         dropped = set(map(file.find, filter(None, [*self.reading.drop, self.id_column])))
+        dropped |= set(file.find_all(self._named(self.reading).drop))
         if (features := self.study.rules.features) is not None:
             dropped |= set(file.names) - set(file.find_all(features))
         return [name for name in (map(file.find, self.columns) if self.columns else file.names) if name not in dropped]
 
-    def _reading(self, label: str | None = None) -> ReadOptions:
+    def _reading(self, outcome: Sequence[str] = ()) -> ReadOptions:
         """Columns that are not on offer are not even parsed."""
         with self._open() as file:
-            kept = {*self._offered(file), label and file.find(label)}
-            return replace(self._named(self.reading), drop=tuple(name for name in file.names if name not in kept))
+            kept = {*self._offered(file), *map(file.find, outcome)}
+            return replace(self.reading, drop=tuple(name for name in file.names if name not in kept))
 
-    def _read_test(self, path: str, trained: Table, label: str) -> Rows:
+    def _read_test(self, path: str, trained: Table, outcome: OutcomeColumns) -> Rows:
         """The same columns, read as the same kinds; but one that was empty may hold anything."""
         kinds = {name: trained[name].kind for name in trained.names if not trained[name].missing().all()}
         with self._open(path) as file:
-            kept = {*map(file.find, trained.names), file.find(label)}
+            kept = {*file.find_all(trained.names), *map(file.find, [*kinds, *outcome.names])}
             reading = replace(
                 self.reading,
                 drop=tuple(name for name in file.names if name not in kept),
-                categorical=tuple(name for name in kinds if kinds[name] == "text"),
+                categorical=(
+                    *(name for name in kinds if kinds[name] == "text"),
+                    *file.find_all(self.reading.categorical),
+                ),
                 numeric=tuple(name for name in kinds if kinds[name] == "number"),
             )
-        return self._read(path, reading, label)[0]
+        return self._read(path, reading, outcome)[0]
 
 
 def fingerprint(rows: Rows) -> bytes:
     """Of the rows as they were read, so that it changes with the options for reading too."""
     found = hashlib.sha256(repr(rows.features.names).encode())
-    for column in [rows.labels, *filter(None, [rows.ids]), *(rows.features[name] for name in rows.features.names)]:
+    labels = [Numbers(rows.labels.time), rows.labels.event] if isinstance(rows.labels, Times) else [rows.labels]
+    for column in [*labels, *filter(None, [rows.ids]), *(rows.features[name] for name in rows.features.names)]:
         found.update(repr(column.names if isinstance(column, Levels) else column.kind).encode())
         found.update(np.ascontiguousarray(column.codes if isinstance(column, Levels) else column.values).data)
     return found.digest()

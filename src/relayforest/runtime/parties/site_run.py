@@ -22,6 +22,7 @@ from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
+from relayforest.tables.roles import outcome_columns
 
 _START_AFRESH = "To start afresh, run the coordinator with --restart."
 _DOES_NOT_FIT = "The site's table does not fit the job's columns or classes. Its operator sees why."
@@ -121,7 +122,8 @@ class SiteRun:
             what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
             raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
         self._run, self._site = run, site
-        text = f"{'Resuming' if head else 'Joined'} run {run}: label {job.label!r}, sites {', '.join(job.sites)}."
+        outcome = outcome_columns(job.outcome)
+        text = f"{'Resuming' if head else 'Joined'} run {run}: {outcome}, sites {', '.join(job.sites)}."
         self._say(text)
         self._log.note(f"{text} {job.settings}")
 

@@ -1,0 +1,63 @@
+"""From labelled files to the rows on which a saved model is scored."""
+
+import warnings
+from dataclasses import replace
+
+from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.forest.forest import Forest
+from relayforest.forest.reading import kinds_to_read
+from relayforest.io.file import TableFile, open_table
+from relayforest.protocol.study import outcome_of
+from relayforest.runtime.site_files import FileRows, file_rows, site_names, sites_of
+from relayforest.tables.absent import lacked
+from relayforest.tables.roles import OUTCOME_KEYS, OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.rows import Rows, check_site_count
+from relayforest.tables.study_checks import with_outcomes
+from relayforest.tables.table import Kind
+
+
+def read_test_files(
+    forest: Forest, files: SiteFiles, subgroup: str | None = None
+) -> tuple[dict[str, Rows], str | None]:
+    """Each site's rows, and the name that the subgroup's column has in them. With no outcome given, the model's."""
+    check_site_count(len(files.paths))
+    tables, column = {}, None
+    for name, path in zip(site_names(files.paths), files.paths, strict=True):
+        site = None if files.site_column and not files.site else forest.rules.site_of(path, files.site)
+        with open_table(path, forest.rules.reading(files.reading, site)) as file:
+            column = subgroup and file.find(subgroup)
+            tables[name] = _read(file, forest, files, site, column)
+    return with_outcomes(sites_of(tables)), column
+
+
+def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, subgroup: str | None) -> FileRows:
+    rules, unused = forest.rules, lacked(file.names, forest.schema.names)
+    groupings = [file.find(name) for name in (files.site_column, files.id_column, subgroup) if name]
+    outcome = _outcome(file, forest, files, [name for name in unused if name not in groupings])
+    # Where the features go by position, the outcome must not count among them.
+    by_name = set(lacked(forest.schema.names, file.names)) <= set(rules.optional) and outcome.label in unused
+    amounts: dict[str, Kind] = {outcome.label: "number"} if by_name and outcome.kind != "classes" else {}
+    kinds = rules.kinds_to_read(kinds_to_read(forest) | amounts, file.names, site or bool(files.site_column))
+    texts = [*(name for name in outcome.names if name not in amounts), *(name for name in groupings if name in unused)]
+    table = file.read(texts, kinds)
+    if table.n_rows == 0:
+        raise DataError(f"{file.source} has no rows to score.")
+    found = file_rows(table, file, files, outcome, rules, site)
+    features = replace(found.rows.features, stored=table.stored | found.rows.features.stored)  # any may be a subgroup
+    return found._replace(rows=found.rows._replace(features=rules.apply(features)))
+
+
+def _outcome(file: TableFile, forest: Forest, files: SiteFiles, unused: list[str]) -> OutcomeColumns:
+    """Under the file's names. A model that was fitted to an array does not know them."""
+    trained = outcome_of(forest)
+    outcome, option = outcome_columns(files.outcome) or trained, OUTCOME_KEYS[trained.kind]
+    if outcome.kind != trained.kind:
+        raise SettingsError(f"The model was trained with --{option}. Give that, or no option for the outcome.")
+    if outcome is not trained or not (lacking := lacked(outcome.names, file.names)):
+        return replace(outcome, label=file.find(outcome.label), event=outcome.event and file.find(outcome.event))
+    if len(unused) == len(outcome.names) == 1 and len(file.names) > len(forest.schema.names):
+        text = f"{file.source} has no column {outcome.label!r}, so its column {unused[0]!r} is taken as the {option}."
+        warnings.warn(text, Notice, stacklevel=2)
+        return replace(outcome, label=unused[0])
+    options = " and ".join(f"--{key}" for key in trained.keys)
+    raise DataError(f"{file.source} has no column {lacking[0]!r}. Name the true outcome with {options}.")

@@ -1,0 +1,72 @@
+"""Columns that a site never measured, told apart from columns that it spells in another way."""
+
+import difflib
+import re
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, product
+
+from relayforest.errors import DataError, Notice, listed
+from relayforest.tables.names import match_names, merge_names
+
+_MOST_PAIRS = 200_000  # of names that are compared; tables that differ in more have little to do with each other
+_LISTED = 5
+
+
+def shared_columns(by_site: Mapping[str, Sequence[str]]) -> list[str]:
+    """Every column that any site has. One notice tells which sites lack which."""
+    names = merge_names(by_site.values())
+    lacking = {site: lacked(names, own) for site, own in by_site.items()}
+    for site, own in by_site.items():
+        if not lacking[site]:
+            continue
+        others = [other for name, other in by_site.items() if name != site]
+        if len(lacked(own, merge_names(others))) == len(own):
+            raise DataError(f"Site {site!r} has no column in common with the others. Check its header row.")
+        for name, near in near_matches(lacking[site], own):
+            if all(lacked([name, near], other) for other in others):  # a site that has both shows them to be two
+                raise _misspelt(f"Site {site!r}", name, near)
+    notice_lacking(lacking)
+    return names
+
+
+def unmeasured(wanted: Sequence[str], own: Sequence[str], source: str) -> list[str]:
+    """Those of a study's or a model's columns that a table lacks, unless it nearly has one of them."""
+    lacking = lacked(wanted, own)
+    for name, near in near_matches(lacking, lacked(own, wanted) if lacking else []):
+        raise _misspelt(source, name, near)
+    return lacking
+
+
+def notice_lacking(by_site: Mapping[str, Sequence[str]]) -> None:
+    if lines := [f"{site!r} lacks {listed(map(repr, names), _LISTED)}" for site, names in by_site.items() if names]:
+        text = "A site that lacks a column trains without it, as if each of its cells were missing"
+        warnings.warn(f"{text}: {listed(lines, _LISTED, '; ', ' site(s)')}.", Notice, stacklevel=2)
+
+
+def lacked(wanted: Sequence[str], own: Sequence[str]) -> list[str]:
+    return [name for name, position in zip(wanted, match_names(wanted, own), strict=True) if position < 0]
+
+
+def near_matches(names: Sequence[str], others: Sequence[str]) -> Iterable[tuple[str, str]]:
+    bare = {name: re.sub(r"[\W_]", "", name.casefold()) for name in (*names, *others)} if names else {}
+    return (pair for pair in islice(product(names, others), _MOST_PAIRS) if _is_near(bare[pair[0]], bare[pair[1]]))
+
+
+def _is_near(one: str, other: str) -> bool:
+    """As `chol` is to `cholesterol` and `wieght` to `weight`; but `visit1` and `visit2` are two columns."""
+    numbers = [re.findall(r"\d+", name) for name in (one, other)]
+    if all(numbers) and numbers[0] != numbers[1]:
+        return False
+    shorter, longer = sorted((one, other), key=len)
+    if sorted(one) == sorted(other) or (len(shorter) >= 3 and longer.startswith(shorter)):
+        return True
+    matcher = difflib.SequenceMatcher(a=one[:100], b=other[:100])
+    return matcher.quick_ratio() >= 0.8 and matcher.ratio() >= 0.8
+
+
+def _misspelt(source: str, name: str, near: str) -> DataError:
+    return DataError(
+        f"{source} has no column {name!r}, but it has {near!r}. If they are the same, spell them alike, or use a study "
+        f"file's `rename`. If they are not, list both among the study's `features`, or add {name!r} as an empty column."
+    )

@@ -1,0 +1,116 @@
+"""Bringing training rows under a study's rules, and stopping at those that break them."""
+
+import difflib
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from relayforest.errors import DataError, Notice, SettingsError, listed
+from relayforest.tables.absent import lacked, unmeasured
+from relayforest.tables.column_rule import ColumnRule
+from relayforest.tables.names import match_names
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.rows import Rows
+from relayforest.tables.rules import ColumnRules
+from relayforest.tables.table import CENSORED, Column, Numbers, Table, Times
+
+_FAULTS_LISTED = 10
+
+
+def reading_to_train(rules: ColumnRules, options: ReadOptions, site: str) -> ReadOptions:
+    """The options for a site's file, with which its columns are read as the kinds that the rules need."""
+    own = rules.sites.get(site)
+    (rules.format if own is None else own.format).require_agreed(options, site)
+    options = rules.reading(options, site)
+    for option, names, kind in ("categorical", options.categorical, "text"), ("numeric", options.numeric, "number"):
+        for name, rule in rules.feature_rules.items():
+            if rule.kind not in (None, kind) and match_names([name], names)[0] >= 0:
+                raise SettingsError(
+                    f"The study gives {name!r} the type {rule.kind}. Leave it out of --{option}, or change the study."
+                )
+    numeric = [name for name, rule in rules.columns.items() if rule.kind == "number"]
+    categorical = rules.texts_to_read(site)
+    return replace(options, categorical=(*options.categorical, *categorical), numeric=(*options.numeric, *numeric))
+
+
+def lacking_features(rules: ColumnRules, names: Sequence[str], source: str, site: str | None = None) -> list[str]:
+    """The study's features that a table with these columns lacks. It must have those that its site has rules for."""
+    own = rules.sites.get(site or "")
+    if own and (stray := lacked(list(own.columns), names)):
+        raise DataError(f"{source} has no column {stray[0]!r}, which the study lists for site {site!r}. Correct one.")
+    others = lacked(names, [name for name in (rules.label, rules.event) if name])
+    return unmeasured(rules.features or list(rules.feature_rules), others, source)
+
+
+def study_features(table: Table, rules: ColumnRules) -> Table:
+    """Only the study's features, in its order and its spelling."""
+    if rules.features is None:
+        return table
+    own_names = zip(rules.features, table.find(rules.features), strict=True)
+    return replace(table, stored={name: table.stored[own] for name, own in own_names})
+
+
+def with_outcomes(parts: dict[str, Rows]) -> dict[str, Rows]:
+    """Each site's rows that have an outcome, with a notice that counts the others."""
+    missing = {site: gaps for site, rows in parts.items() if (gaps := rows.labels.missing()).any()}
+    if not missing:
+        return parts
+    kept = parts | {site: parts[site].take(np.flatnonzero(~gaps)) for site, gaps in missing.items()}
+    if not any(rows.features.n_rows for rows in kept.values()):
+        source = next(iter(parts.values())).features.source
+        raise DataError(f"No row of {source} has an outcome. Check that it is the right column.")
+    counts = {site: int(gaps.sum()) for site, gaps in missing.items()}
+    where = listed((f"{count:,} of {len(missing[site]):,} at {site!r}" for site, count in counts.items()), 5)
+    warnings.warn(f"{sum(counts.values()):,} row(s) have no outcome, and are left out: {where}.", Notice, stacklevel=2)
+    return {site: rows._replace(left_out=counts.get(site, 0)) for site, rows in kept.items()}
+
+
+def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
+    """Stop at the values of these ruled rows that the study does not allow."""
+    faults = []
+    for rows in parts if rules.columns else ():
+        found = {name: rule.breaches(column) for name, rule, column in _outcome_rules(rows, rules)}
+        faults += [
+            _fault(name, rules.columns[name], wrong, rows.features)
+            for name, wrong in (found | rules.breaches(rows.features)).items()
+            if wrong is not None and wrong.any()
+        ]
+    if more := faults[_FAULTS_LISTED:]:
+        faults[_FAULTS_LISTED:] = [f"And {len(more):,} more."]
+    if faults:
+        raise DataError("\n".join(faults))
+
+
+def _outcome_rules(rows: Rows, rules: ColumnRules) -> list[tuple[str, ColumnRule, Column]]:
+    label, rule, labels = rules.label or "", rules.label_rule or ColumnRule(), rows.labels
+    if not isinstance(labels, Times):
+        return [(label, rule, labels)]
+    events = ColumnRule(levels=(CENSORED, *rules.classes) if rules.classes else ())
+    return [(label, rule, Numbers(labels.time)), (rules.event or "", events, labels.event)]
+
+
+def _fault(name: str, rule: ColumnRule, wrong: np.ndarray, table: Table) -> str:
+    what, keys = ("outside the study's range", "missing") if rule.range else ("that the study does not list", "map")
+    first = int(wrong.argmax()) if table.rows is None else int(table.rows[wrong.argmax()])
+    return (
+        f"Column {name!r} of {table.source} has {np.count_nonzero(wrong):,} value(s) {what}, the first in data row "
+        f"{first + 1:,}. Correct them, or add their codes to the study's `{keys}`."
+    )
+
+
+def check_site_names(rules: ColumnRules, names: Sequence[str]) -> None:
+    """A run may leave some of the study's sites out, but a name that is nearly right is misspelt."""
+    unlisted = [name for name in names if name not in rules.sites]
+    for absent in sorted(rules.sites.keys() - set(names)):
+        if close := [name for name in unlisted if _is_misspelling(absent.casefold(), name.casefold())]:
+            raise SettingsError(f"The study has a site {absent!r}, but here it is called {close[0]!r}. Correct one.")
+        warnings.warn(f"The study's site {absent!r} is not among the sites here.", Notice, stacklevel=2)
+
+
+def _is_misspelling(known: str, name: str) -> bool:
+    """`hospital_10` and `hospital_11` are two sites."""
+    has_same_numbers = re.findall(r"\d+", known) == re.findall(r"\d+", name)
+    return known in name.split(".") or (has_same_numbers and difflib.SequenceMatcher(a=known, b=name).ratio() >= 0.85)
