@@ -25,6 +25,7 @@ COMMANDS = {
     "federation": "Make the kits with which sites and a coordinator know each other.",
     "site": "Take part in a job across machines with the rows in one file.",
     "coordinator": "Train one forest across the sites of a federation.",
+    "inspect": "Show what a file discloses, before it is carried out of a site.",
 }
 
 

@@ -168,6 +168,7 @@ def test_files_that_do_not_fit_together_can_be_put_right_while_the_sites_wait(fe
         ({}, {"min_samples_leaf": 2}, "floor is 3 rows, and the job's is 2"),
         ({}, {"label_floor": 1}, "floor is 3 rows, and the job's is 1"),
         ({"policy": Policy(floor=5)}, {}, "floor is 5 rows, and the job's is 3"),
+        ({"policy": Policy(exact=False)}, {}, "--allow-exact"),
         ({"label": "outcome"}, {"label": "ward"}, "offers only 'outcome'"),
         ({"columns": ("age", "outcome")}, {"label": "ward"}, "offers no column of that name"),
         ({"reading": ReadOptions(drop=("WARD",))}, {"label": "ward"}, "offers no column of that name"),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from relayforest.cli.carrying import check_carrier, folder_options, print_to_carry, to_carry
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.messages import say
 from relayforest.cli.options import split_names
@@ -23,10 +24,13 @@ from relayforest.tables.roles import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.forest.forest import Forest
     from relayforest.protocol.folds import Design
     from relayforest.protocol.study import Study
+    from relayforest.runtime.parties.carrying import Carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 
+_NETWORK_TIMEOUT = 600
 _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 
 
@@ -41,9 +45,8 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @click.option(
     "--timeout",
     type=click.FloatRange(0, min_open=True),
-    default=600,
     metavar="SECONDS",
-    help="How long a site may take to join, or to answer a round. Default: 600.",
+    help="How long a site may take to join, or to answer a round. Default: 600; with --folder, no limit.",
 )
 @click.option("--restart", is_flag=True, help="Give up the unfinished run, and start afresh.")
 @study_option
@@ -52,6 +55,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
 @click.option("--subgroup", metavar="COLUMN", help="Give the figures by this column too.")
 @click.option("--no-masking", is_flag=True, help="See each site's own counts. Every site must consent.")
+@folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")
 @settings_options
 @json_option
@@ -61,7 +65,7 @@ def command(
     output: str,
     sites: tuple[str, ...],
     min_sites: int | None,
-    timeout: float,
+    timeout: float | None,
     restart: bool,
     study: "Study",
     design: "Design | None",
@@ -69,6 +73,8 @@ def command(
     score: str | None,
     subgroup: str | None,
     no_masking: bool,
+    folder: Path | None,
+    once: bool,
     attach: bool,
     settings: Settings,
     workers: Workers,
@@ -80,12 +86,13 @@ def command(
 
     \b
     relayforest coordinator kits/coordinator --label outcome -o m.forest
+    relayforest coordinator kits/coordinator --label outcome -o m.forest --folder exchange --once
     """
-    from relayforest.runtime.network import require_engine
-
-    require_engine()
+    check_carrier(folder, attach, once=once)
     from relayforest.forest.file import fingerprint, read_forest, write_forest
     from relayforest.protocol.jobs import Job
+    from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
+    from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.carrier import attached_carrier, own_carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
     from relayforest.runtime.parties.kits import hold_state, open_kit
@@ -97,25 +104,50 @@ def command(
     settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
     job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, id_column, scored)
     check_output(output, [score, study_path()])
-    start = time.perf_counter()
+    start, files = time.perf_counter(), []
+
+    def train(carrier: "Carrier") -> "Forest":
+        with _progress(run) as after_round:
+            write_forest(forest := run.train(carrier, after_round), output)
+        return forest
+
     with hold_state(kit) as state:
-        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved)
-        with own_carrier(own_kit, state, say) if own_kit else attached_carrier(kit, say) as carrier:
-            if run.resumed_after:
-                say(f"Resuming after round {run.resumed_after:,}.")
-            say(f"Waiting {f'at {own_kit.card.address} ' if own_kit else ''}for {listed(job.sites)}.")
-            with _progress(run) as after_round:
-                forest = run.train(carrier, after_round)
-            write_forest(forest, output)
-            say(f"Wrote {output}. Handing it to the sites.")
-            run.hand_over(carrier, forest)
+        timeout = timeout or (float("inf") if folder else _NETWORK_TIMEOUT)
+        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved, folder)
+        if run.was_delivered:
+            say("This job is finished. Its model is written again; to train anew, add --restart.")
+        elif run.resumed_after:
+            say(f"Resuming after round {run.resumed_after:,}.")
+        if folder and own_kit:
+            by_folder = FolderCarrier(Tray(folder, own_kit, say), own_kit, state, run, once)
+            try:
+                forest = train(by_folder)
+            except StillOut as out:
+                return _show_trip(run.rounds + 1, to_carry(folder, out.requests), as_json)
+            files = to_carry(folder, by_folder.deliver(run.deliveries(forest)))
+        else:
+            with own_carrier(own_kit, state, say) if own_kit else attached_carrier(kit, say) as carrier:
+                say(f"Waiting {f'at {own_kit.card.address} ' if own_kit else ''}for {listed(job.sites)}.")
+                forest = train(carrier)
+                say(f"Wrote {output}. Handing it to the sites.")
+                run.hand_over(carrier, forest)
 
     summary = {"model": output, **outline(forest), "rounds": run.rounds, "seconds": round(time.perf_counter() - start)}
     if as_json:
-        print_json(summary | metrics_summary(forest) | {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from})
-    else:
-        print_facts(summary)
-        print_metrics(forest)
+        traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
+        return print_json(summary | metrics_summary(forest) | traffic | {"finished": True})
+    print_facts(summary)
+    print_metrics(forest)
+    if folder:
+        click.echo()
+        print_to_carry(files, "These hold the model, and nothing comes back. Then the folder's files may be deleted.")
+
+
+def _show_trip(number: int, files: list[dict[str, str]], as_json: bool) -> None:
+    if as_json:
+        return print_json({"finished": False, "trip": number, "carry": files})
+    click.echo(f"Trip {number} waits for the answer of {listed(each['to'] for each in files)}.")
+    print_to_carry(files, "Put each site's answer into the folder, and run this command again.")
 
 
 def _invited(chosen: tuple[str, ...], members: tuple[str, ...], min_sites: int | None) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from relayforest.cli.carrying import check_carrier, folder_options, print_to_carry, to_carry
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import Consent, consent_options, spending
 from relayforest.cli.messages import say
@@ -61,6 +62,8 @@ _table = click.Path(exists=True, dir_okay=False)
     metavar="N",
     help="For trials: replaces the site's secret, so that whoever knows N can replay its sampling.",
 )
+@folder_options
+@click.option("--restart", is_flag=True, help="With --folder: give up the unfinished job, to take another.")
 @click.option("--attach", metavar="NAME", help="KIT is the workspace of this client of an existing NVFlare.")
 @jobs_option
 @read_options
@@ -81,27 +84,32 @@ def command(
     output: str | None,
     log: str | None,
     seed: int | None,
+    folder: Path | None,
+    once: bool,
+    restart: bool,
     attach: str | None,
     workers: Workers,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Train on the rows in FILE with the other sites of KIT's federation. It connects outwards only.
+    """Train on the rows in FILE with the other sites of KIT's federation.
 
     An outcome that is named here is the only one on offer; otherwise the job chooses among the columns.
-    It waits for the coordinator, and ends once it has the model. If it is stopped, run it again to resume.
+    It connects outwards only, or with --folder not at all. It waits for the coordinator, and ends once it has
+    the model. If it is stopped, run it again to resume.
 
     \b
     relayforest site kits/a patients.csv --label outcome --check
     relayforest site kits/a patients.csv --label outcome
+    relayforest site kits/a patients.csv --folder exchange --once
     relayforest site kits/new --test patients.csv    # only scores the model
     """
-    from relayforest.runtime.network import require_engine
-
-    require_engine()
+    check_carrier(folder, bool(attach), once=once, restart=restart)
     from relayforest.cli.site_check import show_check
     from relayforest.protocol.policy import Policy
     from relayforest.protocol.study_terms import policy_under
+    from relayforest.runtime.folder.site_end import FolderSite
+    from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.site_end import serve, serve_attached
     from relayforest.runtime.parties.kits import hold_state, open_kit
     from relayforest.runtime.parties.sent_log import SentLog
@@ -116,7 +124,7 @@ def command(
     terms = SiteConfig(file, policy, reading, chosen.rules.outcome, columns, test, workers, study, chosen.id, name)
     ledger = consent.ledger_in(kit)
     if check:
-        return show_check(terms, own_kit, ledger, as_json)
+        return show_check(terms, None if folder else own_kit, ledger, as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, sent.path, sent.numbers]):
         check_output(path, [file, test, study_path()])
@@ -133,11 +141,28 @@ def command(
             seed,
             ledger,
         )
-        if own_kit:
+        if own_kit is None:
+            serve_attached(kit, run, say)
+        elif folder is None:
             serve(own_kit, state, run, say)
         else:
-            serve_attached(kit, run, say)
+            end = FolderSite(Tray(folder, own_kit, say), state, run, restart)
+            if not once:
+                end.watch()
+            elif (reply := end.serve()) or not run.finished:
+                return _show_next(to_carry(folder, filter(None, [reply])), kit, as_json)
     assert run.result
     forest, model = run.result
     summary = {"model": str(model), "log": str(sent.path), **outline(forest), **spending(ledger, terms.policy)}
-    (print_json if as_json else print_facts)(summary)
+    if as_json:
+        return print_json(summary | {"finished": True})
+    print_facts(summary)
+
+
+def _show_next(files: list[dict[str, str]], kit: Path, as_json: bool) -> None:
+    if as_json:
+        print_json({"finished": False, "carry": files})
+    elif files:
+        print_to_carry(files, f"To see first what it discloses, run: relayforest inspect FILE --kit {kit}")
+    else:
+        click.echo("There is nothing to answer. Run this again when a file has come from the coordinator.")

@@ -6,22 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from relayforest.runtime.network import NetworkError, link, process
 from relayforest.runtime.network.probe import Unreachable, probe, proxy_for
 from relayforest.runtime.network.workspace import write_site_workspace
+from relayforest.runtime.parties.carrying import Responder
 from relayforest.runtime.parties.kits import Kit, open_kit
 
 _RETRY_SECONDS = 1
 _FAREWELL_SECONDS = 10  # for the last reply to leave, unless the coordinator hangs up sooner
-
-
-class Responder(Protocol):
-    @property
-    def finished(self) -> bool: ...
-
-    def respond(self, request: bytes) -> bytes: ...
 
 
 def serve(kit: Kit, state: Path, responder: Responder, say: Callable[[str], None]) -> None:

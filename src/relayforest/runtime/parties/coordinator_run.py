@@ -1,12 +1,13 @@
 """A job at the coordinator: each round goes out over a carrier, and its replies into the checkpoint."""
 
+import os
 import secrets
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
@@ -18,22 +19,15 @@ from relayforest.protocol.jobs import HandOver, Job
 from relayforest.protocol.messages import Failure, Request
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
+from relayforest.runtime.parties.carrying import Carrier, Heard
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.shelf import FolderShelf
 
 Round = dict[str, bytes | Failure]
-Heard = Callable[[str, bytes], None]  # is given a site and its reply
 
 _MOST_RESENDS = 10  # in one round
-
-
-class Carrying(Protocol):
-    trouble: str
-
-    def gather(self, sites: Collection[str], timeout: float) -> set[str]: ...
-
-    def exchange(self, requests: Mapping[str, bytes], timeout: float, heard: Heard | None) -> dict[str, bytes]: ...
+_RETURN_SECONDS = 20  # for a site that still lacks the model to come back, after a hand-over was broken off
 
 
 class _Head(msgspec.Struct, frozen=True):
@@ -44,7 +38,10 @@ class _Head(msgspec.Struct, frozen=True):
 
 
 class CoordinatorRun:
-    """Goes on from the checkpoint in `state`, if there is one, by passing its replies through the job again."""
+    """Goes on from the checkpoint in `state`, if there is one, by passing its replies through the job again.
+
+    Where the messages are files in a `folder`, each request stands alone, since no process outlasts a round.
+    """
 
     def __init__(
         self,
@@ -54,15 +51,17 @@ class CoordinatorRun:
         timeout: float,
         restart: bool = False,
         saved: Forest | None = None,
+        folder: Path | None = None,
     ) -> None:
         self._journal = Journal[_Head, Round](state / "checkpoint", _Head, Round)
         self._confirmed = FolderShelf(state / "checkpoint" / "confirmed")
-        head = None if restart or not len(self._journal) else self._journal.head()
+        self._marks, self._folder = FolderShelf(state / "checkpoint" / "marks"), folder
+        head = None if restart else self._head_to_go_on_from(job)
         if head is None:
             head = _Head(relayforest.__version__, secrets.token_hex(8), job, seeded(job.settings).random_state or 0)
             self._journal.begin(head)
         _check_unchanged(head, job)
-        self._run, self._timeout, self._min_sites = head.run, timeout, min_sites
+        self.name, self._timeout, self._min_sites = head.run, timeout, min_sites
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
         self.work = self.job.runner(min_sites, saved)
         self.resumed_after = len(self._journal)
@@ -72,7 +71,22 @@ class CoordinatorRun:
         self._answered: Counter[str] = Counter()
         self._writers: dict[str, RequestWriter] = {}
 
-    def train(self, carrier: Carrying, after_round: Callable[[], None] = lambda: None) -> Forest:
+    @property
+    def was_delivered(self) -> bool:
+        return "delivered" in self._marks
+
+    def _head_to_go_on_from(self, job: Job) -> _Head | None:
+        if (head := self._journal.head()) is None:
+            return None
+        is_same = (head.version, head.job) == (relayforest.__version__, job)
+        if self.was_delivered:  # the command may be run once too often, which must not spend the sites' budgets again
+            return head if is_same and self._marks["delivered"] == self._place() else None
+        return head if is_same or len(self._journal) or self._folder else None  # files may be on their way
+
+    def _place(self) -> bytes:
+        return os.fsencode(self._folder.resolve()) if self._folder else b""
+
+    def train(self, carrier: Carrier, after_round: Callable[[], None] = lambda: None) -> Forest:
         steps = self.work.steps()
         requests = next(steps)
         while True:
@@ -94,7 +108,12 @@ class CoordinatorRun:
             if is_new:
                 after_round()
 
-    def hand_over(self, carrier: Carrying, forest: Forest) -> None:
+    def deliveries(self, forest: Forest) -> dict[str, bytes]:
+        """The model for each site, where no confirmation comes back."""
+        self._marks["delivered"] = self._place()
+        return {site: self._seal(site, HandOver(forest)) for site in self.work.federation.sites}
+
+    def hand_over(self, carrier: Carrier, forest: Forest) -> None:
         """Give each site the model, once it is safe here, and forget the run."""
 
         def note_confirmed(site: str, data: bytes) -> None:  # at once, since a site that has the model ends
@@ -102,28 +121,32 @@ class CoordinatorRun:
                 self._confirmed[site] = b""
 
         requests = {site: HandOver(forest) for site in self.work.federation.sites if site not in self._confirmed}
-        answers = self._exchange(carrier, requests, note_confirmed)
+        # A site may have taken the model and ended, unheard. Any other is trying to connect, and is soon back.
+        timeout = min(self._timeout, _RETURN_SECONDS) if "handing" in self._marks else self._timeout
+        self._marks["handing"] = b""
+        answers = self._exchange(carrier, requests, timeout, note_confirmed)
         self._journal.discard()
         for site in requests:
             if not isinstance(answer := answers.get(site), Answer):
                 why = answer.reason if answer else "It did not answer."
-                text = f"Site {site!r} has not confirmed that it has the model; send it the file. {why}"
+                text = f"Site {site!r} has not confirmed that it has the model. {why} If it lacks the file, send it."
                 warnings.warn(text, Notice, stacklevel=2)
 
-    def _ask(self, carrier: Carrying, requests: Mapping[str, Request]) -> Round:
+    def _ask(self, carrier: Carrier, requests: Mapping[str, Request]) -> Round:
         stored = Round()
         if self.rounds == self.resumed_after:
             sites = self.work.federation.sites
             absent = self._failures(carrier, set(sites) - carrier.gather(sites, self._timeout), "join")
             stored |= {site: absent[site] for site in absent if site in requests}
-        answers = self._exchange(carrier, {site: request for site, request in requests.items() if site not in stored})
+        due = {site: request for site, request in requests.items() if site not in stored}
+        answers = self._exchange(carrier, due, self._timeout)
         for site, answer in answers.items():
             if isinstance(answer, Refused):
                 raise Refusal(f"Site {site!r} refused: {answer.reason}")
             stored[site] = answer.reply
         return stored | self._failures(carrier, requests.keys() - stored.keys(), "answer")
 
-    def _failures(self, carrier: Carrying, sites: Collection[str], verb: str) -> Round:
+    def _failures(self, carrier: Carrier, sites: Collection[str], verb: str) -> Round:
         trouble = f" (NVFlare says: {carrier.trouble})" if carrier.trouble else ""
         fault = f"did not {verb} within {self._timeout:g} seconds{trouble}."
         if sites and self._min_sites is None:
@@ -134,12 +157,12 @@ class CoordinatorRun:
         return dict.fromkeys(sites, Failure(f"it {fault}"))
 
     def _exchange(
-        self, carrier: Carrying, requests: Mapping[str, Request], heard: Heard | None = None
+        self, carrier: Carrier, requests: Mapping[str, Request], timeout: float, heard: Heard | None = None
     ) -> dict[str, Answer | Refused]:
         answers: dict[str, Answer | Refused] = {}
         for _ in range(_MOST_RESENDS):
             sealed = {site: self._seal(site, request) for site, request in requests.items()}
-            came, again = carrier.exchange(sealed, self._timeout, heard), {}
+            came, again = carrier.exchange(sealed, timeout, heard), {}
             self.bytes_to.update({site: len(data) for site, data in sealed.items()})
             self.bytes_from.update({site: len(data) for site, data in came.items()})
             for site, data in sorted(came.items()):
@@ -154,9 +177,11 @@ class CoordinatorRun:
         raise ProtocolError(f"Site {min(requests)!r} keeps losing what it is sent. Run again to resume.")
 
     def _seal(self, site: str, request: Request) -> bytes:
+        if self._folder:
+            self._writers.pop(site, None)
         job = None if site in self._writers else self.job
         content = self._writers.setdefault(site, RequestWriter()).write(request)
-        return seal(Ask(self._run, self._answered[site], content, job))
+        return seal(Ask(self.name, self._answered[site], content, job))
 
     def _read(self, requests: Mapping[str, Request], stored: Round) -> dict[str, Any]:
         if stored.keys() != requests.keys():

@@ -27,6 +27,7 @@ class Ask(_Envelope, frozen=True):
 
 class Answer(_Envelope, frozen=True):
     reply: bytes
+    in_words: str = ""  # what it discloses, for whoever inspects a carried file
 
 
 class Refused(_Envelope, frozen=True):

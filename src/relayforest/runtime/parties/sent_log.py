@@ -1,8 +1,6 @@
 """A site's record of all that it sent: a line in words for each reply, and beside it every number."""
 
-import gzip
 import hashlib
-import os
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,52 +13,69 @@ from relayforest.protocol.counts import Counts
 from relayforest.protocol.masking import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
+from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records
 from relayforest.trees.nodes import Extension
 
 
+def subject_of(request: Request) -> Request:
+    """The request that says what a reply holds, under any masks."""
+    return request.counts if isinstance(request, Masked) else request
+
+
+def in_words(request: Request) -> str:
+    """What the reply discloses. It follows from the request alone."""
+    subject = subject_of(request)
+    sentences = [subject.discloses]
+    if request.held_out:
+        sentences.append(f"It is for validation, and goes without {request.held_out}.")
+    if subject.own_basis() != "free":
+        sentences.append("Noise is added." if subject.own_basis() == "noisy" else "No noise is added.")
+    if isinstance(request, Masked):
+        sentences.append(f"It is masked for a total over {len(request.sites)} sites, and only that total can be read.")
+    return " ".join(sentences)
+
+
 class SentLog:
-    """Appends to `path`, and to a file of JSON lines next to it. A reply is written down before it is sent."""
+    """Appends to `path`, and to a file of JSON lines next to it. A reply is on the disk before it is sent."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.numbers = path, path.with_name(f"{path.stem}-numbers.jsonl.gz")
 
     def note(self, text: str) -> None:
         line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-        with open(self.path, "a", encoding="utf-8", opener=_for_owner) as file:
-            file.write(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {line}\n")
+        append_line(self.path, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {line}")
 
     def record(self, run: str, step: int, request: Request, reply: Any, sent: bytes) -> None:
-        cover, fold = "", request.held_out
-        if isinstance(request, Masked):  # the words look random, so the record has the counts that are under them
-            cover = f", masked for a total over {len(request.sites)} sites, SHA-256 {hashlib.sha256(sent).hexdigest()}"
-            first, reply = request.first_cell, Counts.of_dense(reply.under)
-            reply = reply._replace(cells=reply.cells + first)
-            request = request.counts
-        kind = type(request).__name__
-        if isinstance(request, RowSum) and isinstance(reply, np.ndarray):
-            reply = Counts.of_dense(reply)
-        if isinstance(reply, Counts):
-            guard = "with noise" if request.own_basis() == "noisy" else "exact"
-            content = f"{len(reply.cells):,} counts, {guard}"
-            self._keep(run, step, kind, Counts.total([reply])._asdict())
-        elif isinstance(reply, Extension):
-            content = f"{len(reply.splits):,} new in {len(reply.counts):,} trees"
-            self._keep(run, step, kind, StoredSplits.of(reply))
-        else:
-            content = _json(reply).decode()
-        subject = kind + (f" without {fold}" if fold else "") + f". {request.discloses}"
-        self.note(f"Reply {step + 1} of run {run}, {len(sent):,} bytes. {subject} Sent: {content}{cover}")
+        kind, digest = type(subject_of(request)).__name__, hashlib.sha256(sent).hexdigest()
+        content, numbers = _contents(request, reply)
+        record = {"run": run, "reply": step + 1, "request": kind, "sha256": digest, "sent": numbers}
+        append_compressed(self.numbers, _json(record) + b"\n")
+        self.note(
+            f"Reply {step + 1} of run {run}, {len(sent):,} bytes, SHA-256 {digest}. "
+            f"{kind}. {in_words(request)} Sent: {content}"
+        )
 
-    def _keep(self, run: str, step: int, kind: str, numbers: object) -> None:
-        line = _json({"run": run, "reply": step + 1, "request": kind, "sent": numbers}) + b"\n"
-        with open(self.numbers, "ab", opener=_for_owner) as file:
-            file.write(gzip.compress(line, 1))
+    def numbers_of(self, sent: bytes) -> Any:
+        """What was recorded of this reply; None if it is not in the log."""
+        mark = _json(hashlib.sha256(sent).hexdigest())
+        records = compressed_records(self.numbers) if self.numbers.exists() else ()
+        return next((msgspec.json.decode(record)["sent"] for record in records if mark in record[:300]), None)
 
 
-def _for_owner(path: str, flags: int) -> int:
-    """The record has the site's counts without their masks."""
-    return os.open(path, flags, 0o600)
+def _contents(request: Request, reply: Any) -> tuple[str, object]:
+    """In brief, and in full."""
+    if isinstance(request, Masked):  # what is sent looks random, so the record has the counts that are under it
+        counts = Counts.of_dense(reply.under)
+        reply = counts._replace(cells=counts.cells + request.first_cell)
+    elif isinstance(request, RowSum):
+        reply = Counts.of_dense(reply)
+    if isinstance(reply, Counts):
+        return f"{len(reply.cells):,} numbers other than 0", Counts.total([reply])._asdict()
+    if isinstance(reply, Extension):
+        return f"{len(reply.splits):,} new splits in {len(reply.counts):,} trees", StoredSplits.of(reply)
+    stored = request.store_reply(reply)
+    return _json(stored).decode(), stored
 
 
 def _json(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=np.ndarray.tolist)
+    return msgspec.json.encode(value, enc_hook=lambda numbers: np.asarray(numbers).tolist())

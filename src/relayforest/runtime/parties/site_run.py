@@ -19,7 +19,7 @@ from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
 from relayforest.runtime.parties.envelopes import LONGEST_REASON, Answer, Ask, Refused, Resend, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
-from relayforest.runtime.parties.sent_log import SentLog
+from relayforest.runtime.parties.sent_log import SentLog, in_words
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
 from relayforest.tables.roles import outcome_columns
@@ -61,14 +61,16 @@ class SiteRun:
         self._run = ""
         self._site: Site | None = None
         self.result: tuple[Forest, Path] | None = None
+        self.refused = False
 
     @property
     def finished(self) -> bool:
         return self.result is not None
 
     def respond(self, request: bytes) -> bytes:
+        self.refused = False
         try:
-            return seal(Answer(self._answer(unseal(request, Ask, "The coordinator"))))
+            return seal(self._answer(unseal(request, Ask, "The coordinator")))
         except OutOfStep:
             return seal(Resend())
         except RelayForestError as error:
@@ -78,32 +80,33 @@ class SiteRun:
         except (OSError, MemoryError) as error:
             self._say(f"Cannot answer: {str(error) or 'Out of memory.'}")
             reason = "It is short of memory, or cannot use a file. Its operator sees which."
+        self.refused = True
         self._log.note(f"Refused: {reason}")
         return seal(Refused(reason[:LONGEST_REASON]))
 
-    def _answer(self, ask: Ask) -> bytes:
+    def _answer(self, ask: Ask) -> Answer:
         if self.result:  # the confirmation was lost
             if ask.run != self._run:
                 raise OutOfStep("This site is about to end.")
-            return write_reply(HandOver(self.result[0]), None)
+            return Answer(write_reply(HandOver(self.result[0]), None))
         if ask.job is not None and ask.run in self._done:  # the confirmation was lost, and the site started again
             request = RequestReader(self._name, ALLOWED).read(ask.request)
             if isinstance(request, HandOver):
                 self._run, self.result = ask.run, (request.forest, Path(os.fsdecode(self._done[ask.run])))
-                return write_reply(request, None)
+                return Answer(write_reply(request, None))
         if ask.job is not None:
             self._join(ask.run, ask.job, ask.step)
         if ask.run != self._run or self._site is None:
             raise OutOfStep("This site does not know the job.")
         request = self._reader.read(ask.request)
         answer, reply = self._reply(self._site, request, ask.step)
+        self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, HandOver):
             write_forest(request.forest, path := self._model_path(ask.run))
             self.result = request.forest, path
             self._done[ask.run] = os.fsencode(path)
             self._journal.discard()
-        self._log.record(ask.run, ask.step, request, answer, reply)
-        return reply
+        return Answer(reply, in_words(request))
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)
@@ -116,16 +119,17 @@ class SiteRun:
         )
         site = self._terms.site_for(self._name, job, secret, self._account)
         now = _Head(run, job, secret, fingerprint(site.rows))
-        if head is None:
+        if head is None or (head != now and not len(self._journal)):  # what it refused may have been put right
             self._journal.begin(now)
         elif head != now:
             what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
             raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
         self._run, self._site = run, site
-        outcome = outcome_columns(job.outcome)
-        text = f"{'Resuming' if head else 'Joined'} run {run}: {outcome}, sites {', '.join(job.sites)}."
-        self._say(text)
-        self._log.note(f"{text} {job.settings}")
+        if head is None:
+            self._say(text := f"Joined run {run}: {outcome_columns(job.outcome)}, sites {', '.join(job.sites)}.")
+            self._log.note(f"{text} {job.settings}")
+        else:
+            self._say(f"Going on with run {run}, at its request {step + 1}.")
 
     def _is_begun(self, run: str) -> bool:
         """A damaged record of another run must not stand in the way of a new one."""

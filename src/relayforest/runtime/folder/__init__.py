@@ -1,0 +1,1 @@
+"""Carries a job's messages as sealed files in a folder: a share, a synced folder or a stick."""

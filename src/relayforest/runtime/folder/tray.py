@@ -1,0 +1,108 @@
+"""One party's view of the folder. It adds files, deletes none, and says why it passes any over."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from relayforest.errors import listed
+from relayforest.files import write_whole
+from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, Stranger, sealed_file
+from relayforest.runtime.parties.identity import Identity
+from relayforest.runtime.parties.kits import COORDINATOR, Kit
+
+OF_EARLIER_TRIP = "A repeat or a late copy from an earlier trip, which is no longer needed."
+_LONGEST_PAUSE = 2  # seconds between two looks
+
+
+def party(name: str) -> str:
+    return "the coordinator" if name == COORDINATOR else f"site {name}"
+
+
+class Tray:
+    def __init__(self, folder: Path, kit: Kit, say: Callable[[str], None]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.name, self.say = folder, kit.card.name, say
+        self._identity = Identity.of_kit(kit.folder)
+        self._known: dict[tuple[str, int, int], SealedFile] = {}
+        self._dealt_with: set[Path] = set()
+        self._passed: dict[str, list[str]] = defaultdict(list)
+        self._told: set[str] = set()
+
+    def incoming(self) -> list[SealedFile]:
+        """The files for this party, the last written first."""
+        try:
+            entries = [entry for entry in os.scandir(self.folder) if entry.name[0] != "." and entry.is_file()]
+            marks = [(entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries]
+        except OSError as error:  # a share or a stick may come back
+            self._tell(f"Cannot read {self.folder}: {error.strerror}.")
+            return []
+        found = []
+        for mark in sorted(marks, key=lambda mark: (-mark[2], mark[0])):
+            if file := self._known.get(mark) or self._labelled(self.folder / mark[0]):
+                self._known[mark], recipient = file, file.address.recipient
+                if recipient == self.name:
+                    found.append(file)
+                elif file.address.sender != self.name:
+                    self.pass_over(file, f"Meant for {party(recipient)}, not for {party(self.name)}.")
+        return found
+
+    def read(self, file: SealedFile) -> bytes | None:
+        try:
+            message = file.message(self._identity, self.name)
+        except (BadFile, OSError) as error:
+            return self._tell_fault(file.path, error)
+        self._dealt_with.add(file.path)
+        return message
+
+    def path_of(self, address: Address) -> Path:
+        return self.folder / address.file_name
+
+    def holds(self, address: Address) -> bool:
+        """Whether this party's own file is here, and whole."""
+        try:
+            file = SealedFile.at(self.path_of(address), self._identity)
+            file.message(self._identity, self.name)
+        except BadFile:
+            self.say(f"{address.file_name} is incomplete or damaged, and is written again.")
+            return False
+        except OSError:
+            return False
+        return file.address == address
+
+    def put(self, address: Address, recipient: rsa.RSAPublicKey, message: bytes) -> None:
+        write_whole(self.path_of(address), sealed_file(self._identity, address, recipient, message))
+
+    def pass_over(self, file: SealedFile, why: str) -> None:
+        if file.path not in self._dealt_with:
+            self._passed[why].append(file.path.name)
+
+    def report(self) -> None:
+        """One line for each reason, however many files a shared folder has gathered."""
+        for why, names in self._passed.items():
+            self._tell(f"Passed over {listed(names, 3)}. {why}", why)
+        self._passed.clear()
+
+    def pause(self, since: float) -> None:
+        """Look often while the other end is quick, and seldom once it is slow."""
+        time.sleep(min(_LONGEST_PAUSE, 0.02 + max(time.time() - since, 0) / 20))
+
+    def _labelled(self, path: Path) -> SealedFile | None:
+        try:
+            return SealedFile.at(path, self._identity)
+        except Stranger:
+            return None
+        except (BadFile, OSError) as error:
+            return self._tell_fault(path, error)
+
+    def _tell_fault(self, path: Path, error: Exception) -> None:
+        why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+        self._tell(f"Cannot use {path.name}. {why}", path.name + why.partition(",")[0])  # not anew as it grows
+
+    def _tell(self, text: str, subject: str = "") -> None:
+        if (subject or text) not in self._told:
+            self._told.add(subject or text)
+            self.say(text)

@@ -1,0 +1,74 @@
+"""Files that only grow, and whose records outlast a crash or a full disk."""
+
+import gzip
+import os
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from relayforest.errors import Notice
+from relayforest.files import atomic_write, naming_full_disk
+
+_GZIP = b"\x1f\x8b\x08"
+_STEP = 1 << 16
+
+
+def append_line(path: Path, line: str) -> None:
+    is_torn = False
+    with suppress(OSError), open(path, "rb") as file:  # no file yet, or an empty one
+        file.seek(-1, os.SEEK_END)
+        is_torn = file.read(1) != b"\n"
+    _append(path, b"\n" * is_torn + line.encode() + b"\n")
+
+
+def append_compressed(path: Path, record: bytes) -> None:
+    """One gzip member a record. A torn one would hide all that follow it from a reader, so it is taken out first."""
+    checked = path.with_name(f".{path.name}.checked")  # its length when it was last known to be whole
+    if path.exists() and (not checked.exists() or checked.read_bytes() != b"%d" % path.stat().st_size):
+        _mend(path)
+    _append(path, gzip.compress(record, 1))
+    with naming_full_disk(checked):
+        checked.write_bytes(b"%d" % path.stat().st_size)
+
+
+def compressed_records(path: Path) -> Iterator[bytes]:
+    """Each record that is whole, also after a torn one."""
+    return (record for record, _ in _members(path.read_bytes()))
+
+
+def _append(path: Path, content: bytes) -> None:
+    """All of it is on the disk when this returns, and none of it if this raises."""
+    with naming_full_disk(path), open(path, "ab", 0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        size, rest = file.seek(0, os.SEEK_END), memoryview(content)
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+            os.fsync(file.fileno())
+        except BaseException:
+            file.truncate(size)
+            raise
+
+
+def _mend(path: Path) -> None:
+    content = path.read_bytes()
+    whole = [span for _, span in _members(content)]
+    if sum(span.stop - span.start for span in whole) < len(content):
+        with atomic_write(path, 0o600) as file:
+            file.writelines(content[span] for span in whole)
+        text = f"{path} held a record that was cut off, and whose reply was therefore never sent. It is taken out."
+        warnings.warn(f"{text} The other {len(whole):,} are whole.", Notice, stacklevel=2)
+
+
+def _members(content: bytes) -> Iterator[tuple[bytes, slice]]:
+    start = 0
+    while (start := content.find(_GZIP, start)) >= 0:
+        stream, parts, end = zlib.decompressobj(31), [], start
+        with suppress(zlib.error):
+            while not stream.eof and end < len(content):
+                parts.append(stream.decompress(step := content[end : end + _STEP]))
+                end += len(step) - len(stream.unused_data)
+        if stream.eof:
+            yield b"".join(parts), slice(start, end)
+        start = end if stream.eof else start + 1

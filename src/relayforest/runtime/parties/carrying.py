@@ -1,0 +1,31 @@
+"""All that a carrier and the two ends of a job know of each other. Only bytes pass."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Protocol
+
+Heard = Callable[[str, bytes], None]  # is given a site and its reply
+
+
+class Carrier(Protocol):
+    """The coordinator's way to the sites."""
+
+    trouble: str  # why sites may be silent, if the carrier knows
+
+    def gather(self, sites: Collection[str], timeout: float) -> set[str]:
+        """Those of the sites that can be asked, once all can or the time is up."""
+
+    def exchange(self, requests: Mapping[str, bytes], timeout: float, heard: Heard | None) -> dict[str, bytes]:
+        """The reply of each site that gives one in time. `heard` gets each as it comes."""
+
+
+class Responder(Protocol):
+    """What a carrier serves at a site."""
+
+    @property
+    def finished(self) -> bool: ...
+
+    @property
+    def refused(self) -> bool:
+        """Whether the last reply was a refusal. The same request may fare better later."""
+
+    def respond(self, request: bytes) -> bytes: ...
