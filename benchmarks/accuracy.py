@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from relayforest import RelayForestClassifier
-from relayforest.metrics import classifier_metrics, tally_rows
+from relayforest.metrics.classes import classifier_metrics
 from relayforest.partition import deal
 from relayforest.privacy.membership import leak_of
 
@@ -82,7 +82,7 @@ def extremes(folder: Path) -> None:
 
 def risks(folder: Path) -> None:
     def figures(truth: np.ndarray, probabilities: np.ndarray) -> list[float]:
-        slope = classifier_metrics(tally_rows(probabilities, truth), ("0", "1")).classes[1].calibration_slope
+        slope = classifier_metrics(probabilities, truth, ("0", "1")).classes[1].calibration_slope
         return [roc_auc_score(truth, probabilities[:, 1]), brier_score_loss(truth, probabilities[:, 1]), slope.value]
 
     found = {}

@@ -1,4 +1,4 @@
-"""What binning and the floor cost the figures, and the time that evaluate, calibrate and report take.
+"""What binning and the floor cost the metrics, and the time that evaluate, calibrate and report take.
 
 python benchmarks/scores.py DATA [binning] [time]
 """
@@ -17,7 +17,10 @@ from public_tables import print_table, read, shuffled
 
 from relayforest import RelayForestClassifier
 from relayforest.errors import Notice
-from relayforest.metrics import ScoreLayout, classifier_metrics, tally_rows
+from relayforest.metrics import ClassifierMetrics
+from relayforest.metrics.classes import ClassEvaluator
+from relayforest.metrics.layout import ScoreLayout
+from relayforest.metrics.scored import Scored
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
@@ -37,8 +40,7 @@ def thinned(table: pl.DataFrame, label: str, share: float) -> pl.DataFrame:
     return shuffled(pl.concat([common, rare.head(round(len(common) * share / (1 - share)))]))
 
 
-def figures(tally, n_classes: int) -> np.ndarray:
-    whole = classifier_metrics(tally, [str(number) for number in range(n_classes)], curves=False)
+def main_metrics(whole: ClassifierMetrics) -> np.ndarray:
     last = whole.classes[-1]
     slope, intercept = last.calibration_slope.value, last.calibration_intercept.value
     return np.array([whole.accuracy.value, whole.auc.value, whole.brier, last.sensitivity.value, slope, intercept])
@@ -55,15 +57,15 @@ def binning(folder: Path) -> None:
     for name, (train, test) in cases.items():
         model = fitted(train)
         risks, truth = model.predict_proba(test), np.searchsorted(model.classes_, test["label"].to_numpy())
-        layout = ScoreLayout(len(model.classes_))
-        exact = figures(tally_rows(risks, truth), layout.n_classes)
+        evaluator, scored = ClassEvaluator(tuple(map(str, model.classes_))), Scored(risks, truth)
+        layout, exact = ScoreLayout(evaluator), main_metrics(evaluator.metrics(evaluator.totals(scored)))
         lines.append([f"{name}, exact", f"{len(test):,}", "", *(f"{value:.4f}" for value in exact)])
         for size, floor in [(len(test), 1), *SITES]:
             sites = np.array_split(np.arange(len(test)), len(test) // size)
-            total = sum(layout.encode(risks[rows], truth[rows], floor) for rows in sites)
-            changes = figures(layout.decode(total), layout.n_classes) - exact
+            total = sum(layout.encode(scored.take(rows), floor) for rows in sites)
+            changes = main_metrics(evaluator.metrics(layout.decode(total))) - exact
             cells = [f"{change:+z.4f}" for change in changes]
-            if layout.n_classes > 2 and floor > 1:
+            if len(model.classes_) > 2 and floor > 1:
                 cells[-2] = "not given"
             lines.append(["", f"{size:,}", floor, *cells])
     print_table(

@@ -1,35 +1,23 @@
+from string import ascii_lowercase
+
 import msgspec
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit, logit
-from scored_rows import scored_rows
+from scored_rows import metrics_of, scored_rows
 from sklearn import metrics
 
-from relayforest.errors import DataError
-from relayforest.metrics import (
-    ClassifierMetrics,
-    Evaluation,
-    ScoreLayout,
-    classifier_metrics,
-    metric_columns,
-    metric_text,
-    tally_rows,
-)
+from relayforest.metrics import ClassifierMetrics, Evaluation, metric_text
+from relayforest.metrics.classes import ClassEvaluator
+from relayforest.metrics.columns import metric_columns
+from relayforest.metrics.scored import Scored
 
 
-def figures(probabilities, truth, n_sites=None):
-    """Of the pooled rows, or of the sum of several sites' vectors."""
-    probabilities, truth = np.asarray(probabilities, float), np.asarray(truth)
-    layout = ScoreLayout(probabilities.shape[1])
-    if n_sites is None:
-        tally = tally_rows(probabilities, truth)
-    else:
-        tally = layout.decode(
-            sum(layout.encode(probabilities[k::n_sites], truth[k::n_sites], 1) for k in range(n_sites))
-        )
-    return classifier_metrics(tally, list("abcdef")[: layout.n_classes])
+def scores(probabilities, truth, n_sites=None):
+    scored = Scored(np.asarray(probabilities, float), np.asarray(truth))
+    return metrics_of(ClassEvaluator(tuple(ascii_lowercase[: scored.predictions.shape[1]])), scored, n_sites)
 
 
 def ends(estimate):
@@ -51,16 +39,16 @@ exact_and_summed = pytest.mark.parametrize(("n_sites", "tolerance"), [(None, 1e-
 
 @exact_and_summed
 @pytest.mark.parametrize("case", CASES)
-def test_headline_figures_are_scikit_learns(case, n_sites, tolerance):
+def test_headline_metrics_are_scikit_learns(case, n_sites, tolerance):
     probabilities, truth = CASES[case]
-    ours, predicted = figures(probabilities, truth, n_sites), probabilities.argmax(axis=1)
-    scores = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+    ours, predicted = scores(probabilities, truth, n_sites), probabilities.argmax(axis=1)
+    risks = probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
     assert ours.confusion == metrics.confusion_matrix(truth, predicted).tolist()
     assert ours.accuracy.value == pytest.approx(metrics.accuracy_score(truth, predicted))
     assert ours.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, predicted))
-    assert ours.auc.value == pytest.approx(metrics.roc_auc_score(truth, scores, multi_class="ovr"), abs=tolerance)
+    assert ours.auc.value == pytest.approx(metrics.roc_auc_score(truth, risks, multi_class="ovr"), abs=tolerance)
     assert ours.log_loss == pytest.approx(metrics.log_loss(truth, probabilities), rel=tolerance)
-    assert ours.brier == pytest.approx(metrics.brier_score_loss(truth, scores), rel=tolerance)
+    assert ours.brier == pytest.approx(metrics.brier_score_loss(truth, risks), rel=tolerance)
     for position, one in enumerate(ours.classes):
         has, called = truth == position, predicted == position
         assert one.sensitivity.value == pytest.approx(called[has].mean())
@@ -74,7 +62,7 @@ def test_headline_figures_are_scikit_learns(case, n_sites, tolerance):
 def test_calibration_is_statsmodels(case, n_sites, tolerance):
     probabilities, truth = CASES[case]
     for position in (0, 1):
-        ours = figures(probabilities, truth, n_sites).classes[position]
+        ours = scores(probabilities, truth, n_sites).classes[position]
         has, logits = (truth == position) * 1, logit(np.clip(probabilities[:, position], 1e-6, 1 - 1e-6))
         slope = sm.GLM(has, sm.add_constant(logits), sm.families.Binomial()).fit()
         shift = sm.GLM(has, np.ones(len(has)), sm.families.Binomial(), offset=logits).fit()
@@ -90,13 +78,13 @@ def test_the_auc_interval_is_delongs_from_all_pairs():
     pairs = (np.sign(risks[truth == 1, None] - risks[truth == 0]) + 1) / 2
     error = np.hypot(stats.sem(pairs.mean(axis=0)), stats.sem(pairs.mean(axis=1))) / pairs.mean() / (1 - pairs.mean())
     expected = expit(stats.norm.interval(0.95, logit(pairs.mean()), error))
-    assert ends(figures(probabilities, truth).auc) == pytest.approx(tuple(expected))
+    assert ends(scores(probabilities, truth).auc) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("n_sites", [None, 3])
 def test_curves_are_those_of_the_rows(n_sites):
     probabilities, truth = CASES["ties and zeros"]
-    for position, one in enumerate(figures(probabilities, truth, n_sites).classes):
+    for position, one in enumerate(scores(probabilities, truth, n_sites).classes):
         risks, has = probabilities[:, position], truth == position
         for point in one.curves.decision:
             acted, odds = risks >= point.threshold, point.threshold / (1 - point.threshold)
@@ -116,12 +104,12 @@ def test_curves_are_those_of_the_rows(n_sites):
 
 def test_equal_risks_leave_no_tiny_group_on_the_calibration_curve():
     risks = np.r_[np.linspace(0, 0.9, 141), np.ones(59)]
-    figures = classifier_metrics(tally_rows(np.column_stack([1 - risks, risks]), np.arange(200) % 2), "ab")
-    assert [point.rows for point in figures.classes[1].curves.calibration] == [20] * 6 + [21, 59]
+    ours = scores(np.column_stack([1 - risks, risks]), np.arange(200) % 2)
+    assert [point.rows for point in ours.classes[1].curves.calibration] == [20] * 6 + [21, 59]
 
 
 def test_one_class_has_no_auc_and_no_calibration():
-    ours = figures([[0.8, 0.2], [0.3, 0.7], [0.9, 0.1]], [0, 0, 0])
+    ours = scores([[0.8, 0.2], [0.3, 0.7], [0.9, 0.1]], [0, 0, 0])
     assert metric_text(ours.auc) == "not defined"
     assert ours.balanced_accuracy == pytest.approx(2 / 3)
     assert (ours.classes[1].sensitivity, ours.classes[1].calibration_slope, ours.classes[1].calibration_intercept) == (
@@ -132,32 +120,37 @@ def test_one_class_has_no_auc_and_no_calibration():
 
 def test_a_class_without_test_rows_stays_out_of_the_mean_auc():
     probabilities, truth = scored_rows(300, 3)
-    ours = figures(probabilities[truth < 2], truth[truth < 2])
+    ours = scores(probabilities[truth < 2], truth[truth < 2])
     assert ours.classes[2].auc is None
     assert ours.auc.value == pytest.approx((ours.classes[0].auc.value + ours.classes[1].auc.value) / 2)
 
 
 def test_few_rows_get_wide_intervals():
-    separated = figures([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0, 1]], [0, 0, 1, 1])
+    separated = scores([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0, 1]], [0, 0, 1, 1])
     assert separated.auc.value == 1
     assert separated.auc.low < 0.5
     assert separated.classes[1].calibration_slope is None
-    assert ends(figures([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7]], [0, 0, 1]).auc) == (0, 1)
+    assert ends(scores([[0.9, 0.1], [0.2, 0.8], [0.3, 0.7]], [0, 0, 1]).auc) == (0, 1)
 
 
 def test_risks_that_are_far_off_still_get_an_intercept():
-    ours = figures([[1, 0]] * 10, [0] * 5 + [1] * 5)
+    ours = scores([[1, 0]] * 10, [0] * 5 + [1] * 5)
     assert ours.classes[1].calibration_intercept.value == pytest.approx(-logit(1e-6))
 
 
-def test_no_rows_is_an_error():
-    layout = ScoreLayout(2)
-    with pytest.raises(DataError, match="no rows"):
-        classifier_metrics(layout.decode(layout.encode(*scored_rows(2), floor=3)), ["a", "b"])
+@pytest.mark.parametrize("n_sites", [None, 3])
+def test_the_curve_of_many_classes_shows_middling_risks_that_are_too_low(n_sites):
+    probabilities, truth = scored_rows(3000, 26, spread=6, overconfidence=0.3)
+    ours = scores(probabilities, truth, n_sites)
+    middle = next(point for point in ours.calibration if 0.5 <= point.mean_risk < 0.6)
+    rows, classes = np.nonzero((probabilities >= 0.5) & (probabilities < 0.6))
+    assert middle.observed == pytest.approx(np.mean(truth[rows] == classes), abs=0.01)
+    assert middle.observed > 0.9
+    assert sum(point.mean_risk < 0.1 for point in ours.classes[0].curves.calibration) == 1
 
 
-def test_the_csv_columns_name_each_figure():
-    overall, lone = figures(*scored_rows(200)), figures([[0.8, 0.2]], [0])
+def test_the_csv_columns_name_each_metric():
+    overall, lone = scores(*scored_rows(200)), scores([[0.8, 0.2]], [0])
     columns = metric_columns({"m": Evaluation(overall, {"Zürich": lone}, {"f": overall}, "sex")})
     lines = {line[:6]: line[6:] for line in zip(*columns.values(), strict=True)}
     assert lines["m", "overall", None, None, "auc", None] == (overall.auc.value, *ends(overall.auc))

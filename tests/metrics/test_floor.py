@@ -2,77 +2,122 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scored_rows import scored_rows
+from scored_rows import metrics_of, repeated, scored_classes, scored_numbers, scored_rows, scored_times
 
 from relayforest.errors import ProtocolError
-from relayforest.metrics import ScoreLayout, classifier_metrics, tally_rows
-from relayforest.metrics.groups import group_rows
+from relayforest.metrics.classes import ClassEvaluator
+from relayforest.metrics.groups import run_sizes, shown_count, split_rows
+from relayforest.metrics.layout import ScoreLayout
+from relayforest.metrics.scored import Scored
+from relayforest.metrics.tally import group_rows, tally_of
 
 seeds = st.integers(0, 10_000)
+MAKERS = scored_classes, scored_numbers, scored_times, lambda n_rows, seed=0: scored_times(n_rows, seed, 3)
+
+
+def classes(n_classes):
+    return ClassEvaluator(tuple(map(str, range(n_classes))))
+
+
+def counts_in(sums):
+    """Every count, and what each leaves of one that encloses it."""
+    if hasattr(sums, "tables"):
+        return [table.counts for table in sums.tables]
+    if hasattr(sums, "covered"):
+        return [sums.counts[0], [sums.covered, sums.n_rows - sums.covered]]
+    counts = [sums.confusion.ravel()]
+    for position, (risks, events, others) in enumerate(sums.histograms):
+        counts += [events, others]
+        if len(sums.histograms) == 2:  # a risk above a half lies inside the rows that are predicted to have the class
+            hits, called = sums.confusion[position, position], sums.confusion[:, position].sum()
+            counts.append([abs(hits - events[risks > 0.5].sum()), abs(called - hits - others[risks > 0.5].sum())])
+    if sums.linear:
+        counts += [[sums.linear.right, sums.n_rows - sums.linear.right], *sums.linear.histogram[1:]]
+    return counts
+
+
+def check_counts(evaluator, scored, floor, n_subgroups, seed, least_count):
+    subgroups = np.random.default_rng(seed).integers(-1, n_subgroups, len(scored.truth) + 1)[scored.person()]
+    layout, has_enough = ScoreLayout(evaluator, n_subgroups), scored.n_people() >= evaluator.least_people(floor)
+    vector = layout.encode(scored, floor, subgroups)
+    assert vector.any() == has_enough
+    assert layout.decode(vector).spread.rows == len(scored.truth) * has_enough
+    for block in range(n_subgroups + 1):
+        counts = np.concatenate(counts_in(layout.decode(vector, block).sums))
+        assert ((counts == 0) | (counts >= least_count)).all()
 
 
 @settings(max_examples=150)
 @given(st.integers(0, 80), st.integers(2, 5), st.integers(2, 10), st.integers(0, 3), st.floats(0, 6), seeds)
-def test_every_count_and_every_remainder_meets_the_floor(n_rows, n_classes, floor, n_subgroups, rarity, seed):
-    probabilities, truth = scored_rows(n_rows, n_classes, seed, rarity)
-    subgroups = np.random.default_rng(seed).integers(-1, n_subgroups, n_rows)
-    layout = ScoreLayout(n_classes, n_subgroups)
-    vector = layout.encode(probabilities, truth, floor, subgroups=subgroups)
-    assert layout.decode(vector).n_rows == (n_rows if n_rows >= floor else 0)
-    assert vector.any() == (n_rows >= floor)
-    for block in range(n_subgroups + 1):
-        tally = layout.decode(vector, block)
-        counts = [tally.confusion.ravel()]
-        for position, (risks, events, others) in enumerate(tally.histograms):
-            # A risk above a half lies inside the count of rows that are predicted to have the class.
-            hits, called = tally.confusion[position, position], tally.confusion[:, position].sum()
-            counts += [events, others]
-            if n_classes == 2:
-                counts.append([abs(hits - events[risks > 0.5].sum()), abs(called - hits - others[risks > 0.5].sum())])
-        counts = np.concatenate(counts)
-        assert ((counts == 0) | (counts >= floor)).all()
+def test_every_count_of_classes_meets_the_floor(n_rows, n_classes, floor, n_subgroups, rarity, seed):
+    check_counts(
+        classes(n_classes), Scored(*scored_rows(n_rows, n_classes, seed, rarity)), floor, n_subgroups, seed, floor
+    )
+
+
+@settings(max_examples=150, deadline=None)
+@given(
+    st.sampled_from(MAKERS), st.integers(0, 60), st.integers(2, 12), st.integers(0, 2), st.sampled_from([1, 4]), seeds
+)
+def test_every_count_of_any_outcome_meets_the_floor_in_people(make, n_people, floor, n_subgroups, copies, seed):
+    evaluator, scored = make(n_people, seed)
+    check_counts(
+        evaluator, repeated(scored, copies) if copies > 1 else scored, floor, n_subgroups, seed, floor * copies
+    )
+
+
+@given(st.integers(30, 90), st.integers(2, 6), st.integers(1, 9), seeds)
+def test_parts_and_runs_hold_enough_people_whose_rows_differ(n_rows, floor, n_keys, seed):
+    rng = np.random.default_rng(seed)
+    people = np.r_[np.arange(floor), rng.geometric(0.2, n_rows - floor)]
+    parts = split_rows(np.arange(n_rows), rng.geometric(1 / n_keys, n_rows), rng.random((n_rows, 2)), floor, people)
+    runs = [run for part in parts for run in np.split(part, np.cumsum(run_sizes(part, floor, people))[:-1])]
+    assert sorted(np.concatenate(runs)) == list(range(n_rows))
+    assert min(len(set(people[run])) for run in runs) >= floor
+
+
+def test_a_small_count_is_shown_as_none_or_enough_and_is_right_on_average():
+    shown = [shown_count(np.arange(30) > 0, scored_numbers(30, seed)[1], 3) for seed in range(600)]
+    assert set(shown) == {27, 30}
+    assert np.mean(shown) == pytest.approx(29, abs=0.15)
 
 
 @given(st.integers(10, 200), st.integers(2, 6), st.integers(2, 10), seeds)
 def test_groups_keep_what_the_floor_allows(n_rows, n_classes, floor, seed):
-    probabilities, truth = scored_rows(n_rows, n_classes, seed)
-    groups = group_rows(probabilities, truth, probabilities.argmax(axis=1), floor)
+    scored = Scored(*scored_rows(n_rows, n_classes, seed))
+    groups = group_rows(scored, floor)
     assert groups.sizes.min() >= floor
     if n_classes > 2:
-        np.testing.assert_allclose(groups.sizes @ groups.probabilities, probabilities.sum(axis=0))
-    exact, floored = tally_rows(probabilities, truth), tally_rows(probabilities, truth, floor)
+        np.testing.assert_allclose(groups.sizes @ groups.probabilities, scored.predictions.sum(axis=0))
+    exact, floored = tally_of(scored)[0], tally_of(scored, floor)[0]
     assert abs(floored.confusion.trace() - exact.confusion.trace()) < 2 * floor
     if not np.isin(exact.confusion.sum(axis=1), range(1, floor)).any():
         np.testing.assert_array_equal(floored.confusion.sum(axis=1), exact.confusion.sum(axis=1))
-        assert (floored.log_loss, floored.squared_error) == pytest.approx((exact.log_loss, exact.squared_error))
+        assert floored.losses == pytest.approx(exact.losses)
     if not np.isin(exact.confusion, range(1, floor)).any():
         np.testing.assert_array_equal(floored.confusion, exact.confusion)
 
 
 def test_a_lone_event_is_hidden_or_shown_as_a_group_and_is_right_on_average():
     truth = np.array([1] + [0] * 29)
-    tallies = [tally_rows(scored_rows(30, seed=seed, rarity=9)[0], truth, floor=3) for seed in range(600)]
+    tallies = [tally_of(Scored(scored_rows(30, seed=seed, rarity=9)[0], truth), 3)[0] for seed in range(600)]
     events = [tally.confusion[1].sum() for tally in tallies]
     assert set(events) == {0, 3}
     assert np.mean(events) == pytest.approx(1, abs=0.15)
-    hidden = [tally.log_loss for tally, count in zip(tallies, events, strict=True) if count == 0]
+    hidden = [tally.losses[0] for tally, count in zip(tallies, events, strict=True) if count == 0]
     assert np.median(hidden) < 1  # the event's own loss is about 12
 
 
-def test_asking_twice_gives_the_same_answer():
-    rows = scored_rows(40, 6)
-    np.testing.assert_array_equal(ScoreLayout(6).encode(*rows, 3), ScoreLayout(6).encode(*rows, 3))
+@pytest.mark.parametrize("make", MAKERS)
+def test_asking_twice_gives_the_same_answer(make):
+    evaluator, scored = make(40)
+    np.testing.assert_array_equal(ScoreLayout(evaluator).encode(scored, 3), ScoreLayout(evaluator).encode(scored, 3))
 
 
 @pytest.mark.parametrize(("n_classes", "rarity", "spread"), [(2, 0, 2), (2, 6, 2), (20, 0, 15)])
 def test_the_floor_hardly_moves_the_total_of_many_small_sites(n_classes, rarity, spread):
-    probabilities, truth = scored_rows(12_000, n_classes, rarity=rarity, spread=spread)
-    layout, names = ScoreLayout(n_classes), list(map(str, range(n_classes)))
-    total = sum(layout.encode(probabilities[k::60], truth[k::60], 3) for k in range(60))
-    exact, floored = (
-        classifier_metrics(tally_rows(probabilities, truth), names),
-        classifier_metrics(layout.decode(total), names),
-    )
+    scored = Scored(*scored_rows(12_000, n_classes, rarity=rarity, spread=spread))
+    exact, floored = metrics_of(classes(n_classes), scored), metrics_of(classes(n_classes), scored, 60, 3)
     assert floored.rows == exact.rows
     assert floored.accuracy.value == pytest.approx(exact.accuracy.value, abs=0.002)
     assert floored.auc.value == pytest.approx(exact.auc.value, abs=0.02)
@@ -81,37 +126,42 @@ def test_the_floor_hardly_moves_the_total_of_many_small_sites(n_classes, rarity,
 
 @pytest.mark.parametrize(("rarity", "n_sites"), [(0, 180), (4, 60)])
 def test_small_sites_do_not_flatter_the_auc_or_the_slope(rarity, n_sites):
-    probabilities, truth = scored_rows(9000, rarity=rarity, spread=1.3, overconfidence=2)
-    layout = ScoreLayout(2)
-    total = sum(layout.encode(probabilities[k::n_sites], truth[k::n_sites], 3) for k in range(n_sites))
-    exact, floored = (
-        classifier_metrics(tally, "ab") for tally in (tally_rows(probabilities, truth), layout.decode(total))
-    )
+    scored = Scored(*scored_rows(9000, rarity=rarity, spread=1.3, overconfidence=2))
+    exact, floored = metrics_of(classes(2), scored), metrics_of(classes(2), scored, n_sites, 3)
     assert floored.auc.value == pytest.approx(exact.auc.value, abs=0.003)
-    slopes = [figures.classes[1].calibration_slope.value for figures in (floored, exact)]
-    assert slopes[0] == pytest.approx(slopes[1], rel=0.05)
+    assert floored.classes[1].calibration_slope.value == pytest.approx(
+        exact.classes[1].calibration_slope.value, rel=0.05
+    )
+
+
+@pytest.mark.parametrize("make", [scored_classes, scored_times])
+def test_small_sites_favour_neither_the_forest_nor_its_linear_start(make):
+    exact, floored = metrics_of(*make(8000)), metrics_of(*make(8000), 100, 3)
+    for ours, theirs in zip(floored.linear, exact.linear, strict=True):
+        assert (ours.forest, ours.linear) == pytest.approx((theirs.forest, theirs.linear), abs=0.01)
+        assert ours.difference.value == pytest.approx(theirs.difference.value, abs=0.004)
 
 
 def test_subgroups_add_up_to_the_whole_and_a_tiny_one_is_in_the_whole_only():
-    probabilities, truth = scored_rows(302)
-    subgroups = np.repeat([0, 1, 2], [200, 100, 2])
-    layout = ScoreLayout(2, 3)
-    vector = layout.encode(probabilities, truth, 3, subgroups=subgroups)
-    sizes = [layout.decode(vector, subgroup).n_rows for subgroup in (0, 1, 2, None)]
+    scored, subgroups = Scored(*scored_rows(302)), np.repeat([0, 1, 2], [200, 100, 2])
+    layout = ScoreLayout(classes(2), 3)
+    vector = layout.encode(scored, 3, subgroups)
+    sizes = [layout.decode(vector, subgroup).spread.rows for subgroup in (0, 1, 2, None)]
     assert sizes in ([199, 100, 0, 302], [200, 99, 0, 302])
-    vector = layout.encode(probabilities, truth, 1, subgroups=subgroups)
-    np.testing.assert_array_equal(
-        layout.decode(vector, 1).confusion, tally_rows(probabilities[200:300], truth[200:300]).confusion
-    )
+    second = layout.decode(layout.encode(scored, 1, subgroups), 1).sums
+    np.testing.assert_array_equal(second.confusion, tally_of(scored.take(np.arange(200, 300)))[0].confusion)
 
 
 def test_the_confusion_follows_a_given_prediction():
     probabilities, truth = scored_rows(300)
-    layout, predicted = ScoreLayout(2), (probabilities[:, 1] >= 0.1) * 1
-    assert layout.decode(layout.encode(probabilities, truth, 3, predicted)).confusion[:, 1].sum() == predicted.sum()
+    predicted = (probabilities[:, 1] >= 0.1) * 1
+    ours = metrics_of(classes(2), Scored(probabilities, truth, predicted), 1, 3)
+    assert np.sum(ours.confusion, axis=0)[1] == predicted.sum()
 
 
+@pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize("damage", [lambda v: v[:-1], lambda v: -v, lambda v: np.r_[v[0] + 1, v[1:]]])
-def test_a_total_that_cannot_be_one_is_refused(damage):
+def test_a_total_that_cannot_be_one_is_refused(make, damage):
+    evaluator, scored = make(50)
     with pytest.raises(ProtocolError):
-        ScoreLayout(2).decode(damage(ScoreLayout(2).encode(*scored_rows(50), 3)))
+        ScoreLayout(evaluator).decode(damage(ScoreLayout(evaluator).encode(scored, 3)))

@@ -6,10 +6,11 @@ import click
 import msgspec
 import numpy as np
 
-from relayforest.cli.evaluation import evaluation_summary, print_evaluation
+from relayforest.cli.evaluation import print_evaluation
 from relayforest.cli.output import print_facts, print_table
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, Disagreement, OutOfBag, Settling
 from relayforest.forest.forest import Forest
+from relayforest.metrics.columns import evaluation_summary
 
 _FEATURES_LISTED = 10
 

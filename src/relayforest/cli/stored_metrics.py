@@ -1,4 +1,4 @@
-"""The figures of a model's out-of-bag, validation and test rows, after the command that made it."""
+"""The metrics of a model's out-of-bag, validation and test rows, after the command that made it."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,10 +8,10 @@ if TYPE_CHECKING:
 
 
 def metrics_summary(forest: "Forest") -> dict[str, Any]:
-    if not forest.sections:  # a plain model does not pay for importing the figures
+    if not forest.sections:  # a plain model does not pay for importing the metrics
         return {}
     from relayforest.cli.diagnostics import diagnostics_summary
-    from relayforest.cli.evaluation import evaluation_summary
+    from relayforest.metrics.columns import evaluation_summary
 
     evaluations = {name: evaluation_summary(evaluation) for name, evaluation in _evaluations(forest).items()}
     return diagnostics_summary(forest) | evaluations

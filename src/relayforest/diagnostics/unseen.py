@@ -9,7 +9,7 @@ import numpy as np
 from relayforest.diagnostics.stability import settled_rows, with_own_shares
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
-from relayforest.metrics.rows import Scored
+from relayforest.metrics.scored import Scored
 from relayforest.trees.unseen import UNIT, Findings, Part, Probe, probe_unseen
 
 _ROWS_PROBED = 10_000  # by each tree at a site; more would take time and hardly change a mean

@@ -1,75 +1,192 @@
-"""The figures that a paper reports, from a tally. One that the rows do not define is None."""
+"""The metrics of a classifier."""
 
-import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
-from relayforest.errors import DataError
-from relayforest.metrics.curves import area_under_roc, curves_of
-from relayforest.metrics.intervals import Z_95
-from relayforest.metrics.logistic import calibration_intercept, calibration_slope
-from relayforest.metrics.results import ClassifierMetrics, ClassMetrics, Estimate
-from relayforest.metrics.tally import Tally
-from relayforest.theory import binomial_interval
+from relayforest.limits import MAX_CLASSES
+from relayforest.metrics.curves import Histogram, area_under_roc, auc_influences, calibration_curve, curves_of
+from relayforest.metrics.evaluator import (
+    LIMBS,
+    Evaluator,
+    Totals,
+    as_integers,
+    as_reals,
+    logit_grid,
+    nearest_cells,
+    require_counts,
+)
+from relayforest.metrics.intervals import Influences, Spread, on_logit_scale, rate
+from relayforest.metrics.logistic import calibration_intercept, calibration_slope, logit
+from relayforest.metrics.results import ClassifierMetrics, ClassMetrics, Comparison, Estimate
+from relayforest.metrics.scored import Scored
+from relayforest.metrics.tally import LinearTally, Tally, histograms_for, row_losses, tally_of
+from relayforest.packing import require
+
+_FINEST_GRID = 8192
+_GRID_BUDGET = 65_536  # shared between the classes, to keep the vector small
+_LARGEST_LOGIT = 20
+_TITLES = {"auc": "AUC", "accuracy": "accuracy", "log_loss": "log loss", "brier": "Brier score"}
+_HIGHER_IS_BETTER = ("auc", "accuracy")
+_OF_TWO_CLASSES = ("true 0", "true 1", "called 0", "called 1", "intercept", "slope")
 
 
-def classifier_metrics(
-    tally: Tally, classes: Sequence[str], curves: bool = True, slopes: bool = True
-) -> ClassifierMetrics:
-    n_rows, confusion = tally.n_rows, tally.confusion
-    if n_rows == 0:
-        raise DataError("There are no rows to score. A site with fewer test rows than its floor reports none.")
-    areas = [area_under_roc(histogram) for histogram in tally.histograms]
-    sizes, right = confusion.sum(axis=1), int(confusion.trace())
-    smaller_sides = np.minimum(sizes, n_rows - sizes).tolist()
+class ClassEvaluator(Evaluator, frozen=True):
+    classes: tuple[str, ...]
 
-    def class_figures(position: int, name: str) -> ClassMetrics:
-        histogram = tally.histograms[position]
-        rows, hits, called = int(sizes[position]), int(confusion[position, position]), int(confusion[:, position].sum())
-        return ClassMetrics(
-            name,
-            rows,
-            mean_risk=float(histogram.risks @ (histogram.events + histogram.others) / n_rows),
-            auc=_mean_auc([areas[position]], [smaller_sides[position]]),
-            sensitivity=_rate(hits, rows),
-            specificity=_rate(n_rows - rows - called + hits, n_rows - rows),
-            precision=_rate(hits, called),
-            calibration_slope=_wald(calibration_slope(histogram)) if slopes else None,
-            calibration_intercept=_wald(calibration_intercept(histogram)),
-            curves=curves_of(histogram) if curves else None,
+    def check(self) -> None:
+        require(0 < len(self.classes) <= MAX_CLASSES, "the number of classes is out of range")
+
+    def sums(self, scored: Scored, floor: int) -> tuple[Tally, Scored]:
+        return tally_of(scored, floor)
+
+    def influenced(self) -> tuple[str, ...]:
+        return self.compared() + _OF_TWO_CLASSES * self._is_binary
+
+    def compared(self) -> tuple[str, ...]:
+        return tuple(_TITLES)[not self._is_binary :]
+
+    def influences(self, scored: Scored) -> Influences:
+        truth, called, risks = scored.truth, scored.decided(), scored.predictions[:, -1]
+        right = truth == called
+        values = dict(zip(("log_loss", "brier"), row_losses(scored), strict=True), accuracy=right)
+        influences = {name: each - each.mean() for name, each in values.items()}
+        if self._is_binary:
+            for name, rows in zip(_OF_TWO_CLASSES, (truth == 0, truth == 1, called == 0, called == 1), strict=False):
+                influences[name] = rows * (right - right @ (rows / max(rows.sum(), 1)))
+            residuals, logits = truth - risks - np.mean(truth - risks), logit(risks)
+            influences |= {"intercept": residuals, "slope": residuals * (logits - logits.mean())}
+            if found := auc_influences(risks, truth == 1, truth == 0):
+                influences["auc"] = found[1] * len(truth)
+        return influences
+
+    def metrics(self, totals: Totals, floor: int = 1, overall: bool = True) -> ClassifierMetrics:
+        (tally, spread), is_binary = totals, self._is_binary
+        n_rows, confusion = tally.n_rows, tally.confusion
+        areas = [area_under_roc(histogram) for histogram in tally.histograms]
+        sizes, calls, right = confusion.sum(axis=1), confusion.sum(axis=0), int(confusion.trace())
+        smaller_sides = np.minimum(sizes, n_rows - sizes).tolist()
+        effect = {name: spread.effect(name) for name in ("auc", "accuracy", *_OF_TWO_CLASSES)}
+        # A group averages away the high risks of wrong classes, on which the slope rests.
+        has_slopes = is_binary or floor == 1
+
+        def class_metrics(at: int, name: str) -> ClassMetrics:
+            histogram, rows, hits, called = tally.histograms[at], int(sizes[at]), confusion[at, at], calls[at]
+            curve = calibration_curve(histogram, effect["intercept"], not is_binary) if overall or is_binary else None
+            return ClassMetrics(
+                name,
+                rows,
+                mean_risk=float(histogram.risks @ (histogram.events + histogram.others) / n_rows),
+                auc=_mean_auc([areas[at]], [smaller_sides[at]], effect["auc"]),
+                sensitivity=_rate(hits, rows, effect[f"true {at % 2}"]),
+                specificity=_rate(n_rows - rows - called + hits, n_rows - rows, effect[f"true {1 - at % 2}"]),
+                precision=_rate(hits, called, effect[f"called {at % 2}"]),
+                calibration_slope=calibration_slope(histogram, effect["slope"]) if has_slopes else None,
+                calibration_intercept=calibration_intercept(histogram, effect["intercept"]),
+                curves=curves_of(histogram, curve) if curve else None,
+            )
+
+        together = Histogram(*map(np.concatenate, zip(*tally.histograms, strict=True)))
+        return ClassifierMetrics(
+            rows=n_rows,
+            errors=n_rows - right,
+            accuracy=rate(right, n_rows, effect["accuracy"]),
+            balanced_accuracy=float(np.mean(confusion.diagonal()[sizes > 0] / sizes[sizes > 0])),
+            auc=_mean_auc(areas, smaller_sides, effect["auc"]),
+            log_loss=float(tally.losses[0] / n_rows),
+            brier=float(tally.losses[1] / n_rows),
+            confusion=confusion.tolist(),
+            classes=[class_metrics(at, name) for at, name in enumerate(self.classes)],
+            calibration=[] if is_binary else calibration_curve(together, effect["intercept"], in_bands=True),
+            people=spread.repeated,
+            linear=_comparisons(tally, tally.linear, spread) if tally.linear else [],
         )
 
-    return ClassifierMetrics(
-        rows=n_rows,
-        errors=n_rows - right,
-        accuracy=Estimate(right / n_rows, *binomial_interval(right, n_rows)),
-        balanced_accuracy=float(np.mean(confusion.diagonal()[sizes > 0] / sizes[sizes > 0])),
-        auc=_mean_auc(areas, smaller_sides),
-        log_loss=tally.log_loss / n_rows,
-        brier=tally.squared_error / n_rows / (2 if len(classes) == 2 else 1),
-        confusion=confusion.tolist(),
-        classes=[class_figures(position, name) for position, name in enumerate(classes)],
+    def size(self) -> int:
+        """The confusion table; the linear start's right rows; both models' losses; and the histograms."""
+        return self._head + self._n_histograms * 2 * len(self._grid)
+
+    def encode(self, sums: Tally) -> np.ndarray:
+        right, losses, histogram = sums.linear or (0, np.zeros(2), None)
+        parts = [sums.confusion.ravel(), np.array([right]), as_integers(np.r_[sums.losses, losses])]
+        for risks, *sides in sums.histograms[self._is_binary :] + ([histogram] if histogram else []):
+            parts += [np.bincount(nearest_cells(self._grid, risks), counts, len(self._grid)) for counts in sides]
+        return np.concatenate(parts, dtype=np.int64, casting="unsafe")
+
+    def decode(self, total: np.ndarray) -> Tally:
+        n_classes = len(self.classes)
+        confusion, right = total[: n_classes**2].reshape(n_classes, -1), int(total[n_classes**2])
+        losses, sizes = as_reals(total[n_classes**2 + 1 : self._head]), confusion.sum(axis=1)
+        counts = total[self._head :].reshape(self._n_histograms, 2, -1)
+
+        def histogram(position: int, sent_at: int) -> Histogram:
+            events, others = counts[sent_at]
+            require_counts(agree=events.sum() == sizes[position] == sizes.sum() - others.sum())
+            used = events + others > 0
+            return Histogram(self._grid[used], events[used], others[used])
+
+        require_counts(total, agree=right <= sizes.sum())
+        linear = LinearTally(right, losses[2:], histogram(1, 1) if self._is_binary else None) if self.linear else None
+        histograms = histograms_for(n_classes, lambda at: histogram(at, at - self._is_binary))
+        return Tally(confusion, histograms, losses[:2], linear)
+
+    @cached_property
+    def _grid(self) -> np.ndarray:
+        """Probabilities are rounded to these: evenly spaced in the middle, and by ratio towards 0 and 1.
+
+        Whole percentages are among them, so that a score on such a threshold stays on it.
+        """
+        logits = logit_grid(min(_FINEST_GRID, _GRID_BUDGET // len(self.classes)), _LARGEST_LOGIT)
+        return np.sort(np.concatenate([expit(logits), np.arange(101) / 100]))
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def _n_histograms(self) -> int:
+        return 1 + self.linear if self._is_binary else len(self.classes)
+
+    @property
+    def _head(self) -> int:
+        return len(self.classes) ** 2 + 1 + 4 * LIMBS
+
+
+def classifier_metrics(probabilities: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> ClassifierMetrics:
+    """The exact metrics of independent rows. `truth` holds positions among the classes."""
+    evaluator = ClassEvaluator(tuple(classes))
+    return evaluator.metrics(
+        evaluator.totals(Scored(np.asarray(probabilities, np.float64), np.asarray(truth, np.int64)))
     )
 
 
-def _rate(count: int, n: int) -> Estimate | None:
-    return Estimate(count / n, *binomial_interval(count, n)) if n else None
+def _comparisons(tally: Tally, linear: LinearTally, spread: Spread) -> list[Comparison]:
+    pairs = {}
+    if (
+        linear.histogram
+        and (start := area_under_roc(linear.histogram))
+        and (own := area_under_roc(tally.histograms[1]))
+    ):
+        pairs["auc"] = own[0], start[0]
+    sums = np.array([[tally.confusion.trace(), *tally.losses], [linear.right, *linear.losses]])
+    pairs |= zip(("accuracy", "log_loss", "brier"), (sums.T / tally.n_rows).tolist(), strict=True)
+    return [
+        Comparison(name, _TITLES[name], ours, theirs, spread.difference(name, ours - theirs), name in _HIGHER_IS_BETTER)
+        for name, (ours, theirs) in pairs.items()
+    ]
 
 
-def _wald(fit: tuple[float, float] | None) -> Estimate | None:
-    return None if fit is None else Estimate(fit[0], fit[0] - Z_95 * fit[1], fit[0] + Z_95 * fit[1])
+def _rate(count: int, n_rows: int, effect: float) -> Estimate | None:
+    return rate(count, n_rows, effect) if n_rows else None
 
 
-def _mean_auc(areas: Sequence[tuple[float, float] | None], smaller_sides: Sequence[int]) -> Estimate | None:
-    """The interval is taken on the logit scale. Tallies do not tell how the classes' AUCs covary, so the mean gets
-    the mean standard error, which no covariance can exceed."""
+def _mean_auc(areas: Sequence[tuple[float, float] | None], smaller_sides: list[int], effect: float) -> Estimate | None:
+    """Tallies do not tell how the classes' AUCs covary, so the mean gets the mean standard error, which no covariance
+    can exceed."""
     defined = [area for area in areas if area is not None]
     if not defined:
         return None
     area, error = np.mean(defined, axis=0).tolist()
-    if area in (0, 1):  # DeLong sees no variance, but this many disjoint pairs all fell the same way
-        pairs = min(side for side in smaller_sides if side)
-        return Estimate(area, *binomial_interval(round(area * pairs), pairs))
-    logit, reach = math.log(area / (1 - area)), Z_95 * error / (area * (1 - area))
-    return Estimate(area, *((1 + math.tanh(end / 2)) / 2 for end in (logit - reach, logit + reach)))
+    return on_logit_scale(area, error * effect**0.5, min(side for side in smaller_sides if side) / effect)

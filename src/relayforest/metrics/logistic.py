@@ -1,49 +1,66 @@
 """Calibration slope and intercept: logistic regressions of the outcome on the logit of its risk."""
 
 import numpy as np
+from scipy.special import expit
 
-from relayforest.metrics.groups import logit
-from relayforest.metrics.tally import Histogram
+from relayforest.metrics.curves import Histogram
+from relayforest.metrics.intervals import wald
+from relayforest.metrics.results import Estimate
 
+LEAST_RISK = 1e-6  # a forest can give risks of exactly 0 and 1, which have no logit
 _NEWTON_STEPS = 100
 
 
-def calibration_intercept(histogram: Histogram) -> tuple[float, float] | None:
-    """The shift of the logits that makes the mean risk right (the slope held at 1), and its standard error."""
+def logit(risks: np.ndarray) -> np.ndarray:
+    risks = np.clip(risks, LEAST_RISK, 1 - LEAST_RISK)
+    return np.log(risks / (1 - risks))
+
+
+def calibration_intercept(
+    histogram: Histogram, effect: float = 1.0, squared: Histogram | None = None
+) -> Estimate | None:
+    """The shift of the logits that makes the mean risk right, with the slope held at 1.
+
+    `effect` is the design effect. Where rows are weighted, `squared` holds the sums of their squared weights.
+    """
     if not (histogram.events.any() and histogram.others.any()):
         return None
-    logits = logit(histogram.risks)
-    return _last_coefficient(np.ones((len(logits), 1)), logits, histogram)
+    return _last_coefficient(False, histogram, effect, squared)
 
 
-def calibration_slope(histogram: Histogram) -> tuple[float, float] | None:
-    """The slope and its standard error. There is none where one threshold separates the classes."""
-    logits = logit(histogram.risks)
-    events, others = logits[histogram.events > 0], logits[histogram.others > 0]
+def calibration_slope(histogram: Histogram, effect: float = 1.0, squared: Histogram | None = None) -> Estimate | None:
+    """There is none where one threshold separates the classes."""
+    events, others = (logit(histogram.risks[counts > 0]) for counts in histogram[1:])
     if not (len(events) and len(others) and events[0] < others[-1] and others[0] < events[-1]):
         return None
-    return _last_coefficient(np.column_stack([np.ones_like(logits), logits]), np.zeros_like(logits), histogram)
+    return _last_coefficient(True, histogram, effect, squared)
 
 
-def _last_coefficient(design: np.ndarray, offset: np.ndarray, histogram: Histogram) -> tuple[float, float] | None:
+def _last_coefficient(
+    has_slope: bool, histogram: Histogram, effect: float, squared: Histogram | None
+) -> Estimate | None:
     """Newton's method, with each step halved until it helps."""
-    _, events, others = histogram
+    scores, (_, events, others) = logit(histogram.risks), histogram
+    design = np.array([np.ones_like(scores), scores][: 1 + has_slope])
 
-    def loss(coefficients: np.ndarray) -> float:
-        logits = design @ coefficients + offset
-        return events @ np.logaddexp(0, -logits) + others @ np.logaddexp(0, logits)
+    def loss(logits: np.ndarray) -> float:
+        return (events + others) @ np.logaddexp(0, logits) - events @ logits
 
-    coefficients = np.zeros(design.shape[1])
+    # The change from perfect calibration is fitted, so a fair model needs few steps.
+    change, logits, current = np.zeros(len(design)), scores, loss(scores)
+    if has_slope and current > (flat := loss(0 * scores)):
+        change[1], logits, current = -1, 0 * scores, flat
     for _ in range(_NEWTON_STEPS):
-        logits = design @ coefficients + offset
-        risks, rests = np.exp(-np.logaddexp(0, -logits)), np.exp(-np.logaddexp(0, logits))
-        covariance = np.linalg.pinv(design.T @ (design * ((events + others) * risks * rests)[:, None]))
-        gradient = design.T @ (events * rests - others * risks)
+        risks, rests = expit(logits), expit(-logits)
+        covariance = np.linalg.pinv(design * ((events + others) * risks * rests) @ design.T)
+        gradient = design @ (events * rests - others * risks)
         step = covariance @ gradient
         if gradient @ step < 1e-8:  # under a ten-thousandth of a standard error is left
-            return float((coefficients + step)[-1]), float(np.sqrt(covariance[-1, -1]))
-        current = loss(coefficients)
-        while loss(coefficients + step) > current:
+            if squared:
+                meat = design * (squared.events * rests**2 + squared.others * risks**2) @ design.T
+                covariance = covariance @ meat @ covariance
+            return wald(has_slope + (change + step)[-1], np.sqrt(covariance[-1, -1] * effect))
+        while (lower := loss(logits + step @ design)) > current:
             step /= 2
-        coefficients += step
+        change, logits, current = change + step, logits + step @ design, lower
     return None

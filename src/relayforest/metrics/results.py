@@ -62,6 +62,10 @@ class CalibrationPoint(msgspec.Struct, frozen=True):
     high: float
     rows: int
 
+    @classmethod
+    def of(cls, mean_risk: float, observed: Estimate, rows: float) -> "CalibrationPoint":
+        return cls(float(mean_risk), observed.value, observed.low, observed.high, round(rows))
+
 
 class BenefitPoint(msgspec.Struct, frozen=True):
     """True positives a row, less false positives weighted by the odds of the threshold."""
@@ -192,8 +196,7 @@ class HorizonMetrics(msgspec.Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        """To follow a metric's name."""
-        return f" at {self.time:g}" + ("" if self.cause is None else f" for cause {self.cause}")
+        return time_title(self.time, self.cause)
 
 
 class SurvivalPoint(msgspec.Struct, frozen=True):
@@ -243,6 +246,11 @@ def _calibration(one: ClassMetrics | NumberMetrics | HorizonMetrics, title: str 
         MainMetric("calibration_intercept", f"calibration intercept{title}", one.calibration_intercept, ideal=0, of=of),
         MainMetric("calibration_slope", f"calibration slope{title}", one.calibration_slope, ideal=1, of=of),
     ]
+
+
+def time_title(time: float, cause: str | None) -> str:
+    """To follow a metric's name."""
+    return f" at {time:.10g}" + ("" if cause is None else f" for cause {cause}")
 
 
 def metric_text(metric: Estimate | float | None, style: str = ".3f", interval: bool = True) -> str:

@@ -1,60 +1,77 @@
-"""All that is kept of scored rows. Every figure is computed from this."""
+"""The sums for classes: a confusion table, a histogram of each class's risks, and two losses."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.metrics.groups import group_rows
+from relayforest.metrics.curves import Histogram, histogram_of
+from relayforest.metrics.groups import keyed_random, run_means, run_sizes, shown_count, split_rows
+from relayforest.metrics.logistic import logit
+from relayforest.metrics.scored import Scored
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # caps one row's log loss at 36, as scikit-learn does
+_CLEAR_OF_A_TIE = 0.03  # in logits: over one step of the grid on which they travel
 
 
-class Histogram(NamedTuple):
-    """For one class: at each probability that it was given, in rising order, how many rows had it and had not."""
-
-    risks: np.ndarray
-    events: np.ndarray
-    others: np.ndarray
-
-    def mirrored(self) -> "Histogram":
-        """That of the other class, where there are two."""
-        return Histogram(1 - self.risks[::-1], self.others[::-1], self.events[::-1])
+class LinearTally(NamedTuple):
+    right: int
+    losses: np.ndarray
+    histogram: Histogram | None  # of the second class, where there are two
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(NamedTuple):
     confusion: np.ndarray  # true by predicted class
     histograms: list[Histogram]  # one a class
-    log_loss: float  # sums over the rows
-    squared_error: float
+    losses: np.ndarray  # the sums of the log loss and of the Brier score
+    linear: LinearTally | None = None
 
     @property
     def n_rows(self) -> int:
         return int(self.confusion.sum())
 
 
-def tally_rows(
-    probabilities: np.ndarray, truth: np.ndarray, floor: int = 1, predicted: np.ndarray | None = None
-) -> Tally:
-    """Tally at least `floor` rows. Classes are column positions; by default the likeliest one is predicted."""
-    probabilities, truth = np.asarray(probabilities, np.float64), np.asarray(truth, np.int64)
-    n_classes = probabilities.shape[1]
-    groups = group_rows(probabilities, truth, probabilities.argmax(axis=1) if predicted is None else predicted, floor)
+class Groups(NamedTuple):
+    """Each has one true class, one predicted class and its mean score."""
+
+    sizes: np.ndarray
+    probabilities: np.ndarray  # groups by classes
+    truth: np.ndarray
+    predicted: np.ndarray
+    row_truth: np.ndarray  # for each row, the true class of its group
+    weights: np.ndarray  # for each row, how many it stands for: 1, unless its group mixes true classes
+
+    def histogram(self, position: int) -> Histogram:
+        events = self.sizes * (self.truth == position)
+        return histogram_of(self.probabilities[:, position], events, self.sizes - events)[0]
+
+
+def tally_of(scored: Scored, floor: int = 1) -> tuple[Tally, Scored]:
+    """Of at least `floor` people; and the rows that are in a group of their own true class."""
+    groups, n_classes = group_rows(scored, floor), scored.predictions.shape[1]
     confusion = np.zeros((n_classes, n_classes), np.int64)
     np.add.at(confusion, (groups.truth, groups.predicted), groups.sizes)
+    linear = None
+    if start := scored.linear:
+        # Grouped by the classes as they are shown, so that the two tallies agree on each class's rows.
+        as_shown = start._replace(truth=groups.row_truth, predicted=groups.row_truth, people=scored.people)
+        linear = LinearTally(
+            shown_count(start.decided() == scored.truth, scored, floor),
+            row_losses(start) @ groups.weights,
+            group_rows(as_shown, floor).histogram(1) if n_classes == 2 else None,
+        )
+    tally = Tally(confusion, histograms_for(n_classes, groups.histogram), row_losses(scored) @ groups.weights, linear)
+    return tally, scored if groups.weights.all() else scored.take(np.flatnonzero(groups.weights))
 
-    def histogram(position: int) -> Histogram:
-        risks, cells = np.unique(groups.probabilities[:, position], return_inverse=True)
-        events = groups.sizes * (groups.truth == position)
-        return Histogram(risks, *(sum_by_cell(cells, counts, len(risks)) for counts in (events, groups.sizes - events)))
 
-    own = probabilities[np.arange(len(truth)), truth]
-    log_losses = -np.log(np.maximum(own, _LEAST_PROBABILITY))
-    squared_errors = (1 - own) ** 2 + np.einsum("ij,ij->i", probabilities, probabilities) - own**2
-    losses = (float(groups.weights @ values) for values in (log_losses, squared_errors))
-    return Tally(confusion, histograms_for(n_classes, histogram), *losses)
+def row_losses(scored: Scored) -> np.ndarray:
+    """Each row's log loss, and then each row's Brier score."""
+    probabilities = scored.predictions
+    own = probabilities[np.arange(len(probabilities)), scored.truth]
+    squared_errors = 1 - 2 * own + np.einsum("ij,ij->i", probabilities, probabilities)
+    return np.array(
+        [-np.log(np.maximum(own, _LEAST_PROBABILITY)), squared_errors / (2 if probabilities.shape[1] == 2 else 1)]
+    )
 
 
 def histograms_for(n_classes: int, histogram: Callable[[int], Histogram]) -> list[Histogram]:
@@ -65,5 +82,60 @@ def histograms_for(n_classes: int, histogram: Callable[[int], Histogram]) -> lis
     return [histogram(position) for position in range(n_classes)]
 
 
-def sum_by_cell(cells: np.ndarray, counts: np.ndarray, n_cells: int) -> np.ndarray:
-    return np.bincount(cells, counts, n_cells).astype(np.int64)
+def group_rows(scored: Scored, floor: int) -> Groups:
+    """Runs of rows with neighbouring scores, within one cell of the confusion table where it meets the floor.
+
+    Where a group has to mix cells, it takes the classes of a member drawn at random, so that every count is right on
+    average.
+    """
+    probabilities, truth, predicted, people = scored.predictions, scored.truth, scored.decided(), scored.people
+    if floor == 1:
+        return Groups(np.ones(len(truth), np.int64), probabilities, truth, predicted, truth, np.ones(len(truth)))
+    # The mean of a group's risks would lift its worst-placed rows, and flatter the AUC and the calibration slope.
+    # With more classes the runs are not in the order of every risk, and the mean of the logits would be far too low.
+    on_logits = probabilities.shape[1] == 2
+    scores, runs = logit(probabilities) if on_logits else probabilities, []
+    for same_class in split_rows(np.arange(len(truth)), truth, scores, floor, people):
+        for cell in split_rows(same_class, predicted, scores, floor, people):
+            ranked = cell[np.argsort(probabilities[cell, truth[cell[0]]], kind="stable")]
+            runs.append((ranked, run_sizes(ranked, floor, people)))
+    rows, sizes = map(np.concatenate, zip(*runs, strict=True))
+    group, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
+    wrong = truth != predicted
+    rows = rows[np.lexsort((wrong[rows], group))]
+
+    # Systematic sampling: what one group rounds its errors up by, the next ones round theirs down by.
+    wrong_shares = run_means(wrong[rows], sizes)
+    phases = (keyed_random(scored).random() + np.cumsum(wrong_shares) - wrong_shares) % 1
+    drawn = rows[starts + (phases * sizes).astype(np.int64)]
+
+    row_truth, weights = np.empty_like(truth), np.empty(len(rows))
+    row_truth[rows] = truth[drawn][group]
+    stands = (truth == row_truth)[rows]
+    weights[rows] = stands / run_means(stands, sizes)[group]
+    if on_logits:
+        logits = _group_logits(scores[rows, 1], sizes, truth[drawn])
+        means = 1 / (1 + np.exp(np.column_stack([logits, -logits])))
+    else:
+        means = run_means(probabilities[rows], sizes)
+    return Groups(sizes, means, truth[drawn], predicted[drawn], row_truth, weights)
+
+
+def _group_logits(logits: np.ndarray, sizes: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each group's mean logit. A group of the rarer class is spread widely, so it is then moved the least that gives
+    it its rows' mean rank among the groups of the other class, which is what the AUC counts."""
+    starts = np.cumsum(sizes) - sizes
+    means = np.add.reduceat(logits, starts) / sizes
+    rare = truth == np.bincount(truth, sizes, 2).argmin()
+    if not rare.any():
+        return means
+    marks, cells = np.unique(means[~rare].round(6), return_inverse=True)
+    # The places that a logit can have: under the first mark, on it, between it and the next, and so on.
+    ranks = np.append(0, np.cumsum(np.repeat(np.bincount(cells, sizes[~rare]) / 2, 2)))
+    places = sum(np.searchsorted(marks, logits.round(6), side) for side in ("left", "right"))
+    wanted = np.searchsorted((ranks[1:] + ranks[:-1]) / 2, np.add.reduceat(ranks[places], starts) / sizes)
+    ends = np.r_[-np.inf, marks, np.inf]
+    low, high = ends[(wanted + 1) // 2], ends[wanted // 2 + 1]
+    clear = np.minimum(_CLEAR_OF_A_TIE, (high - low) / 2)
+    least, most = np.minimum.reduceat(logits, starts), np.maximum.reduceat(logits, starts)
+    return np.where(rare, means.clip(low + clear, high - clear).clip(least, most), means)

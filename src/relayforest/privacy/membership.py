@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from relayforest.forest.forest import Forest
-from relayforest.metrics.curves import area_under_roc
+from relayforest.metrics.curves import Histogram, area_under_roc
 from relayforest.metrics.intervals import Z_95
 from relayforest.metrics.results import Estimate
-from relayforest.metrics.rows import Scored, score_parts
-from relayforest.metrics.tally import Histogram
+from relayforest.metrics.rows import score_parts
+from relayforest.metrics.scored import Scored
 from relayforest.tables.rows import Rows
 from relayforest.theory import binomial_interval
 from relayforest.threads import ONE_THREAD, Workers
@@ -46,7 +46,7 @@ def audit_rows(forest: Forest, members: Sequence[Rows], others: Sequence[Rows], 
 
 
 def _scores(forest: Forest, parts: Sequence[Rows], workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-    probabilities, truth, _ = Scored.join(score_parts([forest] * len(parts), parts, workers))
+    probabilities, truth = Scored.join(score_parts([forest] * len(parts), parts, workers))[:2]
     return probabilities[np.arange(len(truth)), truth], truth
 
 

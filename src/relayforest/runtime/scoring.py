@@ -1,17 +1,19 @@
 """A saved model on labelled files that are on this machine."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from relayforest.errors import DataError, Notice
 from relayforest.forest.forest import Forest
-from relayforest.metrics.evaluation import Evaluation, evaluation_of
-from relayforest.metrics.rows import Scored, score_parts, subgroup_names, subgroup_numbers
-from relayforest.metrics.tally import Tally, tally_rows
-from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
+from relayforest.metrics.evaluation import Evaluation
+from relayforest.metrics.results import Metrics
+from relayforest.metrics.rows import evaluator_for, positive_of
+from relayforest.metrics.scored import Scored
+from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, metrics_by_group, score_people
+from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import OWN_PROCESS
 from relayforest.protocol.schema.columns import in_class_order
@@ -27,32 +29,39 @@ def evaluate_rows(
     subgroup: str | None = None,
     floor: int = 1,
     workers: Workers = ONE_THREAD,
+    horizons: Sequence[float] = (),
 ) -> Evaluation:
-    """Exact figures; or, with a floor above 1, those that real sites would give."""
+    """Exact metrics; or, with a floor above 1, those that real sites would give."""
+    evaluator, rows = evaluator_for(forest, horizons), list(parts.values())
     if floor > 1:
-        return _under_floor(forest, parts, subgroup, floor, workers)
-    rows = list(parts.values())
-    by_site = score_parts([forest] * len(rows), rows, workers)
-    scored, by_subgroup = Scored.join(by_site), {}
+        return _under_floor(Score((forest,), floor, subgroup, evaluator=evaluator), parts, workers)
+    by_site = score_people([forest] * len(rows), rows, workers, evaluator)
+    scored = Scored.join(by_site)
+
+    def metrics_of(groups: Iterable[tuple[str, Scored]]) -> dict[str, Metrics]:
+        return metrics_by_group(evaluator, ((name, evaluator.totals(one)) for name, one in groups if len(one.truth)), 1)
+
+    by_subgroup = {}
     if subgroup:
         levels = in_class_order(subgroup_names(rows, subgroup, floor))
         numbers = subgroup_numbers(rows, subgroup, levels)
-        by_subgroup = {level: _tally(scored.take(np.flatnonzero(numbers == at))) for at, level in enumerate(levels)}
-    site_tallies = dict(zip(parts, map(_tally, by_site), strict=True)) if len(parts) > 1 else {}
-    return evaluation_of(forest, _tally(scored), site_tallies, by_subgroup, subgroup, floor, len(parts))
+        by_subgroup = metrics_of((name, scored.take(np.flatnonzero(numbers == at))) for at, name in enumerate(levels))
+    return Evaluation(
+        evaluator.metrics(evaluator.totals(scored)),
+        metrics_of(zip(parts, by_site, strict=True)) if len(parts) > 1 else {},
+        by_subgroup,
+        subgroup,
+        n_sites=len(parts),
+        positive=positive_of(forest),
+    )
 
 
-def _tally(scored: Scored) -> Tally:
-    return tally_rows(scored.probabilities, scored.truth, predicted=scored.predicted)
-
-
-def _under_floor(
-    forest: Forest, parts: Mapping[str, Rows], subgroup: str | None, floor: int, workers: Workers
-) -> Evaluation:
+def _under_floor(score: Score, parts: Mapping[str, Rows], workers: Workers) -> Evaluation:
     sites = {name: Site(name, rows, OWN_PROCESS, b"", workers, test_rows=rows) for name, rows in parts.items()}
-    evaluation = carry(evaluate_at_sites(Federation(sites), Score((forest,), floor, subgroup)), sites, workers)
+    evaluation = carry(evaluate_at_sites(Federation(sites), score), sites, workers)
+    least = score.layout().evaluator.least_people(score.floor)
     if evaluation is None:
-        raise DataError(f"No site has as many test rows as the floor of {floor:,}. Lower --floor.")
+        raise DataError(f"No site has the {least:,} people that a floor of {score.floor:,} needs. Lower --floor.")
     if left_out := len(parts) - evaluation.n_sites:
-        warnings.warn(f"{left_out:,} site(s) with fewer test rows than the floor are left out.", Notice, stacklevel=2)
+        warnings.warn(f"{left_out:,} site(s) with fewer than {least:,} people are left out.", Notice, stacklevel=2)
     return evaluation if len(parts) > 1 else replace(evaluation, by_site={})

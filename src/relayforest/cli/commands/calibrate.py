@@ -51,7 +51,8 @@ def command(
     from relayforest.forest.calibration import CALIBRATION
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.metrics.recalibrate import calibrated
-    from relayforest.metrics.rows import Scored, score_parts
+    from relayforest.metrics.rows import score_parts
+    from relayforest.metrics.scored import Scored
     from relayforest.runtime.held_out_files import read_test_files
 
     check_output(output, [model, *files])
@@ -62,7 +63,7 @@ def command(
     position = 1 if positive is None else positive_position(positive, classes)
     with progress_bar("Calibrating"):
         parts = read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values()
-        probabilities, truth, _ = Scored.join(score_parts([raw] * len(parts), parts, workers))
+        probabilities, truth = Scored.join(score_parts([raw] * len(parts), parts, workers))[:2]
         forest = calibrated(raw, probabilities, truth, threshold, position)
         assert forest.calibration is not None
         before = _figures(raw, probabilities, truth, position)
@@ -81,11 +82,12 @@ def command(
 
 
 def _figures(forest: "Forest", probabilities: "np.ndarray", truth: "np.ndarray", positive: int) -> dict[str, Any]:
-    from relayforest.cli.evaluation import plain_metrics
-    from relayforest.metrics import classifier_metrics, tally_rows
+    from relayforest.metrics.columns import plain
+    from relayforest.metrics.rows import evaluator_for
+    from relayforest.metrics.scored import Scored
 
-    tally = tally_rows(probabilities, truth, predicted=forest.decide(probabilities))
-    figures = plain_metrics(classifier_metrics(tally, forest.schema.classes, curves=False))
+    evaluator = evaluator_for(forest)
+    figures = plain(evaluator.metrics(evaluator.totals(Scored(probabilities, truth, forest.decide(probabilities)))))
     shown = {name: figures[name] for name in ("log_loss", "brier", "accuracy")}
     if len(forest.schema.classes) == 2:
         names = ("calibration_slope", "calibration_intercept", "sensitivity", "specificity")

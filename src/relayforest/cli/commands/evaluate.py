@@ -64,8 +64,9 @@ def command(
     relayforest evaluate m.forest test.csv --site-column hospital --subgroup sex
     relayforest evaluate small.forest large.forest test.csv --csv figures.csv
     """
-    from relayforest.cli.evaluation import evaluation_summary, print_evaluation, write_metrics
+    from relayforest.cli.evaluation import print_evaluation, write_metrics
     from relayforest.forest.file import is_model, read_forest
+    from relayforest.metrics.columns import evaluation_summary
     from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.methods import methods_paragraph
 

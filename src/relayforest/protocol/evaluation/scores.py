@@ -1,7 +1,7 @@
 """Scoring a forest on the sites' test rows. Only totals that meet the floor leave a site."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import msgspec
@@ -9,30 +9,36 @@ import msgspec
 from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.metrics.evaluation import Evaluation, evaluation_of
+from relayforest.metrics.evaluation import Evaluation
+from relayforest.metrics.evaluator import Evaluator, Totals
 from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.rows import (
+from relayforest.metrics.results import Metrics
+from relayforest.metrics.rows import AnyEvaluator, evaluator_for, fits, positive_of, score_parts
+from relayforest.metrics.scored import Scored
+from relayforest.packing import require
+from relayforest.protocol.counts import Counts, StoredCounts
+from relayforest.protocol.evaluation.subgroups import (
     MAX_SUBGROUPS,
-    Scored,
     check_subgroup_count,
-    score_parts,
     subgroup_names,
     subgroup_numbers,
 )
-from relayforest.packing import require
-from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.keys import last_total
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
+from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.tables.names import merge_names
 from relayforest.tables.rows import Rows
+from relayforest.threads import Workers
+
+_MOST_CELLS = 1 << 25
 
 
 class Score(Sum, frozen=True, eq=False):
-    """The totals of a `ScoreLayout`. Several forests, with the same classes, score different rows into one total."""
+    """The totals of a `ScoreLayout`. Several forests of one outcome can score different rows into one total."""
 
     discloses: ClassVar[str] = (
         "Exact totals of the model's scores on the site's test rows, in groups that meet the floor."
@@ -40,20 +46,22 @@ class Score(Sum, frozen=True, eq=False):
     option: ClassVar[str | None] = "--test"
     basis: ClassVar[Basis] = "scores"
     over: ClassVar[str] = "test rows"
+    signed: ClassVar[bool] = True
 
     forests: tuple[Forest, ...]
     floor: int
     subgroup: str | None = None  # a column
     levels: tuple[str, ...] = ()  # its values
     pool: tuple[str, ...] = ()  # the sites whose rows count; the others answer with zeros
+    evaluator: AnyEvaluator | None = None  # fixes the layout; by default it follows from the first forest
 
     def least_floor(self) -> int:
         return max(self.floor, 1)
 
     def layout(self) -> ScoreLayout:
-        if not self.forests:
-            raise ProtocolError("The coordinator sent no model to score.")
-        return ScoreLayout(len(self.forests[0].schema.classes), len(self.levels))
+        if self.evaluator is None:
+            raise ProtocolError("The coordinator did not say how to score the rows.")
+        return ScoreLayout(self.evaluator, len(self.levels))
 
     def size(self) -> int:
         return self.layout().size
@@ -68,26 +76,29 @@ class Score(Sum, frozen=True, eq=False):
         """The rows that each forest scores here; empty if the site has none."""
         return [] if site.test_rows is None else [site.test_rows]
 
+    def forests_for(self, site: Site) -> Sequence[Forest]:
+        return self.forests
+
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
-        if len(parts) != len(self.forests):
+        if len(parts) != len(forests := self.forests_for(site)):
             raise ProtocolError("The models that were sent do not fit the rows to be scored.")
-        return Scored.join(score_parts(self.forests, parts, site.workers))
+        return Scored.join(score_people(forests, parts, site.workers, self.layout().evaluator))
 
     def answer(self, site: Site) -> Counts:
         parts = self.tested(site)
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
-        scored = self.scored(site, parts)
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
-        return Counts.of_dense(
-            self.layout().encode(scored.probabilities, scored.truth, self.least_floor(), scored.predicted, subgroups)
-        )
+        return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
 
     def check(self) -> None:
         check_floor(self.floor)
         check_names(self.levels, "subgroups", MAX_SUBGROUPS, least=0)
         check_names(self.pool, "sites", MAX_SITES, least=0)
-        require(len({forest.schema.classes for forest in self.forests}) <= 1, "the models' classes differ")
+        if self.evaluator:
+            self.evaluator.check()
+            require(self.size() <= _MOST_CELLS, "the totals of scores would be too many")
+            require(all(fits(self.evaluator, forest) for forest in self.forests), "the models' outcomes differ")
 
 
 class ScoreAlone(Request, frozen=True, eq=False):
@@ -122,7 +133,7 @@ class ScoreAlone(Request, frozen=True, eq=False):
 
 
 class Offer(msgspec.Struct, frozen=True):
-    has_rows: bool  # as many as the floor
+    has_rows: bool  # of as many people as the floor
     by_site: bool
     levels: tuple[str, ...] = ()
 
@@ -139,13 +150,30 @@ class OfferScores(Request, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Offer:
         parts, column, floor = self.score.tested(site), self.score.subgroup, self.least_floor()
-        has_rows = sum(rows.features.n_rows for rows in parts) >= floor
+        floor = self.score.evaluator.least_people(floor) if self.score.evaluator else floor
+        has_rows = sum(int(count_people(rows)[0]) for rows in parts) >= floor
         levels = subgroup_names(parts, column, floor) if has_rows and column is not None else []
         return Offer(has_rows, site.policy.scores_by_site, tuple(levels))
 
     def read_reply(self, stored: Offer) -> Offer:
         check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)
         return stored
+
+
+def score_people(
+    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: Evaluator
+) -> list[Scored]:
+    """Each part by its forest, knowing whose rows they are."""
+    scored = score_parts(forests, parts, workers, evaluator)
+    return [
+        one._replace(people=person_numbers(rows)) if count_people(rows)[0] < len(one.truth) else one
+        for one, rows in zip(scored, parts, strict=True)
+    ]
+
+
+def metrics_by_group(evaluator: Evaluator, groups: Iterable[tuple[str, Totals]], floor: int) -> dict[str, Metrics]:
+    """Groups without rows are left out."""
+    return {name: evaluator.metrics(totals, floor, overall=False) for name, totals in groups if totals.spread.rows}
 
 
 def is_in_pool(site: Site, pool: tuple[str, ...]) -> bool:
@@ -161,29 +189,43 @@ def scoring_pool(federation: Federation, score: Score) -> Steps[dict[str, Offer]
     return _safe_to_sum({site: offer for site, offer in offers.items() if offer.has_rows})
 
 
-def evaluate_at_sites(federation: Federation, score: Score) -> Steps[Evaluation | None]:
-    """The figures over all sites' test rows, or None if none can be scored. It sets `levels` and `pool` itself."""
+def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None = None) -> Steps[Evaluation | None]:
+    """The metrics over all sites' rows, or None if none can be scored. It sets `levels` and `pool` itself.
+
+    `main` is the model that the forests stand for, where they are those of folds.
+    """
+    main, floor = main or score.forests[0], score.least_floor()
+    evaluator = score.evaluator or evaluator_for(main)
+    score = msgspec.structs.replace(score, evaluator=evaluator)
     offers = yield from scoring_pool(federation, score)
     if not offers:
         return None
     levels = in_class_order(merge_names(offer.levels for offer in offers.values()))
     check_subgroup_count(levels, score.subgroup or "")
     score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers))
+    if score.size() > _MOST_CELLS:
+        text = f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals."
+        warnings.warn(text, Notice, stacklevel=2)
+        score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
     total = (yield from federation.total(score)).dense(layout.size)
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
         return None
+    if not (overall := layout.decode(total)).spread.rows:
+        return None
     own = yield from federation.ask(dict.fromkeys(_safe_to_show(offers), ScoreAlone(score)))
-    return evaluation_of(
-        score.forests[0],
-        layout.decode(total),
-        by_site={site: layout.decode(counts.dense(layout.size)) for site, counts in own.items()},
-        by_subgroup={level: layout.decode(total, position) for position, level in enumerate(levels)},
-        subgroup=score.subgroup,
-        floor=score.least_floor(),
-        n_sites=len(offers),
+    by_site = ((site, layout.decode(counts.dense(layout.size))) for site, counts in own.items())
+    by_subgroup = ((level, layout.decode(total, position)) for position, level in enumerate(score.levels))
+    return Evaluation(
+        evaluator.metrics(overall, floor),
+        metrics_by_group(evaluator, by_site, floor),
+        metrics_by_group(evaluator, by_subgroup, floor),
+        score.subgroup,
+        floor,
+        len(offers),
+        positive=positive_of(main),
     )
 
 
@@ -193,7 +235,7 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
     for site in (site for site, offer in offers.items() if not offer.by_site):
         text = (
             f"The rows of site {site!r} are not scored: a total over fewer than {LEAST_SITES} sites would show "
-            "its own figures, which it does not allow."
+            "its own metrics, which it does not allow."
         )
         warnings.warn(text, Notice, stacklevel=2)
     return {site: offer for site, offer in offers.items() if offer.by_site}
@@ -208,7 +250,7 @@ def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
 def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
     shown = _willing_to_show({site: offer.by_site for site, offer in offers.items()})
     if held_back := ", ".join(repr(site) for site, offer in offers.items() if offer.by_site and site not in shown):
-        text = f"No figures of their own are given for {held_back}: another site's could then be had by subtraction."
+        text = f"No metrics of their own are given for {held_back}: another site's could then be had by subtraction."
         warnings.warn(text, Notice, stacklevel=2)
     return shown
 

@@ -1,16 +1,15 @@
 """Validation: the same training again without each fold, and each such forest scored on the fold that it never saw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import msgspec
 import numpy as np
 
-from relayforest.errors import DataError, ProtocolError, SettingsError
+from relayforest.errors import DataError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import VALIDATION
-from relayforest.metrics.rows import Scored, score_parts
 from relayforest.packing import require
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
@@ -40,12 +39,10 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
         folds = site.folds(n_folds)
         return [site.rows.take(np.flatnonzero(folds == fold)) for fold in range(n_folds)]
 
-    def scored(self, site: Site, parts: list[Rows]) -> Scored:
+    def forests_for(self, site: Site) -> Sequence[Forest]:
         if self.design.n_folds is not None:
-            return super().scored(site, parts)
-        if len(self.forests) != len(self.sites):
-            raise ProtocolError("The models that were sent do not fit the sites that were left out.")
-        return score_parts([self.forests[self.sites.index(site.name)]], parts, site.workers)[0]
+            return self.forests
+        return [forest for forest, without in zip(self.forests, self.sites, strict=False) if without == site.name]
 
     def check(self) -> None:
         super().check()
@@ -96,7 +93,7 @@ class Validation:
 
         self._turn += 1
         score = ScoreHeldOut(tuple(forests), federation.terms.floor, self._subgroup, design=design, sites=sites)
-        evaluation = yield from evaluate_at_sites(federation, score)
+        evaluation = yield from evaluate_at_sites(federation, score, forest)
         if evaluation is None:
             return forest
         return forest.with_section(VALIDATION, msgspec.structs.replace(evaluation, design=str(design)))

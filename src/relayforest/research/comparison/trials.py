@@ -12,7 +12,8 @@ from relayforest.errors import Notice, SettingsError
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.metrics.curves import area_under_roc
-from relayforest.metrics.tally import tally_rows
+from relayforest.metrics.scored import Scored
+from relayforest.metrics.tally import tally_of
 from relayforest.protocol.schema.columns import PublicSchema, in_class_order
 from relayforest.research.comparison.methods import Methods
 from relayforest.research.comparison.splits import Drawer, Parts, hold_out
@@ -111,7 +112,7 @@ class _Trial:
     def _record(self, method: str, probabilities: np.ndarray) -> Record:
         """Without `classifier_metrics`, whose intervals and calibration would take as long as training."""
         right, sizes = self._right(probabilities), np.bincount(self._truth)
-        histograms = tally_rows(probabilities, self._truth).histograms
+        histograms = tally_of(Scored(probabilities, self._truth))[0].histograms
         areas = [area for area, _ in filter(None, map(area_under_roc, histograms))]
         return {
             "method": method,

@@ -11,7 +11,7 @@ from relayforest.diagnostics.unseen import UnseenVotes, stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.metrics.rows import Scored
+from relayforest.metrics.scored import Scored
 from relayforest.packing import pack, require
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.evaluation.scores import Score, is_in_pool

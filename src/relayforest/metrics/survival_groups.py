@@ -1,0 +1,58 @@
+"""Groups that meet the floor, for rows with a time and several risks.
+
+Plain means over a group would average the noise out of the link between risk and time, and flatter the C-index. So the
+times, and each risk, are averaged by themselves, over runs of neighbouring values. A group takes the runs that stand
+where one of its members, drawn at random, stands among the other groups' members.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relayforest.metrics.groups import keyed_random, run_means, run_sizes, split_rows
+from relayforest.metrics.scored import Scored
+
+
+class SurvivalGroups(NamedTuple):
+    sizes: np.ndarray
+    causes: np.ndarray
+    cells: np.ndarray  # groups by columns: each stands for at least `floor` people
+    shown: np.ndarray  # the rows whose group has their own cause
+
+
+def survival_groups(scored: Scored, cells: np.ndarray, horizons: np.ndarray, floor: int) -> SurvivalGroups:
+    """`cells` has each row's cell of time, and then of each risk. `horizons` are cells of time."""
+    random, people, causes = keyed_random(scored), scored.people, scored.truth
+    is_censored = causes == 0  # such a row outlives a horizon in its own cell
+    spans, ends = np.searchsorted(horizons, cells[:, 0] + is_censored), np.r_[-1, horizons, cells[:, 0].max() + 1]
+    nearness = cells[:, :2] / np.maximum(cells[:, :2].std(axis=0), 1)
+    found = []
+    for same_cause in split_rows(np.arange(len(cells)), causes, nearness, floor, people):
+        for part in split_rows(same_cause, spans, nearness, floor, people):
+            ranked = part[np.lexsort((cells[part, 1], spans[part], causes[part]))]
+            sizes = run_sizes(ranked, floor, people)
+            drawn = ranked[np.cumsum(sizes) - 1 - (random.random() * sizes).astype(np.int64)]
+            columns = []
+            for at, column in enumerate(cells.T):
+                means = _run_means(column[part], part, floor, people, is_risk=at > 0)
+                order = np.lexsort((random.random(len(drawn)), column[drawn]))
+                columns.append(means[np.cumsum(sizes[order]) - 1 - sizes[order] // 2][np.argsort(order)])
+            # A group that mixes rows from both sides of a horizon is shown on the side of its drawn member.
+            first, last = (ends[spans[drawn] + side] - is_censored[drawn] for side in (0, 1))
+            columns[0] = columns[0].clip(first + 1, last)
+            shown = ranked[causes[ranked] == np.repeat(causes[drawn], sizes)]
+            found.append((sizes, causes[drawn], np.column_stack(columns), shown))
+    return SurvivalGroups(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _run_means(cells: np.ndarray, rows: np.ndarray, floor: int, people: np.ndarray | None, is_risk: bool) -> np.ndarray:
+    """The cells in rising order, each replaced by its run's mean.
+
+    Means vary less than the rows, which would flatter the AUC, so those of risks are stretched to the rows' variance.
+    """
+    order = np.argsort(cells, kind="stable")
+    runs = run_sizes(rows[order], floor, people)
+    means = np.repeat(run_means(cells[order], runs), runs)
+    if is_risk and np.ptp(means) > 0:
+        means = means.mean() + (means - means.mean()) * cells.std() / means.std()
+    return np.rint(means).astype(np.int64)

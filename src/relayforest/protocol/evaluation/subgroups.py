@@ -1,0 +1,43 @@
+"""Which subgroup each scored row is in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from relayforest.errors import DataError
+from relayforest.protocol.people import count_people
+from relayforest.tables.names import merge_names
+from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels
+
+MAX_SUBGROUPS = 50
+
+
+def subgroup_names(parts: Sequence[Rows], column: str, floor: int) -> list[str]:
+    """The values of a column that at least `floor` people in one of these parts have."""
+    common = []
+    for rows in parts:
+        values = _subgroup_column(rows, column)
+        people = count_people(rows, values.codes, len(values.names))
+        common.append([values.names[at] for at in np.flatnonzero(people >= floor)])
+    names = sorted(merge_names(common))
+    check_subgroup_count(names, column)
+    return names
+
+
+def check_subgroup_count(names: Sequence[str], column: str) -> None:
+    if len(names) > MAX_SUBGROUPS:
+        raise DataError(
+            f"Column {column!r} makes more than {MAX_SUBGROUPS} subgroups, which is the limit. "
+            "Add a column that puts its values into a few bands, and name that one."
+        )
+
+
+def subgroup_numbers(parts: Sequence[Rows], column: str, names: Sequence[str]) -> np.ndarray:
+    """For the rows of these parts in turn, the position among `names` of their value, or -1."""
+    columns = [_subgroup_column(rows, column) for rows in parts]
+    return np.concatenate([one.positions_in(names) for one in columns])
+
+
+def _subgroup_column(rows: Rows, column: str) -> Levels:
+    return rows.features[rows.features.find([column])[0]].as_levels()

@@ -1,0 +1,86 @@
+"""Intervals are checked by how often they hold the truth, and by what repeating rows does to them."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy import stats
+from scored_rows import metrics_of, repeated, scored_classes, scored_numbers, scored_times
+from statsmodels.stats.meta_analysis import combine_effects
+
+from relayforest.metrics import Evaluation
+from relayforest.metrics.across_sites import across_sites
+
+MAKERS = {
+    "two classes": scored_classes,
+    "four classes": partial(scored_classes, n_classes=4),
+    "number": scored_numbers,
+    "survival": scored_times,
+    "two causes": partial(scored_times, n_causes=2),
+}
+
+
+def estimates(metrics):
+    found = {one.title: one.estimate for one in metrics.main(1)}
+    return found | {f"{one.title} less linear": one.difference for one in metrics.linear}
+
+
+@pytest.mark.parametrize("outcome", ["two classes", "number", "survival"])
+def test_intervals_from_sites_sums_hold_the_truth(outcome):
+    truth = estimates(metrics_of(*MAKERS[outcome](60_000, 1000)))
+    trials = [estimates(metrics_of(*MAKERS[outcome](450, seed), 3, 3)) for seed in range(60)]
+    for name, true in truth.items():
+        values, lows, highs = np.array([[one[name].value, one[name].low, one[name].high] for one in trials]).T
+        assert np.mean((lows <= true.value) & (true.value <= highs)) >= 0.85, name
+        assert np.mean(highs - lows) < 1.4 * 2 * 1.96 * values.std(), name
+
+
+@pytest.mark.parametrize(("n_sites", "floor"), [(None, 1), (3, 3)])
+@pytest.mark.parametrize("outcome", MAKERS)
+def test_tripling_each_persons_rows_does_not_shrink_an_interval(outcome, n_sites, floor):
+    evaluator, rows = MAKERS[outcome](600)
+    once, thrice = (metrics_of(evaluator, one, n_sites, floor) for one in (rows, repeated(rows, 3)))
+    assert (once.people, thrice.people, thrice.rows) == (None, 600, 1800)
+    for (name, before), after in zip(estimates(once).items(), estimates(thrice).values(), strict=True):
+        assert after.high - after.low == pytest.approx(before.high - before.low, rel=0.02 if floor == 1 else 0.1), name
+
+
+def test_a_persons_rows_that_are_unrelated_count_in_full():
+    evaluator, rows = scored_classes(3000)
+    alone, paired = (metrics_of(evaluator, one).auc for one in (rows, rows._replace(people=np.arange(3000) // 5)))
+    assert paired.high - paired.low == pytest.approx(alone.high - alone.low, rel=0.08)
+
+
+def test_the_difference_of_two_aucs_has_delongs_paired_interval():
+    evaluator, rows = scored_classes(400)
+    has = rows.truth == 1
+    ours, linear = (one.predictions[has, 1:] > one.predictions[~has, 1] for one in (rows, rows.linear))
+    gains = ours * 1.0 - linear
+    expected = stats.norm.interval(0.95, gains.mean(), np.hypot(*(stats.sem(gains.mean(axis=at)) for at in (0, 1))))
+    found = metrics_of(evaluator, rows).linear[0].difference
+    assert (found.low, found.high) == pytest.approx(expected, abs=1e-4)
+
+
+def site_metrics(shifts):
+    made = (scored_numbers(80 + 40 * at, at) for at in range(len(shifts)))
+    return {
+        str(at): metrics_of(evaluator, rows._replace(truth=rows.truth + shifts[at]))
+        for at, (evaluator, rows) in enumerate(made)
+    }
+
+
+def test_the_summary_across_sites_is_statsmodels():
+    sites = site_metrics([-3, 0, 1, 2, 6])
+    ours = next(one for one in across_sites(Evaluation(sites["0"], sites)) if one.metric == "calibration_intercept")
+    values, errors = np.array([[one.value, (one.high - one.value) / 1.959964] for one in ours.by_site.values()]).T
+    fit = combine_effects(values, errors**2, "iterated", use_t=True, atol=1e-10)
+    assert (ours.summary.value, ours.i_squared) == pytest.approx((fit.mean_effect_re, fit.i2), rel=1e-4)
+    assert (ours.summary.low, ours.summary.high) == pytest.approx(tuple(fit.conf_int(use_t=True)[3]), rel=1e-4)
+    expected = stats.t.interval(0.95, 3, fit.mean_effect_re, np.sqrt(fit.tau2 + fit.var_eff_w_re))
+    assert ours.prediction == pytest.approx(expected, rel=1e-4)
+
+
+def test_two_sites_get_a_summary_but_no_range_for_a_new_one():
+    sites = site_metrics([0, 0])
+    assert {(one.sites, one.prediction) for one in across_sites(Evaluation(sites["0"], sites))} == {(2, None)}
+    assert across_sites(Evaluation(sites["0"], {"0": sites["0"]})) == []
