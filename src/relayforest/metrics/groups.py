@@ -43,7 +43,7 @@ def run_sizes(rows: np.ndarray, floor: int, people: np.ndarray | None) -> np.nda
     if people is None or floor == 1:
         n_runs = len(rows) // floor
         return np.diff(np.arange(n_runs + 1) * len(rows) // n_runs)
-    ends, seen = [0], set()
+    ends, seen = [0], set[int]()
     for at, person in enumerate(people[rows].tolist()):
         if len(seen) == floor and person not in seen:
             ends.append(at)
