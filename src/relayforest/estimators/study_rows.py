@@ -44,7 +44,7 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
         refuse_breaches(data.by_site().values(), rules)
         require_learnable(data.rows.labels, "y", rules.classes)
     classes, labels = study.given().classes, data.rows.labels
-    if isinstance(labels, Levels) and not classes and not set(labels.used().names) <= set(given.classes or ()):
+    if isinstance(labels, Levels) and not classes and set(labels.used().names) != set(given.classes or ()):
         classes = in_class_order(labels.used().names)
     if classes:
         given = structs.replace(given, classes=classes, label_type=None)

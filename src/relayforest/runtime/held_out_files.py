@@ -43,7 +43,9 @@ def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, s
     if table.n_rows == 0:
         raise DataError(f"{file.source} has no rows to score.")
     found = file_rows(table, file, files, outcome, rules, site)
-    features = replace(found.rows.features, stored=table.stored | found.rows.features.stored)  # any may be a subgroup
+    features = replace(
+        found.rows.features, stored={**table.stored, **found.rows.features.stored}
+    )  # any may be a subgroup
     return found._replace(rows=found.rows._replace(features=rules.apply(features)))
 
 

@@ -27,7 +27,8 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"it is not valid TOML: {error}. Texts go in straight double quotes.") from None
+        hint = "Texts go in straight double quotes, and so does a name with a space, a dot or an accent."
+        raise SettingsError(f"it is not valid TOML: {error}. {hint}") from None
 
 
 class Section:

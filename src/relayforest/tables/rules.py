@@ -77,7 +77,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         features = self.features and tuple(name for name in self.features if name not in names)
         if features == ():
             raise SettingsError(f"The study's only feature is the {outcome}. List the columns that predict it.")
-        kinds: dict[str, Kind] = {names[0]: "number"} | ({} if outcome.kind == "number" else {names[-1]: "text"})
+        kinds: dict[str, Kind] = {names[0]: "number", names[-1]: "number" if outcome.kind == "number" else "text"}
         columns = {
             name: msgspec.structs.replace(rule, kind=kinds.get(name, rule.kind)) for name, rule in self.columns.items()
         }
@@ -123,8 +123,8 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def texts_to_read(self, site: str | bool | None = None) -> list[str]:
         """The columns whose cells a rule needs as they are written: at one site, or with True at any."""
         sites = [rule for name, rule in self.sites.items() if site in (True, name)]
-        rules = [*self.columns.items(), *(item for own in sites for item in own.columns.items())]
-        return [name for name, rule in rules if rule.reads_text]
+        own = [name for one in sites for name, rule in one.columns.items() if rule.reads_text]
+        return own + [name for name, rule in self.columns.items() if rule.reads_text]
 
     def kinds_to_read(
         self, kinds: Mapping[str, Kind], names: Sequence[str], site: str | bool | None = None

@@ -101,7 +101,9 @@ class SiteConfig:
     def _agreed_outcome(self, file: TableFile, own: OutcomeColumns | None, wanted: OutcomeColumns) -> OutcomeColumns:
         if own and own.keys.keys() != wanted.keys.keys():
             raise Refusal(f"The job's outcome is the {wanted}, and the site offers only the {own}.")
-        label, *event = (self._agreed(file, key, own and own.keys[key], name) for key, name in wanted.keys.items())
+        label, *event = (
+            self._agreed(file, key, own.keys[key] if own else None, name) for key, name in wanted.keys.items()
+        )
         return OutcomeColumns(label, wanted.kind, *event)
 
     def _agreed(self, file: TableFile, role: str, own: str | None, wanted: str) -> str:
