@@ -1,4 +1,4 @@
-"""A site's options for masks and for its privacy budget."""
+"""A site's options for exact jobs, for masks and for its privacy budget."""
 
 import functools
 from dataclasses import dataclass, fields, replace
@@ -15,29 +15,31 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option(
-        "--allow-unmasked",
-        is_flag=True,
-        help="Let this site's own counts be known: without masks, among under 3 sites, or once it is lost.",
-    ),
-    click.option("--allow-oob", is_flag=True, help="Give totals of out-of-bag scores on the training rows."),
-    click.option(
         "--allow-exact",
         is_flag=True,
-        help="Take jobs without noise. Single rows can be read from their totals and their models.",
+        help="Take jobs without noise. Single rows can be read from their totals and from their models.",
     ),
+    click.option(
+        "--allow-unmasked",
+        is_flag=True,
+        help="Let this site's own sums be known: without masks, where the other sites are too few or too small to "
+        "hide it, or once it is lost.",
+    ),
+    click.option("--allow-oob", is_flag=True, help="Give exact totals of out-of-bag scores on the training rows."),
     click.option(
         "--epsilon",
         type=float,
         metavar="E",
-        help="Take only jobs with --epsilon, whose budget covers names too, up to this much in all.",
+        help="Take only jobs that set epsilon, so that the budget covers names too, up to this much. Default: take "
+        "any job with noise, up to epsilon 8.",
     ),
     click.option(
         "--total-epsilon",
         type=float,
         metavar="E",
-        help="The most that all jobs with noise may spend together. Default: --epsilon, or 25.",
+        help="The most that all jobs on these rows may spend together. Default: --epsilon if given, or else 25.",
     ),
-    click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of those budgets. Default: 1e-6."),
+    click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of those two. Default: 1e-6."),
     click.option(
         "--ledger",
         type=click.Path(file_okay=False, path_type=Path),
