@@ -98,10 +98,11 @@ def test_a_class_of_the_held_out_site_alone_is_scored_as_missed():
 
 def over_the_wire(design, allowed):
     policy = Policy(validation=allowed and Design.parse(allowed))
-    sites = {name: WiredSite(Site(name, rows, policy, secret_from(3))) for name, rows in DATA.by_site().items()}
-    job = JobRunner(
-        JobTerms(tuple(sites), design=Design.parse(design)), Settings(3, random_state=3, exact=True), DATA.given
-    )
+    terms = JobTerms(tuple(DATA.by_site()), design=Design.parse(design))
+    sites = {
+        name: WiredSite(Site(name, rows, policy, secret_from(3), terms=terms)) for name, rows in DATA.by_site().items()
+    }
+    job = JobRunner(terms, Settings(3, random_state=3, exact=True), DATA.given)
     return carry(job.steps(), sites, ONE_THREAD)
 
 

@@ -175,8 +175,8 @@ class Policy:
     def require_validation(self, design: Design) -> None:
         if self.validation not in (design, "any"):
             raise Refusal(
-                f"The job validates by {design}, which lets totals be subtracted from each other, and the site has not "
-                f"agreed to that. It can, with --allow-validation {design} or in its study file."
+                f"The job validates by {design}, whose scores are exact totals of training rows, and the site has "
+                f"not agreed to that. It can, with --allow-validation {design} or in its study file."
             )
 
 

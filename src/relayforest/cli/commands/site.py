@@ -40,9 +40,14 @@ _table = click.Path(exists=True, dir_okay=False)
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
     metavar="N",
-    help=f"Refuse a job that would describe fewer rows at a time. Default: the study's, or {DEFAULT_FLOOR}.",
+    help=f"Refuse a job that would describe fewer people at a time. Default: the study's, or {DEFAULT_FLOOR}.",
 )
-@click.option("--test", type=_table, metavar="FILE", help="Rows on which to score the model. Only totals leave.")
+@click.option(
+    "--test",
+    type=_table,
+    metavar="FILE",
+    help="Rows on which to score the model. Exact totals leave, which the privacy guarantee does not cover.",
+)
 @click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
 @study_option
 @id_option
@@ -51,7 +56,8 @@ _table = click.Path(exists=True, dir_okay=False)
     "design",
     metavar="DESIGN",
     callback=parse_design,
-    help="Take part in leave-site-out or kfold:5, whose totals can be subtracted from each other.",
+    help="Take part in leave-site-out or kfold:5. Each fold spends a privacy budget of its own. The scores of the "
+    "training rows leave as exact totals, which the privacy guarantee does not cover.",
 )
 @consent_options
 @click.option("-o", "--output", metavar="FILE", help="Where to write the model. Default: a new file in KIT.")
@@ -60,7 +66,7 @@ _table = click.Path(exists=True, dir_okay=False)
     "--seed",
     type=click.IntRange(0, 2**63 - 1),
     metavar="N",
-    help="For trials: replaces the site's secret, so that whoever knows N can replay its sampling.",
+    help="For trials of exact jobs: whoever knows N can replay the site's sampling. Noise never follows it.",
 )
 @folder_options
 @click.option("--restart", is_flag=True, help="With --folder: give up the unfinished job, to take another.")

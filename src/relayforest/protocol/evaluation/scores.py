@@ -30,6 +30,7 @@ from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
+from relayforest.protocol.wire.codec import content_digest
 from relayforest.tables.names import merge_names
 from relayforest.tables.rows import Rows
 from relayforest.threads import Workers
@@ -88,6 +89,10 @@ class Score(Sum, frozen=True, eq=False):
         parts = self.tested(site)
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
+        if self.own_basis() == "scores" and not site.terms.simulated:
+            asked = content_digest(self) + repr(site.held_out).encode()
+            if site.account.pinned(type(self).__name__, asked) != asked:
+                raise Refusal("A job gets the scores of these rows once: a second total could be subtracted.")
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
 

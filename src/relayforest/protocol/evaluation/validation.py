@@ -34,6 +34,8 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
 
     def tested(self, site: Site) -> list[Rows]:
         site.policy.require_validation(self.design)
+        if self.design != site.terms.design:
+            raise ProtocolError("The coordinator asks for the scores of a validation that the job did not announce.")
         if (n_folds := self.design.n_folds) is None:
             return [site.rows] if site.name in self.sites else []
         folds = site.folds(n_folds)

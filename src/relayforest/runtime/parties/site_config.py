@@ -16,13 +16,14 @@ from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
+from relayforest.runtime.parties.chosen_outcome import rows_for
 from relayforest.runtime.site_files import read_sites
 from relayforest.tables.names import match_names
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.reader import read_table
+from relayforest.tables.reader import read_tables
 from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
 from relayforest.tables.rows import Rows
-from relayforest.tables.table import Labels, Levels, Numbers, Table, Times
+from relayforest.tables.table import Levels, Numbers, Table, Times
 from relayforest.threads import ONE_THREAD, Workers
 
 
@@ -50,9 +51,18 @@ class SiteConfig:
             id_column = self._agreed(file, "column of IDs", self.id_column, job.id_column) if job.id_column else None
             if job.subgroup and (self.test_path or job.design):
                 self._agreed(file, "subgroup", None, job.subgroup)
-        rows, test_rows = replace(self, id_column=id_column or self.id_column).read(outcome)
-        policy = replace(self.policy, rare_classes=own is not None)
-        return Site(name, rows, policy, secret, self.workers, test_rows, account, job.terms, identity)
+        config = replace(self, id_column=id_column or self.id_column)
+        if self.policy.objection("exact", job.terms) is None or self.path is None:
+            rows, test_rows = config.read(outcome)
+        else:  # the job is not trusted with the rows
+            if id_column and not self.id_column and id_column in self.preview().features.names:
+                # It could group strangers, whose allowance one more row would then change by twice its own.
+                raise Refusal(f"The job's column of IDs is {id_column!r}. The site must name that too, with --id.")
+            rows, test_rows = config.read(outcome) if own else config._read_for_chosen(outcome)
+        return Site(name, rows, self.policy_for_job(), secret, self.workers, test_rows, account, job.terms, identity)
+
+    def policy_for_job(self) -> Policy:
+        return replace(self.policy, rare_classes=bool(self.label or self.study.rules.label))
 
     def read(self, outcome: OutcomeColumns | str) -> tuple[Rows, Rows | None]:
         """The rows to train on, and those to test on."""
@@ -65,13 +75,27 @@ class SiteConfig:
         test_rows = self._read_test(self.test_path, rows.features, outcome) if self.path else rows
         return (rows if self.path else rows.take(np.arange(0))), test_rows
 
-    def preview(self) -> tuple[Table, Labels | None]:
-        """The columns on offer, and the labels if the site names its own."""
+    def preview(self) -> Rows:
+        """The rows on offer. If the job is to choose the outcome, they have all columns, and one nameless class."""
         if self.label is None:
-            return read_table(self._first_path, self._named(self._reading())), None
+            table, id_column = self._offered_table()
+            ids = table[id_column].as_levels() if id_column else None
+            return Rows(table.without(id_column or ""), Levels(np.zeros(table.n_rows, np.int32), ("",)), ids=ids)
         rows, test_rows = self.read(self.label)
-        rows = test_rows if self.path is None and test_rows else rows
-        return rows.features, rows.labels
+        return test_rows if self.path is None and test_rows else rows
+
+    def _offered_table(self) -> tuple[Table, str | None]:
+        """As no job can change it, and its name for the column of IDs."""
+        ids = [self.id_column] if self.id_column else []
+        table, file = read_tables([self._first_path], self._named(self._reading(ids)), ids)[0]
+        return table, self.id_column and file.find(self.id_column)
+
+    def _read_for_chosen(self, outcome: OutcomeColumns) -> tuple[Rows, Rows | None]:
+        if self.study.rules.columns or self.study.rules.sites:
+            raise Refusal("The study has rules for columns and names no outcome. Start the site with --label.")
+        table, id_column = self._offered_table()
+        rows = rows_for(table, outcome, id_column)
+        return rows, self._read_test(self.test_path, rows.features, outcome) if self.test_path else None
 
     def without_paths(self, text: str) -> str:
         """An error's text as it may leave the site."""
