@@ -15,7 +15,7 @@ from relayforest.metrics.scored import Scored
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, metrics_by_group, score_people
 from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.policy import OWN_PROCESS
+from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
@@ -57,7 +57,10 @@ def evaluate_rows(
 
 
 def _under_floor(score: Score, parts: Mapping[str, Rows], workers: Workers) -> Evaluation:
-    sites = {name: Site(name, rows, OWN_PROCESS, b"", workers, test_rows=rows) for name, rows in parts.items()}
+    sites = {
+        name: Site(name, rows, OWN_PROCESS, b"", workers, rows, terms=JobTerms(simulated=True))
+        for name, rows in parts.items()
+    }
     evaluation = carry(evaluate_at_sites(Federation(sites), score), sites, workers)
     least = score.layout().evaluator.least_people(score.floor)
     if evaluation is None:

@@ -6,7 +6,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
-from relayforest.errors import DataError, SettingsError
+from relayforest.errors import DataError, ProtocolError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import VALIDATION
