@@ -59,7 +59,8 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
 
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
         """The site that is to answer, or a Refusal."""
-        site.policy.admit(type(self).__name__, self.own_basis(), self.least_floor(), site.terms)
+        site.policy.require_basis(type(self).__name__, self.own_basis(), site.terms)
+        site.policy.require_floor(self.least_floor())
         return site.without(held_out)
 
 

@@ -123,11 +123,10 @@ class Policy:
         """Over all jobs on the site's rows."""
         return self.total or self.budget or TOTAL_LIMIT
 
-    def admit(self, kind: str, basis: Basis, floor: int, terms: JobTerms) -> None:
+    def require_basis(self, kind: str, basis: Basis, terms: JobTerms) -> None:
         """Refuse a request that the job or the owner does not allow. No row has a say in that."""
         if (reason := self.objection(basis, terms)) is not None:
             raise Refusal(f"The site does not answer the request {kind}. {reason}")
-        self.require_floor(floor)
 
     def objection(self, basis: Basis, terms: JobTerms) -> str | None:
         """Why no answer leaves on this basis; None if it may."""
