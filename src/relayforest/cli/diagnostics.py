@@ -21,9 +21,10 @@ def diagnostics_summary(forest: Forest) -> dict[str, Any]:
     if settling := forest.section(SETTLING, Settling):
         summary[SETTLING] = msgspec.structs.asdict(settling) | {"reached": settling.reached}
     if figures := forest.section(OUT_OF_BAG, OutOfBag):
-        summary["oob_score"] = figures.evaluation.overall.accuracy.value
+        summary_of = evaluation_summary(figures.evaluation)
+        summary["oob_score"] = summary_of["accuracy"]
         summary[OUT_OF_BAG] = msgspec.structs.asdict(figures) | {
-            "evaluation": evaluation_summary(figures.evaluation),
+            "evaluation": summary_of,
             "permutation_importances": dict(zip(forest.schema.names, figures.permutation_importances, strict=False)),
         }
     return summary

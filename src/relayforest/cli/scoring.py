@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.options import Command, with_options
+from relayforest.cli.options import Command, split_names, with_options
 from relayforest.errors import SettingsError
-from relayforest.limits import MAX_ROWS
+from relayforest.limits import MAX_HORIZONS, MAX_ROWS
 
 if TYPE_CHECKING:
     from relayforest.metrics import Evaluation
@@ -25,18 +25,37 @@ class Chance(click.FloatRange):
         return self.fail("It must be a number between 0 and 1.", param, ctx) if math.isnan(chance) else chance
 
 
+def _times(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[float]:
+    times = {click.FLOAT(text, param, ctx) for text in split_names(ctx, param, values)}
+    if len(times) > MAX_HORIZONS or not all(0 < time < math.inf for time in times):
+        raise click.BadParameter(f"Give at most {MAX_HORIZONS} times above 0, such as 365,1825.")
+    return sorted(times)
+
+
 positive_option = click.option(
-    "--positive", metavar="CLASS", help="Of two classes, the one whose risk is of interest. Default: the second."
+    "--positive", metavar="CLASS", help="Of two classes, the one whose risk is of interest. Default: the model's."
+)
+person_option = click.option(
+    "--id", "id_column", metavar="COLUMN", help="Tells which rows are one person's, so that a person counts once."
 )
 _GROUP_OPTIONS = (
     click.option("--site-column", metavar="COLUMN", help="Names the site of each row. Without it, a file is a site."),
-    click.option("--subgroup", metavar="COLUMN", help="Also give the figures for each value of this column."),
+    click.option("--subgroup", metavar="COLUMN", help="Also give the metrics for each value of this column."),
+    person_option,
     click.option(
         "--floor",
         type=click.IntRange(1, MAX_ROWS),
         default=1,
         metavar="N",
-        help="Use only totals over at least N rows, as real sites do. Default: exact figures.",
+        help="Use only totals over at least N people, as real sites do. Default: exact metrics.",
+    ),
+    click.option(
+        "--at",
+        "horizons",
+        multiple=True,
+        metavar="TIMES",
+        callback=_times,
+        help="For a time to an event: when to score the risk, such as 365,1825. Default: the study's or the model's.",
     ),
 )
 
@@ -45,24 +64,30 @@ def group_options(command: Command) -> Command:
     return with_options(_GROUP_OPTIONS, command)
 
 
-def check_ungrouped(site_column: str | None, subgroup: str | None, floor: int, positive: str | None) -> None:
+def check_ungrouped() -> None:
     """For a command that was given no file."""
-    if site_column or subgroup or floor > 1 or positive is not None:
-        raise SettingsError("--site-column, --subgroup, --floor and --positive need a file of test rows. Give one.")
+    context = click.get_current_context()
+    for param in context.command.params:
+        is_for_rows = param.name in ("site_column", "subgroup", "id_column", "floor", "horizons", "positive")
+        if is_for_rows and context.params[param.name or ""] not in (None, [], 1):
+            raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
 
 
 def with_positive(evaluation: "Evaluation", name: str | None) -> "Evaluation":
     from msgspec.structs import replace
 
-    classes = [one.name for one in evaluation.overall.classes]
+    classes = [one.name for one in getattr(evaluation.overall, "classes", ())]
     return evaluation if name is None else replace(evaluation, positive=positive_position(name, classes))
 
 
 def positive_position(name: str, classes: Sequence[str]) -> int:
-    from relayforest.tables.names import match_names
+    import numpy as np
+
+    from relayforest.tables.labels import class_positions
+    from relayforest.tables.table import Levels
 
     if len(classes) != 2:
-        raise SettingsError(f"--positive is for a model with two classes, and this one has {len(classes):,}.")
-    if (position := match_names([name], classes)[0]) < 0:
+        raise SettingsError(f"--positive is for a model with two classes, and this one has {len(classes) or 'none'}.")
+    if (position := int(class_positions(Levels(np.zeros(1, np.int32), (name,)), classes)[0])) < 0:
         raise SettingsError(f"--positive must be {classes[0]!r} or {classes[1]!r}, not {name!r}.")
     return position

@@ -17,7 +17,12 @@ def metrics_summary(forest: "Forest") -> dict[str, Any]:
     return diagnostics_summary(forest) | evaluations
 
 
-def print_metrics(forest: "Forest") -> None:
+def print_metrics(forest: "Forest", only_test: bool = False) -> None:
+    """A job that only scores shows its own results, and not those that the model had from training."""
+    if only_test:
+        from relayforest.metrics.evaluation import TEST
+
+        forest = forest.without_sections(*forest.sections.keys() - {TEST})
     if not forest.sections:
         return
     from relayforest.cli.diagnostics import print_diagnostics

@@ -47,7 +47,7 @@ class ScoreLayout:
         """The totals in a sum of vectors: of all rows, or of one subgroup."""
         if total.shape != (self.size,):
             raise ProtocolError("The totals of scores are not in the layout that was asked for.")
-        blocks = total.reshape(self.n_subgroups + 1, -1).astype(np.int64)
+        blocks = total.reshape(self.n_subgroups + 1, -1)
         block = blocks.sum(axis=0) if subgroup is None else blocks[subgroup]
         n_rows, n_people = block[:2].tolist()
         sums, squares = self.evaluator.decode(block[self._head :]), as_reals(block[2 : self._head]).reshape(-1, SQUARES)

@@ -9,6 +9,7 @@ from relayforest.metrics.results import Estimate
 
 LEAST_RISK = 1e-6  # a forest can give risks of exactly 0 and 1, which have no logit
 _NEWTON_STEPS = 100
+_MANY_RISKS, _STEPS_A_LOGIT = 2000, 50
 
 
 def logit(risks: np.ndarray) -> np.ndarray:
@@ -41,18 +42,21 @@ def _last_coefficient(
 ) -> Estimate | None:
     """Newton's method, with each step halved until it helps."""
     scores, (_, events, others) = logit(histogram.risks), histogram
+    if len(scores) > _MANY_RISKS and not squared:
+        scores, events, others = _merged(scores, events, others)
     design = np.array([np.ones_like(scores), scores][: 1 + has_slope])
 
     def loss(logits: np.ndarray) -> float:
         return (events + others) @ np.logaddexp(0, logits) - events @ logits
 
+    ridge = 1e-12 * np.eye(len(design))  # keeps a step finite where every fitted risk is 0 or 1
     # The change from perfect calibration is fitted, so a fair model needs few steps.
     change, logits, current = np.zeros(len(design)), scores, loss(scores)
     if has_slope and current > (flat := loss(0 * scores)):
         change[1], logits, current = -1, 0 * scores, flat
     for _ in range(_NEWTON_STEPS):
         risks, rests = expit(logits), expit(-logits)
-        covariance = np.linalg.pinv(design * ((events + others) * risks * rests) @ design.T)
+        covariance = np.linalg.inv(design * ((events + others) * risks * rests) @ design.T + ridge)
         gradient = design @ (events * rests - others * risks)
         step = covariance @ gradient
         if gradient @ step < 1e-8:  # under a ten-thousandth of a standard error is left
@@ -64,3 +68,13 @@ def _last_coefficient(
             step /= 2
         change, logits, current = change + step, logits + step @ design, lower
     return None
+
+
+def _merged(logits: np.ndarray, events: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Near logits become their mean, for the events and the others apart. That moves a fit by about 0.00002."""
+    cells, sides = ((logits - logits[0]) * _STEPS_A_LOGIT).astype(np.int64), []
+    for counts in (events, others):
+        sizes, sums = np.bincount(cells, counts), np.bincount(cells, counts * logits)
+        sides.append((sums[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0]))
+    (own, n_own), (rest, n_rest) = sides
+    return np.r_[own, rest], np.r_[n_own, 0 * n_rest], np.r_[0 * n_own, n_rest]

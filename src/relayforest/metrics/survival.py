@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from relayforest.limits import MAX_CAUSES, MAX_HORIZONS
 from relayforest.metrics.censoring import FollowUp, LifeTable, concordance
 from relayforest.metrics.curves import similar_groups
 from relayforest.metrics.evaluator import Evaluator, Totals, logit_grid, nearest_cells, require_counts
@@ -22,9 +23,7 @@ from relayforest.metrics.scored import Scored
 from relayforest.metrics.survival_groups import survival_groups
 from relayforest.packing import require
 
-MAX_HORIZONS = 20
-MAX_TIMES = 256
-_MAX_CAUSES = 100
+_MAX_TIMES = 512
 _RISK_POINTS = (40, 120)
 _GRID_BUDGET = 1600  # points of risk, shared between the tables
 _LARGEST_LOGIT = 12
@@ -45,8 +44,8 @@ class SurvivalEvaluator(Evaluator, frozen=True):
     times: tuple[float, ...]  # the grid, with the horizons among them
 
     def check(self) -> None:
-        require(0 < len(self.causes) <= _MAX_CAUSES, "the number of causes is out of range")
-        require(0 < len(self.times) <= MAX_TIMES and len(self.horizons) <= MAX_HORIZONS, "there are too many times")
+        require(0 < len(self.causes) <= MAX_CAUSES, "the number of causes is out of range")
+        require(0 < len(self.times) <= _MAX_TIMES and len(self.horizons) <= MAX_HORIZONS, "there are too many times")
         for times in (self.times, self.horizons):
             require(all(map(math.isfinite, times)) and (np.diff(times) > 0).all(), "the times are out of order")
         require(set(self.horizons) <= set(self.times), "a horizon is not on the grid")

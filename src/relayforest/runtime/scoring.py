@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from relayforest.errors import DataError, Notice
 from relayforest.forest.forest import Forest
+from relayforest.metrics.classes import ClassEvaluator
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.results import Metrics
 from relayforest.metrics.rows import evaluator_for, positive_of
@@ -19,6 +20,7 @@ from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
+from relayforest.tables.labels import true_classes
 from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -34,6 +36,8 @@ def evaluate_rows(
     """Exact metrics; or, with a floor above 1, those that real sites would give."""
     evaluator, rows = evaluator_for(forest, horizons), list(parts.values())
     if floor > 1:
+        for part in rows if isinstance(evaluator, ClassEvaluator) else ():
+            true_classes(part, forest.schema.classes)  # a site passes over an unknown class; here it is an error
         return _under_floor(Score((forest,), floor, subgroup, evaluator=evaluator), parts, workers)
     by_site = score_people([forest] * len(rows), rows, workers, evaluator)
     scored = Scored.join(by_site)

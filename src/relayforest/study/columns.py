@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from relayforest.io.spellings import level_text, tidy
-from relayforest.limits import MAX_CLASSES
+from relayforest.limits import MAX_CLASSES, MAX_HORIZONS
 from relayforest.settings import is_whole
 from relayforest.study.sections import Section, is_name, list_of, table_of
 from relayforest.tables.column_rule import ColumnRule
@@ -61,7 +61,17 @@ def column_rules(top: Section) -> ColumnRules:
         for name in sites[site].columns:
             check_name(section, name)
     label, kind, event = (outcome.label, outcome.kind, outcome.event) if outcome else (None, "classes", None)
-    return ColumnRules(label, columns, features, header, sites, kind, event, _format(top))  # type: ignore[arg-type]
+    rules = ColumnRules(label, columns, features, header, sites, kind, event, _format(top))  # type: ignore[arg-type]
+    return msgspec.structs.replace(rules, horizons=_horizons(top, outcome))
+
+
+def _horizons(top: Section, outcome: OutcomeColumns | None) -> tuple[float, ...]:
+    is_time = list_of(lambda value: type(value) in (int, float) and 0 < value < 1e150)
+    wording = f"a list of at most {MAX_HORIZONS} times above 0, such as [365, 1825]"
+    times = top.get("horizons", lambda value: is_time(value) and len(value) <= MAX_HORIZONS, wording, ())
+    if times and outcome and outcome.kind != "survival":
+        top.fail("horizons", "are for a time to an event. Take them out.")
+    return tuple(sorted(set(map(float, times))))
 
 
 def _outcome(top: Section) -> OutcomeColumns | None:

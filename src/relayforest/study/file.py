@@ -23,7 +23,7 @@ _OPTIONS = {  # whose names on the command line differ from those in Python
 }
 _SETTINGS = _OPTIONS | {field.name: field.name for field in fields(Settings)}
 _OWN_KEYS = "title", *OUTCOME_KEYS.values(), "event", "id", "features", "masking", "validate", "columns", "sites"
-_KEYS = *_OWN_KEYS, *FORMAT_KEYS, "preset", *_SETTINGS
+_KEYS = *_OWN_KEYS, *FORMAT_KEYS, "horizons", "preset", *_SETTINGS
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:

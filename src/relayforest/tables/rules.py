@@ -39,9 +39,10 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     event: str | None = None
     format: FileFormat = FileFormat()  # of every site's file, unless the site has its own
     optional: tuple[str, ...] = ()  # features that a training site lacked, and so a table to predict may lack too
+    horizons: tuple[float, ...] = ()  # the times at which a model of survival is scored
 
     def __bool__(self) -> bool:
-        return bool(self.columns or self.header or self.sites or self.optional or self.format != FileFormat())
+        return any([self.columns, self.header, self.sites, self.optional, self.horizons, self.format != FileFormat()])
 
     @property
     def outcome(self) -> OutcomeColumns | None:

@@ -137,7 +137,7 @@ def command(
         traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
         return print_json(summary | metrics_summary(forest) | traffic | {"finished": True})
     print_facts(summary)
-    print_metrics(forest)
+    print_metrics(forest, only_test=bool(saved))
     if folder:
         click.echo()
         print_to_carry(files, "These hold the model, and nothing comes back. Then the folder's files may be deleted.")

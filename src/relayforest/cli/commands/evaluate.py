@@ -34,7 +34,7 @@ class _Result(NamedTuple):
 @group_options
 @positive_option
 @click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
-@click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every figure, with its interval, as CSV.")
+@click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every metric, with its interval, as CSV.")
 @click.option("--methods", "methods_path", metavar="FILE", help="Write a methods paragraph for a paper.")
 @click.option("--delta", type=Chance(), default=0.05, metavar="P", help="That the certificate fails. Default: 0.05.")
 @click.option("--margin", type=Chance(), default=0.02, metavar="E", help="Wanted of it. Default: 0.02.")
@@ -47,7 +47,9 @@ def command(
     site: str | None,
     site_column: str | None,
     subgroup: str | None,
+    id_column: str | None,
     floor: int,
+    horizons: list[float],
     positive: str | None,
     extra_class: tuple[str, ...],
     csv_path: str | None,
@@ -62,7 +64,8 @@ def command(
 
     \b
     relayforest evaluate m.forest test.csv --site-column hospital --subgroup sex
-    relayforest evaluate small.forest large.forest test.csv --csv figures.csv
+    relayforest evaluate survival.forest test.csv --at 365,1825
+    relayforest evaluate small.forest large.forest test.csv --csv metrics.csv
     """
     from relayforest.cli.evaluation import print_evaluation, write_metrics
     from relayforest.forest.file import is_model, read_forest
@@ -78,11 +81,16 @@ def command(
     if files := [path for path in paths if path not in forests]:
         widened = {name: with_extra_classes(forest, extra_class) for name, forest in forests.items()}
         scored = _score(
-            widened, SiteFiles(files, outcome, site_column, reading=reading, site=site), subgroup, floor, workers
+            widened,
+            SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site),
+            subgroup,
+            floor,
+            workers,
+            horizons,
         )
         results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
     else:
-        check_ungrouped(site_column, subgroup, floor, positive)
+        check_ungrouped()
         results = _stored(forests)
 
     methods = {name: methods_paragraph(*result) for name, result in results.items()}
@@ -109,20 +117,26 @@ def command(
 
 
 def _score(
-    forests: dict[str, "Forest"], files: SiteFiles, subgroup: str | None, floor: int, workers: Workers
+    forests: dict[str, "Forest"],
+    files: SiteFiles,
+    subgroup: str | None,
+    floor: int,
+    workers: Workers,
+    horizons: list[float],
 ) -> dict[str, "Evaluation"]:
     from relayforest.forest.reading import kinds_to_read
+    from relayforest.protocol.study import outcome_of
     from relayforest.runtime.held_out_files import read_test_files
     from relayforest.runtime.scoring import evaluate_rows
 
     results, read_for = {}, None
     with progress_bar("Scoring") as progress:
         for name, forest in forests.items():
-            columns = forest.schema.label, kinds_to_read(forest), forest.rules
+            columns = outcome_of(forest), kinds_to_read(forest), forest.rules
             if columns != read_for:
                 parts, column = read_test_files(forest, files, subgroup)
                 read_for = columns
-            results[name] = evaluate_rows(forest, parts, column, floor, workers)
+            results[name] = evaluate_rows(forest, parts, column, floor, workers, horizons)
             progress(len(results), len(forests))
     return results
 
@@ -139,12 +153,13 @@ def _stored(forests: dict[str, "Forest"]) -> dict[str, _Result]:
 
 
 def _certificates(evaluation: "Evaluation", n_models: int, delta: float) -> dict[str, Any] | None:
-    """Validation has none: its folds are scored by other models, which share rows."""
+    """It needs independent rows: not several of one person, and not folds, whose models share rows."""
+    from relayforest.metrics import ClassifierMetrics
     from relayforest.theory import error_certificate
 
-    if evaluation.design:
+    groups = [one for one in (evaluation.overall, *evaluation.by_site.values()) if isinstance(one, ClassifierMetrics)]
+    if not groups or evaluation.design or evaluation.overall.people:
         return None
-    groups = [evaluation.overall, *evaluation.by_site.values()]
     overall, *by_site = (error_certificate(one.errors, one.rows, n_models, delta)._asdict() for one in groups)
     return overall | {
         "models": n_models,

@@ -36,7 +36,9 @@ def command(
     site: str | None,
     site_column: str | None,
     subgroup: str | None,
+    id_column: str | None,
     floor: int,
+    horizons: list[float],
     positive: str | None,
     extra_class: tuple[str, ...],
     held_out: bool,
@@ -58,7 +60,7 @@ def command(
     check_output(output, [model, *files])
     forest, trial = read_forest(model), None
     if not files:
-        check_ungrouped(site_column, subgroup, floor, positive)
+        check_ungrouped()
     elif forest.settings.epsilon and not held_out:
         raise SettingsError(
             f"{model} is differentially private, and its budget does not cover figures from a file. "
@@ -67,10 +69,12 @@ def command(
     with progress_bar("Writing the report"):
         if files:
             parts, column = read_test_files(
-                forest, SiteFiles(files, outcome, site_column, reading=reading, site=site), subgroup
+                forest,
+                SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site),
+                subgroup,
             )
             widened = with_extra_classes(forest, extra_class)
-            evaluation = with_positive(evaluate_rows(widened, parts, column, floor, workers), positive)
+            evaluation = with_positive(evaluate_rows(widened, parts, column, floor, workers, horizons), positive)
             trial = trial_of(widened, parts, evaluation, workers)
         write_report(output, forest, Path(model).name, trial)
     click.echo(printable(f"The report is {output}. Open it in a browser."))

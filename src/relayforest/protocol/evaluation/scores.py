@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
 from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.forest.forest import Forest
@@ -31,8 +32,10 @@ from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
+from relayforest.tables.labels import class_positions
 from relayforest.tables.names import merge_names
 from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels
 from relayforest.threads import Workers
 
 _MOST_CELLS = 1 << 25
@@ -93,8 +96,18 @@ class Score(Sum, frozen=True, eq=False):
             asked = content_digest(self) + repr(site.held_out).encode()
             if site.account.pinned(type(self).__name__, asked) != asked:
                 raise Refusal("A job gets the scores of these rows once: a second total could be subtracted.")
+        parts = [self._of_known_outcome(rows) for rows in parts] if self.forests else parts
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
+
+    def _of_known_outcome(self, rows: Rows) -> Rows:
+        """An error would tell the coordinator that some row has a class that it left out. The operator is told."""
+        schema = self.forests[0].schema
+        if not isinstance(rows.labels, Levels) or (known := class_positions(rows.labels, schema.classes) >= 0).all():
+            return rows
+        text = f"Rows of {rows.features.source} whose class is none of the model's are left out of its metrics."
+        warnings.warn(text, Notice, stacklevel=2)
+        return rows.take(np.flatnonzero(known))
 
     def check(self) -> None:
         check_floor(self.floor)
