@@ -38,6 +38,8 @@ class Job(msgspec.Struct, frozen=True):
             raise SettingsError(f"A job takes from 1 to {MAX_SITES:,} sites, each named once.")
         if self.design is not None:
             check_design(self.design, len(self.sites))
+        if self.design is not None and self.terms.few_trips:
+            raise SettingsError("Validation trains several times, which --exchanges has no trips for. Give only one.")
         if self.scored and (self.design or self.settings.epsilon):
             raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
 

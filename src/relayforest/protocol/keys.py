@@ -127,22 +127,51 @@ def keys_for_total(site: Site, names: Collection[str], request: Sum) -> dict[str
             f"The other sites in a total are too few or too small to hide site {site.name!r}. "
             "It can consent with --allow-unmasked."
         )
+    _pin_total(site, names, request, known)
+    return keys
+
+
+def keys_from_kits(
+    site: Site, certificates: Mapping[str, bytes], request: Sum, purpose: bytes
+) -> tuple[bytes, dict[str, bytes]]:
+    """The private key and the public ones, for a job's first total if no round has gone before it.
+
+    No sizes are known yet, so that total is over all of the job's sites, and it is the only one of its kind.
+    """
+    is_first = not _known_keys(site) and site.account.pinned("first-total", purpose) == purpose
+    if not (site.identity and site.terms.few_trips and is_first and certificates.keys() == set(site.terms.sites)):
+        raise Refusal("The kits' keys serve only the first total of a job with --exchanges, over all of its sites.")
+    site.policy.require_cover(len(certificates))
+    try:
+        private, public = site.identity.kit_keys(certificates)
+    except ValueError as error:
+        raise Refusal(f"The job's mask keys cannot be trusted: {error}.") from None
+    if public[site.name] != masks.public_key(private) or len(set(public.values())) < len(public):
+        raise Refusal("The job's certificates do not give each site a mask key of its own, and this site its kit's.")
+    _pin_total(site, certificates, request, {})
+    return private, public
+
+
+def _pin_total(site: Site, names: Collection[str], request: Sum, known: Mapping[str, Key]) -> None:
     for quantity in request.quantities():
         _pin(site, quantity, set(names), {name for name, key in known.items() if key.may_be_seen})
     willing = {name for name, key in known.items() if key.consents_to(request)}
     _pin(site, type(request).__name__, request.contributors(names), willing)
-    return keys
 
 
 def last_total(site: Site, subject: str) -> dict[str, Key]:
     """The keys of the sites in the last total of this quantity, or of this kind of request, that the site was in."""
-    known, stored = _known_keys(site), site.account.recall(f"sites of {subject}")
-    return {name: known[name] for name in unpack(stored, list[str])} if stored else {}
+    known = _known_keys(site)
+    return {name: known[name] for name in _last_sites(site, subject) if name in known}
+
+
+def _last_sites(site: Site, subject: str) -> list[str]:
+    return unpack(site.account.recall(f"sites of {subject}") or pack([]), list[str])
 
 
 def _pin(site: Site, subject: str, names: set[str], willing: set[str]) -> None:
     """Totals over two sets of sites can be subtracted. So a set only shrinks, unless all of its sites consent."""
-    if (before := set(last_total(site, subject))) == names:
+    if (before := set(_last_sites(site, subject))) == names:
         return
     if before and not (before | names if names - before else before - names) <= willing:
         raise Refusal(

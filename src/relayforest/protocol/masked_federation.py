@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from relayforest.protocol.policy import LEAST_SITES, JobTerms
 from relayforest.protocol.row_sums import RowSum
 
 _CELLS_A_ROUND = 1 << 26  # in all its replies, which the coordinator holds at once
+_SPARE_BITS = 8
 _MOST_DEVIATIONS = 7  # of noise that a cell has room for
 
 
@@ -26,8 +27,17 @@ class MaskedFederation(Federation):
     def __init__(self, sites: Iterable[str], min_sites: int | None = None, terms: JobTerms | None = None) -> None:
         super().__init__(sites, min_sites, terms)
         self._keys: dict[str, Key] = {}
+        self._certificates: Callable[[], dict[str, bytes]] | None = None
         self._passed_on: set[str] = set()  # the sites whose keys all of them have
         self._asked: dict[str, set[str]] = defaultdict(set)  # every site that was asked for each quantity
+
+    def greeted(self, keys: Mapping[str, Key]) -> None:
+        """Take the keys that came with the sites' first replies, which saves a round."""
+        self._keys = {**keys, **self._keys}
+
+    def begin_with_kits(self, certificates: Callable[[], dict[str, bytes]]) -> None:
+        """If the job's first request is a total, mask it with the keys that these certificates state."""
+        self._certificates = certificates
 
     def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
         yield from self._gather_keys()
@@ -47,17 +57,23 @@ class MaskedFederation(Federation):
         return any(site not in self._keys or self._keys[site].people.get(rows, 1) for site in self.sites)
 
     def _gather_keys(self) -> Steps[None]:
-        self._keys = self._keys | (
-            yield from self.ask({site: OfferKey() for site in self.sites if site not in self._keys})
-        )
+        if not self._uses_kits():
+            keys = yield from self.ask({site: OfferKey() for site in self.sites if site not in self._keys})
+            self._keys = self._keys | keys
+
+    def _uses_kits(self) -> bool:
+        return self._certificates is not None and not self._keys
 
     def _total(
         self, request: Sum, largest: int | None, convert: Callable[[np.ndarray], Result]
     ) -> Steps[list[tuple[int, Result]]]:
         bits = cells.MOST_BITS if largest is None else max(largest, 1).bit_length() + request.signed
+        if self.terms.few_trips:  # a cell that ran over would cost a trip
+            bits = min(bits + _SPARE_BITS, cells.MOST_BITS)
         while True:
             self._check_enough(self.sites)
-            self._check_hidden(request)
+            if not self._uses_kits():
+                self._check_hidden(request)
             asked = [self._asked[quantity] for quantity in request.quantities()]
             if exposed := self._unwilling(set().union(*asked).difference(self.sites)):
                 raise SumBlocked(
@@ -84,11 +100,14 @@ class MaskedFederation(Federation):
         for first in range(0, size, step):
             while True:
                 new_keys = {} if self._passed_on.issuperset(sites) else self._keys
-                masked = Masked(request, sites, bits, first, min(step, size - first), new_keys)
-                self._passed_on.update(sites)
+                certificates = self._certificates() if self._certificates and not self._keys else {}
+                masked = Masked(request, sites, bits, first, min(step, size - first), new_keys, certificates)
+                self._passed_on.update(new_keys and sites)
                 replies = yield from self.ask_all(masked)
                 if len(replies) < len(sites):
                     return None
+                if certificates:  # the sites' sizes have only now arrived
+                    self._check_hidden(request)
                 if (total := masked.total(replies.values())) is not None:
                     break
                 if bits == cells.MOST_BITS:
@@ -106,7 +125,15 @@ class MaskedFederation(Federation):
         super()._lose(site, reason)
 
     def _unwilling(self, sites: Iterable[str]) -> list[str]:
-        return sorted(site for site in sites if site in self._keys and not self._keys[site].may_be_seen)
+        return sorted(site for site in sites if not self._may_be_seen(site))
+
+    def _may_be_seen(self, site: str) -> bool:
+        """One without a key has had no say, which matters only once it has been asked for a total."""
+        return (
+            self._keys[site].may_be_seen
+            if site in self._keys
+            else all(site not in each for each in self._asked.values())
+        )
 
     def _check_hidden(self, request: Sum) -> None:
         keys = {site: self._keys[site] for site in self.sites}

@@ -5,13 +5,14 @@ from collections.abc import Collection
 from functools import reduce
 from typing import Any, ClassVar, NamedTuple
 
+import msgspec
 import numpy as np
 
 from relayforest.errors import ProtocolError
 from relayforest.limits import MAX_SITES
 from relayforest.packing import pack, require
 from relayforest.privacy import cells, masks
-from relayforest.protocol.keys import Key, keys_for_total, learn_keys
+from relayforest.protocol.keys import Key, keys_for_total, keys_from_kits, learn_keys
 from relayforest.protocol.messages import Request, Sum, check_names
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
@@ -39,26 +40,35 @@ class Masked(Request, frozen=True, eq=False):
     first_cell: int
     n_cells: int
     new_keys: dict[str, Key]  # empty once the sites have been sent them
+    certificates: dict[str, bytes] = msgspec.field(default_factory=dict)  # where kits' keys stand in for fresh ones
 
     def check(self) -> None:
         check_names(self.sites, "sites", MAX_SITES, least=2)
+        require(not self.certificates or {*self.certificates} == {*self.sites}, "the certificates do not fit")
         require(0 < self.bits <= cells.MOST_BITS, "the cells' width is out of range")
         require(0 < self.n_cells <= MOST_CELLS, "the number of cells is out of range")
         require(0 <= self.first_cell <= self.counts.size() - self.n_cells, "the cells are out of range")
 
     def serve(self, site: Site) -> Covered:
         site = self.counts.admitted(site, self.held_out)
-        learn_keys(site, self.new_keys)
-        keys = keys_for_total(site, self.sites, self.counts)
-        purpose = hashlib.sha256(pack((content_digest(self), site.terms, keys))).digest()
-        public = {name: key.public for name, key in keys.items()}
-        values = self.counts.part(site, len(keys), range(self.first_cell, self.first_cell + self.n_cells))
+        private, public, purpose = self._keys(site)
+        values = self.counts.part(site, len(public), range(self.first_cell, self.first_cell + self.n_cells))
         checksum, narrow = cells.checksum(values), values.astype(cells.cell_type(self.bits))
         try:
-            masks.add_masks([checksum, narrow], site.name, site.account.key, public, purpose)
+            masks.add_masks([checksum, narrow], site.name, private, public, purpose)
         except ValueError:
             raise ProtocolError(f"Site {site.name!r} cannot mask its counts: a key is bad.") from None
         return Covered(checksum.tobytes() + cells.to_bytes(narrow, self.bits), values)
+
+    def _keys(self, site: Site) -> tuple[bytes, dict[str, bytes], bytes]:
+        """The private key, the public ones, and all that the masks are bound to."""
+        if self.certificates:  # these keys outlast the job, so the masks must not: a site begins a run only once
+            purpose = hashlib.sha256(pack((content_digest(self), site.terms, site.account.recall("run")))).digest()
+            return *keys_from_kits(site, self.certificates, self.counts, purpose), purpose
+        learn_keys(site, self.new_keys)
+        keys = keys_for_total(site, self.sites, self.counts)
+        purpose = hashlib.sha256(pack((content_digest(self), site.terms, keys))).digest()
+        return site.account.key, {name: key.public for name, key in keys.items()}, purpose
 
     def store_reply(self, reply: Covered) -> bytes:
         return reply.content

@@ -42,6 +42,7 @@ class JobTerms:
     masked: bool = False
     simulated: bool = False  # the sites are in the coordinator's own process
     seeded_trial: bool = False  # the noise follows a seed, so there is no guarantee
+    few_trips: bool = False  # the job has `exchanges`, and no round to spare for keys or scores
 
     @classmethod
     def of(
@@ -66,6 +67,7 @@ class JobTerms:
             masked and len(sites) > 1,
             simulated,
             simulated and not is_exact and not has_epsilon and settings.random_state is not None,
+            getattr(settings, "exchanges", None) is not None,
         )
 
     @property

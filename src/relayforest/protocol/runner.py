@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # Masks and scores are imported where they are needed, so that a plain fit does not wait for cryptography and SciPy.
 
+_NO_TRIP_FOR_SCORES = "--exchanges leaves no trip for scoring test rows. Score the model in a job with --score."
+
 
 class JobRunner:
     """The coordinator's part in a job whose settings have a seed. The same replies lead to the same requests.
@@ -84,7 +86,9 @@ class JobRunner:
         federation.readmit()
         self._is_scoring = True
         try:
-            if federation.may_have("test rows"):
+            if federation.terms.few_trips and federation.may_have("test rows"):
+                warnings.warn(_NO_TRIP_FOR_SCORES, Notice, stacklevel=2)
+            elif federation.may_have("test rows"):
                 score = Score((forest,), federation.terms.floor, self._subgroup)
                 evaluation = yield from evaluate_at_sites(federation, score)
         except SumBlocked as blocked:

@@ -1,7 +1,7 @@
 """A site: holds rows, and answers the requests that its owner allows. No I/O."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
@@ -32,6 +32,9 @@ class Identity(Protocol):
     def sign(self, message: bytes) -> bytes: ...
 
     def verify(self, name: str, message: bytes, signature: bytes) -> object: ...
+
+    def kit_keys(self, certificates: Mapping[str, bytes]) -> tuple[bytes, dict[str, bytes]]:
+        """The private mask key in the site's kit, and the public ones that these certificates vouch for."""
 
 
 def secret_from(seed: int) -> bytes:

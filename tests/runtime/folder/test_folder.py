@@ -99,7 +99,8 @@ def test_a_half_copied_or_altered_file_is_named_and_a_new_copy_serves(federation
             done = federation.step(recipient)
             assert f"Cannot use {original.name}" in done["said"]
             assert word in done["said"]
-            assert [each["to"] for each in done["carry"]] == ([] if recipient == "a" else list("abc"))
+            assert done.get("trip", 2) == 2
+            assert not list(federation.folder(recipient).glob("*-02-answer-from-a*" if recipient == "a" else "*-03-*"))
         shutil.copy(original, federation.folder(recipient))
     assert federation.finish() == simulated
 
@@ -115,12 +116,11 @@ def test_repeated_late_and_misplaced_files_are_named_and_change_nothing(federati
     assert "A repeat" in said
     assert f"{for_c.name}. Meant for site c" in said
     assert answer.read_bytes() == content
-    assert (federation.kits / "a/sent.log").read_text().count("Reply 1 ") == 1
+    assert (federation.kits / "a/sent.log").read_text().count(" OfferKey. ") == 1
 
     federation.trip()
     federation.trip()
-    for party, late in ("a", first), ("coordinator", answer):
-        content = late.read_bytes()
+    for party, late, content in ("a", first, first.read_bytes()), ("coordinator", answer, answer.read_bytes()):
         shutil.rmtree(federation.folder(party))
         federation.folder(party).mkdir()
         (federation.folder(party) / late.name).write_bytes(content)
@@ -209,8 +209,8 @@ def test_inspect_shows_each_answer_to_its_two_ends_alone(tmp_path, kits):
     log, n_masked = (kit / "sent.log").read_text(), 0
     for answer in answers:
         shown = summary("inspect", answer, "--kit", kit, "--numbers")
-        assert shown["discloses"] in log
-        if "masked" in shown["discloses"]:
+        assert all(part in log for part in shown["discloses"].split(" It also holds this: "))
+        if "is masked" in shown["discloses"]:
             n_masked += 1
             assert set(shown["without_masks"]) == {"cells", "values"}
         at_coordinator = summary("inspect", answer, "--kit", federation.kits / "coordinator", "--numbers")

@@ -202,8 +202,8 @@ def test_only_the_columns_on_offer_are_named(federation):
 
 
 def test_a_fault_in_a_table_leaves_without_its_path(federation):
-    federation.files["a"].write_text(federation.files["a"].read_text().replace(",yes\n", ",\n", 1))
-    with pytest.raises(Refusal, match=r"label is missing .* of the site's table") as refusal:
+    federation.files["a"].write_text(federation.files["a"].read_text().replace(",yes\n", ",\n").replace(",no\n", ",\n"))
+    with pytest.raises(Refusal, match=r"No row of the site's table has an outcome") as refusal:
         federation.train()
     assert str(federation.folder) not in str(refusal.value)
     assert str(federation.files["a"]) in "".join(federation.heard)
@@ -241,7 +241,7 @@ def test_the_log_has_every_reply_and_every_split(federation):
     forest = federation.train()
     log = (federation.folder / "a/sent.log").read_text()
     assert (federation.folder / "a/sent.log").stat().st_mode & 0o077 == 0
-    assert log.count(" Sent: ") == len(n_replies)
+    assert log.count(" Sent: ") == len(n_replies) + 1  # the key goes with the first reply
     assert '["east","north","west"]' in log
     lines = b"".join(gzip.decompress(path.read_bytes()) for path in federation.folder.glob("*/*.jsonl.gz"))
     kept = list(map(json.loads, lines.splitlines()))
@@ -297,7 +297,7 @@ def test_the_same_command_works_once_the_sites_allow_out_of_bag_figures(federati
 
 
 @pytest.mark.parametrize(
-    ("subgroup", "row", "cause"), [("ward", "50,east,1,no", "subgroup"), (None, "50,east,1,", "no label")]
+    ("subgroup", "row", "cause"), [("ward", "50,east,1,no", "subgroup"), (None, "50,east,1,", "No row")]
 )
 def test_what_would_stop_the_scoring_stops_the_first_round(federation, subgroup, row, cause):
     (test := federation.folder / "test.csv").write_text(f"age,ward,visits,outcome\n{row}\n")

@@ -113,7 +113,7 @@ def command(
 
     with hold_state(kit) as state:
         timeout = timeout or (float("inf") if folder else _NETWORK_TIMEOUT)
-        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved, folder)
+        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved, folder, own_kit)
         if run.was_delivered:
             say("This job is finished. Its model is written again; to train anew, add --restart.")
         elif run.resumed_after:

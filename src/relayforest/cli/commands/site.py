@@ -51,6 +51,7 @@ _table = click.Path(exists=True, dir_okay=False)
 @click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
 @study_option
 @id_option
+@click.option("--weight-column", metavar="COLUMN", help="Holds a weight for each row, against this site's other rows.")
 @click.option(
     "--allow-validation",
     "design",
@@ -85,6 +86,7 @@ def command(
     scores_by_site: bool,
     study: "Study",
     id_column: str | None,
+    weight_column: str | None,
     design: "Design | None",
     consent: Consent,
     output: str | None,
@@ -116,7 +118,8 @@ def command(
     from relayforest.protocol.study_terms import policy_under
     from relayforest.runtime.folder.site_end import FolderSite
     from relayforest.runtime.folder.tray import Tray
-    from relayforest.runtime.network.site_end import serve, serve_attached
+    from relayforest.runtime.network.site_end import identity_in, serve, serve_attached
+    from relayforest.runtime.parties.identity import Identity
     from relayforest.runtime.parties.kits import hold_state, open_kit
     from relayforest.runtime.parties.sent_log import SentLog
     from relayforest.runtime.parties.site_config import SiteConfig
@@ -127,7 +130,9 @@ def command(
         raise click.UsageError("Give the FILE to train on, or --test FILE to score a model only.")
     name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(outcome, id_column, design)
     policy = policy_under(chosen, consent.added_to(Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site)))
-    terms = SiteConfig(file, policy, reading, chosen.rules.outcome, columns, test, workers, study, chosen.id, name)
+    terms = SiteConfig(
+        file, policy, reading, chosen.rules.outcome, columns, test, workers, study, chosen.id, name, weight_column
+    )
     ledger = consent.ledger_in(kit)
     if check:
         return show_check(terms, None if folder else own_kit, ledger, as_json)
@@ -146,6 +151,7 @@ def command(
             say,
             seed,
             ledger,
+            Identity.of_kit(kit) if own_kit else identity_in(kit),
         )
         if own_kit is None:
             serve_attached(kit, run, say)

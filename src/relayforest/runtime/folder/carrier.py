@@ -41,6 +41,7 @@ class FolderCarrier:
 
     def __init__(self, tray: Tray, kit: Kit, state: Path, run: CoordinatorRun, once: bool) -> None:
         self._tray, self._run, self._trip_number, self._once = tray, run.name, lambda: run.rounds + 1, once
+        self._started = time.time()
         self._keys = {site: rsa_key(kit.certificate_of(site)) for site in run.job.sites}
         self._notes, self._answers = FolderShelf(state / "folder"), FolderShelf(state / "folder-answers")
         self._earlier = tuple(other for other in self._notes.get("runs", b"").decode().split() if other != run.name)
@@ -59,7 +60,7 @@ class FolderCarrier:
                 return replies | refusals
             if not asked:
                 asked, out = True, [self._put("request", site, trip, requests[site]) for site in missing]
-            if time.time() > trip.began + timeout:
+            if time.time() > trip.began + timeout and not (self._once and trip.began >= self._started):
                 return replies
             if self._once:
                 raise StillOut(out)

@@ -50,7 +50,8 @@ def contents_of(path: Path, kit: Path, log: SentLog) -> Contents:
         reply = message.reply
         with suppress(ValueError):  # masked numbers are not compressed
             reply = inflate(reply)
-        return Contents(file.address, message.in_words, _plain(reply), log.numbers_of(message.reply))
+        held = {"answer": _plain(reply)} | ({"key": _plain(inflate(message.greeting))} if message.greeting else {})
+        return Contents(file.address, message.in_words, held, log.numbers_of(message.reply))
     request = RequestReader(file.address.site, ALLOWED).read(message.request)
     held = _plain(pack({"job": message.job, "request": RequestWriter().fields(request)}))
     if file.address.kind == "model":

@@ -11,7 +11,8 @@ from relayforest.runtime.network import NetworkError, link, process
 from relayforest.runtime.network.probe import Unreachable, probe, proxy_for
 from relayforest.runtime.network.workspace import write_site_workspace
 from relayforest.runtime.parties.carrying import Responder
-from relayforest.runtime.parties.kits import Kit, open_kit
+from relayforest.runtime.parties.identity import Identity, read_key
+from relayforest.runtime.parties.kits import Kit, open_kit, read_certificate
 
 _RETRY_SECONDS = 1
 _FAREWELL_SECONDS = 10  # for the last reply to leave, unless the coordinator hangs up sooner
@@ -47,6 +48,12 @@ def serve_attached(workspace: Path, responder: Responder, say: Callable[[str], N
         say(f"Waiting for the job in {workspace}.")
         while not responder.finished:
             _respond_once(listener, responder, say)
+
+
+def identity_in(workspace: Path) -> Identity:
+    """From the startup kit of an NVFlare client that somebody else runs."""
+    key, certificate, authority = (workspace / "startup" / name for name in ("client.key", "client.crt", "rootCA.pem"))
+    return Identity(read_key(key), read_certificate(certificate), read_certificate(authority))
 
 
 def _wait_for_coordinator(kit: Kit, say: Callable[[str], None]) -> None:

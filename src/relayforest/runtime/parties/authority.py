@@ -55,7 +55,7 @@ class Authority:
         if not (self._own / KEY).is_file():
             raise PartyError(f"{folder} has no authority/{KEY}. Give the folder that 'federation init' wrote.")
         self._card = kits.read_card(self._own)
-        self._certificate, self._key = kits.read_certificate(self._own / AUTHORITY), identity.read_key(self._own)
+        self._certificate, self._key = kits.read_certificate(self._own / AUTHORITY), identity.read_key(self._own / KEY)
 
     @classmethod
     def found(cls, folder: Path, host: str, port: int, sites: Sequence[str], days: int) -> list[Issued]:
@@ -110,7 +110,7 @@ class Authority:
         """An older certificate gains its mask key if the party's private key was made here, and still is."""
         stated = _PublicKeys.stated_in(kits.read_certificate(self._record(name)))
         if stated.masking is None and (self.folder / name / KEY).is_file():
-            found = _PublicKeys.of(identity.read_key(self.folder / name))
+            found = _PublicKeys.of(identity.read_key(self.folder / name / KEY))
             return found if found.signing == stated.signing else stated
         return stated
 

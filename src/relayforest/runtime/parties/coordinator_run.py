@@ -16,15 +16,19 @@ from relayforest.errors import DataError, Notice, ProtocolError, Refusal, Settin
 from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.jobs import HandOver, Job
+from relayforest.protocol.keys import OfferKey
+from relayforest.protocol.masked_federation import MaskedFederation
 from relayforest.protocol.messages import Failure, Request
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Carrier, Heard
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
+from relayforest.runtime.parties.identity import mask_certificates
 from relayforest.runtime.parties.journal import CheckpointError, Journal
+from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
 
-Round = dict[str, bytes | Failure]
+Round = dict[str, tuple[bytes, bytes] | Failure]  # each site's reply, and its greeting if any
 
 _MOST_RESENDS = 10  # in one round
 _RETURN_SECONDS = 20  # for a site that still lacks the model to come back, after a hand-over was broken off
@@ -52,6 +56,7 @@ class CoordinatorRun:
         restart: bool = False,
         saved: Forest | None = None,
         folder: Path | None = None,
+        kit: Kit | None = None,
     ) -> None:
         self._journal = Journal[_Head, Round](state / "checkpoint", _Head, Round)
         self._confirmed = FolderShelf(state / "checkpoint" / "confirmed")
@@ -64,6 +69,8 @@ class CoordinatorRun:
         self.name, self._timeout, self._min_sites = head.run, timeout, min_sites
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
         self.work = self.job.runner(min_sites, saved)
+        if kit and job.terms.few_trips and isinstance(self.work.federation, MaskedFederation):
+            self.work.federation.begin_with_kits(lambda: mask_certificates(kit, job.sites))
         self.resumed_after = len(self._journal)
         self.rounds = 0
         self.bytes_to: Counter[str] = Counter()  # these two since this start
@@ -143,7 +150,7 @@ class CoordinatorRun:
         for site, answer in answers.items():
             if isinstance(answer, Refused):
                 raise Refusal(f"Site {site!r} refused: {answer.reason}")
-            stored[site] = answer.reply
+            stored[site] = answer.reply, answer.greeting
         return stored | self._failures(carrier, requests.keys() - stored.keys(), "answer")
 
     def _failures(self, carrier: Carrier, sites: Collection[str], verb: str) -> Round:
@@ -187,10 +194,10 @@ class CoordinatorRun:
         if stored.keys() != requests.keys():
             raise CheckpointError("The checkpoint is of another job. Start afresh with --restart.")
         self._answered.update(stored.keys())
-        return {
-            site: reply if isinstance(reply, Failure) else read_reply(requests[site], reply, site)
-            for site, reply in stored.items()
-        }
+        sent = {site: each for site, each in stored.items() if not isinstance(each, Failure)}
+        if isinstance(federation := self.work.federation, MaskedFederation):
+            federation.greeted({site: read_reply(OfferKey(), key, site) for site, (_, key) in sent.items() if key})
+        return stored | {site: read_reply(requests[site], reply, site) for site, (reply, _) in sent.items()}
 
 
 def _check_unchanged(head: _Head, job: Job) -> None:

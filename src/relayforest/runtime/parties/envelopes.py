@@ -28,6 +28,7 @@ class Ask(_Envelope, frozen=True):
 class Answer(_Envelope, frozen=True):
     reply: bytes
     in_words: str = ""  # what it discloses, for whoever inspects a carried file
+    greeting: bytes = b""  # with a site's first reply in a masked job: its answer to `OfferKey`
 
 
 class Refused(_Envelope, frozen=True):

@@ -1,5 +1,6 @@
 """Who a party is: it signs with its kit's key, and checks the others against the federation's authority."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,8 +13,18 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa, x25519
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from relayforest.errors import listed
 from relayforest.runtime.parties import PartyError
-from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, COORDINATOR, KEY, SERVER, name_on, read_certificate
+from relayforest.runtime.parties.kits import (
+    AUTHORITY,
+    CERTIFICATE,
+    COORDINATOR,
+    KEY,
+    SERVER,
+    Kit,
+    name_on,
+    read_certificate,
+)
 
 _PURPOSE = b"relayforest signature\0"  # the same key signs TLS handshakes, which never begin so
 _MASK_KEY = "urn:relayforest:mask-key:"
@@ -28,7 +39,7 @@ class Identity:
 
     @classmethod
     def of_kit(cls, folder: Path) -> "Identity":
-        return cls(read_key(folder), read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY))
+        return cls(read_key(folder / KEY), read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY))
 
     def sign(self, message: bytes) -> bytes:
         """The signature carries the certificate, and differs from call to call."""
@@ -45,6 +56,13 @@ class Identity:
             raise ValueError(f"the signature is not that of {name}") from None
         return key
 
+    def kit_keys(self, certificates: Mapping[str, bytes]) -> tuple[bytes, dict[str, bytes]]:
+        """This kit's private mask key, and the public one of each site. Raises ValueError for a bad certificate."""
+        public = {name: stated_mask_key(self.vouched(name, encoded)) or b"" for name, encoded in certificates.items()}
+        if not all(public.values()):
+            raise ValueError("a certificate states no mask key")
+        return private_mask_key(self.key), public
+
     def vouched(self, name: str, encoded_certificate: bytes) -> x509.Certificate:
         """The certificate. Raises ValueError unless the authority gave it to this party, and it is valid today."""
         try:
@@ -59,11 +77,24 @@ class Identity:
         return certificate
 
 
-def read_key(folder: Path) -> rsa.RSAPrivateKey:
+def read_key(path: Path) -> rsa.RSAPrivateKey:
     with suppress(ValueError, TypeError):
-        if isinstance(key := serialization.load_pem_private_key((folder / KEY).read_bytes(), None), rsa.RSAPrivateKey):
+        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), rsa.RSAPrivateKey):
             return key
-    raise PartyError(f"{folder / KEY} is not a kit's private key. Copy the kit again.")
+    raise PartyError(f"{path} is not a kit's private key. Copy the kit again.")
+
+
+def mask_certificates(kit: Kit, sites: Iterable[str]) -> dict[str, bytes]:
+    """At the coordinator: the certificates from which the sites take each other's mask keys."""
+    certificates = {site: kit.certificate_of(site) for site in sites}
+    if older := [site for site in certificates if stated_mask_key(certificates[site]) is None]:
+        raise PartyError(
+            f"So few exchanges need mask keys from the kits, and these sites' are too old for that: {listed(older)}. "
+            "Where the folder 'authority' is, run 'relayforest federation renew KITS', and copy the coordinator's kit "
+            "here again. That mends each kit whose private.key is still in KITS. Any other site joins anew, under "
+            "another name, with 'relayforest federation request'."
+        )
+    return {site: encoded(certificate) for site, certificate in certificates.items()}
 
 
 def encoded(certificate: x509.Certificate) -> bytes:

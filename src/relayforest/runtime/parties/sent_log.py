@@ -10,6 +10,7 @@ import numpy as np
 
 from relayforest.forest.splits import StoredSplits
 from relayforest.protocol.counts import Counts
+from relayforest.protocol.disclosure import disclosure_of
 from relayforest.protocol.masking import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
@@ -17,22 +18,12 @@ from relayforest.runtime.parties.appending import append_compressed, append_line
 from relayforest.trees.nodes import Extension
 
 
-def subject_of(request: Request) -> Request:
-    """The request that says what a reply holds, under any masks."""
-    return request.counts if isinstance(request, Masked) else request
-
-
 def in_words(request: Request) -> str:
     """What the reply discloses. It follows from the request alone."""
-    subject = subject_of(request)
-    sentences = [subject.discloses]
-    if request.held_out:
-        sentences.append(f"It is for validation, and goes without {request.held_out}.")
-    if subject.own_basis() != "free":
-        sentences.append("Noise is added." if subject.own_basis() == "noisy" else "No noise is added.")
-    if isinstance(request, Masked):
-        sentences.append(f"It is masked for a total over {len(request.sites)} sites, and only that total can be read.")
-    return " ".join(sentences)
+    disclosure = disclosure_of(request)
+    fold = request.held_out and f"It is for validation, and goes without {request.held_out}."
+    masks = isinstance(request, Masked) and f"It is masked for a total over {len(request.sites)} sites."
+    return " ".join(filter(None, [disclosure.sentence, disclosure.protection, masks, fold]))
 
 
 class SentLog:
@@ -46,7 +37,7 @@ class SentLog:
         append_line(self.path, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {line}")
 
     def record(self, run: str, step: int, request: Request, reply: Any, sent: bytes) -> None:
-        kind, digest = type(subject_of(request)).__name__, hashlib.sha256(sent).hexdigest()
+        kind, digest = disclosure_of(request).request, hashlib.sha256(sent).hexdigest()
         content, numbers = _contents(request, reply)
         record = {"run": run, "reply": step + 1, "request": kind, "sha256": digest, "sent": numbers}
         append_compressed(self.numbers, _json(record) + b"\n")

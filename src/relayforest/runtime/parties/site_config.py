@@ -41,6 +41,7 @@ class SiteConfig:
     study: Study = NO_STUDY  # the site's own copy
     id_column: str | None = None
     name: str = ""  # by which the study knows the site
+    weight_column: str | None = None  # of the rows to train on
 
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
         require_same(self.study, job.study)
@@ -67,7 +68,9 @@ class SiteConfig:
     def read(self, outcome: OutcomeColumns | str) -> tuple[Rows, Rows | None]:
         """The rows to train on, and those to test on."""
         outcome = outcome_columns(outcome)
-        rows, outcome = self._read(self._first_path, self._reading(outcome.names), outcome, self.id_column)
+        weights = self.weight_column if self.path else None
+        reading = self._reading([*outcome.names, *filter(None, [weights])])
+        rows, outcome = self._read(self._first_path, reading, outcome, self.id_column, weights)
         if not rows.features.names:
             raise DataError(f"{self._first_path} offers no column but the label. Check --columns and --drop.")
         if self.test_path is None:
@@ -115,11 +118,16 @@ class SiteConfig:
         return self.study.rules.reading(reading, self.name)
 
     def _read(
-        self, path: str, reading: ReadOptions, outcome: OutcomeColumns, id_column: str | None = None
+        self,
+        path: str,
+        reading: ReadOptions,
+        outcome: OutcomeColumns,
+        id_column: str | None = None,
+        weights: str | None = None,
     ) -> tuple[Rows, OutcomeColumns]:
         """The rows under the study's rules, and the file's names for their outcome."""
         study = replace(self.study if self.study.rules.label else self.study.completed(outcome), id=id_column)
-        sites = read_sites(study.files(SiteFiles([path], outcome, reading=reading)), [self.name])
+        sites = read_sites(study.files(SiteFiles([path], outcome, weight_column=weights, reading=reading)), [self.name])
         return sites.parts[self.name], sites.outcome
 
     def _agreed_outcome(self, file: TableFile, own: OutcomeColumns | None, wanted: OutcomeColumns) -> OutcomeColumns:
@@ -141,7 +149,9 @@ class SiteConfig:
         return offered[position]
 
     def _offered(self, file: TableFile) -> list[str]:
-        dropped = set(map(file.find, filter(None, [*self.reading.drop, self.id_column])))
+        dropped = set(
+            map(file.find, filter(None, [*self.reading.drop, self.id_column, self.path and self.weight_column]))
+        )
         dropped |= set(file.find_all(self._named(self.reading).drop))
         if (features := self.study.rules.features) is not None:
             dropped |= set(file.names) - set(file.find_all(features))
@@ -177,4 +187,5 @@ def fingerprint(rows: Rows) -> bytes:
     for column in [*labels, *filter(None, [rows.ids]), *(rows.features[name] for name in rows.features.names)]:
         found.update(repr(column.names if isinstance(column, Levels) else column.kind).encode())
         found.update(np.ascontiguousarray(column.codes if isinstance(column, Levels) else column.values).data)
+    found.update(b"" if rows.weights is None else rows.weights.tobytes())
     return found.digest()

@@ -13,8 +13,9 @@ from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs import HandOver, Job
+from relayforest.protocol.keys import OfferKey
 from relayforest.protocol.messages import Request
-from relayforest.protocol.site import Site, secret_from
+from relayforest.protocol.site import Identity, Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
 from relayforest.runtime.parties.envelopes import LONGEST_REASON, Answer, Ask, Refused, Resend, seal, unseal
@@ -50,11 +51,13 @@ class SiteRun:
         say: Callable[[str], None],
         seed: int | None = None,
         ledger: Path | None = None,
+        identity: Identity | None = None,
     ) -> None:
         self._name, self._terms, self._log, self._model_path, self._say = name, terms, log, model_path, say
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
-        self._account = Account(FolderShelf(state / "run" / "account"), FolderShelf(ledger or state / "ledger"))
+        self._state, self._ledger, self._identity = state, FolderShelf(ledger or state / "ledger"), identity
+        self._answered = FolderShelf(state / "answered")  # every run that has had an answer
         self._done = FolderShelf(state / "done")  # where each finished run's model went
         self._is_private = False
         self._reader = RequestReader(name, ALLOWED)
@@ -100,13 +103,18 @@ class SiteRun:
             raise OutOfStep("This site does not know the job.")
         request = self._reader.read(ask.request)
         answer, reply = self._reply(self._site, request, ask.step)
+        self._answered.setdefault(ask.run, b"")
         self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, HandOver):
             write_forest(request.forest, path := self._model_path(ask.run))
             self.result = request.forest, path
             self._done[ask.run] = os.fsencode(path)
             self._journal.discard()
-        return Answer(reply, in_words(request))
+        if ask.step or not self._site.terms.masked:
+            return Answer(reply, in_words(request))
+        greeting = write_reply(offer := OfferKey(), key := self._site.answer(offer))
+        self._log.record(ask.run, ask.step, offer, key, greeting)
+        return Answer(reply, f"{in_words(request)} It also holds this: {in_words(offer)}", greeting)
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)
@@ -114,16 +122,21 @@ class SiteRun:
         head = self._journal.head() if step or self._is_begun(run) else None
         if step and (head is None or head.run != run):
             raise CheckpointError(f"The site has no record of this run. {_START_AFRESH}")
-        secret = (None if self._is_private else self._fixed_secret) or (
-            head.secret if head else secrets.token_bytes(32)
-        )
-        site = self._terms.site_for(self._name, job, secret, self._account)
+        if head is None and run in self._answered:  # begun anew, it could get other answers under the same masks
+            raise CheckpointError(f"The site has left this run for another. {_START_AFRESH}")
+        secret = head.secret if head else secrets.token_bytes(32)
+        if self._fixed_secret and not self._is_private:
+            secret = self._fixed_secret
+        account = Account(FolderShelf(self._state / "run" / f"account-{run}"), self._ledger)
+        site = self._terms.site_for(self._name, job, secret, account, self._identity)
         now = _Head(run, job, secret, fingerprint(site.rows))
         if head is None or (head != now and not len(self._journal)):  # what it refused may have been put right
             self._journal.begin(now)
         elif head != now:
             what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
             raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
+        if step == 0:
+            account.note("run", run.encode())
         self._run, self._site = run, site
         if head is None:
             self._say(text := f"Joined run {run}: {outcome_columns(job.outcome)}, sites {', '.join(job.sites)}.")
