@@ -113,27 +113,6 @@ def test_any_name_survives_a_draft(tmp_path_factory, name, level):
     assert study.rules.columns[name].levels == (level,)
 
 
-@pytest.mark.parametrize(
-    ("top", "said", "unsaid"),
-    [
-        ("floor = 7", "at least 7 of its rows", "site by site"),
-        ("masking = false", "site by site", "as a total"),
-        ('validate = "leave-site-out"', "can work out each site's counts", "under the floor"),
-        ('validate = "kfold:4"', "counts under the floor", "site by site"),
-        ("epsilon = 0.5", "epsilon = 0.5", "Splits"),
-        ("epsilon = 0.5", "delta = 1e-06", "out-of-bag"),
-        ("floor = 7", "for out-of-bag figures", "pooled"),
-        ('title = "<script>"', "&lt;script&gt;", "<script>"),
-    ],
-)
-def test_the_annex_follows_the_study(tmp_path, top, said, unsaid):
-    run("study", "annex", study_file(tmp_path, top + STUDY))
-    page = " ".join((tmp_path / "study.html").read_text().split())
-    assert said in page
-    assert unsaid not in page
-    assert "50 to 700" in page
-
-
 @pytest.mark.parametrize("label", ["outcome", "OUTCOME"])
 def test_a_draft_without_a_label_leaves_it_to_the_job(tmp_path, label):
     (path,), model = write(tmp_path, {"a": hospital(0)}), tmp_path / "m.forest"

@@ -1,21 +1,38 @@
 """The page for an ethics board: what leaves each site under a study, and to whom."""
 
+import datetime
+from collections.abc import Sequence
+
 from relayforest import __version__
+from relayforest.protocol.disclosure import disclosures
+from relayforest.protocol.policy import LEAST_SITES, JobTerms, Policy
 from relayforest.protocol.study import Study
+from relayforest.protocol.study_terms import policy_under
 from relayforest.report.page import render
-from relayforest.settings import DEFAULT_DELTA, DEFAULT_FLOOR
+from relayforest.settings import Settings
+from relayforest.study.glossary import terms_in
 from relayforest.tables.column_rule import ColumnRule
 
 
-def annex_page(study: Study) -> str:
+def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], coordinator: str | None) -> str:
+    """`fingerprint` is the SHA-256 of the study's `file`. Names that are not given get a line to write on."""
     rules = study.rules
-    names = dict.fromkeys([*filter(None, [rules.label]), *(rules.features or ()), *rules.columns])
-    columns = [(name, rules.columns.get(name, ColumnRule()).in_words()) for name in names]
+    names = dict.fromkeys([*(rules.outcome.names if rules.outcome else ()), *(rules.features or ()), *rules.columns])
+    roster = sites if len(sites) > 1 else [str(number) for number in range(LEAST_SITES)]
+    terms = JobTerms.of(study.resolve(Settings()), roster, study.validate, masked=study.masked(False))
     return render(
         "annex.html",
         study=study,
-        columns=columns,
-        least_floor=DEFAULT_FLOOR,
-        default_delta=DEFAULT_DELTA,
+        file=file,
+        fingerprint=fingerprint,
+        sites=sites,
+        coordinator=coordinator,
+        today=datetime.date.today(),
+        terms=terms,
+        disclosures=disclosures(terms),
+        columns={name: rules.columns.get(name, ColumnRule()).in_words() for name in names},
+        least_sites=LEAST_SITES,
+        total_limit=policy_under(study, Policy()).limit,
+        terms_in=terms_in,
         version=__version__,
     )

@@ -1,5 +1,6 @@
 """`relayforest study`: draft a study file, check tables against it, and write its page for an ethics board."""
 
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -104,16 +105,27 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
 @command.command()
 @click.argument("file")
 @click.option("-o", "--output", metavar="FILE", help="Default: FILE with the ending .html.")
-def annex(file: str, output: str | None) -> None:
+@click.option(
+    "--site", "sites", multiple=True, metavar="NAME", help="A hospital; repeat it. Default: those that FILE names."
+)
+@click.option("--coordinator", metavar="NAME", help="The institution that coordinates the study.")
+def annex(file: str, output: str | None, sites: tuple[str, ...], coordinator: str | None) -> None:
     """Write the page for an ethics board: what leaves each site under the study in FILE, and to whom.
 
     \b
-    relayforest study annex study.toml
+    relayforest study annex study.toml --site "St Anne" --site Riverside --site Hillview --coordinator "Trials unit"
     """
     from relayforest.study.annex import annex_page
     from relayforest.study.file import read_study
 
     study, output = read_study(file), output or str(Path(file).with_suffix(".html"))
     check_output(output, [file])
-    write_whole(output, annex_page(study).encode())
+    named, fingerprint = list(dict.fromkeys(sites or study.rules.sites)), hashlib.sha256(Path(file).read_bytes())
+    page = annex_page(study, Path(file).name, fingerprint.hexdigest(), named, coordinator)
+    write_whole(output, page.encode(errors="replace"))
     say(f"Wrote {output}.")
+    if not sites:
+        listed = "names only the sites that the study file lists" if named else "has a blank line for the hospitals"
+        say(f"It {listed}. To name all that take part, give --site for each.")
+    if not coordinator:
+        say("It has a blank line for the coordinator. To fill that in, give --coordinator.")

@@ -1,0 +1,96 @@
+import datetime
+import hashlib
+import re
+
+import pytest
+from carried_federation import CarriedFederation
+from command_line import run
+from direct_federation import write_patients
+from markupsafe import Markup
+
+STUDY = """
+label = "outcome"
+features = ["age", "ward", "visits"]
+columns.outcome.levels = ["no", "yes"]
+columns.age.range = [0, 120]
+"""
+SITES = "--site", "St Anne", "--site", "Riverside", "--site", "Hillview"
+# What a lay reader may not know, as the start of a word.
+JARGON = """allowance baseline bin censor class coordinator cut delta epsilon exact feature fingerprint floor fold
+gradient hazard key leaf leaves ledger level linear loss margin mask node noise out-of-bag residual root row score split
+subgroup tree validation vote"""
+
+
+def annex(folder, top="", *options):
+    (study := folder / "study.toml").write_text(top + STUDY)
+    run("study", "annex", study, *options)
+    return (folder / "study.html").read_text("utf-8")
+
+
+def words(page, section=None):
+    part = f'<section id="{section}">(.*?)</section>' if section else "<main>(.*)"
+    return Markup(re.search(part, page, re.DOTALL)[1].replace("><", "> <")).striptags()
+
+
+def test_it_names_the_parties_the_date_and_the_file(tmp_path):
+    parties = words(annex(tmp_path, "", *SITES, "--coordinator", "<b>Trials</b> unit"), "parties")
+    assert "St Anne; Riverside; Hillview Coordinator <b>Trials</b> unit" in parties
+    assert any(str(datetime.date.today() - datetime.timedelta(days)) in parties for days in (0, 1))
+    assert hashlib.sha256((tmp_path / "study.toml").read_bytes()).hexdigest() in parties
+
+
+def test_without_names_it_takes_the_study_files_and_says_so(tmp_path):
+    assert "Basel" in words(annex(tmp_path, 'sites.Basel.rename = { alter = "age" }'), "parties")
+    assert "give --site for each" in run("study", "annex", tmp_path / "study.toml").stderr
+
+
+@pytest.mark.parametrize("top", ["", "exact = true", "epsilon = 1", 'validate = "kfold:3"'])
+def test_it_opens_with_five_sentences_and_explains_its_terms(tmp_path, top):
+    page = annex(tmp_path, top, *SITES)
+    summary, terms = words(page, "summary"), " ".join(re.findall("<dt>(.*?)</dt>", page)).lower()
+    assert page.index("<section") == page.index('<section id="summary"')
+    assert summary.count(".") == 5
+    used = [word for word in JARGON.split() if re.search(rf"\b{word}s?\b", words(page))]
+    assert len(used) > 15
+    assert [word for word in used if word.replace("leaves", "leaf") not in terms + words(page, "terms")] == []
+    assert [word for word in used if re.search(rf"\b{word}s?\b", summary)] == ["coordinator"]
+
+
+@pytest.mark.parametrize(
+    ("top", "said", "unsaid"),
+    [
+        ("", "epsilon 8 with delta 1e-06", "single rows may be read"),
+        ("exact = true", "could work out facts about single patients", "It has noise"),
+        ('preset = "classic"', "exact job, which needs each site's separate consent", "It has noise"),
+        ("floor = 7", "The floor is 7.", "Totals are not masked"),
+        ("masking = false", "sees each site's own", "only the total"),
+        ('validate = "leave-site-out"', "can work out each site's own totals", "under the floor"),
+        ('validate = "kfold:4"', "in 4 trainings, which together spend epsilon 18", "under the floor"),
+        ('validate = "kfold:4"\nexact = true', "counts under the floor", "spend"),
+        ("epsilon = 0.5", "together pass epsilon 0.5", "Names have no noise"),
+        ('id = "patient"', "All rows of one patient", "is protected less"),
+    ],
+)
+def test_it_follows_the_study(tmp_path, top, said, unsaid):
+    page = words(annex(tmp_path, top, *SITES))
+    assert said in page
+    assert unsaid not in page
+    assert "0 to 120" in page
+
+
+@pytest.mark.parametrize("top", ["", "epsilon = 4", 'exact = true\nvalidate = "kfold:2"', "masking = false"])
+def test_it_lists_all_that_a_real_site_sends_as_its_log_has_it(tmp_path, top):
+    page, study = annex(tmp_path, top, *SITES), ("--study", tmp_path / "study.toml")
+    tested = "--test", write_patients(tmp_path / "test.csv", 9)
+    CarriedFederation(tmp_path, (*study, "--trees", 3), (*study, *tested)).finish()
+    rows = re.findall(r"<tr><td>(.*?) <small>In the log: (\w+)(.*?)</small></td><td>(.*?)</td>", page)
+    listed = {kind: (Markup(sentence).unescape(), protection, option) for sentence, kind, option, protection in rows}
+
+    sent = re.findall(r"SHA-256 \w+\. (\w+)\. (.*?) Sent: ", (tmp_path / "kits/a/sent.log").read_text("utf-8"))
+    assert len(sent) > 8
+    for kind, line in sent:
+        sentence, protection, _ = listed[kind]
+        assert line.startswith(sentence)
+        assert ("It has noise" in protection) == ("Noise is added" in line)
+        assert ("only the total" in protection) == ("It is masked" in line)
+    assert {kind for kind, _ in sent} >= {"Score", "HandOver"}
