@@ -1,5 +1,6 @@
 """No job gets less than a site's terms, or more than its ledger allows."""
 
+import polars as pl
 import pytest
 from command_line import run, summary
 from direct_federation import write_patients
@@ -143,3 +144,17 @@ def test_a_job_gets_one_total_of_the_same_rows_scores():
     assert site.answer(score).values.tolist() == site.answer(score).values.tolist() != []
     with pytest.raises(Refusal, match="once"):
         site.answer(replace(score, floor=4))
+
+
+@pytest.mark.parametrize("label", [None, "outcome"])
+def test_under_noise_a_rows_weight_depends_on_no_other_row_but_the_heaviest(table, label):
+    def factors():
+        config = SiteConfig(str(table), Policy(), ReadOptions(), label, name="a", weight_column="visits")
+        site = config.site_for("a", job_of(), b"secret", Account())
+        assert "visits" not in site.rows.features.names
+        return site.row_factors
+
+    visits = pl.read_csv(table)["visits"].to_numpy()
+    assert factors() == pytest.approx(visits[visits > 0] / 8, rel=1e-12)
+    table.write_text(table.read_text() + "50,east,7,yes\n")
+    assert factors()[:-1] == pytest.approx(visits[visits > 0] / 8, rel=1e-12)

@@ -15,7 +15,7 @@ from relayforest.protocol.people import person_draws, person_numbers
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
-from relayforest.tables.rows import MEAN_WEIGHT, Rows
+from relayforest.tables.rows import Rows
 from relayforest.tables.table import Levels
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -95,9 +95,9 @@ class Site:
         """What each row counts for in a sum. Under noise, a person's rows count for at most 1 together."""
         weights = self.rows.weights
         if self.terms.budget is None:
-            return np.ones(self.rows.features.n_rows) if weights is None else weights / MEAN_WEIGHT
+            return np.ones(self.rows.features.n_rows) if weights is None else weights
         people = self.allowance.people
-        return (1 if weights is None else weights / weights.max(initial=1)) / np.bincount(people)[people]
+        return (1 if weights is None else weights / weights.max(initial=0)) / np.bincount(people)[people]
 
     def naming_floor(self, asked: int) -> int:
         """The floor for names. Unless it answers exactly, a real site keeps to its own: the names at one floor after

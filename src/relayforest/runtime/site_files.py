@@ -20,7 +20,7 @@ from relayforest.tables.naming import file_stem
 from relayforest.tables.pooling import joined_labels
 from relayforest.tables.reader import read_tables
 from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
-from relayforest.tables.rows import Rows, by_site, check_site_count, whole_weights
+from relayforest.tables.rows import Rows, by_site, check_site_count, scaled_weights
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.site_rule import FileFormat
 from relayforest.tables.study_checks import (
@@ -130,19 +130,19 @@ def file_rows(
     own = rules if rules.label else rules.with_outcome(outcome)
     labels = own.labels(*(table[name] for name in outcome.names), place=file.source)
     ids = table[id_column].as_levels() if id_column else None
-    weights = _weights_in(table, weight_column) if weight_column else None
+    weights = weights_in(table, weight_column) if weight_column else None
     kept = rules.features or ()  # a model's feature may name the sites too
     return FileRows(Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome)
 
 
 def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """Each file's name without its ending. Where two are equal, with its folder, or else its whole path."""
+    """Each file's name without its ending. Where two are equal, with its folder, or else its scaled path."""
     if repeated := [path for path, count in Counter(map(os.path.realpath, paths)).items() if count > 1]:
         raise SettingsError(f"{os.path.basename(repeated[0])} is given twice. Give each site's file once.")
-    whole = [Path(os.path.abspath(path)) for path in paths]
-    stems = list(map(file_stem, whole))
+    scaled = [Path(os.path.abspath(path)) for path in paths]
+    stems = list(map(file_stem, scaled))
     names = stems
-    for longer in [f"{path.parent.name}/{stem}" for path, stem in zip(whole, stems, strict=True)], map(str, whole):
+    for longer in [f"{path.parent.name}/{stem}" for path, stem in zip(scaled, stems, strict=True)], map(str, scaled):
         counts = Counter(names)
         names = [name if counts[name] == 1 else other for name, other in zip(names, longer, strict=True)]
     return names
@@ -168,7 +168,7 @@ def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[s
     return dict(sorted(parts.items()))
 
 
-def _weights_in(table: Table, name: str) -> np.ndarray:
+def weights_in(table: Table, name: str) -> np.ndarray:
     column = table[name].as_numbers_if_all()
     if isinstance(column, Levels) or not (np.isfinite(column.values) & (column.values >= 0)).all():
         raise DataError(f"Column {name!r} of {table.source} must hold a weight of at least 0 in every row.")
@@ -178,8 +178,8 @@ def _weights_in(table: Table, name: str) -> np.ndarray:
 def _weights(tables: list[FileRows]) -> Sequence[np.ndarray | None]:
     """On one scale for all files, as if they were one table."""
     given = [table.weights for table in tables if table.weights is not None]
-    whole = whole_weights(np.concatenate(given)) if given else None
-    return [None] * len(tables) if whole is None else np.split(whole, np.cumsum(list(map(len, given)))[:-1])
+    scaled = scaled_weights(np.concatenate(given)) if given else None
+    return [None] * len(tables) if scaled is None else np.split(scaled, np.cumsum(list(map(len, given)))[:-1])
 
 
 def _notice_unused_formats(rules: ColumnRules, without_file: Iterable[str]) -> None:

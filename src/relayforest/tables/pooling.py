@@ -11,7 +11,20 @@ from relayforest.tables.table import Column, Labels, Levels, Numbers, Table, Tim
 
 def pool(parts: Sequence[Rows]) -> Rows:
     """The parts' rows in order, with the columns that all of them have."""
-    tables = [part.features for part in parts]
+    weights = [part.weights for part in parts if part.weights is not None]
+    return Rows(
+        _joined_tables([part.features for part in parts]),
+        joined_labels([part.labels for part in parts]),
+        np.concatenate(weights) if weights else None,
+        _joined_ids(parts),
+    )
+
+
+def _joined_tables(tables: Sequence[Table]) -> Table:
+    n_rows, first = sum(table.n_rows for table in tables), tables[0]
+    if all(table.stored is first.stored for table in tables):  # parts of one table: no cell is copied
+        rows = np.concatenate([np.arange(table.n_rows) if table.rows is None else table.rows for table in tables])
+        return Table(first.stored, n_rows, "the pooled rows", rows, first.ruled)
     names = merge_names(table.names for table in tables)
     own_names = [[*table.names, None] for table in tables]
     places = [[own[at] for at in match_names(names, table.names)] for table, own in zip(tables, own_names, strict=True)]
@@ -20,13 +33,7 @@ def pool(parts: Sequence[Rows]) -> Rows:
         for name, *spellings in zip(names, *places, strict=True)
         if None not in spellings
     }
-    weights = [part.weights for part in parts if part.weights is not None]
-    return Rows(
-        Table(columns, sum(table.n_rows for table in tables), "the pooled rows", ruled=tables[0].ruled),
-        joined_labels([part.labels for part in parts]),
-        np.concatenate(weights) if weights else None,
-        _joined_ids(parts),
-    )
+    return Table(columns, n_rows, "the pooled rows", ruled=first.ruled)
 
 
 def joined_labels(parts: list[Labels]) -> Labels:

@@ -8,14 +8,14 @@ from relayforest.errors import DataError
 from relayforest.limits import MAX_SITES
 from relayforest.tables.table import Labels, Levels, Table
 
-MEAN_WEIGHT = 1024
+_MEAN_WEIGHT = 1024
 _MOST_WEIGHT = 1 << 30  # of all rows together: kernels count in 32 bits
 
 
 class Rows(NamedTuple):
     features: Table
     labels: Labels
-    weights: np.ndarray | None = None  # int64, above 0; None where all rows weigh the same
+    weights: np.ndarray | None = None  # float64, above 0, with a mean of about 1; None where all rows weigh the same
     ids: Levels | None = None  # rows with one ID stay in one fold
     left_out: int = 0  # the further rows of the site's file, which had no outcome
 
@@ -38,7 +38,7 @@ def by_site(rows: Rows, sites: Levels | None, weights: np.ndarray | None = None)
         )
     check_site_count(len(names))
     if weights is not None:
-        rows, codes = rows._replace(weights=whole_weights(weights)), np.where(weights > 0, codes, -1)
+        rows, codes = rows._replace(weights=scaled_weights(weights)), np.where(weights > 0, codes, -1)
     elif sites is None:
         return {names[0]: rows}
     order = np.argsort(codes.astype(np.int16), kind="stable")
@@ -51,8 +51,8 @@ def check_site_count(count: int) -> None:
         raise DataError(f"There are {count:,} sites; the limit is {MAX_SITES:,}. Check what names the sites.")
 
 
-def whole_weights(weights: np.ndarray) -> np.ndarray | None:
-    """As `Rows` holds them. A weight of 0 becomes 1: leave its row out."""
+def scaled_weights(weights: np.ndarray) -> np.ndarray | None:
+    """As `Rows` holds them. Leave out the rows of weight 0."""
     if not np.isfinite(weights).all() or (weights < 0).any():
         raise DataError("Weights must be finite numbers of at least 0, and none may be missing.")
     used = weights[weights > 0]
@@ -60,5 +60,10 @@ def whole_weights(weights: np.ndarray) -> np.ndarray | None:
         raise DataError("Every weight is zero. Give at least one row a weight above 0.")
     if used.min() == used.max():
         return None
-    mean = min(MEAN_WEIGHT, _MOST_WEIGHT // len(used))
-    return np.maximum(np.rint(weights / used.max() * (mean / (used / used.max()).mean())), 1).astype(np.int64)
+    return weights.astype(np.float64) / used.max() / (used / used.max()).mean(dtype=np.float64)
+
+
+def whole_weights(weights: np.ndarray) -> np.ndarray:
+    """A site's weights as kernels take them. Under noise they are not rounded: that would depend on the other rows."""
+    scale = min(_MEAN_WEIGHT, _MOST_WEIGHT / max(weights.sum(), 1))
+    return np.maximum(np.rint(weights * scale), 1).astype(np.int64)

@@ -11,7 +11,7 @@ from relayforest.errors import DataError, SettingsError
 from relayforest.protocol.schema.typical import oddness, tries_for
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.tables.binning import bin_rows
-from relayforest.tables.rows import Rows
+from relayforest.tables.rows import Rows, whole_weights
 from relayforest.tables.schema import Schema
 from relayforest.threads import Workers
 from relayforest.trees.grow import Visit
@@ -98,7 +98,7 @@ def _training(
     return Training(
         rows=binned._replace(bins=binned.bins.take(order, axis=1)),
         labels=labels[order],
-        chances=np.empty(0, np.int64) if rows.weights is None else np.cumsum(rows.weights[order]),
+        chances=np.empty(0, np.int64) if rows.weights is None else np.cumsum(whole_weights(rows.weights)[order]),
         weighted=rows.weights is not None,
         is_text=schema.is_text.view(np.uint8),
         values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),

@@ -13,13 +13,12 @@ from relayforest.tables.rows import Rows
 from relayforest.tables.table import Labels, Numbers, Table, Times
 
 
-def rows_for(table: Table, outcome: OutcomeColumns, id_column: str | None) -> Rows:
+def with_outcome(rows: Rows, outcome: OutcomeColumns) -> Rows:
     """The rows that have a usable outcome. Only the columns' names and types, which leave anyway, can stop it."""
-    if withheld := [name for name in outcome.names if name not in table.names]:
+    if withheld := [name for name in outcome.names if name not in rows.features.names]:
         raise Refusal(f"The job's outcome is {withheld[0]!r}, and the site offers no column of that name.")
-    check_roles(others := [*outcome.names, *filter(None, [id_column])])
-    ids = table[id_column].as_levels() if id_column else None
-    rows = Rows(table.without(*others), _labels(table, outcome), ids=ids)
+    check_roles(outcome.names)
+    rows = rows._replace(features=rows.features.without(*outcome.names), labels=_labels(rows.features, outcome))
     if n_unusable := np.count_nonzero(unusable := rows.labels.missing()):
         text = (
             f"{n_unusable:,} row(s) have no usable {outcome}, and are left out. To have them checked, name the "

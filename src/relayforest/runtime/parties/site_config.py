@@ -16,13 +16,13 @@ from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
-from relayforest.runtime.parties.chosen_outcome import rows_for
-from relayforest.runtime.site_files import read_sites
+from relayforest.runtime.parties.chosen_outcome import with_outcome
+from relayforest.runtime.site_files import read_sites, weights_in
 from relayforest.tables.names import match_names
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_tables
 from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
-from relayforest.tables.rows import Rows
+from relayforest.tables.rows import Rows, by_site
 from relayforest.tables.table import Levels, Numbers, Table, Times
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -79,25 +79,26 @@ class SiteConfig:
         return (rows if self.path else rows.take(np.arange(0))), test_rows
 
     def preview(self) -> Rows:
-        """The rows on offer. If the job is to choose the outcome, they have all columns, and one nameless class."""
+        """The rows on offer. Reading them shows the operator any fault before a job comes."""
         if self.label is None:
-            table, id_column = self._offered_table()
-            ids = table[id_column].as_levels() if id_column else None
-            return Rows(table.without(id_column or ""), Levels(np.zeros(table.n_rows, np.int32), ("",)), ids=ids)
+            return self._offered_rows()
         rows, test_rows = self.read(self.label)
         return test_rows if self.path is None and test_rows else rows
 
-    def _offered_table(self) -> tuple[Table, str | None]:
-        """As no job can change it, and its name for the column of IDs."""
-        ids = [self.id_column] if self.id_column else []
-        table, file = read_tables([self._first_path], self._named(self._reading(ids)), ids)[0]
-        return table, self.id_column and file.find(self.id_column)
+    def _offered_rows(self) -> Rows:
+        """As no job can change them: with all columns, and one nameless class."""
+        ids, weighting = [*filter(None, [self.id_column])], [*filter(None, [self.path and self.weight_column])]
+        reading = self._named(self._reading([*ids, *weighting]))
+        table, file = read_tables([self._first_path], replace(reading, numeric=(*reading.numeric, *weighting)), ids)[0]
+        ids, weighting = (list(map(file.find, names)) for names in (ids, weighting))
+        rows = Rows(table.without(*ids, *weighting), Levels(np.zeros(table.n_rows, np.int32), ("",)))
+        rows = rows._replace(ids=table[ids[0]].as_levels() if ids else None)
+        return by_site(rows, None, weights_in(table, weighting[0]) if weighting else None)["all"]
 
     def _read_for_chosen(self, outcome: OutcomeColumns) -> tuple[Rows, Rows | None]:
         if self.study.rules.columns or self.study.rules.sites:
             raise Refusal("The study has rules for columns and names no outcome. Start the site with --label.")
-        table, id_column = self._offered_table()
-        rows = rows_for(table, outcome, id_column)
+        rows = with_outcome(self._offered_rows(), outcome)
         return rows, self._read_test(self.test_path, rows.features, outcome) if self.test_path else None
 
     def without_paths(self, text: str) -> str:
