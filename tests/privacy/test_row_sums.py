@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from guarded_sites import AddAges, dealt, guarded, patients
 from msgspec.structs import replace
@@ -17,10 +18,12 @@ from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
+from relayforest.tables.frames import as_table
 from relayforest.tables.table import Levels
 from relayforest.threads import ONE_THREAD, Workers
 
-PARTS = dealt(*patients(600), 3)[0]
+X, Y = patients(600)
+PARTS = dealt(X, Y, 3)[0]
 NOISY = JobTerms(tuple(PARTS), Budget(8.0, 1e-6))
 AGES = sum(rows.features["age"].values.sum() for rows in PARTS.values()) / 100
 
@@ -136,3 +139,20 @@ def test_noise_follows_a_seed_only_in_a_trial_and_then_the_rows_too():
     assert (noise(random_state=0) == noise(fewer, random_state=0)).mean() < 0.1
     assert (noise() == noise()).mean() < 0.1
     assert (noise(random_state=0, epsilon=1.0) == noise(random_state=0, epsilon=1.0)).mean() < 0.1
+
+
+def test_a_trials_noise_follows_every_cell_and_not_how_it_is_stored():
+    def secret(parts):
+        return simulated(parts, random_state=0)[1]["a"].secret
+
+    def copied(rows, **changes):
+        return rows._replace(features=as_table(pd.DataFrame(frame_of(rows) | changes)))
+
+    def frame_of(rows):
+        return {name: X[name].to_numpy()[rows.features.rows] for name in X}
+
+    assert secret({name: copied(rows) for name, rows in PARTS.items()}) == secret(PARTS)
+    a = PARTS["a"]
+    changed = [copied(a, **{name: np.roll(values, 1)}) for name, values in frame_of(a).items()]
+    changed.append(a._replace(labels=a.labels.take(np.roll(np.arange(200), 1))))
+    assert len({secret(PARTS | {"a": rows}) for rows in [a, *changed]}) == 5

@@ -62,8 +62,8 @@ class Consent:
     def added_to(self, policy: "Policy") -> "Policy":
         from relayforest.privacy.accounting import Budget
 
-        for epsilon in [each for each in (self.epsilon, self.total_epsilon) if each is not None] or [None]:
-            Settings(epsilon=epsilon, delta=self.delta)  # checks them as a job's
+        Settings(epsilon=self.total_epsilon if self.epsilon is None else self.epsilon, delta=self.delta)  # as a job's
+        Settings(epsilon=self.total_epsilon)
         budget, total = (
             None if each is None else Budget(each, self.delta) for each in (self.epsilon, self.total_epsilon)
         )

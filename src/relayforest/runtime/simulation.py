@@ -15,7 +15,9 @@ from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.pool import POOL, PooledSite
 from relayforest.protocol.site import Site, secret_from
 from relayforest.tables.rows import Rows
+from relayforest.tables.table import Column, Levels, Numbers, Times
 from relayforest.threads import Workers
+from relayforest.trees.chance import scramble_all
 
 
 def simulated_sites(
@@ -24,7 +26,7 @@ def simulated_sites(
     """The seed is stored in the model, so under noise nothing follows from it unless the job is a seeded trial."""
     terms, secret = terms or JobTerms(tuple(sorted(parts)), simulated=True), secret_from(seed)
     if terms.seeded_trial:  # with the same noise, two trials that differ by a row could be subtracted
-        secret = hashlib.sha256(secret + repr(_checksums(parts)).encode()).digest()
+        secret = hashlib.sha256(secret + _checksum(parts)).digest()
     elif terms.budget is not None:
         secret = secrets.token_bytes(32)
     return {
@@ -52,20 +54,35 @@ def _account(name: str, secret: bytes) -> Account:
     return Account(noise_key=hashlib.sha256(secret + name.encode()).digest())
 
 
-def _checksums(parts: Mapping[str, Rows]) -> list[int]:
-    """They change with any cell. Columns that the sites share, as parts of one table, are read once."""
-    known: dict[int, int] = {}
-
-    def checksum(part: Any) -> int:
-        if isinstance(part, np.ndarray):
-            return zlib.crc32(np.ascontiguousarray(part.astype(np.float64) if part.dtype.hasobject else part))
-        fields = [value for value in vars(part).values() if isinstance(value, np.ndarray) or hasattr(value, "take")]
-        if id(part) not in known:
-            known[id(part)] = zlib.crc32(repr(list(map(checksum, fields))).encode())
-        return known[id(part)]
-
-    found = []
+def _checksum(parts: Mapping[str, Rows]) -> bytes:
+    """It changes with any cell, and not with how the cells are stored. A table that sites share is read once."""
+    outcomes, first = np.zeros(3, np.uint64), 1
+    tables: dict[int, tuple[Mapping[str, Column], np.ndarray]] = {}  # with a factor for each stored row
     for _, rows in sorted(parts.items()):
-        columns = [rows.labels, rows.weights, rows.features.rows, *rows.features.stored.values()]
-        found += [checksum(column) for column in columns if column is not None]
-    return found
+        table, labels = rows.features, rows.labels
+        factors = scramble_all(np.arange(first, first := first + table.n_rows)).view(np.uint64) | np.uint64(1)
+        own = [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
+        own += [] if rows.weights is None else [Numbers(rows.weights.astype(np.float32))]
+        outcomes[: len(own)] += np.array([_as_integers(column) @ factors for column in own])
+        n_stored = len(_values(next(iter(table.stored.values())))) if table.stored else table.n_rows
+        if id(table.stored) not in tables:
+            tables[id(table.stored)] = table.stored, np.zeros(n_stored, np.uint64)
+        np.add.at(tables[id(table.stored)][1], slice(None) if table.rows is None else table.rows, factors)
+    cells = [
+        np.array([_as_integers(column) @ factors for column in stored.values()], np.uint64).sum()
+        for stored, factors in tables.values()
+    ]
+    return outcomes.tobytes() + np.array(cells, np.uint64).sum().tobytes()
+
+
+def _values(column: Column) -> np.ndarray:
+    return column.codes if isinstance(column, Levels) else column.values
+
+
+def _as_integers(column: Column) -> np.ndarray:
+    if isinstance(column, Levels):
+        return np.array([*(zlib.crc32(name.encode(errors="replace")) for name in column.names), 0], np.uint64)[
+            column.codes
+        ]
+    # One number stands for every NaN. Whole numbers differ in their high bytes, which a product would lose.
+    return np.fmax(column.values, -np.inf, dtype=np.float64).view(np.uint64).byteswap(inplace=True)
