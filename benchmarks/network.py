@@ -23,7 +23,7 @@ from public_tables import print_table
 from relayforest import partition
 from relayforest.errors import Notice
 from relayforest.privacy import masks
-from relayforest.protocol.jobs import HandOver, Job
+from relayforest.protocol.jobs.job import HandOver, Job
 from relayforest.runtime import local
 from relayforest.runtime.network.carrier import own_carrier
 from relayforest.runtime.network.loopback import free_port

@@ -29,7 +29,7 @@ from relayforest.estimators.inputs import training_set
 from relayforest.privacy.membership import leak_of
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.masked_federation import MaskedFederation
+from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.runtime.local import carry, simulated_sites
 from relayforest.runtime.network.loopback import free_port, running_command
 from relayforest.runtime.parties.authority import Authority

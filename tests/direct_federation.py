@@ -3,7 +3,7 @@
 import numpy as np
 from network_support import PATIENCE
 
-from relayforest.protocol.jobs import Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.sent_log import SentLog

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from relayforest.estimators.inputs import training_set
+from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Failure
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import RowSum, RowTerms
-from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.local import carry

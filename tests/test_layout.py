@@ -1,6 +1,7 @@
 """Imports point one way, as docs/architecture.md has it."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -39,3 +40,14 @@ def test_each_part_imports_only_those_listed_after_it():
         if order.index(part_of(other, order)) < order.index(part)
     ]
     assert upwards == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports for type checkers count too."""
+    paths = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
+
+    def module_of(name):
+        return next((each for each in (name, name.rpartition(".")[0]) if each in paths), None)
+
+    graph = {name: set(map(module_of, imported_modules(path))) - {None, name} for name, path in paths.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)

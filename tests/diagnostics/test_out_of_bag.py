@@ -20,7 +20,7 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
     CountSettled,
     unseen_votes,
 )
-from relayforest.protocol.masked_federation import MaskedFederation
+from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.messages import Failure
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from

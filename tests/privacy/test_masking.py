@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from relayforest.errors import Notice, ProtocolError, Refusal, RelayForestError
 from relayforest.privacy import cells, masks
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol import masked_federation
 from relayforest.protocol.federation import SumBlocked
-from relayforest.protocol.keys import Key, OfferKey
-from relayforest.protocol.masked_federation import MaskedFederation
-from relayforest.protocol.masking import Masked
+from relayforest.protocol.masks import federation as masked_federation
+from relayforest.protocol.masks.federation import MaskedFederation
+from relayforest.protocol.masks.keys import Key, OfferKey
+from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise
 from relayforest.runtime.local import carry, train

@@ -10,7 +10,7 @@ from relayforest.privacy.accounting import Budget
 from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import Design, Fold
-from relayforest.protocol.masked_federation import MaskedFederation
+from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.pool import POOL
 from relayforest.protocol.row_sums import Noise

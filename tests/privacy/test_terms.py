@@ -16,7 +16,7 @@ from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.evaluation.scores import Score
 from relayforest.protocol.folds import Design
-from relayforest.protocol.jobs import Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import Noise, RowSum
 from relayforest.protocol.wire.allowed import ALLOWED

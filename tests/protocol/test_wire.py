@@ -17,7 +17,7 @@ from relayforest.packing import pack
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.counts import StoredCounts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.jobs import HandOver
+from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import CountClasses, PublicSchema

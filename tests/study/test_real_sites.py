@@ -11,7 +11,7 @@ from relayforest.errors import DataError, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.folds import Design
-from relayforest.protocol.jobs import Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.study_terms import policy_under

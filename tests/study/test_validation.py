@@ -11,8 +11,8 @@ from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
 from relayforest.protocol.folds import Design
+from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.policy import JobTerms, Policy
-from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
 from relayforest.runtime.wired import WiredSite

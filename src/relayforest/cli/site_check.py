@@ -10,8 +10,8 @@ import numpy as np
 from relayforest.cli.consent import spending
 from relayforest.cli.output import print_facts, print_json, print_table
 from relayforest.errors import printable
-from relayforest.protocol.disclosure import Disclosure, disclosures
 from relayforest.protocol.folds import Design
+from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import JOB_LIMIT, JobTerms
 from relayforest.protocol.schema.columns import Describe

@@ -15,6 +15,7 @@ class Allowance:
     def __init__(self, rho: float, people: np.ndarray) -> None:
         self.rho, self.people = rho, people
         self.spent = np.zeros(people.max(initial=-1) + 1)
+        self._is_row_each = np.array_equal(people, np.arange(len(people)))
 
     @classmethod
     def joined(cls, parts: Sequence["Allowance"]) -> "Allowance":
@@ -32,8 +33,16 @@ class Allowance:
         Returns the factor, from 0 to 1, by which each row's part must be scaled. A person whose rows' lengths add
         up to L pays L² / 2, but never so much that more than the share `spend_to` of the allowance is gone.
         """
-        totals = np.bincount(self.people, np.abs(lengths), len(self.spent))
-        affordable = np.sqrt(2 * np.maximum(min(spend_to, 1.0) * self.rho - self.spent, 0))
-        paid = np.fmin(totals, affordable)
-        self.spent += paid * paid / 2
-        return np.divide(paid, totals, out=(totals == 0).astype(np.float64), where=totals > 0)[self.people]
+        totals = np.abs(lengths, dtype=np.float64)
+        if not self._is_row_each:
+            totals = np.bincount(self.people, totals, len(self.spent))
+        paid = min(spend_to, 1.0) * self.rho - self.spent
+        paid *= 2
+        np.fmin(totals, np.sqrt(np.maximum(paid, 0, out=paid), out=paid), out=paid)
+        factors = np.ones(len(paid))
+        over = np.flatnonzero(paid != totals)
+        factors[over] = np.nan_to_num(paid[over] / totals[over])
+        paid *= paid
+        paid /= 2
+        self.spent += paid
+        return factors if self._is_row_each else factors[self.people]

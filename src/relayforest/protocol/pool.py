@@ -44,6 +44,6 @@ class PooledSum(Request, frozen=True, eq=False):
 
     def answer(self, site: Site) -> np.ndarray:
         step = self.deviation / _STEPS_A_DEVIATION
-        total = self.counts.vector(site, step, _STEPS_A_DEVIATION)
+        total = self.counts.vector(site, step, self.deviation)
         total *= step
         return total

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from relayforest.packing import pack, require, unpack
-from relayforest.privacy.noise import add_noise
+from relayforest.privacy.noise import in_noisy_steps
 from relayforest.protocol.counts import LARGEST_COUNT
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import Basis
@@ -86,22 +86,21 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
 
     def part(self, site: Site, n_sites: int, cells: range) -> np.ndarray:
         def in_steps() -> np.ndarray:
-            vector = self.vector(site, self.step(n_sites), _UNITS_A_DEVIATION)
+            vector = self.vector(site, step := self.step(n_sites), _UNITS_A_DEVIATION * step)
             return vector.clip(1 - LARGEST_COUNT, LARGEST_COUNT - 1, out=vector).astype(np.int64)
 
         return (paid_once(site, self, in_steps, n_sites) if self.noise else in_steps())[cells.start : cells.stop]
 
     def vector(self, site: Site, step: float, deviation: float) -> np.ndarray:
-        """The site's sum in whole steps, as float64. Unless it is exact, it has noise of so many steps."""
+        """The site's sum in whole steps, as float64. Unless it is exact, it has noise of this deviation."""
         terms, factors = self.terms(site), site.row_factors
-        if self.noise is not None:
-            lengths = factors * terms.lengths / self.noise.deviation
-            factors = factors * site.allowance.charge(lengths, self.noise.spend_to)
-        vector = np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64)
         if self.noise is None:
-            return np.rint(vector, out=vector)
-        add_noise(vector, deviation, site.random, site.workers)
-        return vector
+            return np.rint(np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64))
+        lengths = factors * terms.lengths
+        lengths /= self.noise.deviation
+        scaled = site.allowance.charge(lengths, self.noise.spend_to)
+        scaled *= factors
+        return in_noisy_steps(terms.add_up(scaled).reshape(-1), step, deviation, site.random, site.workers)
 
     def check_common(self) -> None:
         require(0 <= self.size() <= MAX_CELLS, "the number of cells is out of range")

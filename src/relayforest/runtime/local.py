@@ -9,10 +9,10 @@ from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.folds import Design
+from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL
-from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.warm import continued
 from relayforest.runtime.simulation import Pool, simulated_sites

@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Sequence
 
 from relayforest import __version__
-from relayforest.protocol.disclosure import disclosures
+from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.policy import LEAST_SITES, JobTerms, Policy
 from relayforest.protocol.study import Study
 from relayforest.protocol.study_terms import policy_under

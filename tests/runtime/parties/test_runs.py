@@ -14,7 +14,7 @@ from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayF
 from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.forest import LOST_SITES
 from relayforest.metrics.evaluation import TEST, Evaluation
-from relayforest.protocol.jobs import Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.schema.edges import OwnEdges

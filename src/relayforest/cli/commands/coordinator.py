@@ -90,7 +90,7 @@ def command(
     """
     check_carrier(folder, attach, once=once)
     from relayforest.forest.file import fingerprint, read_forest, write_forest
-    from relayforest.protocol.jobs import Job
+    from relayforest.protocol.jobs.job import Job
     from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
     from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.carrier import attached_carrier, own_carrier

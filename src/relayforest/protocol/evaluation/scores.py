@@ -25,7 +25,7 @@ from relayforest.protocol.evaluation.subgroups import (
     subgroup_numbers,
 )
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.keys import last_total
+from relayforest.protocol.masks.keys import last_total
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
 from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import LEAST_SITES, Basis

@@ -10,9 +10,9 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
 )
 from relayforest.protocol.evaluation.scores import OfferScores, Score, ScoreAlone
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
-from relayforest.protocol.jobs import HandOver
-from relayforest.protocol.keys import OfferKey
-from relayforest.protocol.masking import Masked
+from relayforest.protocol.jobs.job import HandOver
+from relayforest.protocol.masks.keys import OfferKey
+from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.schema.columns import CountClasses, CountLevels, Describe
 from relayforest.protocol.schema.edges import CountCells

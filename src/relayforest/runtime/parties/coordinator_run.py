@@ -15,9 +15,9 @@ import relayforest
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
-from relayforest.protocol.jobs import HandOver, Job
-from relayforest.protocol.keys import OfferKey
-from relayforest.protocol.masked_federation import MaskedFederation
+from relayforest.protocol.jobs.job import HandOver, Job
+from relayforest.protocol.masks.federation import MaskedFederation
+from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.messages import Failure, Request
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError

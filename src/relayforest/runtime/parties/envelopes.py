@@ -7,7 +7,7 @@ import msgspec
 import relayforest
 from relayforest.errors import ProtocolError
 from relayforest.limits import MAX_MESSAGE_BYTES
-from relayforest.protocol.jobs import Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.runtime.parties import PartyError
 
 LONGEST_REASON = 2000

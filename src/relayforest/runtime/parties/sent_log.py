@@ -10,8 +10,8 @@ import numpy as np
 
 from relayforest.forest.splits import StoredSplits
 from relayforest.protocol.counts import Counts
-from relayforest.protocol.disclosure import disclosure_of
-from relayforest.protocol.masking import Masked
+from relayforest.protocol.jobs.disclosure import disclosure_of
+from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
 from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records

@@ -11,7 +11,7 @@ import numpy as np
 from relayforest.errors import DataError, Refusal
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
-from relayforest.protocol.jobs import Job, check_job
+from relayforest.protocol.jobs.job import Job, check_job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
 from relayforest.protocol.study import NO_STUDY, Study

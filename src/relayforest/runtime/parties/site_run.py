@@ -12,8 +12,8 @@ from relayforest.errors import DataError, Refusal, RelayForestError
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.privacy.account import Account
-from relayforest.protocol.jobs import HandOver, Job
-from relayforest.protocol.keys import OfferKey
+from relayforest.protocol.jobs.job import HandOver, Job
+from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.messages import Request
 from relayforest.protocol.site import Identity, Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED

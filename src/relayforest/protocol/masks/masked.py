@@ -12,7 +12,7 @@ from relayforest.errors import ProtocolError
 from relayforest.limits import MAX_SITES
 from relayforest.packing import pack, require
 from relayforest.privacy import cells, masks
-from relayforest.protocol.keys import Key, keys_for_total, keys_from_kits, learn_keys
+from relayforest.protocol.masks.keys import Key, keys_for_total, keys_from_kits, learn_keys
 from relayforest.protocol.messages import Request, Sum, check_names
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site

@@ -10,9 +10,9 @@ from relayforest.limits import MAX_SITES
 from relayforest.privacy.account import Account
 from relayforest.protocol.evaluation.validation import check_design
 from relayforest.protocol.folds import Design
+from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import Basis, JobTerms, Policy
-from relayforest.protocol.runner import JobRunner
 from relayforest.protocol.site import Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept

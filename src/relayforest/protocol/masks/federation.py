@@ -10,8 +10,8 @@ from relayforest.errors import ProtocolError, RelayForestError
 from relayforest.privacy import cells
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation, SumBlocked
-from relayforest.protocol.keys import Key, OfferKey, exposed_sites
-from relayforest.protocol.masking import MOST_CELLS, Masked
+from relayforest.protocol.masks.keys import Key, OfferKey, exposed_sites
+from relayforest.protocol.masks.masked import MOST_CELLS, Masked
 from relayforest.protocol.messages import Result, Steps, Sum
 from relayforest.protocol.policy import LEAST_SITES, JobTerms
 from relayforest.protocol.row_sums import RowSum

@@ -41,7 +41,7 @@ class JobRunner:
     ) -> None:
         kind = Federation
         if terms.masked:
-            from relayforest.protocol.masked_federation import MaskedFederation as kind
+            from relayforest.protocol.masks.federation import MaskedFederation as kind
         self.federation = kind(terms.sites, min_sites, terms)
         self._settings, self._given, self._subgroup = settings, given, subgroup
         self._batch_size, self._start, self._saved = batch_size, start, saved

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from relayforest.protocol.keys import OfferKey
-from relayforest.protocol.masking import Masked
+from relayforest.protocol.masks.keys import OfferKey
+from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import Basis, JobTerms, Policy
 from relayforest.protocol.row_sums import RowSum
