@@ -16,7 +16,7 @@ from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import JOB_LIMIT, JobTerms
 from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.site import Site
-from relayforest.runtime.network.probe import Unreachable, probe
+from relayforest.runtime.network.probe import Unreachable, probe, require_admitted
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.tables.table import Levels
@@ -116,6 +116,7 @@ def _connection(kit: Kit) -> dict[str, Any]:
     facts = {"site": kit.card.name, "certificate_ends": f"{kit.ends:%Y-%m-%d}", "coordinator": kit.card.address}
     try:
         probe(kit)
+        require_admitted(kit)
     except Unreachable as error:
         return facts | {"reached": False, "why": f"{error} Is it running, and is the port open?"}
-    return facts | {"reached": True}
+    return facts | {"reached": True, "admitted": True}

@@ -80,7 +80,7 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
         if name == "coordinator":
             words = ["coordinator", homes[name], *job, "-o", tmp_path / "m.forest", *more]
         else:
-            words = ["site", homes[name], files[name], "--seed", 1, "-o", tmp_path / f"{name}.forest"]
+            words = ["site", homes[name], files[name], "--allow-exact", "--seed", 1, "-o", tmp_path / f"{name}.forest"]
         return stack.enter_context(running_command(words, tmp_path / f"{name}.txt"))
 
     def stall_a():

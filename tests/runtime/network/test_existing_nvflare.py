@@ -72,14 +72,21 @@ def test_an_existing_installation_gives_the_simulated_model(tmp_path):
         wait_until(lambda: "Server started" in (server / "output.txt").read_text())  # a client soon gives up
         words = ["coordinator", server, "--attach", "--sites", ",".join(SITES), "--trees", 5, "-o", tmp_path / "m"]
         commands = [stack.enter_context(running_command([*words, *options], tmp_path / "commands.txt"))]
-        for name, file in files.items():
+
+        def start_site(name):
             stack.enter_context(running_nvflare(kits / name, "client", job.EXECUTOR))
-            words = ["site", kits / name, file, "--attach", name]
+            words = ["site", kits / name, files[name], "--attach", name, "--allow-exact"]
             commands.append(stack.enter_context(running_command([*words, *options], tmp_path / "commands.txt")))
-        wait_until(lambda: all("Successfully registered" in (kits / name / "output.txt").read_text() for name in SITES))
+
+        for name in SITES[:-1]:
+            start_site(name)
+            wait_until(lambda name=name: "Successfully registered" in (kits / name / "output.txt").read_text())
         session = new_secure_session(ADMIN, str(kits / ADMIN), timeout=PATIENCE)
         stack.callback(session.close)
         job_id = session.submit_job(str(tmp_path / "job"))
+        wait_until(lambda: session.get_job_meta(job_id).get("schedule_history"), pause=0.5)
+        assert session.get_job_meta(job_id)["status"] == "SUBMITTED"  # it waits for the last site
+        start_site(SITES[-1])
         assert [command.wait(PATIENCE) for command in commands] == [0] * 4, (tmp_path / "commands.txt").read_text()
         wait_until(lambda: session.get_job_meta(job_id)["status"] == "FINISHED:COMPLETED", pause=0.5)
     assert (tmp_path / "m").read_bytes() == (tmp_path / "simulated.forest").read_bytes()

@@ -15,7 +15,8 @@ import pytest
 
 pytest.importorskip("nvflare")
 
-from direct_federation import DirectFederation
+from command_line import error, summary
+from direct_federation import DirectFederation, write_patients
 from network_support import PATIENCE, Echo, make_kits, processes_using, wait_until
 from nvflare.apis.shareable import Shareable
 from nvflare.fuel.utils.fobs.datum import Datum
@@ -222,5 +223,8 @@ def test_a_site_that_was_removed_is_told_so(federation):
     authority.add(["gone"], [], 365)
     authority.remove(["gone"])
     kit = open_kit(federation.kits / "gone", coordinator=False)
+    table = write_patients(federation.kits / "rows.csv", 0)
+    assert summary("site", federation.kits / "a", table, "--check")["admitted"]
+    assert "does not admit site gone" in error("site", kit.folder, table, "--check")
     with hold_state(kit.folder) as state, pytest.raises(NetworkError, match="does not admit site gone"):
         site_end.serve(kit, state, Echo(), print)

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 from command_line import run
 from direct_federation import SEED, DirectFederation, Stopped, write_patients
+from network_support import PATIENCE
 
 import relayforest
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
@@ -286,6 +287,24 @@ def test_a_site_that_was_started_again_confirms_the_model_that_it_has(federation
     federation.start("a")
     federation.train()
     assert federation.sites["a"].result[1] == federation.folder / "a/model.forest"
+
+
+def test_a_resumed_hand_over_waits_briefly_for_sites_that_ended_unheard(federation, monkeypatch):
+    def lose_replies(requests, timeout, heard):
+        timeouts.append(timeout)
+        DirectFederation.exchange(federation, requests, timeout)
+        if len(timeouts) == 1:
+            raise Stopped
+        return {}
+
+    coordinator, timeouts = federation.coordinator(), []
+    forest = coordinator.train(federation)
+    monkeypatch.setattr(federation, "exchange", lose_replies)
+    with pytest.raises(Stopped):
+        coordinator.hand_over(federation, forest)
+    with pytest.warns(Notice, match="has not confirmed"):
+        federation.train()
+    assert timeouts == [PATIENCE, 20]
 
 
 def test_the_same_command_works_once_the_sites_allow_out_of_bag_figures(federation):

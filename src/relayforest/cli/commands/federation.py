@@ -124,7 +124,7 @@ def job(sites: tuple[str, ...], output: Path) -> None:
     from relayforest.runtime.network.job import job_files
 
     output.mkdir()
-    for name, text in job_files(sites).items():
+    for name, text in job_files(sorted(set(sites)), wait_for_all=True).items():
         (output / name).parent.mkdir(parents=True, exist_ok=True)
         (output / name).write_text(text)
     click.echo(f"Submit {output} to NVFlare, and run 'relayforest site' and 'relayforest coordinator' with --attach.")

@@ -15,14 +15,15 @@ from multiprocessing.connection import wait
 from pathlib import Path
 
 from relayforest.runtime.network import NetworkError, link, process
-from relayforest.runtime.network.link import JobStarted, Link, Parcel, Presence, StartJob
+from relayforest.runtime.network.link import JobStarted, Link, Moving, Parcel, Presence, StartJob
 from relayforest.runtime.network.workspace import write_server_workspace
+from relayforest.runtime.parties.carrying import Heard
 from relayforest.runtime.parties.kits import Kit
 
 _REMINDER_SECONDS = 30
 
 
-class Carrier:
+class NetworkCarrier:
     def __init__(self, listener: socket.socket, say: Callable[[str], None], check: Callable[[], None]) -> None:
         self._listener, self._say, self._check_engine = listener, say, check
         self._links: list[Link] = []
@@ -37,7 +38,8 @@ class Carrier:
         self._unsent: dict[str, Parcel] = {}
         self._awaited: dict[str, Parcel] = {}
         self._replies: dict[str, bytes] = {}
-        self._heard: Callable[[str, bytes], None] | None = None
+        self._heard: Heard | None = None
+        self._last_progress = 0.0
         self.trouble = ""  # what NVFlare said of sites that did not take the last job
 
     def gather(self, sites: Collection[str], timeout: float) -> set[str]:
@@ -45,10 +47,8 @@ class Carrier:
         self._wait_for(lambda: set(sites) - self._present.keys(), timeout)
         return self._present.keys() & set(sites)
 
-    def exchange(
-        self, requests: Mapping[str, bytes], timeout: float, heard: Callable[[str, bytes], None] | None = None
-    ) -> dict[str, bytes]:
-        """The reply of each site that gives one in time, be it after a break. `heard` gets each as it comes."""
+    def exchange(self, requests: Mapping[str, bytes], timeout: float, heard: Heard | None = None) -> dict[str, bytes]:
+        """The reply of each site that gives one in time, be it after a break. One that is sending is not late."""
         self._heard = heard
         self._awaited = {site: Parcel(data, site, next(self._serials)) for site, data in requests.items()}
         self._unsent, self._replies = dict(self._awaited), {}
@@ -61,8 +61,8 @@ class Carrier:
             each.close()
 
     def _wait_for(self, missing: Callable[[], Collection[str]], timeout: float) -> None:
-        deadline, reminder = time.monotonic() + timeout, time.monotonic() + _REMINDER_SECONDS
-        while missing() and (now := time.monotonic()) < deadline:
+        self._last_progress, reminder = time.monotonic(), time.monotonic() + _REMINDER_SECONDS
+        while missing() and (now := time.monotonic()) < (deadline := self._last_progress + timeout):
             if now > reminder:
                 self._say(f"Still waiting for {', '.join(sorted(missing()))}, up to {deadline - now:.0f} seconds more.")
                 reminder = now + _REMINDER_SECONDS
@@ -103,6 +103,8 @@ class Carrier:
                 if not self._dispatcher:
                     self._invited = dict.fromkeys(sites, "")
                 self._note_presence(self._present if self._dispatcher else self._invited)
+            case Moving(site) if site in self._awaited:
+                self._last_progress = time.monotonic()
             case Parcel(data, site, serial) if site in self._awaited and self._awaited[site].serial == serial:
                 self._replies[site] = data
                 del self._awaited[site]
@@ -129,7 +131,7 @@ class Carrier:
 
 
 @contextmanager
-def own_carrier(kit: Kit, state: Path, say: Callable[[str], None]) -> Iterator[Carrier]:
+def own_carrier(kit: Kit, state: Path, say: Callable[[str], None]) -> Iterator[NetworkCarrier]:
     """A carrier on an NVFlare server of its own, which ends with the block."""
     _check_port(kit)
     workspace = state.resolve() / "engine"
@@ -143,14 +145,14 @@ def own_carrier(kit: Kit, state: Path, say: Callable[[str], None]) -> Iterator[C
                 log = process.engine_log(workspace)
                 raise NetworkError(f"NVFlare's server stopped; see {log}. Run the same command again to resume.")
 
-        with closing(Carrier(listener, say, check_engine)) as carrier:
+        with closing(NetworkCarrier(listener, say, check_engine)) as carrier:
             yield carrier
 
 
 @contextmanager
-def attached_carrier(workspace: Path, say: Callable[[str], None]) -> Iterator[Carrier]:
+def attached_carrier(workspace: Path, say: Callable[[str], None]) -> Iterator[NetworkCarrier]:
     """A carrier on the job that somebody submits to the NVFlare server with this workspace."""
-    with link.listening(workspace) as listener, closing(Carrier(listener, say, lambda: None)) as carrier:
+    with link.listening(workspace) as listener, closing(NetworkCarrier(listener, say, lambda: None)) as carrier:
         yield carrier
 
 

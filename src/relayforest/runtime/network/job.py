@@ -28,7 +28,8 @@ def job_meta(sites: Sequence[str]) -> dict[str, Any]:
     return {"name": "relayforest", "deploy_map": {APP: ["server", *sites]}, "min_clients": 1, "resource_spec": {}}
 
 
-def job_files(sites: Sequence[str]) -> dict[str, str]:
-    """The text of each file, by its path in the job's folder."""
-    files = {"meta.json": job_meta(sites)} | {f"{APP}/{path}": content for path, content in APP_FILES.items()}
+def job_files(sites: Sequence[str], wait_for_all: bool = False) -> dict[str, str]:
+    """The text of each file, by its path in the job's folder. A client that comes late never joins a job."""
+    meta = job_meta(sites) | ({"min_clients": len(sites), "mandatory_clients": list(sites)} if wait_for_all else {})
+    files = {"meta.json": meta} | {f"{APP}/{path}": content for path, content in APP_FILES.items()}
     return {path: json.dumps(content, indent=2) + "\n" for path, content in files.items()}

@@ -14,6 +14,7 @@ from typing import Self
 
 import msgspec
 
+CHUNK_BYTES = 1 << 17  # in which NVFlare sends a long message
 _SOCKET = "relayforest.sock"
 
 
@@ -51,7 +52,13 @@ class JobStarted(_Message, frozen=True):
     sites: list[str]
 
 
-Message = Parcel | Event | Presence | StartJob | JobStarted
+class Moving(_Message, frozen=True):
+    """Another chunk of a long message has come from this site, or reached it."""
+
+    site: str
+
+
+Message = Parcel | Event | Presence | StartJob | JobStarted | Moving
 
 
 class Link:

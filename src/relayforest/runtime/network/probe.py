@@ -9,6 +9,7 @@ import urllib.request
 from relayforest.runtime.network import NetworkError
 from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, KEY, RENEW, Kit
 
+MEMBERSHIP, ADMITTED = ("relayforest", "IsMember"), b"yes"  # a gRPC method of the coordinator, and its answer
 _EXPIRED, _NOT_YET_VALID, _WRONG_HOST = 10, 9, (62, 64)  # OpenSSL's X509_V_ERR codes
 
 
@@ -42,6 +43,32 @@ def probe(kit: Kit, timeout: float = 10) -> None:
         raise Unreachable(f"{other} does not answer ({getattr(error, 'strerror', None) or error}).") from None
     finally:
         connection.close()
+
+
+def require_admitted(kit: Kit, timeout: float = 10) -> None:
+    """Ask the coordinator whether the site is still a member. Only the site's certificate is sent."""
+    import grpc
+
+    credentials = grpc.ssl_channel_credentials(
+        *((kit.folder / name).read_bytes() for name in (AUTHORITY, KEY, CERTIFICATE))
+    )
+    options = [("grpc.http_proxy", proxy)] if (proxy := proxy_for(kit)) else [("grpc.enable_http_proxy", 0)]
+    with grpc.secure_channel(kit.card.address, credentials, options) as channel:
+        try:
+            answer = channel.unary_unary("/{}/{}".format(*MEMBERSHIP))(b"", timeout)
+        except grpc.RpcError as error:
+            raise Unreachable(
+                f"The coordinator does not say whether it admits this site ({error.details()})."
+            ) from None
+    if answer != ADMITTED:
+        raise not_admitted(kit)
+
+
+def not_admitted(kit: Kit) -> NetworkError:
+    return NetworkError(
+        f"The coordinator does not admit site {kit.card.name}: it was removed from the federation, "
+        "or the coordinator's kit is older than this one."
+    )
 
 
 def proxy_for(kit: Kit) -> str | None:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from relayforest.runtime.network import NetworkError, link, process
-from relayforest.runtime.network.probe import Unreachable, probe, proxy_for
+from relayforest.runtime.network import link, process
+from relayforest.runtime.network.probe import Unreachable, not_admitted, probe, proxy_for
 from relayforest.runtime.network.workspace import write_site_workspace
 from relayforest.runtime.parties.carrying import Responder
 from relayforest.runtime.parties.identity import Identity, read_key
@@ -33,10 +33,7 @@ def serve(kit: Kit, state: Path, responder: Responder, say: Callable[[str], None
                 say(f"Connected to the coordinator at {kit.card.address}.")
                 _respond_while(lambda: engine.poll() is None, listener, responder, say)
             if engine.returncode == process.NOT_ADMITTED:
-                raise NetworkError(
-                    f"The coordinator does not admit site {kit.card.name}: it was removed from the federation, "
-                    "or the coordinator's kit is older than this one."
-                )
+                raise not_admitted(kit)
             if not responder.finished and engine.returncode != process.DISCONNECTED:
                 say(f"NVFlare stopped, and is started again. Its log is {process.engine_log(workspace)}.")
                 time.sleep(5 * _RETRY_SECONDS)

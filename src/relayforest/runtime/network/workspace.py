@@ -7,6 +7,7 @@ from typing import Any
 
 from relayforest.limits import MAX_MESSAGE_BYTES, MAX_SITES
 from relayforest.runtime.network import job
+from relayforest.runtime.network.link import CHUNK_BYTES
 from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, KEY, SERVER, Kit
 
 _PROJECT = "relayforest"
@@ -25,6 +26,12 @@ _COMMUNICATION = {
     "allow_adhoc_conns": False,
     "backbone_conn_gen": 1,  # a job's process talks through its parent, so that a site opens one connection
     "streaming_max_blob_size": _LARGEST_BLOB,
+    # Small steps, so that a transfer over a slow link shows progress and leaves room for heartbeats.
+    "streaming_chunk_size": CHUNK_BYTES,
+    "streaming_ack_interval": CHUNK_BYTES,
+    "streaming_window_size": 8 * CHUNK_BYTES,
+    # The coordinator's command keeps the real time limit.
+    **dict.fromkeys(["streaming_ack_wait", "streaming_ack_progress_timeout", "streaming_read_timeout"], 24 * 3600),
     "grpc": {
         "max_workers": 2 * MAX_SITES,
         "options": [
@@ -32,7 +39,7 @@ _COMMUNICATION = {
             ["grpc.max_receive_message_length", 16 << 20],
             ["grpc.so_reuseport", 0],
             ["grpc.keepalive_time_ms", 30_000],  # notices a machine that vanished without closing its connection
-            ["grpc.keepalive_timeout_ms", 60_000],
+            ["grpc.keepalive_timeout_ms", 300_000],
             ["grpc.http2.max_pings_without_data", 0],
             ["grpc.http2.min_ping_interval_without_data_ms", 10_000],
         ],

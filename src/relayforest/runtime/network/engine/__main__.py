@@ -41,6 +41,17 @@ def _end_if_not_admitted() -> None:
     Authenticator.authenticate = authenticate_or_end
 
 
+def _send_replies_once() -> None:
+    """NVFlare would queue a reply again every five seconds until it has arrived, which chokes a slow link.
+
+    Nothing is lost on a connection that holds, and after one that breaks the coordinator asks again.
+    """
+    from nvflare.fuel.f3.stream_cell import StreamCell
+
+    send = StreamCell.send_blob
+    StreamCell.send_blob = lambda *arguments, reliable=None, **named: send(*arguments, **named)
+
+
 def main() -> None:
     threading.Thread(target=_end_with_the_command, daemon=True).start()
 
@@ -52,10 +63,14 @@ def main() -> None:
     program = import_module(f"nvflare.private.fed.app.{_PROGRAMS[role]}")
     arguments = program.parse_arguments()
     lockdown.restrict_deserialiser()
+    _send_replies_once()
     if role.startswith("site"):
         lockdown.lock_site(arguments.workspace, is_job=role == "site-job")
         _end_if_not_admitted()
     elif role == "server":
+        from relayforest.runtime.network.engine.dispatcher import answer_checks
+
+        answer_checks()
         vars(program)["create_admin_server"] = partial(program.create_admin_server, enable_hci=False)  # no logins
 
     run_dir = os.path.join(arguments.workspace, getattr(arguments, "job_id", ""))

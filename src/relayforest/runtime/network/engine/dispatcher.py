@@ -4,7 +4,9 @@ import io
 import threading
 import zipfile
 from contextlib import suppress
+from typing import Any, ClassVar
 
+import grpc
 from nvflare.apis.event_type import EventType
 from nvflare.apis.fl_component import FLComponent
 from nvflare.apis.fl_constant import SystemComponents
@@ -15,23 +17,41 @@ from nvflare.fuel.f3.message import Message
 
 from relayforest.runtime.network import job, link
 from relayforest.runtime.network.engine.lockdown import party_of, screen_messages
+from relayforest.runtime.network.probe import ADMITTED, MEMBERSHIP
 from relayforest.runtime.parties.kits import SERVER
 
 _JOINING = [(CellChannel.SERVER_MAIN, topic) for topic in (CellChannelTopic.Challenge, CellChannelTopic.Register)]
 _SUBMITTER = {"submitter_name": "coordinator", "submitter_org": "federation", "submitter_role": "lead"}
 
 
+def answer_checks() -> None:
+    """Let `site --check` ask whether it is a member. To find out by joining would disturb a running job."""
+    make_server = grpc.server
+
+    def is_member(request: bytes, call: grpc.ServicerContext) -> bytes:
+        names = call.auth_context().get("x509_common_name", [])
+        return ADMITTED if any(name.decode() in Dispatcher.members for name in names) else b""
+
+    def with_handler(*arguments: Any, **named: Any) -> grpc.Server:
+        methods = {MEMBERSHIP[1]: grpc.unary_unary_rpc_method_handler(is_member)}
+        return make_server(*arguments, handlers=[grpc.method_handlers_generic_handler(MEMBERSHIP[0], methods)], **named)
+
+    grpc.server = with_handler
+
+
 class Dispatcher(FLComponent):
+    members: ClassVar[set[str]] = set()  # a server has one dispatcher
+
     def __init__(self, members: list[str]) -> None:
         super().__init__()
-        self._members = set(members)
+        self.members.update(members)
         self._jobs: list[str] = []
         self._connections: dict[str, int] = {}
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
         if event_type == EventType.SYSTEM_BOOTSTRAP:
             self._engine = fl_ctx.get_engine()
-            self._engine.client_manager.is_client_disabled = lambda name: name not in self._members
+            self._engine.client_manager.is_client_disabled = lambda name: name not in self.members
             screen_messages(self._engine.server.cell.core_cell, self._admits)
         elif event_type == EventType.SYSTEM_START:
             command = link.connect(fl_ctx.get_workspace().get_root_dir())
@@ -46,7 +66,7 @@ class Dispatcher(FLComponent):
         return (
             party_of(message.get_header(MessageHeaderKey.ORIGIN)) == certified
             and party_of(message.get_header(MessageHeaderKey.DESTINATION)) == SERVER
-            and (certified in self._members or subject in _JOINING)
+            and (certified in self.members or subject in _JOINING)
         )
 
     def _serve(self, command: link.Link) -> None:
@@ -64,7 +84,7 @@ class Dispatcher(FLComponent):
         server = self._engine.server
         present = {}
         for token, client in list(server.client_manager.clients.items()):
-            if client.name in self._members and server.cell.core_cell.is_cell_connected(client.name):
+            if client.name in self.members and server.cell.core_cell.is_cell_connected(client.name):
                 present[client.name] = token
             else:
                 with suppress(AttributeError):  # NVFlare stumbles if the site has just registered again

@@ -11,9 +11,13 @@ from nvflare.apis.fl_context import FLContext
 from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable, make_reply
 from nvflare.apis.signal import Signal
+from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
+from nvflare.fuel.f3.message import Message
+from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL, StreamDataType, StreamHeaderKey
 
 from relayforest.runtime.network import link
-from relayforest.runtime.network.link import JobStarted, Link, Parcel
+from relayforest.runtime.network.engine.lockdown import party_of
+from relayforest.runtime.network.link import CHUNK_BYTES, JobStarted, Link, Moving, Parcel
 
 _TOPIC, _DATA = "relayforest", "data"
 _RETRY_SECONDS = 0.2
@@ -28,6 +32,14 @@ def _connect(fl_ctx: FLContext, ended: Signal) -> Link | None:
             return link.connect(fl_ctx.get_workspace().get_root_dir())
         time.sleep(_RETRY_SECONDS)
     return None
+
+
+def _tell_progress(message: Message, command: Link) -> None:
+    """NVFlare's own messages, such as heartbeats, are short, and so do not count."""
+    is_chunk = message.get_header(StreamHeaderKey.DATA_TYPE) == StreamDataType.CHUNK
+    if is_chunk or message.get_header(StreamHeaderKey.OFFSET, 0) >= CHUNK_BYTES:
+        with suppress(OSError):
+            command.send(Moving(party_of(message.get_header(MessageHeaderKey.ORIGIN))))
 
 
 class RelayController(Controller):
@@ -48,6 +60,7 @@ class RelayController(Controller):
         if command := _connect(fl_ctx, abort_signal):
             with command, suppress(EOFError, OSError):
                 command.send(JobStarted([client.name for client in self._engine.get_clients()]))
+                self._engine.get_cell().core_cell.add_incoming_filter(STREAM_CHANNEL, "*", _tell_progress, command)
                 while not abort_signal.triggered:
                     if command.has_message(_RETRY_SECONDS):
                         threading.Thread(target=self._carry, args=(command.receive(), command), daemon=True).start()
