@@ -5,10 +5,13 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["RelayForestClassifier", "compare", "load"]
+__all__ = ["RelayForestClassifier", "RelayForestRegressor", "RelayForestSurvival", "compare", "load"]
 
 if TYPE_CHECKING:
-    from relayforest.estimators.classifier import RelayForestClassifier, load
+    from relayforest.estimators.classifier import RelayForestClassifier
+    from relayforest.estimators.loading import load
+    from relayforest.estimators.regressor import RelayForestRegressor
+    from relayforest.estimators.survival import RelayForestSurvival
     from relayforest.research.comparison import compare
 
 # Polars gives this warning, with the remedy, just before it kills the process on a processor without AVX2.
@@ -18,8 +21,10 @@ warnings.filterwarnings("error", OLD_PROCESSOR, RuntimeWarning, "polars")
 # Imported on first use: scikit-learn takes over a second, which the command line must not pay.
 _HOMES = {
     "RelayForestClassifier": "estimators.classifier",
+    "RelayForestRegressor": "estimators.regressor",
+    "RelayForestSurvival": "estimators.survival",
+    "load": "estimators.loading",
     "compare": "research.comparison",
-    "load": "estimators.classifier",
 }
 
 

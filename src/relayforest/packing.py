@@ -8,7 +8,7 @@ import numpy as np
 
 Value = TypeVar("Value")
 
-_ARRAY_TYPES = ("|u1", "<u2", "<u4", "<u8", "<i4", "<i8", "<f4", "<f8")
+_ARRAY_TYPES = ("|u1", "<u2", "<u4", "<u8", "<i2", "<i4", "<i8", "<f4", "<f8")
 
 
 def pack(value: object, other_types: Callable[[Any], Any] | None = None) -> bytes:

@@ -1,92 +1,214 @@
-"""Every setting that shapes a forest, in one frozen object, and the presets."""
+"""Every setting that shapes a forest, in one frozen object, and the presets.
+
+A setting stands here alone. The estimators' parameters and docstrings, the commands' options and the study file's keys
+are all made from these fields.
+"""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, NamedTuple
 
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_EPSILON, MAX_TREES, MIN_EPSILON
 
 DEFAULT_TREES = 100
 DEFAULT_FLOOR = 3  # with several sites; and the least for what describes a column, even with one
-DEFAULT_PASSES = 5
-MAX_TERMS = 16
 DEFAULT_EPSILON, DEFAULT_DELTA = 8.0, 1e-6
+MAX_TERMS = 16
+LEAST_EXCHANGES = 4
+_LARGEST_CLASS_WEIGHT = 1e12
 
-Vote = Literal["blend", "share", "count", "pooled"]
+
+def is_whole(value: Any, least: int, most: float = 2**31 - 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
 
 
+class Allowed(NamedTuple):
+    holds: Callable[[Any], bool]
+    wording: str
+
+
+class Described(NamedTuple):
+    """All that is said of a setting beside its name, type and default."""
+
+    flags: str  # of its option; one with a slash is a switch
+    metavar: str
+    allowed: tuple[Allowed, ...]  # any of these
+    help: str
+    classes_only: bool = False
+
+
+def _setting(default: Any, flags: str, metavar: str, *allowed: Allowed, help: str, classes_only: bool = False) -> Any:
+    return field(default=default, metadata={"described": Described(flags, metavar, allowed, help, classes_only)})
+
+
+def _words(*words: str) -> Allowed:
+    return Allowed(lambda value: isinstance(value, str) and value in words, ", ".join(map(repr, words)))
+
+
+def _whole(least: int, most: int | None = None) -> Allowed:
+    wording = f"a whole number from {least}" + (f" to {most:,}" if most else "")
+    return Allowed(lambda value: is_whole(value, least, most or 2**31 - 1), wording)
+
+
+def _number(least: float, most: float) -> Allowed:
+    def holds(value: Any) -> bool:
+        return isinstance(value, Real) and not isinstance(value, bool) and least <= value <= most  # type: ignore[operator]
+
+    return Allowed(holds, f"a number from {least:g} to {most:g}")
+
+
+def _are_class_weights(value: Any) -> bool:
+    in_range = _number(1 / _LARGEST_CLASS_WEIGHT, _LARGEST_CLASS_WEIGHT).holds
+    return isinstance(value, dict) and all(in_range(weight) or _number(0, 0).holds(weight) for weight in value.values())
+
+
+_NONE = Allowed(lambda value: value is None, "None")
+_AUTO = _words("auto")
+_FLAG = Allowed(lambda value: isinstance(value, bool), "True, False")
+_SHARE = Allowed(lambda value: isinstance(value, float) and 0 < value <= 1, "a share above 0 and up to 1.0")
+
+
+# fmt: off
 @dataclass(frozen=True)
 class Settings:
-    """See `RelayForestClassifier` for what each one means."""
-
-    n_estimators: int | str | None = None
-    max_features: int | float | str | None = "sqrt"
-    max_depth: int | None = None
-    min_samples_leaf: int | str = "auto"
-    bootstrap: bool | str = "auto"
-    max_samples: int | float | None = None
-    selector: str = "wh"
-    node_bootstrap: bool = True
-    explore: float = 0.0
-    vote: Vote = "blend"
-    contrast: float | str = "auto"
-    refine: bool | int | str = "auto"
-    class_weight: dict[str, float] | str | None = None
-    intervals: str = "bins"
-    deflate: bool = True
-    label_rows: str = "all"
-    label_floor: int | None = None
-    oblique: int = 0
-    order: str = "random"
-    exact: bool | str = "auto"
-    epsilon: float | None = None
-    delta: float = DEFAULT_DELTA
-    oob_score: bool = False
-    settled_share: float = 0.8
-    settled_confidence: float = 0.95
-    max_estimators: int = 2000
-    random_state: int | None = None
+    n_estimators: int | str | None = _setting(
+        None, "--trees", "N", _whole(1, MAX_TREES), _AUTO, _NONE,
+        help="The number of trees, 100 unless it is given. With 'auto', trees are added while they help.")
+    exact: bool | str = _setting(
+        "auto", "--exact/--no-exact", "", _FLAG, _AUTO,
+        help="Train without noise. That predicts better, and the model can give single rows away. By default only a "
+        "lone site on this machine is exact, and all else is differentially private.")
+    epsilon: float | None = _setting(
+        None, "--epsilon", "E", _number(MIN_EPSILON, MAX_EPSILON), _NONE,
+        help="A privacy budget in place of the default 8; smaller is more private. It covers the names of classes and "
+        "levels too, and its noise never follows a seed.")
+    delta: float = _setting(
+        DEFAULT_DELTA, "--delta", "D", _number(1e-30, 0.01),
+        help="The delta of (epsilon, delta)-differential privacy: the chance that the guarantee fails. Keep it well "
+        "under one over the number of rows.")
+    positive: str | None = _setting(
+        None, "--positive", "CLASS", Allowed(lambda value: isinstance(value, str), "a class"), _NONE, classes_only=True,
+        help="Of two classes, the one that sensitivity, risks and explanations speak of. By default it is 1 or yes, "
+        "and otherwise the rarer class.")
+    class_weight: dict[str, float] | str | None = _setting(  # noqa: RUF009
+        None, "--class-weight", "WEIGHTS", _words("balanced"),
+        Allowed(_are_class_weights, "a dictionary from classes to weights, each 0 or from 1e-12 to 1e12"), _NONE,
+        classes_only=True,
+        help="Multiplies each class's odds: by given weights, or 'balanced' by the class counts of all sites.")
+    min_samples_leaf: int | str = _setting(
+        "auto", "--min-samples-leaf --floor", "N", _AUTO, _whole(1),
+        help="The minimum cell size, or floor: the fewest of its rows for which a site names a level or, in an exact "
+        "job, makes a side of a split. By default it is 3, or 1 for a central forest.")
+    max_features: int | float | str | None = _setting(
+        "sqrt", "--max-features", "N", _words("sqrt", "log2"), _whole(1, 100_000), _SHARE, _NONE,
+        help="How many features are candidates at a node: 'sqrt' of their number, 'log2', a count, a share, or all.")
+    max_depth: int | None = _setting(
+        None, "--max-depth", "N", _whole(1), _NONE,
+        help="The most splits from the root to a leaf. By default there is no limit.")
+    oob_score: bool = _setting(
+        False, "--oob/--no-oob", "", _FLAG,
+        help="Score the model on training rows that it was not fitted to.")
+    exchanges: int | None = _setting(
+        None, "--exchanges", "N", _whole(LEAST_EXCHANGES, 1000), _NONE,
+        help="Fit the whole job into at most this many trips to the sites and back. It needs a study file that lists "
+        "the columns, their levels and their ranges.")
+    random_state: int | None = _setting(
+        None, "--seed", "N", Allowed(lambda value: is_whole(value, 0, 2**63 - 1), "a whole number from 0"), _NONE,
+        help="One seed gives one model on one machine, whatever the threads. It seeds the default noise too, so a "
+        "seeded model is a trial without the privacy guarantee.")
+    vote: str = _setting(
+        "auto", "--vote", "KIND", _words("auto", "fitted", "pooled", "share", "count"), classes_only=True,
+        help="What a leaf votes by: a value 'fitted' to the residuals, its 'pooled' class shares, or the 'count' or "
+        "'share' of the sites' majorities. The last three are exact. By default a central forest is pooled, and any "
+        "other is fitted.")
+    bootstrap: bool | str = _setting(
+        "auto", "--bootstrap/--no-bootstrap", "", _FLAG, _AUTO,
+        help="In an exact job, grow each tree on a bootstrap sample of a site's rows. By default that is done with one "
+        "site, with row weights, and where counted votes are scored out of bag.")
+    max_samples: int | float | None = _setting(
+        None, "--max-samples", "N", _whole(1), _SHARE, _NONE,
+        help="The size of that sample: a number of rows, or a share of the site's.")
+    selector: str = _setting(
+        "wh", "--selector", "wh|gini", _words("wh", "gini"),
+        help="Choose a node's feature by the Wilson-Hilferty score of a chi-square test ('wh'), or by 'gini' gain.")
+    node_bootstrap: bool = _setting(
+        True, "--node-bootstrap/--no-node-bootstrap", "", _FLAG,
+        help="In an exact job, choose the split of a node with over a tenth of the site's rows on a second bootstrap.")
+    explore: float = _setting(
+        0.0, "--explore", "P", _number(0, 1),
+        help="The chance that a node takes a random candidate.")
+    intervals: str = _setting(
+        "bins", "--intervals", "bins|values", _words("bins", "values"),
+        help="Whether the chi-square test takes a node's mean and deviation on the numbers of the 'bins', or on the "
+        "'values' that they stand for.")
+    deflate: bool = _setting(
+        True, "--deflate/--no-deflate", "", _FLAG,
+        help="Correct a bootstrap sample's chi-square for its repeated rows.")
+    label_rows: str = _setting(
+        "all", "--label-rows", "all|bag", _words("all", "bag"), classes_only=True,
+        help="Whether counted votes come from 'all' rows, or from the tree's own bootstrap sample ('bag').")
+    label_floor: int | None = _setting(
+        None, "--label-floor", "N", _whole(1), _NONE, classes_only=True,
+        help="A floor for the sites' majority labels that differs from that of splits.")
+    oblique: int = _setting(
+        0, "--oblique", "N", _whole(0, MAX_TERMS),
+        help="Split on random linear combinations of this many features. It needs the selector 'gini'.")
+    order: str = _setting(
+        "random", "--order", "random|fixed", _words("random", "fixed"),
+        help="Whether each tree draws its own 'random' order of the sites, or all follow a 'fixed' one.")
+    settled_share: float = _setting(
+        0.8, "--settled-share", "P", _SHARE, _whole(1, 1), classes_only=True,
+        help="With counted votes, 'auto' adds trees until more would not change this share of the predictions.")
+    settled_confidence: float = _setting(
+        0.95, "--settled-confidence", "P", _number(1e-9, 1 - 1e-9), classes_only=True,
+        help="How sure it must be that more trees would leave a prediction as it is.")
+    max_estimators: int = _setting(
+        2000, "--max-trees", "N", _whole(1, MAX_TREES),
+        help="The most trees that 'auto' grows.")
+    # fmt: on
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            allowed, wording = _ALLOWED[field.name]
-            if not allowed(value):
-                raise SettingsError(f"{field.name} must be {wording}, not {value!r}.")
+        for name, described in DESCRIBED.items():
+            if not any(one.holds(value := getattr(self, name)) for one in described.allowed):
+                *most, last = ", ".join(one.wording for one in described.allowed).split(", ")
+                wording = f"{', '.join(most)} or {last}" if most else last
+                shown = "a huge number" if isinstance(value, int) and value.bit_length() > 200 else repr(value)[:200]
+                raise SettingsError(f"{name} must be {wording}, not {shown}.")
         if self.oblique and self.selector != "gini":
             raise SettingsError("Oblique splits are chosen by Gini gain. Add selector='gini', or use 'forest-rc'.")
         if self.max_samples is not None and self.bootstrap is False:
             raise SettingsError("max_samples is the size of the bootstrap. Leave it out, or turn bootstrap on.")
-        if self.needs_out_of_bag and self.bootstrap is False:
-            raise SettingsError("Out-of-bag scores and automatic trees need the bootstrap. Do not turn it off.")
         if self.epsilon is None and self.delta != DEFAULT_DELTA:
             raise SettingsError("delta is part of a privacy budget. Give epsilon too, or leave it out.")
+        if self.epsilon is not None and self.exact is True:
+            raise SettingsError("exact trains without noise, so it does not go with epsilon. Leave out one of the two.")
+        if self.counts_votes and (self.exact is False or self.epsilon is not None):
+            raise SettingsError(
+                f"vote cannot be {self.vote!r} under differential privacy, since such votes are exact counts. Leave "
+                "out the vote or the preset, or train an exact model."
+            )
 
     def changes(self) -> dict[str, Any]:
         """Those that differ from the default."""
         return {name: value for name, value in asdict(self).items() if value != getattr(Settings, name)}
 
-    def check_budget(self) -> Self:
-        """Refuse any setting that is not listed as covered. Not for a saved model, whose defaults may have changed."""
-        for name, value in self.changes().items() if self.epsilon is not None else ():
-            if name not in _WITH_EPSILON or value == "auto":
-                raise SettingsError(
-                    f"{name} cannot be {value!r} with a privacy budget, under which the sites release only noisy "
-                    "counts. Leave it out, or leave out epsilon."
-                )
-        return self
+    @property
+    def counts_votes(self) -> bool:
+        """Whether it asks for votes that are counted, not fitted."""
+        return self.vote not in ("auto", "fitted")
 
     def is_exact(self, alone: bool) -> bool:
-        """Whether training adds no noise. `alone` says that there is one site, in the caller's own process."""
-        if isinstance(self.exact, bool):
-            return self.exact
-        return self.epsilon is None and (alone or self.vote not in ("auto", "fitted"))
+        """`alone` says that there is one site, in the caller's own process."""
+        if self.exact != "auto":
+            return bool(self.exact)
+        return self.epsilon is None and (alone or self.counts_votes)
 
     def budget(self) -> tuple[float, float]:
-        """The epsilon and delta of a training with noise."""
-        return DEFAULT_EPSILON if self.epsilon is None else self.epsilon, self.delta
+        """The epsilon and the delta of a job that is not exact."""
+        return float(self.epsilon or DEFAULT_EPSILON), float(self.delta)
 
     @property
     def n_trees(self) -> int:
@@ -108,30 +230,13 @@ class Settings:
             return int(wanted) if self.oblique else min(int(wanted), n_features)
         return max(1, int(wanted * n_features))
 
-    def passes(self, n_sites: int) -> int:
-        """The most refinement passes after the first pass."""
-        if self.refine is True or self.refine == "auto":
-            return DEFAULT_PASSES if n_sites > 1 else 0
-        return int(self.refine) if n_sites > 1 else 0
 
+DESCRIBED: dict[str, Described] = {one.name: one.metadata["described"] for one in fields(Settings)}
 
-_WITH_EPSILON = {"epsilon", "delta", "n_estimators", "max_depth", "class_weight", "random_state"}
-_CENTRAL = {
-    "selector": "gini",
-    "node_bootstrap": False,
-    "bootstrap": True,
-    "label_rows": "bag",
-}
+_CENTRAL = {"selector": "gini", "node_bootstrap": False, "bootstrap": True, "label_rows": "bag", "vote": "pooled"}
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "classic": {
-        "min_samples_leaf": 1,
-        "bootstrap": True,
-        "refine": False,
-        "vote": "count",
-        "intervals": "values",
-        "deflate": False,
-    },
+    "classic": {"min_samples_leaf": 1, "bootstrap": True, "vote": "count", "intervals": "values", "deflate": False},
     "bagging": {**_CENTRAL, "max_features": None},
     "forest-ri": {**_CENTRAL, "max_features": "log2"},
     "forest-rc": {**_CENTRAL, "max_features": 8, "oblique": 3},
@@ -143,84 +248,3 @@ def preset(name: str, **changes: Any) -> dict[str, Any]:
     if name not in PRESETS:
         raise SettingsError(f"There is no preset {name!r}. Choose from {', '.join(PRESETS)}.")
     return PRESETS[name] | changes
-
-
-def is_whole(value: Any, least: int, most: float = 2**31 - 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
-
-
-def _is_share(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _is_flag(value: Any) -> bool:
-    return isinstance(value, bool)
-
-
-def _is_word(value: Any, *words: str) -> bool:
-    return isinstance(value, str) and value in words
-
-
-def _one_of(*words: str) -> tuple[Any, str]:
-    return lambda value: _is_word(value, *words), "one of " + ", ".join(map(repr, words))
-
-
-def _are_class_weights(value: Any) -> bool:
-    return isinstance(value, dict) and all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in value.values())
-
-
-_FLAG = _is_flag, "True or False"
-_ALLOWED: dict[str, tuple[Any, str]] = {
-    "n_estimators": (
-        lambda v: v is None or _is_word(v, "auto") or is_whole(v, 1, MAX_TREES),
-        f"a whole number from 1 to {MAX_TREES:,}, or 'auto'",
-    ),
-    "max_features": (
-        lambda v: v is None or _is_word(v, "sqrt", "log2") or is_whole(v, 1, 100_000) or _is_share(v),
-        "'sqrt', 'log2', a number of features, a share of them, or None for all",
-    ),
-    "max_depth": (lambda v: v is None or is_whole(v, 1), "a whole number from 1, or None"),
-    "min_samples_leaf": (lambda v: _is_word(v, "auto") or is_whole(v, 1), "'auto' or a whole number from 1"),
-    "bootstrap": (lambda v: _is_flag(v) or _is_word(v, "auto"), "'auto', True or False"),
-    "max_samples": (
-        lambda v: v is None or is_whole(v, 1) or _is_share(v),
-        "a number of rows, a share of a site's rows above 0 and up to 1.0, or None",
-    ),
-    "selector": _one_of("wh", "gini"),
-    "node_bootstrap": _FLAG,
-    "explore": (lambda v: isinstance(v, Real) and 0 <= float(v) <= 1, "a probability from 0 to 1"),
-    "vote": _one_of("blend", "share", "count", "pooled"),
-    "contrast": (
-        lambda v: _is_word(v, "auto") or (isinstance(v, Real) and 0 <= float(v) < 1),
-        "'auto' or a number from 0 to under 1",
-    ),
-    "refine": (
-        lambda v: _is_flag(v) or _is_word(v, "auto") or is_whole(v, 0, 100),
-        "'auto', True, False or a number of passes up to 100",
-    ),
-    "class_weight": (
-        lambda v: v is None or _is_word(v, "balanced") or _are_class_weights(v),
-        "'balanced', a dictionary from classes to weights of at least 0, or None",
-    ),
-    "intervals": _one_of("bins", "values"),
-    "deflate": _FLAG,
-    "label_rows": _one_of("all", "bag"),
-    "label_floor": (lambda v: v is None or is_whole(v, 1), "a whole number from 1, or None"),
-    "oblique": (lambda v: is_whole(v, 0, MAX_TERMS), f"a whole number from 0 to {MAX_TERMS}"),
-    "order": _one_of("random", "fixed"),
-    "exact": (lambda v: _is_flag(v) or _is_word(v, "auto"), "'auto', True or False"),
-    "epsilon": (
-        lambda v: v is None or (_is_number(v) and MIN_EPSILON <= v <= MAX_EPSILON),
-        f"a number from {MIN_EPSILON} to {MAX_EPSILON:g}, or None",
-    ),
-    "delta": (lambda v: _is_number(v) and 1e-30 <= v <= 0.01, "a number from 1e-30 to 0.01, well under 1 / rows"),
-    "oob_score": _FLAG,
-    "settled_share": (lambda v: _is_share(v) or is_whole(v, 1, 1), "a share above 0 and up to 1"),
-    "settled_confidence": (lambda v: _is_share(v) and v < 1, "a probability above 0 and under 1"),
-    "max_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"a whole number from 1 to {MAX_TREES:,}"),
-    "random_state": (lambda v: v is None or is_whole(v, 0, 2**63 - 1), "a whole number from 0, or None"),
-}

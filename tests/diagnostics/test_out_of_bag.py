@@ -90,7 +90,7 @@ def test_the_figures_are_those_of_the_pooled_out_of_bag_votes(settings, monkeypa
 
     for point in figures.errors:
         totals = (votes * left_out[..., None])[: point.trees].sum(axis=0, dtype=float).round(4)  # keeps ties
-        wrong = request.forest.decide(request.forest.probabilities_of(totals)) != truth
+        wrong = request.forest.decide(request.forest.predictions_of(totals)) != truth
         assert point.error == pytest.approx(wrong[left_out[: point.trees].any(axis=0)].mean(), abs=0.005)
     assert [point.trees for point in figures.errors] == [1, 2, 3, 5, 7, 10, 15, 20, 30]
 

@@ -22,7 +22,7 @@ def test_no_trees_lead_passes_one_and_their_votes_average_to_the_forests(vote):
     votes = tree_votes(forest, rows)
     assert votes.min() >= 0
     assert 0.5 < np.ptp(votes, axis=2).max() <= 1 + 1e-6
-    np.testing.assert_allclose(votes.mean(axis=0), forest.vote_totals(rows) / (12 * largest_vote(forest)), atol=1e-6)
+    np.testing.assert_allclose(votes.mean(axis=0), forest.scores(rows) / (12 * largest_vote(forest)), atol=1e-6)
     np.testing.assert_array_equal(tree_votes(forest, rows, np.array([3, 7])), votes[[3, 7]])
 
 
@@ -42,7 +42,7 @@ def test_the_largest_weighted_vote_is_the_prediction(calibration):
     forest = forest.with_section(CALIBRATION, calibration) if calibration else forest
     votes = np.random.default_rng(0).dirichlet(np.ones(n_classes), 2000)
     np.testing.assert_array_equal(
-        (votes * class_weights(forest)).argmax(axis=1), forest.decide(forest.probabilities_of(votes))
+        (votes * class_weights(forest)).argmax(axis=1), forest.decide(forest.predictions_of(votes))
     )
 
 

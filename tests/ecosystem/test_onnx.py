@@ -123,7 +123,7 @@ def test_onnxruntime_agrees_on_any_forest(seed):
         ["new", None],
     )
     rows = as_table(np.stack([random.choice(np.array(cells, object), 200) for cells in choices], axis=1))
-    session, expected = runtime(graph.to_onnx(forest).SerializeToString()), forest.probabilities(rows)
+    session, expected = runtime(graph.to_onnx(forest).SerializeToString()), forest.predict(rows)
     labels, probabilities = session.run(None, {"X": coded_rows(forest, rows)})
     np.testing.assert_allclose(probabilities, expected, rtol=0, atol=1e-9)
     assert labels.tolist() == [SCHEMA.classes[position] for position in forest.decide(expected)]

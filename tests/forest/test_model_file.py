@@ -38,7 +38,7 @@ def test_a_model_comes_back_whole_and_holds_no_sites_name(forest):
     content = to_bytes(forest.with_section("from a later release", {"kept": 1}))
     again = from_bytes(content)
     assert to_bytes(again) == content
-    np.testing.assert_array_equal(again.probabilities(as_table(X)), forest.probabilities(as_table(X)))
+    np.testing.assert_array_equal(again.predict(as_table(X)), forest.predict(as_table(X)))
     assert b"St Mary" not in content
 
 
@@ -151,7 +151,7 @@ def test_a_forged_file_with_a_right_checksum_is_refused_or_safe_to_use(forest, d
     except ModelFileError:
         return
     bins = np.random.default_rng(0).integers(0, [[one.n_bins] for one in forged.schema.features], (4, 50), np.uint8)
-    probabilities = forged.probabilities(Binned(bins, forged.schema.standard, 50))
+    probabilities = forged.predict(Binned(bins, forged.schema.standard, 50))
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
 
 

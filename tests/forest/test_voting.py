@@ -40,7 +40,7 @@ def test_rows_reach_the_leaves_and_votes_that_a_plain_walk_finds(columns, settin
     X, y = noisy_table(300, n_classes)
     forest = watched_run(X[columns], y, np.arange(300) % 2, n_estimators=11, **settings).forest
     rows = forest.bin(as_table(noisy_table(5000, seed=1)[0][:n_rows]))
-    np.testing.assert_allclose(forest.vote_totals(rows, Workers(3)), plain_totals(forest, rows), atol=1e-6)
+    np.testing.assert_allclose(forest.scores(rows, Workers(3)), plain_totals(forest, rows), atol=1e-6)
     reach = plain.rows_at_nodes(plain.tree_splits(forest.trees, 0), rows.bins, rows.standard)
     np.testing.assert_array_equal(leaves(forest.trees, rows)[0], len(reach) - 1 - reach[::-1].argmax(axis=0))
 
@@ -55,11 +55,11 @@ def test_votes_may_sit_at_any_node_and_a_row_without_any_gets_the_overall_shares
     rows = forest.bin(as_table(X))
     totals = plain_totals(forest, rows)
     totals[~totals.any(axis=1)] = np.bincount(forest.votes.classes, forest.votes.values, n_classes)
-    np.testing.assert_allclose(forest.probabilities(rows), totals / totals.sum(axis=1, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(forest.predict(rows), totals / totals.sum(axis=1, keepdims=True), atol=1e-6)
 
 
 def test_a_rows_probabilities_do_not_depend_on_the_rows_beside_it():
     X, y = noisy_table(3000, 3)
     forest, matrix = watched_run(X[NUMBERS], y, np.arange(3000) % 2, n_estimators=37).forest, X[NUMBERS].to_numpy()
-    alone = [forest.probabilities(matrix[row : row + 1])[0] for row in range(20)]
-    np.testing.assert_array_equal(forest.probabilities(matrix, Workers(2))[:20], alone)
+    alone = [forest.predict(matrix[row : row + 1])[0] for row in range(20)]
+    np.testing.assert_array_equal(forest.predict(matrix, Workers(2))[:20], alone)

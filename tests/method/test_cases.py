@@ -36,7 +36,7 @@ def test_sites_with_different_classes_give_one_column_for_each():
     low, high = pd.DataFrame({"x": np.repeat([0, 1], 20)}), pd.DataFrame({"x": np.repeat([2, 1], 20)})
     forest = from_frames({"a": low, "b": high}, {"a": np.repeat([2, 10], 20), "b": np.repeat([33, 10], 20)})
     assert forest.schema.classes == ("2", "10", "33")
-    assert list(forest.probabilities(np.array([[0], [1], [2]])).argmax(axis=1)) == [0, 1, 2]
+    assert list(forest.predict(np.array([[0], [1], [2]])).argmax(axis=1)) == [0, 1, 2]
 
 
 def test_levels_and_columns_match_by_their_text_at_each_site_and_at_prediction():
@@ -68,7 +68,7 @@ def test_a_column_wholly_missing_at_one_site_is_used_by_the_others(column):
     y = (X.skewed > 0.7) if column == "skewed" else (X.ward == "a")
     frames = {"a": X, "b": X.assign(**{column: None}), "c": X}
     forest = from_frames(frames, dict.fromkeys(frames, y.to_numpy(int)))
-    assert np.mean(forest.probabilities(training_set(X, y).rows.features).argmax(axis=1) == y) > 0.9
+    assert np.mean(forest.predict(training_set(X, y).rows.features).argmax(axis=1) == y) > 0.9
 
 
 @pytest.mark.parametrize("n_rows", [0, 2])

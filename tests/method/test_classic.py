@@ -90,7 +90,7 @@ def test_sites_name_their_majorities_and_the_forest_adds_them_up(vote):
                 assert said @ counts == counts.max()
             votes = sum(said[first[tree] + leaf] for said in named.values())
             totals[plain.rows_at_nodes(splits, new.bins)[leaf]] += votes / (votes.sum() if vote == "share" else 1)
-    np.testing.assert_allclose(run.forest.probabilities(new), totals / totals.sum(axis=1, keepdims=True), atol=1e-6)
+    np.testing.assert_allclose(run.forest.predict(new), totals / totals.sum(axis=1, keepdims=True), atol=1e-6)
 
 
 def test_explore_takes_a_random_candidate():

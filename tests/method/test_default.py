@@ -1,6 +1,7 @@
 import numpy as np
 import plain_method as plain
 import pytest
+from relayforest.trees.blend import ANCESTORS_KEPT, LEAST_GUIDE
 from sklearn.metrics import roc_auc_score
 from watched_run import noisy_table, watched_run
 
@@ -8,7 +9,6 @@ from relayforest import RelayForestClassifier
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
-from relayforest.trees.blend import ANCESTORS_KEPT, LEAST_GUIDE
 
 
 def blobs(n_rows, n_classes, n_noise=0, seed=0):

@@ -68,7 +68,7 @@ def test_masks_change_no_exact_model_in_however_many_parts(changes, monkeypatch)
     monkeypatch.setattr(masked_federation, "MOST_CELLS", 5000)
     (parts, public), chosen = dealt(X[:400], Y[:400], 3), {"n_estimators": 4, "exact": True} | changes
     simulated, table = train(parts, Settings(random_state=0, **chosen), public), as_table(X)
-    assert (run_masked(parts, public, **chosen)[0].probabilities(table) == simulated.probabilities(table)).all()
+    assert (run_masked(parts, public, **chosen)[0].predict(table) == simulated.predict(table)).all()
 
 
 def test_a_reply_looks_random_and_two_that_differ_in_anything_share_no_mask():

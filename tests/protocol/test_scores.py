@@ -31,7 +31,7 @@ def evaluate(sites, floor=3, subgroup=None, watch=None):
 
 def test_totals_give_the_figures_of_the_pooled_rows():
     evaluation = evaluate(sites_with(willing="abcde"), subgroup="SEX")
-    risks, ill = small_forest().probabilities(as_table(TEST))[:, 1], (TEST["ill"] == "yes").to_numpy()
+    risks, ill = small_forest().predict(as_table(TEST))[:, 1], (TEST["ill"] == "yes").to_numpy()
     groups = [(evaluation.overall, np.ones(len(ill), bool))]
     groups += [(evaluation.by_site[site], (TEST["site"] == site).to_numpy()) for site in "abcde"]
     groups += [(evaluation.by_subgroup[sex], (TEST["sex"] == sex).to_numpy()) for sex in "fm"]

@@ -30,7 +30,7 @@ def read_explainer(
 
 def reason_columns(explainer: Explainer, rows: Binned, most: int, progress: Callable[..., None]) -> dict[str, Any]:
     forest = explainer.forest
-    predicted = forest.decide(forest.probabilities(rows))
+    predicted = forest.decide(forest.predict(rows))
     effects = np.empty((rows.n_rows, len(rows.bins)))
     for part, block in explainer.blocks(rows):
         effects[part] = block[np.arange(len(block)), :, predicted[part]]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from relayforest.diagnostics.voters import Voters
+from relayforest.forest.counted_votes import Votes
 from relayforest.forest.forest import Forest
-from relayforest.forest.votes import Votes
 from relayforest.theory import lead_is_certain
 from relayforest.theory.conditions import require_chance
 from relayforest.trees.nodes import offsets, spans
@@ -19,7 +19,7 @@ def largest_vote(forest: Forest) -> int:
     if forest.settings.vote != "count":
         return 1
     # More sites may have labelled the first trees than took part at the end.
-    node_totals = np.diff(offsets(forest.votes.values)[forest.votes.bounds()])
+    node_totals = np.diff(offsets(forest.counted_votes.values)[forest.counted_votes.bounds()])
     return max(forest.n_sites, int(node_totals.max()))
 
 
@@ -36,7 +36,7 @@ def tree_votes(forest: Forest, rows: Binned, ids: np.ndarray | None = None) -> n
 
 def with_own_shares(forest: Forest) -> Forest:
     """The same trees, each voting the probabilities that it would give as a forest of one."""
-    counts, classes, values = forest.votes
+    counts, classes, values = forest.counted_votes
     nodes, scaled = np.repeat(np.arange(len(counts)), counts), values * forest.class_scale[classes]
     sums = np.bincount(nodes, scaled)[nodes]
     return replace(forest, votes=Votes(counts, classes, (scaled / np.where(sums > 0, sums, 1)).astype(np.float32)))
@@ -75,7 +75,7 @@ def settled_rows(
     if n_classes == 1 or n_rows == 0:
         return np.ones(n_rows, bool)
     n_trees = np.full(n_rows, len(forest.trees)) if n_voters is None else np.maximum(n_voters, 1)
-    leaders, weights = forest.decide(forest.probabilities_of(totals)), class_weights(forest)
+    leaders, weights = forest.decide(forest.predictions_of(totals)), class_weights(forest)
     squares, reach = voters.squared_leads(forest, leaders, weights), largest_vote(forest)
 
     # The prediction is wrong only if one of the other classes wins its contest with the true leader.

@@ -41,7 +41,7 @@ class UnseenVotes:
         for first, end in pairwise([0, *stops_of(len(forest.trees))]):
             self._n_voters += voters.add_votes(forest, range(first, end), self._totals)
             self._rows = np.flatnonzero(self._n_voters)
-            probabilities = forest.probabilities_of(self._totals[self._rows])
+            probabilities = forest.predictions_of(self._totals[self._rows])
             self.scored = Scored(probabilities, labels[self._rows], forest.decide(probabilities))
             n_right = np.count_nonzero(self.scored.truth == self.scored.predicted)
             right_and_wrong.append((n_right, len(self._rows) - n_right))

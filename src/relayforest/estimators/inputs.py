@@ -9,16 +9,18 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from relayforest.errors import DataError, Notice
 from relayforest.protocol.schema.columns import PublicSchema, check_class_count
 from relayforest.tables.frames import as_column, as_table, column_names
-from relayforest.tables.labels import class_positions
-from relayforest.tables.names import text_of
+from relayforest.tables.labels import class_positions, labels_of
+from relayforest.tables.names import match_names, text_of
+from relayforest.tables.roles import OutcomeKind
 from relayforest.tables.rows import Rows, by_site
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import Schema
-from relayforest.tables.table import Levels, Numbers, Table
+from relayforest.tables.table import Labels, Levels, Numbers, Table, Times
 
 
 class TrainingSet(NamedTuple):
@@ -32,22 +34,68 @@ class TrainingSet(NamedTuple):
         return by_site(self.rows, self.sites, self.weights)
 
 
-def training_set(X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> TrainingSet:
+def training_set(
+    X: Any, y: Any, sites: Any = None, sample_weight: Any = None, kind: OutcomeKind = "classes", *, checked: bool = True
+) -> TrainingSet:
+    """Unless the outcome is `checked`, a study is to recode it first."""
     table = as_table(X)
     if table.n_rows == 0:
         raise DataError(f"X has 0 sample(s) (shape=(0, {len(table.names)})) while a minimum of 1 is required.")
-    labels, classes = _labels(y)
+    if y is None:
+        raise DataError("This estimator requires y to be passed, but the target y is None.")
+    labels, given, classes = _outcome(kind, y, checked)
     site_names = None if sites is None else as_column(sites, "sites").as_levels()
     weights = None if sample_weight is None else _weights(sample_weight, table.n_rows)
     site_codes = None if site_names is None else site_names.codes
-    for name, values in ("y", labels.codes), ("sites", site_codes), ("sample_weight", weights):
+    for name, values in ("y", labels.missing()), ("sites", site_codes), ("sample_weight", weights):
         if values is not None and len(values) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows, but {name} has {len(values):,}: inconsistent numbers.")
-    given = PublicSchema(_label_name(y), labels.names, _label_type(classes), named=column_names(X) is not None)
+    given = structs.replace(given, named=column_names(X) is not None)
     return TrainingSet(Rows(table, labels), site_names, weights, given, classes)
 
 
-def matched_rows(X: Any, schema: Schema, source: str = "X", rules: ColumnRules = NO_RULES) -> Table | np.ndarray:
+def _outcome(kind: OutcomeKind, y: Any, checked: bool) -> tuple[Labels, PublicSchema, np.ndarray]:
+    if kind == "classes":
+        labels, classes = _labels(y)
+        if checked:
+            labels_of(kind, labels)
+        return labels, PublicSchema(_label_name(y), labels.names, _label_type(classes), declared=False), classes
+    if kind == "number":
+        numbers = labels_of(kind, as_column(_one_column(y), "y"), to_train=checked)
+        return numbers, PublicSchema(_label_name(y, "target"), outcome=kind), np.empty(0)
+    times, time_name, event_name = times_of(y, checked=checked)
+    causes = tuple(name for name in times.causes if name in times.event.used().names)
+    return times, PublicSchema(time_name, causes, outcome=kind, event=event_name, declared=False), np.empty(0)
+
+
+def times_of(y: Any, *, checked: bool) -> tuple[Times, str, str]:
+    """From a structured array or a data frame; and the names of its times and of its events."""
+    names = list(getattr(getattr(y, "dtype", None), "names", None) or column_names(y) or ())
+    places = match_names(["time", "event"], names)
+    if min(places) < 0 and len(names) == 2 and isinstance(y, np.ndarray) and y.dtype[0].kind in "biu":
+        places = [1, 0] if y.dtype[0].kind == "b" or y.dtype[1].kind != "b" else [0, 1]  # as scikit-survival has them
+    if min(places) < 0:
+        raise DataError(
+            "y must be a data frame with the columns `time` and `event`, or scikit-survival's structured array, which "
+            "has the event first and the time second."
+        )
+    time, event = (as_column(y[names[place]], "y") for place in places)
+    times = labels_of("survival", time, event, to_train=checked)
+    assert isinstance(times, Times)
+    return times, names[places[0]], names[places[1]]
+
+
+def _one_column(y: Any) -> Any:
+    if getattr(y, "ndim", 1) != 1 or hasattr(y, "columns") or (isinstance(y, list) and y and isinstance(y[0], list)):
+        from sklearn.utils import column_or_1d
+
+        return column_or_1d(np.asarray(y), warn=True)
+    return y
+
+
+def matched_rows(
+    X: Any, schema: Schema, source: str = "X", rules: ColumnRules = NO_RULES, model: str = "the model"
+) -> Table | np.ndarray:
     """X as a forest takes it. Columns match by name where both sides have names, else by position."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
     if is_matrix and X.shape[1] == len(schema.numeric) == len(schema.features):
@@ -58,8 +106,7 @@ def matched_rows(X: Any, schema: Schema, source: str = "X", rules: ColumnRules =
     names = next((names for names in (schema.names, *rules.naming().headers) if len(names) == len(table.names)), None)
     if names is None:
         raise DataError(
-            f"{source} has {len(table.names)} features, but RelayForestClassifier is expecting {len(schema.names)} "
-            "features as input."
+            f"{source} has {len(table.names)} features, but {model} is expecting {len(schema.names)} features as input."
         )
     return Table(dict(zip(names, table.stored.values(), strict=True)), table.n_rows, table.source)
 
@@ -86,12 +133,7 @@ def class_name(label: Any) -> str:
 
 def _labels(y: Any) -> tuple[Levels, np.ndarray]:
     """The labels, and their classes in the labels' own type and order."""
-    if y is None:
-        raise DataError("RelayForestClassifier requires y to be passed, but the target y is None.")
-    if getattr(y, "ndim", 1) != 1 or hasattr(y, "columns") or (isinstance(y, list) and y and isinstance(y[0], list)):
-        from sklearn.utils import column_or_1d
-
-        y = column_or_1d(np.asarray(y), warn=True)
+    y = _one_column(y)
     column = as_column(y, "y")
     values = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if values.dtype.kind != "m" and isinstance(column, Numbers) and column.kind == "number":
@@ -116,7 +158,7 @@ def _refuse_measurements(values: np.ndarray) -> None:
     if np.isinf(values).any():
         raise DataError("y contains infinity. Give each row a class.")
     if (values % 1 > 0).any():
-        raise DataError("Unknown label type: y is continuous. Give classes as whole numbers or as text.")
+        raise DataError("Unknown label type: y is continuous. Give whole numbers or text, or use RelayForestRegressor.")
 
 
 def _unboxed(classes: np.ndarray) -> np.ndarray:
@@ -140,9 +182,9 @@ def _label_type(classes: np.ndarray) -> str:
     return "object"
 
 
-def _label_name(y: Any) -> str:
+def _label_name(y: Any, default: str = "label") -> str:
     name = getattr(y, "name", None)
-    return name if isinstance(name, str) and name else "label"
+    return name if isinstance(name, str) and name else default
 
 
 def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:

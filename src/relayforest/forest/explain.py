@@ -47,7 +47,7 @@ class Explainer:
                 f"{MAX_EXPLAINED_COLUMNS:,}. Train on fewer columns."
             )
         self.forest, self._background, self._workers = forest, background, workers
-        probabilities = forest.probabilities(background, workers)
+        probabilities = forest.predict(background, workers)
         starts, random = _spread_sample(probabilities, walks), np.random.default_rng(0)
         self._walks = [_Walk(background.bins[:, [row]], probabilities[row], random.permutation(used)) for row in starts]
         self.base = probabilities[starts].mean(axis=0)  # each class's probability, before any effect
@@ -87,7 +87,7 @@ class Explainer:
 
     def _predict(self, bins: np.ndarray) -> np.ndarray:
         rows = self._background._replace(bins=np.ascontiguousarray(bins), n_rows=bins.shape[1])
-        return self.forest.probabilities(rows, self._workers)
+        return self.forest.predict(rows, self._workers)
 
 
 def _used_features(forest: Forest) -> np.ndarray:

@@ -5,6 +5,7 @@ import hashlib
 import os
 import struct
 from dataclasses import fields
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from relayforest.errors import ModelFileError
 from relayforest.files import write_whole
 from relayforest.forest.calibration import CALIBRATION, Calibration
+from relayforest.forest.fitted import FittedVotes
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
@@ -22,7 +24,7 @@ from relayforest.tables.rules import RULES, ColumnRules
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"relayforest\n"
 _HEAD = struct.Struct(f"<{len(_MAGIC)}sI32s")  # then the version, and the SHA-256 of the rest
 _LARGEST_VALUE = 1e30
@@ -32,11 +34,12 @@ _UNKNOWN_FIELD = "unknown field"  # as msgspec words it
 class _Model(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     schema: Schema
     splits: StoredSplits
-    vote_counts: np.ndarray
-    vote_classes: np.ndarray
-    vote_values: np.ndarray
     class_scale: np.ndarray
     power: float
+    fitted: FittedVotes | None = None  # or else these three
+    vote_counts: np.ndarray | None = None
+    vote_classes: np.ndarray | None = None
+    vote_values: np.ndarray | None = None
 
 
 class _File(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
@@ -67,6 +70,8 @@ def from_bytes(content: bytes, source: str = "The model") -> Forest:
     body = memoryview(content)[_HEAD.size :]
     try:
         require(hashlib.sha256(body).digest() == _HEAD.unpack_from(content)[2], "it was cut off or altered")
+        if _HEAD.unpack_from(content)[1] == 1:
+            body = memoryview(_from_format_1(body))
         unknown = unpack(body, _SettingNames).settings.keys() - {field.name for field in fields(Settings)}
         require(not unknown, f"the settings have an {_UNKNOWN_FIELD} `{min(unknown, default='')}`")
         return _checked(unpack(body, _File))
@@ -119,9 +124,21 @@ def _check_head(content: bytes, source: str) -> None:
 
 
 def _model_of(forest: Forest) -> _Model:
+    common = forest.schema, StoredSplits.of(forest.trees.splits()), forest.class_scale, forest.power
+    if isinstance(forest.votes, FittedVotes):
+        return _Model(*common, forest.votes)
     counts, classes, values = forest.votes
-    splits = StoredSplits.of(forest.trees.splits())
-    return _Model(forest.schema, splits, narrow(counts), narrow(classes), values, forest.class_scale, forest.power)
+    return _Model(*common, None, narrow(counts), narrow(classes), values)
+
+
+def _from_format_1(body: memoryview) -> bytes:
+    """Format 1 differs only in its settings. Its votes were all counted, and it had no noise without `epsilon`."""
+    stored = unpack(body, dict[str, msgspec.Raw])
+    settings = unpack(stored.get("settings", b""), dict[str, Any])
+    settings = {name: value for name, value in settings.items() if name not in ("contrast", "refine")}
+    if settings.get("vote") == "blend":
+        settings["vote"] = "auto"
+    return pack(stored | {"settings": settings})
 
 
 def _checked(stored: _File) -> Forest:
@@ -130,18 +147,27 @@ def _checked(stored: _File) -> Forest:
     require(0 < stored.n_sites <= MAX_SITES, "the number of sites is out of range")
     require(0 < model.splits.counts.size <= MAX_TREES, "the number of trees is out of range")
     trees = Trees.from_splits(model.splits.checked(model.schema, stored.settings.oblique))
-
-    counts = integers(model.vote_counts, "the nodes' numbers of votes", n_classes + 1, trees.first_nodes()[-1])
-    classes = integers(model.vote_classes, "the votes' classes", n_classes, counts.sum()).astype(np.uint16)
-    _check_amounts(model.vote_values, "the votes", np.float32, len(classes))
+    if model.fitted is not None:
+        model.fitted.check(model.schema, trees)
+    votes = _counted_votes(model, trees) if model.fitted is None else model.fitted
     _check_amounts(model.class_scale, "the class weights", np.float64, n_classes)
-    require(model.class_scale.any(), "every class has the weight 0")
+    require(model.class_scale.any() or not n_classes, "every class has the weight 0")
     require(1 <= model.power <= 2, "the power is out of range")
     check_sections(stored.sections, model.schema)
-    votes = Votes(counts.astype(np.uint16), classes, model.vote_values)
     return Forest(
         model.schema, trees, votes, model.class_scale, stored.n_sites, stored.settings, model.power, stored.sections
     )
+
+
+def _counted_votes(model: _Model, trees: Trees) -> Votes:
+    if model.vote_counts is None or model.vote_classes is None or model.vote_values is None:
+        raise ValueError("the trees have no votes")
+    require(model.schema.outcome == "classes", "the votes do not fit the outcome")
+    n_classes = len(model.schema.classes)
+    counts = integers(model.vote_counts, "the nodes' numbers of votes", n_classes + 1, trees.first_nodes()[-1])
+    classes = integers(model.vote_classes, "the votes' classes", n_classes, counts.sum()).astype(np.uint16)
+    _check_amounts(model.vote_values, "the votes", np.float32, len(classes))
+    return Votes(counts.astype(np.uint16), classes, model.vote_values)
 
 
 def _check_amounts(values: np.ndarray, what: str, dtype: type, length: int) -> None:

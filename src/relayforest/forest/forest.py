@@ -1,18 +1,23 @@
-"""A trained forest, and how it turns rows into probabilities and classes."""
+"""A trained forest, and how it turns rows into predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self, TypeVar
 
 import numpy as np
 
 from relayforest.errors import ModelFileError
 from relayforest.forest.calibration import CALIBRATION, Calibration
+from relayforest.forest.fitted import FittedVotes, Rounded, Scorer
+from relayforest.forest.linear import Coefficient
+from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.forest.votes import Votes
+from relayforest.outcomes import AnyOutcome, Classes, Number
+from relayforest.outcomes.base import row_totals
 from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
-from relayforest.tables.binning import bin_rows
+from relayforest.tables.binning import bin_rows, binned
 from relayforest.tables.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
 from relayforest.tables.schema import Schema
 from relayforest.tables.table import Numbers, Table
@@ -33,11 +38,11 @@ _SHARE_BYTES = 600_000  # of rows and their totals, which stay in the cache whil
 class Forest:
     schema: Schema
     trees: Trees
-    votes: Votes
-    class_scale: np.ndarray  # float64: multiplies each class's total of votes
+    votes: Votes | FittedVotes  # counted in each leaf, as in the classic method, or fitted
+    class_scale: np.ndarray  # float64: multiplies each class's odds
     n_sites: int
     settings: Settings
-    power: float = 1.0  # to which the scaled totals are raised: a contrast leaves them too close together
+    power: float = 1.0  # to which the scaled totals of counted votes are raised; other than 1 only in format 1
     sections: Mapping[str, bytes] = field(default_factory=dict)  # optional parts, each packed by itself
 
     def section(self, name: str, kind: type[Section]) -> Section | None:
@@ -65,15 +70,69 @@ class Forest:
         return self.section(CALIBRATION, Calibration)
 
     @cached_property
-    def leaf_values(self) -> LeafValues:
-        return leaf_values_of(
-            self.trees, len(self.schema.classes), self.votes.bounds(), self.votes.classes, self.votes.values
+    def record(self) -> TrainingRecord | None:
+        """None for a model of format 1."""
+        return self.section(RECORD, TrainingRecord)
+
+    @property
+    def has_fitted_votes(self) -> bool:
+        """Fitted votes depend on each other, so what holds for independent trees does not hold for them."""
+        return isinstance(self.votes, FittedVotes)
+
+    @property
+    def counted_votes(self) -> Votes:
+        assert isinstance(self.votes, Votes)
+        return self.votes
+
+    @property
+    def fitted_votes(self) -> FittedVotes:
+        assert isinstance(self.votes, FittedVotes)
+        return self.votes
+
+    @property
+    def outcome(self) -> AnyOutcome:
+        return self.votes.outcome if isinstance(self.votes, FittedVotes) else Classes(len(self.schema.classes))
+
+    def linear_start(self) -> "Forest | None":
+        """The regression with which the fit began, as a model of its own. None if the votes are not fitted."""
+        if not isinstance(votes := self.votes, FittedVotes):
+            return None
+        intercepts, table = votes.linear.additive(self.schema)
+        no_leaves = Rounded.of(np.zeros((1, len(intercepts))))
+        alone = FittedVotes(
+            votes.linear_outcome, votes.linear, votes.linear_outcome, intercepts, Rounded.of(table), no_leaves
         )
+        return replace(self.without_sections(CALIBRATION), trees=Trees(1, self.trees.layout.width), votes=alone)
+
+    @cached_property
+    def coefficients(self) -> list[Coefficient]:
+        """Those of the linear start. With two classes they are log odds of the positive one."""
+        if not isinstance(self.votes, FittedVotes):
+            return []
+        outcome, schema = self.outcome, self.schema
+        unit = outcome.scale if isinstance(outcome, Number) else 1.0
+        found = self.votes.linear.described(schema, [*schema.classes] if outcome.n_linear > 1 else [None], unit)
+        return [one._replace(estimate=-one.estimate) for one in found] if schema.positive == 0 else found
+
+    def typical_rows(self, n_rows: int) -> Binned:
+        """Made-up rows, always the same, in which each feature's bins have about their shares in training."""
+        random, evenly = np.random.default_rng(0), (np.arange(n_rows) + 0.5) / n_rows
+        bins = [random.permutation(one.bin_shares().cumsum().searchsorted(evenly)) for one in self.schema.features]
+        return binned(self.schema, np.array(bins, np.uint8), oblique=self.settings.oblique > 0)
+
+    @cached_property
+    def leaf_values(self) -> LeafValues:
+        votes = self.counted_votes
+        return leaf_values_of(self.trees, len(self.schema.classes), votes.bounds(), votes.classes, votes.values)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer.of(self.fitted_votes, self.schema, self.trees)
 
     @cached_property
     def prior(self) -> np.ndarray:
         """The votes for a row on which every tree abstains: all of the forest's."""
-        totals = np.bincount(self.votes.classes, self.votes.values, len(self.schema.classes))
+        totals = np.bincount(self.counted_votes.classes, self.counted_votes.values, len(self.schema.classes))
         return totals if totals @ self.class_scale > 0 else np.ones(len(totals))
 
     def bin(self, rows: Table | np.ndarray, workers: Workers = ONE_THREAD, *, quiet: bool = False) -> Binned:
@@ -86,33 +145,54 @@ class Forest:
     def _table_of(self, matrix: np.ndarray) -> Table:
         return Table(dict(zip(self.schema.names, map(Numbers, matrix.T), strict=True)), len(matrix), "X")
 
-    def vote_totals(self, rows: Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
-        """Each row's votes for each class, summed over the trees."""
-        totals, n_trees, leaf_values = (
-            np.zeros((rows.n_rows, len(self.schema.classes))),
-            len(self.trees),
-            self.leaf_values,
-        )
-        most_rows = max(_SHARE_BYTES // (min(len(rows.bins), 64) + 8 * totals.shape[1]), 2048)
-        workers.map(
-            lambda part: add_votes(self.trees.layout, leaf_values, rows, part.start, part.stop, totals),
-            workers.shares(rows.n_rows, n_trees, _LEAST_VISITS, most_rows * n_trees),
-        )
-        return totals
+    def scores(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
+        """Each row's fitted scores or, with counted votes, its total for each class."""
+        width = self.outcome.n_outputs if self.has_fitted_votes else len(self.schema.classes)
+        return self._in_parts(rows, workers, width, lambda scores: scores)
 
-    def probabilities_of(self, totals: np.ndarray) -> np.ndarray:
-        """The one way from totals of votes to probabilities."""
-        scaled = totals * self.class_scale
-        scaled[~scaled.any(axis=1)] = self.prior * self.class_scale
+    def predictions_of(self, scores: np.ndarray) -> np.ndarray:
+        """The one way from scores to predictions."""
+        if self.schema.outcome != "classes":
+            return self.outcome.predict(scores)
+        scaled = (self.outcome.predict(scores) if self.has_fitted_votes else scores) * self.class_scale
+        totals = row_totals(scaled)
+        if not totals.all():
+            scaled[totals == 0] = self.prior * self.class_scale
         if self.power != 1:
             scaled **= self.power
-        scaled /= scaled.sum(axis=1, keepdims=True)
+        scaled /= row_totals(scaled)[:, None].copy()
         return scaled if self.calibration is None else self.calibration.apply(scaled)
 
-    def probabilities(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
-        binned = rows if isinstance(rows, Binned) else self.bin(rows, workers)
-        return self.probabilities_of(self.vote_totals(binned, workers))
+    def predict(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
+        """A probability for each class, or one column with the number or the risk."""
+        width = len(self.schema.classes) if self.schema.outcome == "classes" else 1
+        return self._in_parts(rows, workers, width, self.predictions_of)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of each row's predicted class."""
         return probabilities.argmax(axis=1) if self.calibration is None else self.calibration.decide(probabilities)
+
+    def predict_classes(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
+        """As `decide`, without holding every row's probabilities at once."""
+        found = self._in_parts(rows, workers, 1, lambda scores: self.decide(self.predictions_of(scores))[:, None])
+        return found[:, 0].astype(np.intp)
+
+    def _in_parts(
+        self, rows: Table | np.ndarray | Binned, workers: Workers, width: int, read: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """What `read` makes of the scores, some thousand rows at a time, so that little memory is needed beside it."""
+        rows = rows if isinstance(rows, Binned) else self.bin(rows, workers)
+        found, n_trees = np.empty((rows.n_rows, width)), len(self.trees)
+        score = self.scorer.scores if self.has_fitted_votes else partial(self._vote_totals, self.leaf_values)
+        most_rows = max(_SHARE_BYTES // (min(len(rows.bins), 64) + 8 * len(self.schema.classes) + 8), 2048)
+
+        def fill(part: slice) -> None:
+            found[part] = read(score(rows, part))
+
+        workers.map(fill, workers.shares(rows.n_rows, n_trees, _LEAST_VISITS, most_rows * n_trees))
+        return found
+
+    def _vote_totals(self, leaf_values: LeafValues, rows: Binned, part: slice) -> np.ndarray:
+        totals = np.zeros((part.stop - part.start, len(self.schema.classes)))
+        add_votes(self.trees.layout, leaf_values, rows, part.start, part.stop, totals)
+        return totals

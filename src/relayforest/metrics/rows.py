@@ -50,7 +50,7 @@ def score_parts(
         truth, binned = true_classes(rows, forest.schema.classes), forest.bin(rows.features, workers, quiet=True)
         unnamed.update(count_unnamed(forest.schema, binned.bins))
         breached.update(count_breaches(forest.rules.breaches(rows.features)))
-        probabilities = forest.probabilities(binned, workers)
+        probabilities = forest.predict(binned, workers)
         scored.append(Scored(probabilities, truth, forest.decide(probabilities)))
     notice_unnamed(unnamed)
     notice_breaches(breached)

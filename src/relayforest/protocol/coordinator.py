@@ -1,35 +1,46 @@
 """The coordinator: asks the sites round by round, and returns the forest. It holds no rows and does no I/O."""
 
 import secrets
+import warnings
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
-from relayforest.errors import SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
+from relayforest.forest.record import RECORD, TrainingRecord
+from relayforest.limits import MAX_ROWS
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import CountClasses, PublicSchema, agree_on_columns
-from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.columns import Agreed, CountClasses, PublicSchema, agree_on_columns, count_levels
+from relayforest.protocol.schema.paid_names import select_classes, select_levels
+from relayforest.protocol.schema.survey import Survey, exact_edges, take_survey
+from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
-from relayforest.protocol.training.defaults import class_scale, least_floor, resolve, vote_power
+from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
+from relayforest.protocol.training.pipeline import fit_forest
 from relayforest.protocol.training.plan import Plan
 from relayforest.protocol.training.warm import kept_schema
 from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.schema import Schema
+from relayforest.threads import ONE_THREAD, Workers
+
+_NOISY_ROWS = 400  # for each score, at the default budget: with fewer, noise costs several points
+_NOISY_ROWS_A_COLUMN = 15
 
 
 def seeded(settings: Settings) -> Settings:
-    """The settings with a seed, drawn now if they have none."""
+    """The settings with a seed, drawn now if they have none. It orders the trees' visits, and never seeds noise."""
     return settings if settings.random_state is not None else replace(settings, random_state=secrets.randbits(63))
 
 
 class Coordinator:
     """`run` is deterministic: the same replies lead to the same requests, so a journal of replies is a checkpoint.
 
-    Trees are grown `batch_size` at a time,
-    which bounds the sites' memory and does not change the model. `start` is a model to add trees to.
+    Trees with counted votes are grown `batch_size` at a time, which bounds the sites' memory and does not change the
+    model. `start` is a model to add trees to.
     """
 
     def __init__(
@@ -40,51 +51,136 @@ class Coordinator:
         *,
         batch_size: int | None = None,
         start: Forest | None = None,
+        workers: Workers = ONE_THREAD,
     ) -> None:
-        self.federation, self.settings, self.given = federation, seeded(settings), given
-        self._alone, self._batch_size, self.start = federation.alone, batch_size, start
-        self.floor = least_floor(settings, federation.alone)
+        self._federation, self._settings, self._given = federation, seeded(settings), given
+        self._batch_size, self._start, self._workers = batch_size, start, workers
+        self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.outcome)
+        self._least_rows = 1 if federation.alone and not federation.rho else federation.terms.floor
+        self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
         self.stage, self.done = "Agreeing on columns", 0.0  # for a progress bar; `done` goes from 0 to 1
 
     def run(self) -> Steps[Forest]:
-        federation, settings = self.federation, self.settings
-        if federation.rho:
-            raise SettingsError("Only exact jobs train so far.")
-        naming_floor = DEFAULT_FLOOR if self._alone else max(self.floor, DEFAULT_FLOOR)
-        least_rows = 1 if self._alone else self.floor
-        self.stage = "Agreeing on columns"
-        agreed = yield from agree_on_columns(federation, self.given, least_rows, naming_floor)
-        schema = agreed.schema if self.start is None else kept_schema(self.start, agreed.schema, self.given.rules)
-        if settings.oblique > len(schema.numeric):
-            raise SettingsError(f"Oblique splits of {settings.oblique} features need as many numeric columns.")
-        class_request = CountClasses(schema.classes, least_rows)
-        class_counts = (yield from federation.total(class_request)).dense(len(schema.classes))
-        scale = class_scale(settings, schema.classes, class_counts)
-
+        agreed = yield from self._names()
+        if self._start is not None:
+            schema = kept_schema(self._start, self._given.schema(agreed.features, agreed.classes), self._given.rules)
+            agreed = agreed._replace(features=list(schema.features), classes=schema.classes)
+        if self._settings.oblique > sum(feature.kind != "text" for feature in agreed.features):
+            raise SettingsError(f"Oblique splits of {self._settings.oblique} features need as many numeric columns.")
         self.stage = "Agreeing on bins"
-        if self.start is None and self._alone:
-            schema = yield from own_edges(federation, schema)
-        elif self.start is None:
-            schema = yield from agree_on_edges(federation, schema, naming_floor)
+        forest = yield from self._fitted(agreed) if self._vote == "fitted" else self._counted(agreed)
+        return forest.with_rules(self._given.rules)
 
-        self.stage = "Growing trees"
-        plan = resolve(settings, tuple(federation.sites), class_counts, agreed.weighted, self._alone)
-        return (yield from self._grow(schema, plan, scale)).with_rules(self.given.rules)
+    def _names(self) -> Steps[Agreed]:
+        """The columns, levels and classes: by the floor or, with `epsilon`, declared or paid for."""
+        federation, given, floor = self._federation, self._given, self._naming_floor
+        if not federation.terms.pays_for_names:
+            agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
+            if not agreed.classes and given.outcome == "classes":
+                raise DataError(
+                    f"No class has {floor} rows at one site, so none can be named. Declare the classes as the label's "
+                    "`levels` in a study file, or train an exact model."
+                )
+            if federation.rho:
+                return agreed
+            return agreed._replace(features=(yield from count_levels(federation, agreed.features, floor)))
+        features, classes = given.features(), given.public_classes
+        if not federation.simulated and (features is None or classes is None):
+            raise SettingsError(
+                "With epsilon, the sites do not describe their tables. Give a --study file with the outcome's levels, "
+                "a list of the features, and the type of each."
+            )
+        if features is None:  # at a floor that no level meets
+            features = (yield from agree_on_columns(federation, given, 1, MAX_ROWS)).features
+        if classes is None:
+            classes = yield from select_classes(self._spending, given, floor)
+        return Agreed((yield from select_levels(self._spending, features, floor)), classes, False)
 
-    def _grow(self, schema: Schema, plan: Plan, scale: np.ndarray) -> Steps[Forest]:
-        grower = Grower(self.federation, schema, plan, self._batch_size, partial(setattr, self, "done"), self.start)
+    def _fitted(self, agreed: Agreed) -> Steps[Forest]:
+        federation, settings, start = self._federation, self._settings, self._start
+        survey = yield from take_survey(
+            self._spending, self._given, agreed.features, agreed.classes, self._naming_floor, has_bins=start is not None
+        )
+        survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
+        scale = class_scale(settings, survey.schema.classes, survey.class_rows)
+        plan = resolve(settings, federation, self._vote, agreed.weighted, survey.n_rows)
+        self.stage = "Fitting"
+        fitted = yield from fit_forest(
+            self._spending, survey, plan, start, self._workers, partial(setattr, self, "done")
+        )
+        self._notice_noise(survey, fitted.votes.outcome.n_linear)
+        record = self._record(plan, survey.n_rows, survey.shares)
+        record = structs.replace(record, rounds=fitted.rounds.asked, rounds_kept=round(fitted.rounds.kept, 1))
+        forest = Forest(survey.schema, fitted.trees, fitted.votes, scale, self._n_sites(), settings)
+        return forest.with_section(RECORD, record)
+
+    def _counted(self, agreed: Agreed) -> Steps[Forest]:
+        federation, settings, start = self._federation, self._settings, self._start
+        class_rows = (yield from federation.total(CountClasses(agreed.classes, self._least_rows))).dense(
+            len(agreed.classes)
+        )
+        scale = class_scale(settings, agreed.classes, class_rows)
+        features = (
+            agreed.features if start else (yield from exact_edges(self._spending, agreed.features, self._naming_floor))
+        )
+        schema = self._with_positive(self._given.schema(features, agreed.classes), class_rows)
+        self.stage, n_rows = "Growing trees", max(int(class_rows.sum()), 1)
+        plan = resolve(settings, federation, self._vote, agreed.weighted, n_rows)
+        grower = Grower(federation, schema, plan, self._batch_size, partial(setattr, self, "done"), start)
 
         def forest_of(n_trees: int) -> Steps[Forest]:
             trees, votes = yield from grower.up_to(n_trees)
-            settings, power = self.settings, vote_power(plan)
-            if self.federation.salvaged:
-                settings, power = replace(settings, vote="share"), 1.0
-            n_sites = max(len(self.federation.sites), self.start.n_sites if self.start else 0)
-            return Forest(schema, trees, votes, scale ** (1 / power), n_sites, settings, power)
+            return Forest(schema, trees, votes, scale, self._n_sites(), settings)
 
-        if self.settings.needs_out_of_bag:
-            # Here, so that a plain fit does not wait for the scores' code.
+        if settings.needs_out_of_bag:
+            # Here, so that a plain fit does not wait for the metrics' code.
             from relayforest.protocol.evaluation.out_of_bag.examiner import grow_examined
 
-            return grow_examined(self.federation, plan, grower, forest_of)
-        return forest_of(self.settings.n_trees)
+            forest = yield from grow_examined(federation, plan, grower, forest_of)
+        else:
+            forest = yield from forest_of(settings.n_trees)
+        return forest.with_section(RECORD, self._record(plan, n_rows, class_rows / n_rows))
+
+    def _with_positive(self, schema: Schema, class_rows: np.ndarray) -> Schema:
+        if self._start is not None:
+            schema = self._start.schema
+        if schema.outcome != "classes" or (schema.positive is not None and self._settings.positive is None):
+            return schema
+        return structs.replace(schema, positive=positive_class(self._settings, schema.classes, class_rows))
+
+    def _n_sites(self) -> int:
+        return max(len(self._federation.sites), self._start.n_sites if self._start else 0)
+
+    def _record(self, plan: Plan, n_rows: float, shares: np.ndarray) -> TrainingRecord:
+        terms, before = self._federation.terms, self._start and self._start.record
+        return TrainingRecord(
+            exact=terms.budget is None,
+            vote=plan.vote,
+            floor=plan.floor,
+            simulated=terms.simulated,
+            masked=terms.masked,
+            bootstrap=plan.bootstrap and terms.budget is None,
+            seeded_trial=terms.seeded_trial or bool(before and before.seeded_trial),
+            epsilon=terms.budget.epsilon if terms.budget else None,
+            delta=terms.budget.delta if terms.budget else None,
+            names_paid=terms.pays_for_names,
+            runs=before.runs + 1 if before else 1,
+            spent={step: round(share, 4) for step, share in self._spending.shares.items()},
+            rows=round(n_rows),
+            shares=tuple(shares.tolist()),
+            set_aside=plan.set_aside,
+        )
+
+    def _notice_noise(self, survey: Survey, n_scores: int) -> None:
+        wanted = max(_NOISY_ROWS * max(n_scores, 3), _NOISY_ROWS_A_COLUMN * len(survey.schema.features))
+        if (
+            self._federation.rho
+            and self._federation.held_out is None
+            and survey.n_rows * self._federation.rho**0.5 < wanted
+        ):
+            text = (
+                "The noise that protects each person is large beside this table, which has few rows for its columns "
+                "or classes, so the model may predict poorly. exact=True (--exact) trains without noise, but its "
+                "model can give single rows away."
+            )
+            warnings.warn(text, Notice, stacklevel=2)

@@ -29,7 +29,6 @@ class Federation:
         self.invited = tuple(sorted(sites))  # a site's rank is its place here
         self.sites = list(self.invited)  # those that still take part
         self.lost: list[str] = []
-        self.salvaged = False  # a loss left the first trees, and so all, with majority labels for their votes
         self.held_out: HeldOut = None
         self.terms = terms or JobTerms(self.invited)
         self._min_sites = min_sites

@@ -78,7 +78,9 @@ class Site:
         """The rows, made ready for this batch's schema and plan."""
         schema, plan = batch.schema, batch.plan
         return self.kept(
-            "visits", (schema, plan), lambda: Visits(self.rows, schema, plan, self.name, self.secret, self.workers)
+            "visits",
+            (schema, plan),
+            lambda: Visits.of_classes(self.rows, schema, plan, self.name, self.secret, self.workers),
         )
 
     @property

@@ -69,7 +69,7 @@ def trial_of(forest: Forest, parts: Mapping[str, Rows], evaluation: Evaluation, 
     errors = _error_curve(forest, Voters(rows, workers), truth) if evaluation.floor == 1 else []
     if forest.settings.epsilon:
         return Trial(evaluation, None, errors, rows.n_rows)
-    settled = settled_rows(forest, Voters(rows, workers), forest.vote_totals(rows, workers))
+    settled = settled_rows(forest, Voters(rows, workers), forest.scores(rows, workers))
     return Trial(evaluation, float(settled.mean()), errors, rows.n_rows)
 
 
@@ -89,7 +89,7 @@ def _error_curve(forest: Forest, voters: Voters, truth: np.ndarray) -> list[Erro
     totals, points = np.zeros((len(truth), len(forest.schema.classes))), []
     for first, stop in pairwise([0, *stops_of(len(forest.trees))]):
         voters.add_votes(forest, range(first, stop), totals)
-        points.append(ErrorPoint(stop, float(np.mean(forest.decide(forest.probabilities_of(totals)) != truth))))
+        points.append(ErrorPoint(stop, float(np.mean(forest.decide(forest.predictions_of(totals)) != truth))))
     return points
 
 

@@ -12,9 +12,7 @@ from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
-from relayforest.limits import MAX_ROWS
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
-from relayforest.protocol.training.defaults import least_floor
 from relayforest.report import plots, tables
 from relayforest.report.findings import Trial, enough_trees, evidence_of, order_of
 from relayforest.report.methods import methods_paragraph
@@ -58,15 +56,14 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
 
 
 def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
-    out_of_bag, settings = forest.section(OUT_OF_BAG, OutOfBag), forest.settings
-    alone = forest.n_sites == 1
+    out_of_bag = forest.section(OUT_OF_BAG, OutOfBag)
     return {
         "trial": trial,
         "out_of_bag": out_of_bag,
         "permutation": _bars(forest, np.array(out_of_bag.permutation_importances)) if out_of_bag else None,
         "order": order_of(forest),
         "tree": _top_branches(forest),
-        "floor": min(least_floor(settings, alone), settings.label_floor or (1 if alone else MAX_ROWS)),
+        "floor": forest.record and forest.record.floor,
         "plots": plots,
         "regression": "logistic regression",
         "certificate": error_certificate,

@@ -92,7 +92,7 @@ def train(
     settings = seeded(settings if start is None else continued(start, settings, len(parts)))
     # A watcher is shown the rounds of a network, which grows all trees at once.
     batch_size = None if watch else _batch_size(parts, workers)
-    job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start)
+    job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
         if watch:

@@ -57,7 +57,12 @@ def bin_rows(
         _bin_table(schema, rows, workers, bins)
         if not quiet:
             notice_unnamed(count_unnamed(schema, bins))
-    return Binned(bins, schema.standard if oblique else _NOT_STANDARDISED, n_rows)
+    return binned(schema, bins, oblique=oblique)
+
+
+def binned(schema: Schema, bins: np.ndarray, *, oblique: bool = False) -> Binned:
+    """From uint8 bins, with one row a feature."""
+    return Binned(bins, schema.standard if oblique else _NOT_STANDARDISED, bins.shape[1])
 
 
 def count_unnamed(schema: Schema, bins: np.ndarray) -> dict[str, int]:

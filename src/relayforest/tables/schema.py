@@ -1,5 +1,6 @@
 """What the sites agree on before growth: the columns, their bins or levels, and the classes."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
@@ -7,6 +8,7 @@ import numpy as np
 
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS
 from relayforest.packing import require
+from relayforest.tables.roles import OutcomeKind
 from relayforest.tables.table import Kind
 
 MISSING_BIN = 0  # of every feature; a number's bin is one plus the number of edges under it
@@ -33,6 +35,18 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
         """Counting the bin of missing values."""
         return FIRST_LEVEL_BIN + len(self.levels if self.kind == "text" else self.edges)
 
+    def with_rows(self, rows: np.ndarray) -> "Feature":
+        """Given all sites' rows in each of its bins."""
+        rows = rows[FIRST_LEVEL_BIN if self.kind == "text" else 1 :].clip(0)
+        reached = np.rint(WHOLE_SHARE * np.cumsum(rows) / rows.sum()) if rows.any() else _UNKNOWN
+        return msgspec.structs.replace(self, reached=reached.astype(np.uint8))
+
+    def bin_shares(self) -> np.ndarray:
+        """About which share of the rows that have a value is in each bin; even shares if the model does not say."""
+        shares, first = np.zeros(self.n_bins), FIRST_LEVEL_BIN if self.levels else 1
+        shares[first:] = np.diff(self.reached, prepend=0) if self.reached.any() else 1
+        return shares / shares.sum()
+
     def bin_values(self) -> np.ndarray:
         """The value that each bin from 1 on stands for: its middle. An outer bin is as wide as the next one."""
         edges = self.edges
@@ -42,12 +56,23 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
         return np.concatenate([[edges[0] - first / 2], edges[:-1] / 2 + edges[1:] / 2, [edges[-1] + last / 2]])
 
 
+def padded_edges(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
+    """256 edges a feature, filled up with infinity, and the halvings that a search of each takes."""
+    padded = np.full((len(features), 256), np.inf)
+    for row, feature in zip(padded, features, strict=True):
+        row[: len(feature.edges)] = feature.edges
+    return padded, np.array([len(feature.edges).bit_length() for feature in features])
+
+
 class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
     features: tuple[Feature, ...]
     classes: tuple[str, ...]
     label: str = "label"  # the name of the column that holds them
     label_type: str = "str"  # the NumPy type that the classes' texts stand for
     named: bool = True  # False where the columns had no names of their own, and go by position
+    outcome: OutcomeKind = "classes"  # a number has no classes, and those of a time to an event are its causes
+    event: str | None = None  # the name of the column of events, where `label` is that of the times
+    positive: int | None = None  # of two classes, the position of the one that metrics and explanations speak of
 
     @cached_property
     def names(self) -> list[str]:
@@ -67,12 +92,13 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
         return np.flatnonzero(~self.is_text)
 
     @cached_property
+    def first_bins(self) -> np.ndarray:
+        """Where each feature's bins begin in a list of all bins; last, that list's length."""
+        return np.cumsum([0, *(feature.n_bins for feature in self.features)])
+
+    @cached_property
     def padded_edges(self) -> tuple[np.ndarray, np.ndarray]:
-        """256 edges a feature, filled up with infinity, and the halvings that a search of each takes."""
-        padded = np.full((len(self.features), 256), np.inf)
-        for row, feature in zip(padded, self.features, strict=True):
-            row[: len(feature.edges)] = feature.edges
-        return padded, np.array([len(feature.edges).bit_length() for feature in self.features])
+        return padded_edges(self.features)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -93,14 +119,6 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
         return standard
 
     @cached_property
-    def reached(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's first bin in `Feature.reached`, and that as 256 shares a feature."""
-        firsts, shares = np.where(self.is_text, FIRST_LEVEL_BIN, 1), np.ones((len(self.features), 256), np.float32)
-        for row, first, feature in zip(shares, firsts.tolist(), self.features, strict=True):
-            row[first : first + len(feature.reached)] = feature.reached / WHOLE_SHARE
-        return firsts, shares
-
-    @cached_property
     def subset_words(self) -> int:
         """The 32-bit words that a subset of any feature's levels takes."""
         return max((-(-feature.n_bins // 32) for feature in self.features if feature.kind == "text"), default=0)
@@ -116,7 +134,9 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     def check(self) -> None:
         """Raise ValueError unless this schema, which came from outside, is safe to index with."""
         require(0 < len(self.features) <= MAX_COLUMNS, "the number of columns is out of range")
-        require(0 < len(set(self.classes)) == len(self.classes) <= MAX_CLASSES, "the classes are not valid")
+        require(len(set(self.classes)) == len(self.classes) <= MAX_CLASSES, "the classes are not valid")
+        require(bool(self.classes) == (self.outcome != "number"), "the classes do not fit the outcome")
+        require(self.positive is None or 0 <= self.positive < len(self.classes) == 2, "the positive class is not valid")
         require(len(self.kinds) == len(self.features), "two columns have one name")
         for feature in self.features:
             edges, levels = feature.edges, feature.levels

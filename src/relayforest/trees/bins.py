@@ -108,24 +108,3 @@ def _search(
                     bins[row] = passed + (int64(edges[passed + (1 << shift) - 1] < cells[row * row_step]) << shift)
             for row in range(block, end):
                 bins[row] += cells[row * row_step] == cells[row * row_step]
-
-
-@kernel
-def largest_gaps(
-    bins: np.ndarray, firsts: np.ndarray, reached: np.ndarray, counts: np.ndarray, gaps: np.ndarray, sizes: np.ndarray
-) -> None:
-    """For each feature, the rows from bin `firsts[feature]` on, and the largest gap between their cumulative shares
-    and `reached`, which has 256 a feature.
-    """
-    for feature in range(len(firsts)):
-        column, own = at(raw(bins), feature * bins.shape[1]), raw(counts)
-        for value in range(256):
-            own[value] = 0
-        for row in range(bins.shape[1]):
-            own[int64(column[row])] += 1
-        size = bins.shape[1] - own[0] - (raw(firsts)[feature] - 1) * own[1]
-        passed, gap, share = 0, 0.0, 1 / max(size, 1)
-        for value in range(raw(firsts)[feature], 256):
-            passed += own[value]
-            gap = max(gap, abs(passed * share - raw(reached)[256 * feature + value]))
-        raw(gaps)[feature], raw(sizes)[feature] = gap, size

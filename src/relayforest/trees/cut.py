@@ -50,10 +50,13 @@ def cut_numbers(work: Scratch, sample: Sample, feature: int, floor: int, split: 
 
 
 @helper
-def cut_levels(work: Scratch, sample: Sample, feature: int, floor: int, split: Pointer, width: int) -> float:
+def cut_levels(
+    work: Scratch, sample: Sample, feature: int, floor: int, rows_a_level: int, split: Pointer, width: int
+) -> float:
     """Write the best subset's rule and payload into `split`. Returns its gain, or NO_SPLIT.
 
-    Levels are ordered by their share of the node's largest class, which is exact for two classes.
+    Levels are ordered by their share of the node's largest class, which is exact for two classes. With few rows
+    a level that order is mostly chance, and the order of their names, which often has a meaning, is the better one.
     """
     found, order = work.order, at(work.order, 258)
     n_found = tabulate(work, sample, found)
@@ -61,13 +64,13 @@ def cut_levels(work: Scratch, sample: Sample, feature: int, floor: int, split: P
     for c in range(sample.n_classes):
         if work.class_inverses[c] < work.class_inverses[largest]:
             largest = c
-    n_levels = 0
+    n_levels, by_name = 0, sample.n_rows < rows_a_level * n_found
     for i in range(n_found):
         level = int64(found[i])
         total = bin_total(work, sample, level)
-        if total >> 32 >= floor:
+        if total >> 32 >= floor or by_name:
             share = (work.cells[level * sample.n_classes + largest] & WEIGHT) / (total & WEIGHT)
-            key = share + 1e-12 * uniform(work.random)  # ties at random
+            key = level if by_name else share + 1e-12 * uniform(work.random)  # ties at random
             place = n_levels
             while place and work.keys[place - 1] > key:
                 work.keys[place], order[place] = work.keys[place - 1], order[place - 1]
@@ -76,7 +79,13 @@ def cut_levels(work: Scratch, sample: Sample, feature: int, floor: int, split: P
             n_levels += 1
 
     gain, n_left, left_is_larger = _best_prefix(work, sample, order, n_levels, floor)
-    if gain > NO_SPLIT:
+    if gain > NO_SPLIT and by_name:
+        split[RULE] = pack_rule(feature, SUBSET, 0)
+        first_right = int64(order[n_left - 1] + order[n_left]) // 2 + 1
+        for word in range(width - PAYLOAD):
+            n_low = first_right - 32 * word
+            split[PAYLOAD + word] = 0 if n_low > 31 else -(1 << max(n_low, 0))
+    elif gain > NO_SPLIT:
         # Levels that are unseen or under the floor go with the larger side, and look alike in the payload.
         split[RULE] = pack_rule(feature, SUBSET, 0)
         for word in range(PAYLOAD, width):

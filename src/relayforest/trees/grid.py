@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relayforest.trees.jit import Pointer, at, helper, inline, kernel, raw
-from relayforest.trees.label import hide_remainder
-from relayforest.trees.table import ONE_ROW
+from relayforest.trees.table import ONE_ROW, WEIGHT
 
 KEY_BITS = 64
 LOWEST_KEY = -(1 << 63)
@@ -83,7 +82,7 @@ def _count_cells(
                 break
         if n_runs and n_groups and runs[1] >> 32 < floor:
             groups[2 * n_groups], groups[2 * n_groups + 1] = 1, runs[1]
-            n_groups = hide_remainder(groups, n_groups, floor)
+            n_groups = _hide_remainder(groups, n_groups, floor)
         for group in range(n_groups):
             groups[2 * group] += raw(first)[i]
             groups[2 * group + 1] >>= 32
@@ -98,3 +97,24 @@ def _add(runs: Pointer, n_runs: int, place: int, total: int) -> int:
         return n_runs
     runs[2 * n_runs], runs[2 * n_runs + 1] = place, total
     return n_runs + 1
+
+
+@helper
+def _hide_remainder(groups: Pointer, n_groups: int, floor: int) -> int:
+    """Bring the remainder after these (place, total) groups up to the floor, or subtraction would reveal it.
+
+    The rows come from the largest group, which joins the remainder if too few would stay. Returns the groups left.
+    """
+    largest = 0
+    for i in range(n_groups):
+        largest = i if groups[2 * i + 1] > groups[2 * largest + 1] else largest
+    total, remainder = groups[2 * largest + 1], groups[2 * n_groups + 1]
+    lacking = floor - (remainder >> 32)
+    if (total >> 32) - lacking >= floor:
+        moved = lacking * (ONE_ROW + (total & WEIGHT) // (total >> 32))
+        groups[2 * largest + 1] -= moved
+        groups[2 * n_groups + 1] += moved
+        return n_groups
+    groups[2 * largest], groups[2 * largest + 1] = groups[2 * n_groups - 2], groups[2 * n_groups - 1]
+    groups[2 * n_groups - 2], groups[2 * n_groups - 1] = groups[2 * n_groups], remainder + total
+    return n_groups - 1

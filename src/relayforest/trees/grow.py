@@ -61,7 +61,7 @@ def _grow(
             leaf = int64(work.leaves[i])
             end = int64(work.leaf_rows[leaf])
             work.leaf_rows[leaf] = 0
-            n_waiting = _push(raw(data), rules, work, n_waiting, leaf, start, end, int64(room[leaf]), rules.pure_levels)
+            n_waiting = _push(raw(data), rules, work, n_waiting, leaf, start, end, int64(room[leaf]))
             start = end
 
         new = at(raw(out), total * layout.width)
@@ -78,14 +78,14 @@ def _grow(
 
 @inline
 def _push(
-    data: Training, rules: Rules, work: Scratch, n_waiting: int, node: int, start: int, end: int, room: int, pure: int
+    data: Training, rules: Rules, work: Scratch, n_waiting: int, node: int, start: int, end: int, room: int
 ) -> int:
-    """Put a node on the stack if it can be split; for `pure` more levels, even with one class. Returns its height."""
-    entry = at(work.stack, 5 * n_waiting)
-    entry[0], entry[1], entry[2], entry[3], entry[4] = node, start, end, room, pure
+    """Put a node on the stack if it can be split. Returns its height."""
+    entry = at(work.stack, 4 * n_waiting)
+    entry[0], entry[1], entry[2], entry[3] = node, start, end, room
     work.starting[start] = node
     mixed = data.labels[work.members[start]] != data.labels[work.members[end - 1]]
-    return n_waiting + int64((end - start >= 2 * rules.floor) & (room > 0) & (mixed | (pure > 0)))
+    return n_waiting + int64((end - start >= 2 * rules.floor) & (room > 0) & (mixed | rules.split_pure))
 
 
 @inline
@@ -101,9 +101,8 @@ def _grow_waiting(
             data, copies, n_near = whole, work.copies, 0
             continue
         n_waiting -= 1
-        entry = at(work.stack, 5 * n_waiting)
+        entry = at(work.stack, 4 * n_waiting)
         node, start, end, room = int64(entry[0]), int64(entry[1]), int64(entry[2]), int64(entry[3])
-        pure = int64(entry[4]) - 1
         members, split = at(work.members, start), at(out, n_new * width)
         if n_near == 0 and work.n_nearby // _LEAST_NEARBY <= end - start <= work.n_nearby:
             data, copies = bring_near(whole, work, members, end - start)
@@ -127,8 +126,8 @@ def _grow_waiting(
         split[NODE] = node
         middle = start + _partition(data, work, members, end - start, split)
         left = 2 * (n_old + n_new) + 1
-        n_waiting = _push(data, rules, work, n_waiting, left + 1, middle, end, room - 1, pure)
-        n_waiting = _push(data, rules, work, n_waiting, left, start, middle, room - 1, pure)
+        n_waiting = _push(data, rules, work, n_waiting, left + 1, middle, end, room - 1)
+        n_waiting = _push(data, rules, work, n_waiting, left, start, middle, room - 1)
         n_new += 1
     return n_new
 

@@ -117,13 +117,15 @@ class Trees:
         counts = self.sizes[ids] - since
         return Extension(counts, _gather(self.layout.splits, self.layout.start[ids] + since, counts))
 
-    def open_nodes(self, ids: np.ndarray) -> np.ndarray:
-        """For each node of these trees, whether it is a leaf that may grow."""
-        return self.layout.room[self._slots(ids)] > 0
+    def first_leaves(self, ids: np.ndarray | None = None) -> np.ndarray:
+        """As `first_nodes`, for a list of the leaves alone."""
+        return offsets((self.sizes if ids is None else self.sizes[ids]) + 1)
 
-    def close(self, ids: np.ndarray, closed: np.ndarray) -> None:
-        """Stop all growth under the leaves marked in `closed`, which has a value for each node of these trees."""
-        self.layout.room[self._slots(ids)[closed]] = 0
+    def leaf_numbers(self, ids: np.ndarray | None = None) -> np.ndarray:
+        """For each node of these trees that is a leaf, its place in that list, as int32."""
+        ids = np.arange(len(self)) if ids is None else ids
+        is_leaf = self.layout.nodes[self._slots(ids), 0] == spans(0 * ids, 2 * self.sizes[ids] + 1)
+        return np.cumsum(is_leaf, dtype=np.int32) - 1
 
     def _slots(self, ids: np.ndarray) -> np.ndarray:
         return spans(2 * self.layout.start[ids] + ids, 2 * self.sizes[ids] + 1)

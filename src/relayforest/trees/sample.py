@@ -16,6 +16,7 @@ class Sample(NamedTuple):
     n_rows: int
     weight: int  # rows, counting every copy
     n_classes: int
+    scale: float  # 0 for classes. For residuals, what makes a chi-square of their table a test of their means
 
 
 @helper
@@ -81,6 +82,10 @@ def resample(data: Training, work: Scratch, own: Sample) -> Sample:
 
 @inline
 def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
+    if data.whole:
+        sample = _by_residual(data, work, members, n_rows)
+        if sample.scale:
+            return sample
     last, previous, weight = 0, data.labels[members[0]], 0
     for i in range(n_rows):
         label = data.labels[members[i]]
@@ -94,7 +99,24 @@ def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> S
     for c in range(last + 1):
         work.class_inverses[c] = 1.0 / (work.class_sums[c] - before)
         before = work.class_sums[c]
-    return Sample(members, n_rows, weight, last + 1)
+    return Sample(members, n_rows, weight, last + 1, 0.0)
+
+
+@helper
+def _by_residual(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
+    """Its scale is 0 if the residuals are all the same, and so make one class."""
+    weight = total = squares = 0
+    for i in range(n_rows):
+        label, copies = int64(data.labels[members[i]]), int64(work.weights[i])
+        work.parts[i], work.parts[n_rows + i] = copies * (data.whole - label), copies * label
+        weight += copies
+        total += copies * label
+        squares += copies * label * label
+    spread = weight * squares - total * total
+    if spread == 0:
+        return Sample(members, n_rows, weight, 1, 0.0)
+    work.class_inverses[0], work.class_inverses[1] = 1.0 / (weight * data.whole - total), 1.0 / total
+    return Sample(members, n_rows, weight, 2, total * (weight * data.whole - total) / spread)
 
 
 @helper

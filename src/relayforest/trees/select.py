@@ -45,7 +45,7 @@ def chi_square(data: Training, work: Scratch, sample: Sample, feature: int, on_v
         else:
             low, middle, high = _cuts_on_numbers(work, sample, reach)
         shares, n_groups = _by_interval(work, sample, low, middle if four else low, high)
-    return sample.weight * (shares - 1), (n_groups - 1) * (sample.n_classes - 1)
+    return sample.weight * (shares - 1) * (sample.scale or 1.0), (n_groups - 1) * (sample.n_classes - 1)
 
 
 @inline
@@ -94,9 +94,11 @@ def _by_interval(work: Scratch, sample: Sample, low: int, middle: int, high: int
     start = 0
     for c in range(sample.n_classes):
         everything = present = over_low = over_middle = over_high = zero
-        end = int64(work.class_ends[c])
+        end, weights = int64(work.class_ends[c]), work.weights
+        if sample.scale:
+            start, end, weights = 0, sample.n_rows, at(work.parts, c * sample.n_rows)
         for i in range(start, end):
-            value, weight = work.values[i], work.weights[i]
+            value, weight = work.values[i], weights[i]
             everything = int32(everything + weight)
             present = int32(present + (weight if value > zero else zero))
             over_low = int32(over_low + (weight if value > low else zero))

@@ -27,7 +27,7 @@ def choose_split(
     while n_drawn < data.n_features:
         n_candidates = 0
         while n_candidates < wanted and n_drawn < data.n_features:
-            feature = _draw_feature(data, work, n_drawn, rules.pure_tries if sample.n_classes == 1 else 1)
+            feature = _draw_feature(data, work, n_drawn, rules.weigh_features)
             n_drawn, gathered = n_drawn + 1, feature
             if not gather(data, work, sample, feature):
                 continue
@@ -65,12 +65,11 @@ def choose_split(
 
 
 @inline
-def _draw_feature(data: Training, work: Scratch, n_drawn: int, n_tries: int) -> int:
-    """One that is not yet drawn: the oddest of this many tries."""
+def _draw_feature(data: Training, work: Scratch, n_drawn: int, weighed: bool) -> int:
+    """One that is not yet drawn."""
     pick = n_drawn + below(work.random, data.n_features - n_drawn)
-    for _ in range(1, n_tries):
-        other = n_drawn + below(work.random, data.n_features - n_drawn)
-        pick = other if data.oddness[work.features[other]] > data.oddness[work.features[pick]] else pick
+    while weighed and uniform(work.random) > data.appeal[work.features[pick]]:
+        pick = n_drawn + below(work.random, data.n_features - n_drawn)
     feature = work.features[pick]
     work.features[pick] = work.features[n_drawn]
     work.features[n_drawn] = feature
@@ -99,7 +98,7 @@ def _cut(
 ) -> float:
     feature = int64(terms[0])
     if data.is_text[feature]:
-        return cut_levels(work, sample, feature, rules.floor, split, width)
+        return cut_levels(work, sample, feature, rules.floor, rules.rows_a_level, split, width)
     for word in range(PAYLOAD, width):
         split[word] = 0
     first = scale = 0

@@ -46,7 +46,11 @@ def tabulate(work: Scratch, sample: Sample, found: Pointer) -> int:
     n_found = 0
     for i in range(sample.n_rows):
         value = int64(work.values[i])
-        work.cells[value * sample.n_classes + work.classes[i]] += ONE_ROW + int64(work.weights[i])
+        if sample.scale:
+            work.cells[2 * value] += ONE_ROW + int64(work.parts[i])
+            work.cells[2 * value + 1] += int64(work.parts[sample.n_rows + i])
+        else:
+            work.cells[value * sample.n_classes + work.classes[i]] += ONE_ROW + int64(work.weights[i])
         found[n_found] = value
         n_found += 1 - work.seen[value]
         work.seen[value] = 1
@@ -65,7 +69,7 @@ def bin_total(work: Scratch, sample: Sample, value: int) -> int:
 def clear(work: Scratch, sample: Sample, found: Pointer, n_found: int) -> None:
     for i in range(n_found):
         work.seen[found[i]] = 0
-    if sample.n_rows < 4 * n_found + 16:
+    if sample.n_rows < 4 * n_found + 16 and not sample.scale:
         for i in range(sample.n_rows):
             work.cells[int64(work.values[i]) * sample.n_classes + work.classes[i]] = 0
     else:

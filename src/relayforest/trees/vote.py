@@ -56,7 +56,7 @@ def _fill(trees: TreeArrays, n_classes: int, bounds: np.ndarray, votes: LeafValu
 
 @kernel
 def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, end: int, totals: np.ndarray) -> None:
-    """Add every tree's votes for rows `first` to `end` to `totals`."""
+    """Add every tree's votes for rows `first` to `end` to `totals`, which has those rows alone."""
     leaf_values, position, n_classes = raw(votes), stack_block(), totals.shape[1]
     for tree in range(len(trees.size)):
         first_node, n_nodes = leaf_values.first_nodes[tree], 2 * raw(trees.size)[tree] + 1
@@ -69,7 +69,7 @@ def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, en
             for row in range(n_rows):
                 position[row] = 0
             descend(raw(trees), tree, block, n_rows, position)
-            _add(leaf_values, first_node, position, n_rows, n_classes, at(raw(totals), start * n_classes))
+            _add(leaf_values, first_node, position, n_rows, n_classes, at(raw(totals), (start - first) * n_classes))
 
 
 @inline

@@ -12,7 +12,11 @@ _MOST_FEATURES_A_CANDIDATE = 16  # past that, most of a copy would never be read
 
 
 class Training(NamedTuple):
-    """A site's rows, in class order. Stable partitions keep every node's rows in that order."""
+    """A site's rows, in class order. Stable partitions keep every node's rows in that order.
+
+    With a `whole` above 0 the labels are residuals instead, as integers from 0 to `whole`, in any order. A row then
+    counts as that much of one class and the rest of another, so that the Gini gain is the drop in their variance.
+    """
 
     rows: Binned
     labels: np.ndarray  # int32
@@ -20,9 +24,10 @@ class Training(NamedTuple):
     weighted: bool
     is_text: np.ndarray  # uint8, one a feature
     values: np.ndarray  # float64, 256 a feature: what each bin stands for, then infinity; empty unless `on_values`
-    oddness: np.ndarray  # float64, one a feature: how unlike the federation's these rows are
+    appeal: np.ndarray  # float64, one a feature: its chance of being a candidate against the likeliest
     n_features: int
     n_classes: int
+    whole: int = 0
 
 
 class Rules(NamedTuple):
@@ -35,12 +40,13 @@ class Rules(NamedTuple):
     on_values: bool  # place the intervals by the bins' values, not their numbers
     deflate: bool  # divide a resample's chi-square by one plus its bootstraps
     n_terms: int  # features in an oblique candidate; 0 for none
-    pure_levels: int  # of random splits, under a leaf whose rows here are of one class
-    pure_tries: int  # random features, of which such a split takes the oddest
+    split_pure: bool  # cut at random where the rows are of one class: other sites may have another class there
+    weigh_features: bool  # by their appeal
+    rows_a_level: int  # in a node with fewer for each level, levels are cut in the order of their names
 
 
 class Scratch(NamedTuple):
-    """Buffers for one thread. `cells`, `seen` and the last three are all zero between uses."""
+    """Buffers for one thread. `cells`, `seen` and `leaf_rows` are all zero between uses."""
 
     random: np.ndarray
     copies: np.ndarray  # of each row in the bag
@@ -50,6 +56,7 @@ class Scratch(NamedTuple):
     weights: np.ndarray  # these three: one for each row of the node's sample
     classes: np.ndarray  # numbered within the node
     values: np.ndarray
+    parts: np.ndarray  # with residuals: each row's weight in the first class, and then each one's in the second
     class_ends: np.ndarray
     class_inverses: np.ndarray  # one over the weight of each class
     class_sums: np.ndarray
@@ -66,9 +73,7 @@ class Scratch(NamedTuple):
     n_nearby: int  # rows in these two, which hold a copy of one node
     nearby_bins: np.ndarray
     nearby_words: np.ndarray  # the rows' labels, their copies, and their numbers in the whole table
-    leaf_rows: np.ndarray  # these two: one a node
-    node_totals: np.ndarray
-    pending: np.ndarray  # a bit for each split, 32 to a word
+    leaf_rows: np.ndarray  # one a node
 
     @classmethod
     def sized_for(cls, data: Training, rules: Rules, n_nodes: int) -> "Scratch":
@@ -87,6 +92,7 @@ class Scratch(NamedTuple):
             weights=words(n),
             classes=words(n),
             values=words(n),
+            parts=words(2 * n if data.whole else 0),
             class_ends=words(n_classes + 1),
             class_inverses=np.empty(n_classes),
             class_sums=np.empty(2 * n_classes, np.int64),
@@ -97,28 +103,22 @@ class Scratch(NamedTuple):
             features=words(p),
             scores=np.empty(rules.n_candidates),
             terms=words(rules.n_candidates * (rules.n_terms + 1)),
-            stack=words(5 * (n // 2)),  # a waiting node has two rows or more
+            stack=words(4 * (n // 2)),  # a waiting node has two rows or more
             starting=words(n),
             leaves=words(n),
             n_nearby=n_nearby,
             nearby_bins=np.empty(p * n_nearby, np.uint8),
             nearby_words=words(3 * n_nearby),
             leaf_rows=words(0),
-            node_totals=words(0),
-            pending=words(0),
         ).for_nodes(n_nodes)
 
     def has_room_for(self, data: Training, rules: Rules) -> bool:
         """Whether it serves other rows under the same settings."""
         same_shape = (len(self.features), len(self.class_inverses)) == (data.n_features, data.n_classes)
-        return same_shape and len(self.copies) >= _places(data, rules)
+        return same_shape and len(self.copies) >= _places(data, rules) and bool(len(self.parts)) == bool(data.whole)
 
     def for_nodes(self, n_nodes: int) -> "Scratch":
-        return self._replace(
-            leaf_rows=np.zeros(n_nodes, np.int32),
-            node_totals=np.zeros(n_nodes, np.int64),
-            pending=np.zeros(n_nodes // 64 + 1, np.int64),
-        )
+        return self._replace(leaf_rows=np.zeros(n_nodes, np.int32))
 
 
 def _places(data: Training, rules: Rules) -> int:

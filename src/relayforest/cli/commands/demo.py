@@ -89,7 +89,7 @@ def _results(parts: dict[str, "Rows"], federated: "Forest", test: "Rows", worker
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
         forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
-        predicted = forest.decide(forest.probabilities(test.features, workers))
+        predicted = forest.decide(forest.predict(test.features, workers))
         accuracy = (predicted == class_positions(test.labels, forest.schema.classes)).mean()
         n_digits = (rows.labels.counts() > 0).sum()
         return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}

@@ -107,8 +107,8 @@ def _predictions(forest: "Forest", rows: "Binned", workers: Workers, stability: 
     from relayforest.diagnostics.stability import settled_rows
     from relayforest.diagnostics.voters import Voters
 
-    totals = forest.vote_totals(rows, workers)
-    classes, probabilities = forest.schema.classes, forest.probabilities_of(totals)
+    totals = forest.scores(rows, workers)
+    classes, probabilities = forest.schema.classes, forest.predictions_of(totals)
     return {
         "prediction": pl.Series(classes).gather(forest.decide(probabilities)),
         **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},

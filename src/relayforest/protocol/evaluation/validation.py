@@ -80,7 +80,7 @@ class Validation:
             raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
 
         # Only the classes are carried over: the folds' probabilities must have the same columns to be added up.
-        given = msgspec.structs.replace(given, classes=forest.schema.classes)
+        given = msgspec.structs.replace(given, classes=forest.schema.classes, declared=True)
         sites, n_folds = () if design.n_folds else tuple(federation.sites), design.n_folds or 0
         held_out: list[str | Fold] = [*sites, *(Fold(index, n_folds) for index in range(n_folds))]
         self._n_folds = len(held_out)

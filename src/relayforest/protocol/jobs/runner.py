@@ -11,6 +11,7 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.settings import Settings
+from relayforest.threads import ONE_THREAD, Workers
 
 if TYPE_CHECKING:
     from relayforest.protocol.evaluation.validation import Validation
@@ -38,13 +39,14 @@ class JobRunner:
         batch_size: int | None = None,
         start: Forest | None = None,
         saved: Forest | None = None,
+        workers: Workers = ONE_THREAD,
     ) -> None:
         kind = Federation
         if terms.masked:
             from relayforest.protocol.masks.federation import MaskedFederation as kind
         self.federation = kind(terms.sites, min_sites, terms)
         self._settings, self._given, self._subgroup = settings, given, subgroup
-        self._batch_size, self._start, self._saved = batch_size, start, saved
+        self._batch_size, self._start, self._saved, self._workers = batch_size, start, saved, workers
         self._coordinator: Coordinator | None = None  # of the training in hand
         self._validation: Validation | None = None
         self._is_scoring = False
@@ -65,7 +67,12 @@ class JobRunner:
 
     def _train(self, given: PublicSchema) -> Steps[Forest]:
         self._coordinator = Coordinator(
-            self.federation, self._settings, given, batch_size=self._batch_size, start=self._start
+            self.federation,
+            self._settings,
+            given,
+            batch_size=self._batch_size,
+            start=self._start,
+            workers=self._workers,
         )
         return self._coordinator.run()
 

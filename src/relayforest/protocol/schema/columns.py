@@ -13,22 +13,21 @@ from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
+from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import Basis
-from relayforest.protocol.schema.typical import with_rows
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
+from relayforest.tables.absent import shared_columns
 from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.rows import Rows
 from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.schema import MAX_NAMED_LEVELS, Feature, Schema
-from relayforest.tables.table import Kind, Levels, Table
+from relayforest.tables.schema import FIRST_LEVEL_BIN, MAX_NAMED_LEVELS, Feature, Schema
+from relayforest.tables.table import CENSORED, Kind, Levels, Times
 
 _FEW_SINGLE_CLASSES = 25
-_RARE_CLASS = (
-    "A site names a class with fewer rows than its floor only if it chose the label itself. "
-    "Start it with --label, or group the rare classes; then run the coordinator with --restart."
-)
+_GLANCE = 32  # rows, that mostly show a column to have enough values
 
 
 class PublicSchema(msgspec.Struct, frozen=True):
@@ -41,9 +40,33 @@ class PublicSchema(msgspec.Struct, frozen=True):
     rules: ColumnRules = NO_RULES  # a study's: the features, and each one's kind, levels and range as far as public
     outcome: OutcomeKind = "classes"  # `label` names the label, target or time column; `classes` are the causes
     event: str | None = None  # the event column, for survival
+    declared: bool = True  # False if `classes` only gives the order of those that the sites may name
 
     def schema(self, features: Sequence[Feature], classes: tuple[str, ...]) -> Schema:
-        return Schema(tuple(features), classes, self.label, self.label_type or _label_type(classes), self.named)
+        label_type = self.label_type or _label_type(classes)
+        return Schema(tuple(features), classes, self.label, label_type, self.named, self.outcome, self.event)
+
+    @property
+    def public_classes(self) -> tuple[str, ...] | None:
+        """None if the sites must name them."""
+        return () if self.outcome == "number" else self.classes if self.declared or self.rules.classes else None
+
+    def among(self, named: Sequence[str]) -> tuple[str, ...]:
+        """The classes or causes that the sites have named, in their order."""
+        named = [*named, "1"] if self.outcome == "survival" and "1" not in named else named
+        if self.classes is None:
+            return in_class_order(named)
+        return tuple(name for name, at in zip(self.classes, match_names(self.classes, named), strict=True) if at >= 0)
+
+    def features(self) -> list[Feature] | None:
+        """None unless the study lists them all, with their types."""
+        rules, names = self.rules.feature_rules, self.rules.features or ()
+        kinds = [rules[name].kind if name in rules else None for name in names]
+        return [
+            Feature(name, kind, levels=tuple(sorted(rules[name].levels)))
+            for name, kind in zip(names, kinds, strict=True)
+            if kind and all(kinds)
+        ] or None
 
 
 class Described(msgspec.Struct, frozen=True, array_like=True):
@@ -75,24 +98,14 @@ class Describe(Request, frozen=True, eq=False):
         return min(self.least_rows, self.floor)
 
     def answer(self, site: Site) -> Description:
-        table = site.rows.features
-        if table.n_rows < self.least_rows:
+        rows, least, floor = site.rows, site.naming_floor(self.least_rows), site.naming_floor(self.floor)
+        if count_people(rows)[0] < least:
             return Description()
-        if n_missing := np.count_nonzero(site.rows.labels.missing()):
-            raise DataError(
-                f"The label is missing in {n_missing:,} row(s) of {table.source}. Fill it in, or remove those rows."
-            )
-        columns = tuple(self._describe(table, name) for name in table.names)
-        return Description(columns, _class_names(site) if self.name_classes else (), site.rows.weights is not None)
-
-    def _describe(self, table: Table, name: str) -> Described:
-        stored = table.stored[name]
-        if not isinstance(stored, Levels):
-            first = stored.values[0 if table.rows is None else table.rows[0]]
-            return Described(name, None if first != first and table[name].missing().all() else stored.kind)
-        counts = table[name].as_levels().counts()
-        levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= self.floor))
-        return Described(name, "text" if counts.any() else None, tuple(levels))
+        columns = tuple(_described(rows, name, least, floor) for name in rows.features.names)
+        is_exact = site.terms.budget is None
+        least_class = 1 if is_exact and site.policy.rare_classes else max(site.policy.floor, 1) if is_exact else floor
+        classes = _class_names(rows, least_class, site.terms.simulated) if self.name_classes else ()
+        return Description(columns, classes, rows.weights is not None)
 
     def check(self) -> None:
         check_floor(self.least_rows)
@@ -106,17 +119,39 @@ class Describe(Request, frozen=True, eq=False):
         return stored
 
 
-def _class_names(site: Site) -> tuple[str, ...]:
-    """Where the job chooses the label, its values are as private as any column's levels."""
-    rows, counts = site.rows, site.rows.labels.counts()
-    least = 1 if site.policy.rare_classes else max(site.policy.floor, 1)
-    if np.count_nonzero(counts == 1) > max(_FEW_SINGLE_CLASSES, counts.sum() / 2):
+def _described(rows: Rows, name: str, least: int, floor: int) -> Described:
+    """A column in which too few people have a value passes for an empty one."""
+    table = rows.features
+    if isinstance(stored := table.stored[name], Levels):
+        counts = count_people(rows, table[name].as_levels().codes, len(stored.names))
+        levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor))
+        return Described(name, "text" if counts.sum() >= least else None, tuple(levels))
+    glance = stored.values[:_GLANCE] if table.rows is None else stored.values[table.rows[:_GLANCE]]
+    has_enough = rows.ids is None and np.count_nonzero(glance == glance) >= least
+    has_enough = has_enough or count_people(rows, -table[name].missing().astype(np.int64))[0] >= least
+    return Described(name, stored.kind if has_enough else None)
+
+
+def class_column(rows: Rows) -> Levels:
+    """Each row's class, or the cause of its event."""
+    if isinstance(labels := rows.labels, Times):
+        is_cause = np.array([*(name != CENSORED for name in labels.event.names), False])
+        return Levels(np.where(is_cause[labels.event.codes], labels.event.codes, -1), labels.event.names)
+    return labels if isinstance(labels, Levels) else Levels(np.full(len(labels.values), -1, np.int32), ())
+
+
+def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
+    """A real site refuses nothing here, since that would tell of its rows."""
+    labels = class_column(rows)
+    counts = count_people(rows, labels.codes, len(labels.names))
+    if may_refuse and np.count_nonzero(counts == 1) > max(_FEW_SINGLE_CLASSES, counts.sum() / 2):
         raise DataError(
             f"Most rows of {rows.features.source} have a label of their own, as IDs or measurements do. "
-            "Name a column of classes as the label."
+            "Name a column of classes as the label, or a number to predict with --target."
         )
-    check_class_count(int(np.count_nonzero(counts)), rows.features.source)
-    return tuple(sorted(rows.labels.names[position] for position in np.flatnonzero(counts >= least)))
+    named = sorted(labels.names[position] for position in np.flatnonzero(counts >= least))
+    check_class_count(len(named), rows.features.source)
+    return tuple(named)
 
 
 def check_class_count(count: int, source: str) -> None:
@@ -142,9 +177,7 @@ class CountClasses(Sum, frozen=True, eq=False):
         return len(self.classes)
 
     def answer(self, site: Site) -> Counts:
-        if not site.policy.rare_classes and (site.rows.labels.positions_in(self.classes) < 0).any():
-            raise DataError(f"{site.rows.features.source} has a class that no site has named. {_RARE_CLASS}")
-        counts = np.bincount(class_numbers(site.rows, self.classes))
+        counts = np.bincount(class_numbers(site.rows, self.classes) + 1)[1:]
         return Counts.of_dense(counts * (counts >= self.floor))
 
     def check(self) -> None:
@@ -181,28 +214,34 @@ class CountLevels(Sum, frozen=True, eq=False):
 
 
 class Agreed(NamedTuple):
-    schema: Schema  # as yet without bin edges
+    features: list[Feature]  # as yet without bin edges, and perhaps with too many levels
+    classes: tuple[str, ...]
     weighted: bool
-    descriptions: Mapping[str, Description]
 
 
 def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: int, floor: int) -> Steps[Agreed]:
-    replies = yield from federation.ask_all(Describe(least_rows, floor, given.classes is None))
+    """The columns, and the classes and levels that meet the floor at some site."""
+    classes = given.classes if given.classes and not federation.rho else given.public_classes
+    replies = yield from federation.ask_all(Describe(least_rows, floor, classes is None))
     descriptions = _large_enough(federation, replies, least_rows)
     features = _with_public(_merge_columns(descriptions), given.rules)
-    most_uncounted = MAX_NAMED_LEVELS if len(descriptions) == 1 else 1
-    if counted := {feature.name: feature.levels for feature in features if len(feature.levels) > most_uncounted}:
-        request = CountLevels(counted, floor)
-        total = (yield from federation.total(request)).dense(request.size())
-        names = sorted(counted)
-        counts = dict(zip(names, np.split(total, np.cumsum([len(counted[name]) for name in names])), strict=False))
-        features = [_with_commonest(one, counts[one.name]) if one.name in counts else one for one in features]
-    classes = given.classes or in_class_order(merge_names(reply.classes for reply in descriptions.values()))
-    if not classes:
-        raise DataError(f"No site has named a class. {_RARE_CLASS}")
+    if classes is None:
+        classes = given.among(merge_names(reply.classes for reply in descriptions.values()))
     check_class_count(len(classes), "all sites together")
-    schema = given.schema(features, classes)
-    return Agreed(schema, any(reply.weighted for reply in descriptions.values()), descriptions)
+    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()))
+
+
+def count_levels(federation: Federation, features: list[Feature], floor: int) -> Steps[list[Feature]]:
+    """The features, each with its commonest levels only, from exact counts that meet the floor."""
+    most_uncounted = MAX_NAMED_LEVELS if len(federation.sites) == 1 else 1
+    if not (counted := {feature.name: feature.levels for feature in features if len(feature.levels) > most_uncounted}):
+        return features
+    request, names = CountLevels(counted, floor), sorted(counted)
+    total = (yield from federation.total(request)).dense(request.size())
+    counts = dict(zip(names, np.split(total, np.cumsum([len(counted[name]) for name in names])), strict=False))
+    return [
+        with_commonest(one, np.append([0, 0], counts[one.name]))[0] if one.name in counts else one for one in features
+    ]
 
 
 def _label_type(classes: Sequence[str]) -> str:
@@ -232,24 +271,12 @@ def _large_enough(
 
 def _merge_columns(descriptions: Mapping[str, Description]) -> list[Feature]:
     own_names = {site: [column.name for column in reply.columns] for site, reply in descriptions.items()}
-    names = merge_names(own_names.values())
+    names = shared_columns(own_names)
     places = {site: match_names(names, own) for site, own in own_names.items()}
-    features = []
-    for position, name in enumerate(names):
-        held = {site: descriptions[site].columns[at[position]] for site, at in places.items() if at[position] >= 0}
-        if len(held) == len(descriptions):
-            features.append(_merge_column(name, held))
-        elif 2 * len(held) < len(descriptions):
-            warnings.warn(f"Column {name!r} is left out: most sites lack it.", Notice, stacklevel=2)
-        else:
-            raise DataError(
-                f"Site {min(descriptions.keys() - held.keys())!r} has no column {name!r}, which site "
-                f"{min(held)!r} has. Check its spelling, add it (it may be empty), or leave it out with --drop. "
-                "A real site withholds a column that looks like IDs there, unless it is given --categorical."
-            )
-    if not features:
-        raise DataError("The sites have no column in common. Check their header rows.")
-    return features
+    return [
+        _merge_column(name, {site: descriptions[site].columns[at[i]] for site, at in places.items() if at[i] >= 0})
+        for i, name in enumerate(names)
+    ]
 
 
 def _merge_column(name: str, held: Mapping[str, Described]) -> Feature:
@@ -272,6 +299,9 @@ def _with_public(features: list[Feature], rules: ColumnRules) -> list[Feature]:
     return features
 
 
-def _with_commonest(feature: Feature, counts: np.ndarray) -> Feature:
-    kept = np.sort(np.argsort(-counts, kind="stable")[:MAX_NAMED_LEVELS])
-    return with_rows(Feature(feature.name, "text", levels=tuple(feature.levels[level] for level in kept)), counts[kept])
+def with_commonest(feature: Feature, rows: np.ndarray, least: float = 0) -> tuple[Feature, np.ndarray]:
+    """From the rows in each bin: the feature with the commonest levels that have `least`, and its bins' rows."""
+    counts = rows[FIRST_LEVEL_BIN:]
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts >= least), MAX_NAMED_LEVELS)])
+    rows = np.concatenate([[rows[0], rows[1:].sum() - counts[kept].sum()], counts[kept]])
+    return Feature(feature.name, "text", levels=tuple(feature.levels[level] for level in kept)).with_rows(rows), rows

@@ -13,11 +13,11 @@ from relayforest.packing import integers, require
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
-from relayforest.protocol.schema.typical import with_spread
+from relayforest.protocol.schema.values import measurements
 from relayforest.protocol.site import Site
-from relayforest.tables.binning import column_blocks, stack_numbers
-from relayforest.tables.schema import MAX_EDGES, Schema
-from relayforest.tables.table import Table
+from relayforest.tables.binning import column_blocks
+from relayforest.tables.rows import Rows
+from relayforest.tables.schema import MAX_EDGES, Feature
 from relayforest.trees.bins import MAX_BINS, edges_of_sorted
 from relayforest.trees.grid import KEY_BITS, LOWEST_KEY, Cells, count_cells, values_of
 from relayforest.trees.nodes import offsets
@@ -29,11 +29,11 @@ _FIRST_DEPTH = 12  # a float's sign and exponent
 _LEAST_DEPTH, _MOST_DEPTH = 3, 11  # a column's open cells share 2**11 parts a round
 
 
-def _sorted_columns(table: Table, names: Sequence[str]) -> np.ndarray:
-    block = stack_numbers(table, names)
+def _sorted_columns(rows: Rows, names: Sequence[str]) -> np.ndarray:
+    block = measurements(rows, names)
     if (infinite := np.isinf(block)).any():
         raise DataError(
-            f"Column {names[infinite.any(axis=1).argmax()]!r} of {table.source} contains infinity. "
+            f"Column {names[infinite.any(axis=1).argmax()]!r} of {rows.features.source} contains infinity. "
             "Replace it by a number, or leave those cells empty."
         )
     block.sort(axis=1)
@@ -49,9 +49,8 @@ class OwnEdges(Request, frozen=True, eq=False):
         return 0
 
     def answer(self, site: Site) -> list[np.ndarray]:
-        table = site.rows.features
-        names, blocks = table.find(self.columns), column_blocks(len(self.columns), table.n_rows, site.workers)
-        parts = site.workers.map(lambda block: edges_of_sorted(_sorted_columns(table, names[block])), blocks)
+        names, blocks = self.columns, column_blocks(len(self.columns), site.rows.features.n_rows, site.workers)
+        parts = site.workers.map(lambda block: edges_of_sorted(_sorted_columns(site.rows, names[block])), blocks)
         return [edges for part in parts for edges in part]
 
 
@@ -74,11 +73,10 @@ class CountCells(Sum, frozen=True, eq=False):
         return int(self.first_places()[-1])
 
     def answer(self, site: Site) -> Counts:
-        table, first = site.rows.features, self.first_places()
-        names = table.find(self.columns)
+        table, first, names = site.rows.features, self.first_places(), self.columns
 
         def count(block: slice) -> np.ndarray:
-            values = _sorted_columns(table, names[block])
+            values = _sorted_columns(site.rows, names[block])
             part = slice(*np.searchsorted(self.cells.column, [block.start, block.stop]))
             column, *rest = (field[part] for field in self.cells)
             return count_cells(values, Cells(column - block.start, *rest), first[part], self.floor)
@@ -117,13 +115,15 @@ class Spread(NamedTuple):
     n_present: np.ndarray  # each column's values that were counted
 
 
-def own_edges(federation: Federation, schema: Schema) -> Steps[Schema]:
-    replies = yield from federation.ask_all(OwnEdges(tuple(schema.names[i] for i in schema.numeric)))
-    return with_edges(schema, *replies.values())
+def own_edges(federation: Federation, features: Sequence[Feature]) -> Steps[list[Feature]]:
+    """These numeric features with their edges."""
+    [edges] = (yield from federation.ask_all(OwnEdges(tuple(feature.name for feature in features)))).values()
+    return [msgspec.structs.replace(feature, edges=own) for feature, own in zip(features, edges, strict=True)]
 
 
-def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[Schema]:
-    names = [schema.names[i] for i in schema.numeric]
+def agree_on_edges(federation: Federation, features: Sequence[Feature], floor: int) -> Steps[list[Feature]]:
+    """The same from several sites, with the shares of the bins."""
+    names = [feature.name for feature in features]
     each = np.ones(len(names), np.int64)
     cells = Cells(np.arange(len(names)), LOWEST_KEY * each, KEY_BITS * each, _FIRST_DEPTH * each)
     rows_in_cells, rows_in_columns, marks = 0 * each, None, []
@@ -145,15 +145,11 @@ def agree_on_edges(federation: Federation, schema: Schema, floor: int) -> Steps[
     marks.append(_Marks(cells.column, cells.low, rows_in_cells, np.ones(len(cells.low), bool)))
     n_present = 0 * each if rows_in_columns is None else rows_in_columns
     spread = _in_order(_Marks(*map(np.concatenate, zip(*marks, strict=True))), n_present)
-    return with_spread(with_edges(schema, _edges_between(spread)), spread.values, spread.rows, spread.bounds)
-
-
-def with_edges(schema: Schema, edges: Sequence[np.ndarray]) -> Schema:
-    """The schema with these edges for its numbers and dates."""
-    features = list(schema.features)
-    for position, own in zip(schema.numeric.tolist(), edges, strict=True):
-        features[position] = msgspec.structs.replace(features[position], edges=own)
-    return msgspec.structs.replace(schema, features=tuple(features))
+    bounds = pairwise(spread.bounds.tolist())
+    return [
+        _with_edges(feature, spread.values[a:b], spread.rows[a:b], spread.exact[a:b])
+        for feature, (a, b) in zip(features, bounds, strict=True)
+    ]
 
 
 def _parts_named(cells: Cells, first_places: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, Cells]:
@@ -188,9 +184,10 @@ def _in_order(marks: _Marks, n_present: np.ndarray) -> Spread:
     return Spread(values_of(marks.key[order]), rows, marks.exact[order], bounds, n_present)
 
 
-def _edges_between(spread: Spread) -> list[np.ndarray]:
-    (values, rows, exact), bounds = spread[:3], spread.bounds.tolist()
-    return [_column_edges(values[a:b], rows[a:b], exact[a:b]) for a, b in pairwise(bounds)]
+def _with_edges(feature: Feature, values: np.ndarray, rows: np.ndarray, exact: np.ndarray) -> Feature:
+    edges = _column_edges(values, rows, exact)
+    in_bins = np.bincount(edges.searchsorted(values) + 1, rows, len(edges) + 2)
+    return msgspec.structs.replace(feature, edges=edges).with_rows(in_bins)
 
 
 def _column_edges(values: np.ndarray, rows: np.ndarray, exact: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The one loop that adds trees to a forest."""
+"""Adding trees with counted votes to a forest, a batch at a time."""
 
 import mmap
 from collections.abc import Callable
@@ -9,12 +9,11 @@ import numpy as np
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import split_width
 from relayforest.forest.votes import Votes
-from relayforest.protocol.federation import Federation, SumBlocked
+from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.training.growth import grow_batch
+from relayforest.protocol.training.growth import relay
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan
-from relayforest.protocol.training.salvage import votes_after_loss
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Extension, Trees
 
@@ -42,7 +41,7 @@ class Grower:
     ) -> None:
         self._federation, self._schema, self._plan = federation, schema, plan
         self._batch_size, self._progress = batch_size, progress
-        self._grown = None if start is None else (start.trees, start.votes)
+        self._grown = None if start is None else (start.trees, start.counted_votes)
 
     @property
     def n_trees(self) -> int:
@@ -58,11 +57,8 @@ class Grower:
                 self._progress((first + share * (end - first)) / n_trees)
 
             batch = self._seedlings(first, end)
-            try:
-                yield from grow_batch(self._federation, batch, progress)
-                votes.append((yield from final_votes(self._federation, batch)))
-            except SumBlocked:
-                votes.append((yield from votes_after_loss(self._federation, batch)))
+            yield from relay(self._federation, batch, np.arange(end - first), progress)
+            votes.append((yield from final_votes(self._federation, batch)))
             splits.append(batch.trees.splits())
             if len(firsts) > 1:
                 splits[-1], votes[-1] = Extension(*map(_off_heap, splits[-1])), Votes(*map(_off_heap, votes[-1]))
@@ -76,7 +72,7 @@ class Grower:
             return True
         for tree in 0, self.n_trees - 1:
             batch = self._seedlings(tree, tree + 1)
-            yield from grow_batch(self._federation, batch, lambda share: None)
+            yield from relay(self._federation, batch, np.arange(1), lambda share: None)
             if not np.array_equal(batch.trees.splits().splits, self._grown[0].splits(np.array([tree])).splits):
                 return False
         return True

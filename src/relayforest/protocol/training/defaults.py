@@ -1,67 +1,79 @@
-"""Settling every "auto" of the settings, from the federation's class counts."""
+"""Resolving every "auto" of the settings."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from relayforest.errors import SettingsError
+from relayforest.protocol.federation import Federation
 from relayforest.protocol.training.plan import Plan
-from relayforest.settings import DEFAULT_FLOOR, Settings
-from relayforest.tables.names import match_names
+from relayforest.settings import DESCRIBED, Settings
+from relayforest.tables.labels import class_positions
+from relayforest.tables.table import Levels
 
-_RARE_ROWS_A_LEAF = 0.24  # the floor rises until a smallest leaf holds this many rare rows, on average
-_HIGHEST_FLOOR = 12
-_LEAST_LEAVES = 10  # and only while an average site can fill this many leaves
-_CONTRAST_BY_FLOOR = (1, DEFAULT_FLOOR), (0.4, 0.65)  # a lower floor leaves less blur to undo
-_POWER_A_CONTRAST = 0.55  # brings the calibration slope back to about 1
-_RARE, _COMMON = 0.03, 0.1  # between these shares of the outcome the contrast fades in
-_FLOORS_FOR_COUNTS = 3
+_SET_ASIDE, _MOST_SET_ASIDE = 0.1, 10_000  # a share of the people; and rows, past which more would tell nothing
+_POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 
 
-def least_floor(settings: Settings, alone: bool) -> int:
-    """The floor, before anything is known of the classes."""
-    return settings.min_samples_leaf if isinstance(settings.min_samples_leaf, int) else 1 if alone else DEFAULT_FLOOR
+def resolved_vote(settings: Settings, federation: Federation, outcome: str) -> str:
+    if outcome != "classes":
+        for name in settings.changes():
+            if DESCRIBED[name].classes_only and getattr(settings, name) != "fitted":
+                raise SettingsError(f"{name} is a setting for classes, and this outcome has none. Leave it out.")
+        return "fitted"
+    is_central = federation.alone and not federation.rho
+    return settings.vote if settings.vote != "auto" else "pooled" if is_central else "fitted"
 
 
-def resolve(settings: Settings, sites: tuple[str, ...], class_counts: np.ndarray, weighted: bool, alone: bool) -> Plan:
-    n_rows = max(int(class_counts.sum()), 1)
-    n_rare = n_rows - int(class_counts.max())  # the outcome: every class but the largest
-    floor = least_floor(settings, alone)
-    if settings.min_samples_leaf == "auto" and not alone:
-        risen = round(_RARE_ROWS_A_LEAF * n_rows / max(n_rare, 1))
-        floor = max(floor, min(risen, _HIGHEST_FLOOR, n_rows // (_LEAST_LEAVES * len(sites))))
-    label_floor = settings.label_floor or (1 if alone else floor)
-    contrast = np.interp(floor, *_CONTRAST_BY_FLOOR) * np.interp(n_rare / n_rows, [_RARE, _COMMON], [0, len(sites) > 1])
-    needs_bag = len(sites) == 1 or weighted or settings.max_samples is not None or settings.needs_out_of_bag
-    if settings.needs_out_of_bag and settings.vote in ("blend", "pooled"):
+def resolve(settings: Settings, federation: Federation, vote: str, weighted: bool, n_rows: float) -> Plan:
+    sites, floor, is_fitted = tuple(federation.sites), federation.terms.floor, vote == "fitted"
+    needs_out_of_bag = settings.needs_out_of_bag and not is_fitted
+    if needs_out_of_bag and settings.bootstrap is False:
+        raise SettingsError("Out-of-bag scores and automatic trees need the bootstrap. Do not turn it off.")
+    if needs_out_of_bag and vote == "pooled":
         # Counts of all rows, less those of a bag, could describe single rows. So only the bag is ever counted.
         settings = replace(settings, label_rows="bag")
+    needs_bag = len(sites) == 1 or weighted or settings.max_samples is not None or needs_out_of_bag
     return Plan(
         settings=settings,
         sites=sites,
         seed=settings.random_state or 0,
-        floor=floor,
-        label_floor=label_floor,
+        floor=max(floor, 3) if is_fitted and settings.min_samples_leaf == "auto" else floor,
+        label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
-        contrast=float(contrast if settings.contrast == "auto" else settings.contrast),
-        # Where sites often hold too few rare rows to count them, counts would understate the risk.
-        counts_classes=label_floor == 1 or n_rare >= _FLOORS_FOR_COUNTS * label_floor * len(sites),
+        vote=vote,
+        set_aside=min(_SET_ASIDE, _MOST_SET_ASIDE / n_rows) if is_fitted else 0.0,
     )
 
 
-def vote_power(plan: Plan) -> float:
-    return 1 + _POWER_A_CONTRAST * plan.contrast * (plan.settings.vote == "blend")
+def _position(name: str, classes: tuple[str, ...]) -> int:
+    return int(class_positions(Levels(np.zeros(1, np.int32), (name,)), classes)[0])
 
 
-def class_scale(settings: Settings, classes: tuple[str, ...], class_counts: np.ndarray) -> np.ndarray:
+def positive_class(settings: Settings, classes: tuple[str, ...], class_rows: np.ndarray) -> int | None:
+    if settings.positive is not None:
+        if len(classes) > 2 or (position := _position(settings.positive, classes)) < 0:
+            raise SettingsError(f"positive must be one of two classes, and {settings.positive!r} is not. Check it.")
+        return position if len(classes) == 2 else None
+    if len(classes) != 2:
+        return None
+    names = [name.casefold() for name in classes]
+    words = next((pair for pair in _POSITIVE_WORDS if set(pair) == set(names)), None)
+    return names.index(words[1]) if words else int(class_rows[1] <= class_rows[0])
+
+
+def class_scale(settings: Settings, classes: tuple[str, ...], class_rows: np.ndarray) -> np.ndarray:
     scale, weights = np.ones(len(classes)), settings.class_weight
     if weights == "balanced":
-        return max(class_counts.sum(), 1) / (len(scale) * np.maximum(class_counts, 1))
+        return max(class_rows.sum(), 1) / (len(scale) * np.maximum(class_rows, 1))
     if isinstance(weights, dict):
-        for name, position in zip(weights, match_names(list(weights), classes), strict=True):
-            if position < 0:
-                raise SettingsError(f"class_weight names {name!r}, which is not a class. Check its spelling.")
-            scale[position] = weights[name]
+        positions = {name: _position(name, classes) for name in weights}
+        unknown, unweighted = [name for name in weights if positions[name] < 0], len(classes)
+        for name, position in positions.items():
+            if position >= 0:
+                scale[position], unweighted = weights[name], unweighted - 1
+        if unknown and unweighted:  # as in scikit-learn, a fold may lack a class if all that it has are named
+            raise SettingsError(f"class_weight names {unknown[0]!r}, which is not a class. Check its spelling.")
         if not scale.any():
             raise SettingsError("class_weight gives every class the weight 0. Give one a weight above 0.")
     return scale

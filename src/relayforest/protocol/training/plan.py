@@ -1,4 +1,4 @@
-"""What a site needs to know to grow and label trees."""
+"""What a site needs to know to grow trees and to score its rows."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from relayforest.protocol.counts import Counts
+from relayforest.forest.fitted import Rounded
+from relayforest.outcomes import AnyOutcome
 from relayforest.settings import Settings
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
 
 class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
-    """The settings, with every "auto" settled."""
+    """The settings, with every "auto" resolved."""
 
     settings: Settings
     sites: tuple[str, ...]  # in the order of their names
@@ -21,13 +22,31 @@ class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
     floor: int  # on each side of a split
     label_floor: int
     bootstrap: bool
-    contrast: float = 0.0
-    counts_classes: bool = True  # beside the drawn labels of the vote "blend"
+    vote: str
+    set_aside: float = 0.0  # the share of people whose rows check fitted votes, and do not fit them
 
     def key(self, *stream: object, secret: bytes = b"") -> int:
         """The key of a named random stream."""
         digest = hashlib.blake2b(repr((self.seed, *stream)).encode(), key=secret, digest_size=8).digest()
         return int.from_bytes(digest, "little", signed=True)
+
+
+class Update(msgspec.Struct, frozen=True, eq=False, array_like=True):
+    """One change to the scores of a fit.
+
+    A row's step is its values in this update, plus `momentum` times its last step. Its scores become `keep` times
+    what they were, plus that step.
+    """
+
+    outcome: AnyOutcome
+    intercepts: np.ndarray  # float64
+    bins: Rounded | None = None
+    leaves: Rounded | None = None  # of the trees from `first_tree` to before `end_tree`
+    first_tree: int = 0
+    end_tree: int = 0
+    keep: float = 1.0
+    momentum: float = 0.0
+    appeal: np.ndarray | None = None  # float64, from 0.01 to 1: each feature's chance of being a candidate from now on
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,5 +57,4 @@ class Batch:
     plan: Plan
     trees: Trees
     first_tree: int = 0  # the place of tree 0 in the whole forest, which names its random streams
-    # At the coordinator, in case a site is lost: each contest's trees, their first nodes then, and its total.
-    contests: list[tuple[np.ndarray, np.ndarray, Counts]] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)  # with fitted votes; it only grows, as the trees do

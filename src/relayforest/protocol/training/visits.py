@@ -2,61 +2,102 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from relayforest.errors import DataError, SettingsError
-from relayforest.protocol.schema.typical import oddness, tries_for
+from relayforest.errors import SettingsError
+from relayforest.packing import require
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.tables.binning import bin_rows
+from relayforest.tables.labels import class_positions
 from relayforest.tables.rows import Rows, whole_weights
 from relayforest.tables.schema import Schema
+from relayforest.tables.table import Levels
 from relayforest.threads import Workers
-from relayforest.trees.grow import Visit
-from relayforest.trees.nodes import Trees
-from relayforest.trees.route import Positions, advance
+from relayforest.trees.grow import Visit, new_splits
+from relayforest.trees.nodes import Extension, Trees
+from relayforest.trees.route import Binned, Positions, advance
 from relayforest.trees.workspace import Rules, Scratch, Training
 
 Result = TypeVar("Result")
 
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root at every visit
 _LEAST_FULL_VISITS, _LEAST_VISITS, _MOST_VISITS = 3_000, 50_000, 1 << 20  # of a row to a tree, in one call of a kernel
-_PURE_LEVELS_A_PASS = 6  # a few sites with one class each must still get a tree deep enough
+_ROWS_A_LEVEL = 30
+_FINEST_RESIDUAL = 255
 _LARGEST_BAG = 100  # times the site's rows
 # Simulated sites hold the very same plan, and through it share their buffers: one set a thread, not one a site.
 _IDLE_SCRATCHES: WeakKeyDictionary[Plan, list[Scratch]] = WeakKeyDictionary()
 
 
 def class_numbers(rows: Rows, classes: tuple[str, ...]) -> np.ndarray:
-    """Each row's position among the agreed classes, as int32."""
-    numbers = rows.labels.positions_in(classes)
-    if n_unknown := np.count_nonzero(numbers < 0):
-        raise DataError(f"The label of {rows.features.source} is none of the model's classes in {n_unknown:,} rows.")
-    return numbers
+    """Each row's position among the agreed classes, as int32; -1 for a class that no site has named."""
+    require(isinstance(rows.labels, Levels), "the site's outcome is not a class")
+    return class_positions(rows.labels, classes)  # type: ignore[arg-type]
 
 
 class Visits:
-    def __init__(self, rows: Rows, schema: Schema, plan: Plan, site: str, secret: bytes, workers: Workers) -> None:
-        self.schema, self.plan, self._secret, self._workers = schema, plan, secret, workers
-        self._rank = plan.sites.index(site)
-        labels = class_numbers(rows, schema.classes)
-        self.order = np.argsort(labels.astype(np.int16), kind="stable")  # the row at each place of `data`
-        self.data = _training(rows, labels, self.order, schema, plan, workers)
-        self.rules = _rules(plan, len(schema.features), len(labels))
-        self.refining_rules = self.rules._replace(
-            pure_levels=-(-_PURE_LEVELS_A_PASS // len(plan.sites)), pure_tries=tries_for(self.data.oddness)
+    """Some rows that grow trees. `targets` has each row's class, as an integer, or its residual, as a float.
+
+    Rows whose class is -1, or whose residual is NaN, take no part. `name` and `secret` key the random streams.
+    """
+
+    def __init__(
+        self,
+        rows: Binned,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        schema: Schema,
+        plan: Plan,
+        name: object,
+        secret: bytes,
+        workers: Workers,
+        appeal: np.ndarray | None = None,
+    ) -> None:
+        self.plan, self._name, self._secret, self._workers = plan, name, secret, workers
+        if targets.dtype.kind == "f":
+            self.order = np.flatnonzero(~np.isnan(targets))  # the row at each place of `data`
+        else:
+            self.order = np.argsort(targets.astype(np.int16), kind="stable")[np.count_nonzero(targets < 0) :]
+        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None)
+        labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
+        self.data = Training(
+            rows=Binned(rows.bins.take(self.order, axis=1), rows.standard, len(self.order)),
+            labels=labels,
+            chances=np.empty(0, np.int64) if weights is None else np.cumsum(whole_weights(weights)[self.order]),
+            weighted=weights is not None,
+            is_text=schema.is_text.view(np.uint8),
+            values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
+            appeal=np.empty(0) if appeal is None else appeal,
+            n_features=len(schema.features),
+            n_classes=2 if whole else len(schema.classes),
+            whole=whole,
         )
         self._keys: dict[tuple, int] = {}
-        self.bag_key = self.key("bag")  # one bag a tree, through all passes
+        self.bag_key = self.key("bag")
         self._trees: Trees | None = None
         self._positions: Positions | None = None
         self._scratches = _IDLE_SCRATCHES.setdefault(plan, [])
 
+    @classmethod
+    def of_classes(cls, rows: Rows, schema: Schema, plan: Plan, site: str, secret: bytes, workers: Workers) -> Self:
+        bins = bin_rows(schema, rows.features, workers, oblique=plan.settings.oblique > 0, quiet=True)
+        classes = class_numbers(rows, schema.classes)
+        return cls(bins, classes, rows.weights, schema, plan, plan.sites.index(site), secret, workers)
+
+    def grow(self, batch: Batch, ids: np.ndarray) -> Extension:
+        """The splits that these rows add to these trees."""
+
+        def grow(visit: Visit, scratch: Scratch, _: slice) -> Extension:
+            return new_splits(batch.trees, visit, self.data, self.rules, scratch)
+
+        return Extension.join(self.run(batch, ids, self.key("grow", 0), grow))
+
     def key(self, *stream: object) -> int:
         if stream not in self._keys:
-            self._keys[stream] = self.plan.key(self._rank, *stream, secret=self._secret)
+            self._keys[stream] = self.plan.key(self._name, *stream, secret=self._secret)
         return self._keys[stream]
 
     def run(
@@ -66,7 +107,7 @@ class Visits:
         trees, n_rows = batch.trees, self.data.rows.n_rows
         if trees is not self._trees:
             self._trees, self._positions = trees, None
-            if len(trees) * n_rows <= _KEPT_POSITIONS:
+            if len(trees) * n_rows <= _KEPT_POSITIONS and self.plan.vote != "fitted":  # else each comes just once
                 self._positions = Positions.at_roots(len(trees), n_rows)
 
         def visit(part: slice) -> Result:
@@ -91,26 +132,16 @@ class Visits:
         return Scratch.sized_for(self.data, self.rules, n_nodes)
 
 
-def _training(
-    rows: Rows, labels: np.ndarray, order: np.ndarray, schema: Schema, plan: Plan, workers: Workers
-) -> Training:
-    binned = bin_rows(schema, rows.features, workers, oblique=plan.settings.oblique > 0, quiet=True)
-    return Training(
-        rows=binned._replace(bins=binned.bins.take(order, axis=1)),
-        labels=labels[order],
-        chances=np.empty(0, np.int64) if rows.weights is None else np.cumsum(whole_weights(rows.weights)[order]),
-        weighted=rows.weights is not None,
-        is_text=schema.is_text.view(np.uint8),
-        values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
-        oddness=oddness(schema, binned.bins)
-        if plan.settings.passes(len(plan.sites))
-        else np.zeros(len(schema.features)),
-        n_features=len(schema.features),
-        n_classes=len(schema.classes),
-    )
+def _labels(targets: np.ndarray, n_copies: int) -> tuple[np.ndarray, int]:
+    """As `Training` has them, and its `whole`."""
+    if targets.dtype.kind != "f":
+        return targets.astype(np.int32), 0
+    whole = min(_FINEST_RESIDUAL, (1 << 30) // max(n_copies, 1))
+    reach = min(np.abs(targets).max(initial=0), 6 * np.sqrt((targets**2).sum() / max(len(targets), 1))) or 1.0
+    return np.rint((targets.clip(-reach, reach) / reach + 1) * (whole / 2)).astype(np.int32), whole
 
 
-def _rules(plan: Plan, n_features: int, n_rows: int) -> Rules:
+def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool) -> Rules:
     settings = plan.settings
     wanted = settings.max_samples or 1.0
     bag_size = max(1, round(wanted * n_rows)) if isinstance(wanted, float) else wanted
@@ -119,13 +150,14 @@ def _rules(plan: Plan, n_features: int, n_rows: int) -> Rules:
     return Rules(
         floor=plan.floor,
         n_candidates=settings.candidates(n_features),
-        bag_size=bag_size if plan.bootstrap else 0,
+        bag_size=bag_size if plan.bootstrap and n_rows else 0,
         node_bootstrap=settings.node_bootstrap,
         gini=settings.selector == "gini",
         explore=float(settings.explore),
         on_values=settings.intervals == "values",
         deflate=settings.deflate,
         n_terms=settings.oblique,
-        pure_levels=0,
-        pure_tries=1,
+        split_pure=plan.vote == "fitted",
+        weigh_features=weigh_features,
+        rows_a_level=_ROWS_A_LEVEL if plan.vote == "fitted" else 0,
     )

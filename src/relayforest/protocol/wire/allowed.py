@@ -16,8 +16,20 @@ from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.schema.columns import CountClasses, CountLevels, Describe
 from relayforest.protocol.schema.edges import CountCells
+from relayforest.protocol.schema.paid_names import SelectNames
+from relayforest.protocol.schema.values import CountValues
+from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
+from relayforest.protocol.training.sums import (
+    CountLeaves,
+    SumErrors,
+    SumGradient,
+    Summarise,
+    SumProducts,
+    SumResiduals,
+    TryScales,
+)
 
 # In the order of a job, in which `site --check` and the annex list them.
 ALLOWED: tuple[type[Request], ...] = (
@@ -27,7 +39,17 @@ ALLOWED: tuple[type[Request], ...] = (
     CountLevels,
     CountClasses,
     CountCells,
+    SelectNames,
+    CountValues,
+    Summarise,
+    SumProducts,
+    SumGradient,
+    SumResiduals,
+    ChooseSplits,
     Grow,
+    CountLeaves,
+    SumErrors,
+    TryScales,
     Label,
     OfferScores,
     Score,

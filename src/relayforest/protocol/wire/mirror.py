@@ -10,9 +10,11 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, narrow, require
-from relayforest.protocol.training.plan import Batch, Plan
+from relayforest.protocol.training.plan import Batch, Plan, Update
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
+
+_MOST_UPDATES = 10_000
 
 
 class BatchUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
@@ -24,7 +26,7 @@ class BatchUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
     first_tree: int
     ids: np.ndarray
     splits: StoredSplits
-    open_nodes: bytes | None  # one bit for each node of these trees
+    updates: list[Update]  # the new ones
 
 
 class ForestUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
@@ -32,10 +34,29 @@ class ForestUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
     sections: dict[str, bytes] = {}
 
 
-def checked_ids(batch: Batch, ids: np.ndarray) -> np.ndarray:
+def checked_ids(batch: Batch, ids: np.ndarray, *, as_sent: bool = False) -> np.ndarray:
+    require(not as_sent or ids.dtype == np.int64, "the trees' numbers have the wrong type")
     ids = integers(ids, "the trees' numbers", len(batch.trees))
     require(len(ids) and (ids[1:] > ids[:-1]).all(), "the trees' numbers are not in order")
     return ids
+
+
+def _check_update(update: Update, batch: Batch) -> None:
+    schema, outcome = batch.schema, update.outcome
+    require(outcome.__struct_config__.tag == schema.outcome, "the outcome is of another kind")
+    outcome.check(len(schema.classes))
+    width, intercepts, appeal = outcome.n_outputs, update.intercepts, update.appeal
+    require(intercepts.dtype == np.float64 and intercepts.shape == (width,), "the intercepts do not fit")
+    require((abs(intercepts) < 1e6).all() and 0 <= update.keep <= 4 and 0 <= update.momentum < 1, "a step is not valid")
+    require(len(batch.updates) < _MOST_UPDATES, "there are too many steps")
+    require(0 <= update.first_tree <= update.end_tree <= len(batch.trees), "the votes' trees are out of range")
+    if update.bins:
+        update.bins.check(schema.first_bins[-1], width)
+    if update.leaves:
+        update.leaves.check(batch.trees.first_leaves(np.arange(update.first_tree, update.end_tree))[-1], width)
+    if appeal is not None:
+        require(appeal.dtype == np.float64 and appeal.shape == (len(schema.features),), "the appeal does not fit")
+        require(((appeal >= 0.01) & (appeal <= 1)).all(), "the appeal is out of range")
 
 
 class Sent:
@@ -52,14 +73,14 @@ class Sent:
         plan = None if old and old.plan is batch.plan else batch.plan
         is_new = old is None or old.trees is not trees or schema is not None or plan is not None
         if is_new:
-            self._sizes, self._n_open = np.zeros(len(trees), np.int64), np.ones(len(trees), np.int64)
-        extension, is_open = trees.splits(ids, self._sizes[ids]), trees.open_nodes(ids)
-        n_open = np.add.reduceat(is_open, trees.first_nodes(ids)[:-1], dtype=np.int64)
-        none_closed = (n_open == self._n_open[ids] + extension.counts).all()  # a split makes two open leaves of one
-        self._sizes[ids], self._n_open[ids] = trees.sizes[ids], n_open
-        bits = None if none_closed else np.packbits(is_open).tobytes()
+            self._sizes, self._n_updates = np.zeros(len(trees), np.int64), 0
+        updates, self._n_updates = batch.updates[self._n_updates :], len(batch.updates)
+        if any(update.leaves for update in updates):  # their trees must be whole
+            ids = np.arange(len(trees))
+        extension = trees.splits(ids, self._sizes[ids])
+        self._sizes[ids] = trees.sizes[ids]
         n_trees = len(trees) if is_new else None
-        return BatchUpdate(schema, plan, n_trees, batch.first_tree, narrow(ids), StoredSplits.of(extension), bits)
+        return BatchUpdate(schema, plan, n_trees, batch.first_tree, narrow(ids), StoredSplits.of(extension), updates)
 
     def forest_updates(self, forests: tuple[Forest, ...]) -> list[ForestUpdate]:
         known, self._forests = self._forests, forests or self._forests
@@ -91,11 +112,13 @@ class Received:
         if (batch := self._batch) is None:
             raise ValueError("there are no trees to extend")
         ids = checked_ids(batch, update.ids)
-        batch.trees.extend(ids, update.splits.checked(batch.schema, batch.plan.settings.oblique, len(ids)))
-        if update.open_nodes is not None:
-            n_nodes = int(batch.trees.first_nodes(ids)[-1])
-            require(len(update.open_nodes) == -(-n_nodes // 8), "the open leaves do not fit the trees")
-            batch.trees.close(ids, np.unpackbits(np.frombuffer(update.open_nodes, np.uint8), count=n_nodes) == 0)
+        extension = update.splits.checked(batch.schema, batch.plan.settings.oblique, len(ids))
+        n_voting = max((one.end_tree for one in batch.updates), default=0)
+        require(not extension.counts[ids < n_voting].any(), "a tree grows after it was given votes")
+        batch.trees.extend(ids, extension)
+        for one in update.updates:
+            _check_update(one, batch)
+            batch.updates.append(one)
         return batch
 
     def forests(self, updates: list[ForestUpdate]) -> tuple[Forest, ...]:
@@ -121,6 +144,7 @@ class Received:
         require(len(set(plan.sites)) == len(plan.sites) <= MAX_SITES, "the list of sites is not valid")
         require(self._site in plan.sites, "this site is not among those that train")
         require(all(0 < floor <= MAX_ROWS for floor in (plan.floor, plan.label_floor)), "a floor is out of range")
+        require(0 <= plan.set_aside <= 0.5, "the share of rows set aside is out of range")
         require(plan.settings.oblique <= len(schema.numeric), "there are too few columns for oblique splits")
         require(n_trees > 0 and 0 <= update.first_tree <= MAX_TREES - n_trees, "the number of trees is out of range")
         trees = Trees(n_trees, split_width(schema, plan.settings.oblique), plan.settings.max_depth)

@@ -103,7 +103,7 @@ class _Trial:
 
     def _predict(self, forest: Forest) -> np.ndarray:
         """For the test rows, with a column for every class, also one that this forest never met."""
-        own = forest.probabilities(forest.bin(self._test.features, self._workers, quiet=True), self._workers)
+        own = forest.predict(forest.bin(self._test.features, self._workers, quiet=True), self._workers)
         return np.pad(own, ((0, 0), (0, 1)))[:, match_names(self._classes, forest.schema.classes)]
 
     def _right(self, probabilities: np.ndarray) -> np.ndarray:

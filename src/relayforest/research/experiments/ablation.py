@@ -32,7 +32,7 @@ def _error_by_one_site(lab: Lab, fit: Fit, train: Data, test: Data) -> float:
     forest, sites = fit.forest, np.array(fit.batch.plan.sites, int)
     labellers = lab.random.choice(sites, len(forest.trees))
     totals = sum(votes_of(lab.relabelled(fit, train, site), test.X)[labellers == site].sum(axis=0) for site in sites)
-    return float((forest.decide(forest.probabilities_of(np.asarray(totals, float))) != test.y).mean())
+    return float((forest.decide(forest.predictions_of(np.asarray(totals, float))) != test.y).mean())
 
 
 @experiment(

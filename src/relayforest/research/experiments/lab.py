@@ -104,7 +104,7 @@ def votes_of(forest: Forest, X: np.ndarray) -> np.ndarray:
 
 
 def predictions(forest: Forest, X: np.ndarray) -> np.ndarray:
-    return forest.decide(forest.probabilities(X))
+    return forest.decide(forest.predict(X))
 
 
 def error(forest: Forest, test: Data) -> float:

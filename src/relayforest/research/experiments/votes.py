@@ -135,7 +135,7 @@ def _marks(forest: Forest, rows: Binned, trees: range, delta: float) -> tuple[np
 
     voters, totals = Voters(rows, ONE_THREAD, silenced), np.zeros((rows.n_rows, len(forest.schema.classes)))
     n_voters = voters.add_votes(forest, trees, totals)
-    return forest.decide(forest.probabilities_of(totals)), settled_rows(forest, voters, totals, 1 - delta, n_voters)
+    return forest.decide(forest.predictions_of(totals)), settled_rows(forest, voters, totals, 1 - delta, n_voters)
 
 
 @experiment(

@@ -1,0 +1,151 @@
+"""What the three estimators share: fitting, the model's file, its export and its explanations."""
+
+import os
+import warnings
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, estimator_html_repr
+from sklearn.utils.validation import check_is_fitted
+
+from relayforest.diagnostics.importances import split_importances
+from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
+from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
+from relayforest.estimators.parameters import settings_of, start_of, study_of, workers_of
+from relayforest.estimators.study_rows import under_study
+from relayforest.export.coding import coded_rows
+from relayforest.forest.explain import DEFAULT_WALKS
+from relayforest.forest.file import write_forest
+from relayforest.forest.forest import Forest
+from relayforest.metrics.evaluation import VALIDATION, Evaluation
+from relayforest.runtime.local import train
+from relayforest.tables.frames import column_names
+from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.table import Table
+from relayforest.trees.route import leaves
+
+if TYPE_CHECKING:
+    import shap
+
+
+class RelayForest(BaseEstimator):
+    outcome_kind: ClassVar[OutcomeKind]
+    study: Any
+    forest_: Forest
+
+    # With metadata routing on, these reach `fit` without a call of `set_fit_request`.
+    __metadata_request__fit: ClassVar = {"sites": True, "ids": True}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sites: Any = None, ids: Any = None) -> Self:
+        """Train on an array or a data frame.
+
+        `sites` names the site of each row; all are simulated on this machine. `ids` names the person of each row, so
+        that one person's rows share a privacy allowance and stay in one fold.
+        """
+        settings, study, start = settings_of(self), study_of(self), start_of(self)
+        data = training_set(X, y, sites, sample_weight, self.outcome_kind, checked=self.study is None)
+        if self.study is not None or ids is not None:
+            data = under_study(data, study, ids)
+        settings, workers = study.resolve(settings), workers_of(self)
+        forest = train(data.by_site(), settings, data.given, workers, design=study.validate, start=start)
+        return self._adopt(forest, data)
+
+    @property
+    def validation_(self) -> Evaluation:
+        """With `validate`: the metrics of the held-out rows, `overall` and `by_site`."""
+        if not self.__sklearn_is_fitted__() or (found := self.forest_.section(VALIDATION, Evaluation)) is None:
+            raise AttributeError("validation_ comes of a fit with validate='leave-site-out' or 'kfold:5'.")
+        return found
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of what the model has learnt. They add up to 1."""
+        check_is_fitted(self)
+        return split_importances(self.forest_)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The number of the leaf that each row reaches in each tree, with the shape (rows, trees)."""
+        rows = self._rows(X)
+        return leaves(self.forest_.trees, self.forest_.bin(rows, workers_of(self))).T.astype(np.intp, order="C")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `load` and the command line read."""
+        check_is_fitted(self)
+        write_forest(self.forest_, path)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as an ONNX file. Needs the extra `onnx`."""
+        from relayforest.export.graph import write_onnx
+
+        check_is_fitted(self)
+        write_onnx(self.forest_, path)
+
+    def onnx_input(self, X: Any) -> np.ndarray:
+        """X as the exported model takes it: float64, in the model's order, with levels as codes."""
+        rows = self._rows(X)
+        return coded_rows(self.forest_, rows)
+
+    def explain(self, X: Any, background: Any, *, walks: int = DEFAULT_WALKS) -> "shap.Explanation":
+        """Each feature's effect on each row's prediction, against the rows of `background`.
+
+        The values add up with `base_values` to the prediction: for classes, to `predict_proba`. More `walks` make
+        them more precise. Needs the extra `explain`.
+        """
+        from relayforest.export.explanation import explanation
+
+        rows, background = self._rows(X), self._rows(background, "background")
+        return explanation(self.forest_, rows, background, walks, workers_of(self))
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_()["text/html"]
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """What a notebook shows: scikit-learn's diagram before fitting, and a summary after."""
+        from relayforest.report.model import notebook_summary  # loads the templates' engine
+
+        html = notebook_summary(self.forest_) if self.__sklearn_is_fitted__() else estimator_html_repr(self)
+        return {"text/plain": repr(self), "text/html": str(html)}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "forest_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+    def _adopt(self, forest: Forest, data: TrainingSet | None = None) -> Self:
+        self.forest_, self.n_sites_ = forest, forest.n_sites
+        self.n_features_in_, self.n_estimators_ = len(forest.schema.features), len(forest.trees)
+        for name in "feature_names_in_", "out_of_bag_", "oob_score_", "oob_score_by_site_":
+            self.__dict__.pop(name, None)
+        if figures := forest.section(OUT_OF_BAG, OutOfBag):
+            self.out_of_bag_, self.oob_score_ = figures, figures.evaluation.overall.accuracy.value
+            self.oob_score_by_site_ = {site: own.accuracy.value for site, own in figures.evaluation.by_site.items()}
+        if forest.schema.named:
+            self.feature_names_in_ = np.array(forest.schema.names, dtype=object)
+        return self
+
+    def _rows(self, X: Any, source: str = "X") -> Table | np.ndarray:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow beside a prediction for one row
+            check_is_fitted(self)
+        schema, name = self.forest_.schema, type(self).__name__
+        rows = matched_rows(X, schema, source, self.forest_.rules, name)
+        has_names = type(X) is not np.ndarray and column_names(X) is not None
+        if schema.named and not has_names and not self.forest_.rules:
+            text = f"{source} does not have valid feature names, but {name} was fitted with feature names"
+            warnings.warn(f"{text}. Its columns are taken in their order.", UserWarning, stacklevel=3)
+        elif has_names and not schema.named:
+            text = f"{source} has feature names, but {name} was fitted without feature names"
+            warnings.warn(f"{text}. Its columns are taken in their order.", UserWarning, stacklevel=3)
+        return rows
+
+    def _scores(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self.forest_.scores(rows, workers_of(self))
+
+    def _predictions(self, X: Any) -> np.ndarray:
+        rows = self._rows(X)
+        return self.forest_.predict(rows, workers_of(self))

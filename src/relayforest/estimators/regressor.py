@@ -1,0 +1,38 @@
+"""The scikit-learn regressor."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from relayforest.estimators.base import RelayForest
+from relayforest.estimators.parameters import with_parameters
+from relayforest.outcomes import Number
+
+
+@with_parameters
+class RelayForestRegressor(RegressorMixin, RelayForest):
+    """A forest for a number, whose trees are passed from site to site.
+
+    With several sites it is differentially private, unless `exact=True`.
+
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_, n_sites_, n_estimators_, forest_
+        As in `RelayForestClassifier`.
+    oob_score_, oob_score_by_site_, out_of_bag_ : float, dict, OutOfBag
+        With `oob_score=True`: R squared on rows that the model was not fitted to, that of each site, and all other
+        metrics.
+    """
+
+    outcome_kind = "number"
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The expected number for each row."""
+        return self._predictions(X)[:, 0]
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """A lower and an upper bound for each row, between which this share of all new rows' numbers lie."""
+        scores, outcome = self._scores(X), self.forest_.outcome
+        assert isinstance(outcome, Number)
+        return outcome.interval(scores, level)

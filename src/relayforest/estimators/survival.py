@@ -1,0 +1,64 @@
+"""The estimator for the time to an event."""
+
+from typing import Any
+
+import numpy as np
+
+from relayforest.errors import DataError
+from relayforest.estimators.base import RelayForest
+from relayforest.estimators.inputs import times_of
+from relayforest.estimators.parameters import with_parameters
+from relayforest.metrics.concordance import concordance
+from relayforest.outcomes import Survival
+
+
+@with_parameters
+class RelayForestSurvival(RelayForest):
+    """A forest for the time to an event, whose trees are passed from site to site.
+
+    `y` is scikit-survival's structured array, or a data frame with the columns `time` and `event`. An event of 0 means
+    that follow-up ended without one; 1, 2 and so on are competing causes. With several sites the model is
+    differentially private, unless `exact=True`.
+
+    Attributes
+    ----------
+    causes_ : ndarray
+        The events' codes, in the order of `predict_incidence`'s last axis.
+    n_features_in_, feature_names_in_, n_sites_, n_estimators_, forest_
+        As in `RelayForestClassifier`.
+    oob_score_, oob_score_by_site_, out_of_bag_ : float, dict, OutOfBag
+        With `oob_score=True`: the C-index on rows that the model was not fitted to, that of each site, and all other
+        metrics.
+    """
+
+    outcome_kind = "survival"
+
+    @property
+    def causes_(self) -> np.ndarray:
+        return np.array(list(map(int, self.forest_.schema.classes)))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """A risk for each row, of an event of any cause. Higher is worse; it is the logarithm of a hazard ratio."""
+        return self._predictions(X)[:, 0]
+
+    def predict_survival(self, X: Any, times: Any) -> np.ndarray:
+        """Each row's chance of having no event up to each of these times, with the shape (rows, times)."""
+        scores = self._scores(X)
+        return self._outcome().survival(scores, times)
+
+    def predict_incidence(self, X: Any, times: Any) -> np.ndarray:
+        """Each row's chance of an event of each cause up to each time, with the shape (rows, times, causes)."""
+        scores = self._scores(X)
+        return self._outcome().incidence(scores, times)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's C-index: of the pairs of rows whose order is known, the share that `predict` puts in that order."""
+        risks, labels = self.predict(X), times_of(y, checked=False)[0]
+        if len(labels.time) != len(risks) or labels.missing().any():
+            raise DataError("y needs a time and an event for each row of X.")
+        return concordance(labels.time, labels.event.positions_in(["0"]) < 0, risks)
+
+    def _outcome(self) -> Survival:
+        outcome = self.forest_.outcome
+        assert isinstance(outcome, Survival)
+        return outcome

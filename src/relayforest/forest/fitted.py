@@ -1,0 +1,80 @@
+"""Fitted votes: a row's scores are the linear start, a curve for each feature, and one value from each tree."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from relayforest.forest.linear import Linear
+from relayforest.outcomes import AnyOutcome
+from relayforest.packing import require
+from relayforest.tables.schema import Schema
+from relayforest.trees.nodes import Trees
+from relayforest.trees.partitions import add_cell_values, add_leaf_values
+from relayforest.trees.route import Binned
+
+_LARGEST_STEP = 32_000  # of int16; that many of them for each of MAX_TREES trees are added in float32 with no overflow
+
+
+class Rounded(msgspec.Struct, frozen=True, eq=False, array_like=True):
+    """A matrix of reals, as whole multiples of one unit."""
+
+    steps: np.ndarray  # int16
+    unit: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Rounded":
+        largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+        unit = max(largest / _LARGEST_STEP, 1e-12)
+        scaled = values * np.float32(1 / unit)
+        return cls(np.rint(scaled, out=scaled).astype(np.int16), unit)
+
+    def values(self) -> np.ndarray:
+        return self.steps * np.float32(self.unit)
+
+    def check(self, *shape: int) -> None:
+        require(self.steps.dtype == np.int16 and self.steps.shape == shape, "the votes have the wrong type or shape")
+        require(0 < self.unit < 1e3, "the votes are out of range")
+
+
+class FittedVotes(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    outcome: AnyOutcome
+    linear: Linear  # the regression as it was fitted
+    linear_outcome: AnyOutcome  # with the baseline hazard that goes with the regression alone
+    intercepts: np.ndarray  # float64, one a score
+    bins: Rounded  # what each bin of each feature adds: the regression's terms, and the curves that correct them
+    leaves: Rounded  # what each leaf adds, tree after tree, in the order of the nodes
+
+    def check(self, schema: Schema, trees: Trees) -> None:
+        """Raise ValueError unless these votes, which came from outside, fit the schema and the trees."""
+        for outcome in self.outcome, self.linear_outcome:
+            require(outcome.__struct_config__.tag == schema.outcome, "the outcome is of another kind")
+            outcome.check(len(schema.classes))
+        width = self.outcome.n_outputs
+        self.linear.check(schema, width)
+        require(self.intercepts.dtype == np.float64 and self.intercepts.shape == (width,), "the intercepts do not fit")
+        require((abs(self.intercepts) < 1e6).all(), "the intercepts are out of range")
+        self.bins.check(schema.first_bins[-1], width)
+        self.leaves.check(int(trees.sizes.sum()) + len(trees), width)
+
+
+class Scorer(NamedTuple):
+    """Fitted votes, laid out for the kernels."""
+
+    votes: FittedVotes
+    trees: Trees
+    first_bins: np.ndarray
+    first_nodes: np.ndarray
+    leaf_of: np.ndarray  # int32: for each node that is a leaf, its row of `votes.leaves`
+
+    @classmethod
+    def of(cls, votes: FittedVotes, schema: Schema, trees: Trees) -> "Scorer":
+        return cls(votes, trees, schema.first_bins, trees.first_nodes(), trees.leaf_numbers())
+
+    def scores(self, rows: Binned, part: slice) -> np.ndarray:
+        votes = self.votes
+        of_bins, of_leaves = np.zeros((2, part.stop - part.start, len(votes.intercepts)), np.float32)
+        add_cell_values(np.ascontiguousarray(rows.bins[:, part]), self.first_bins, votes.bins.steps, of_bins)
+        layout = self.trees.layout
+        add_leaf_values(layout, self.first_nodes, self.leaf_of, votes.leaves.steps, rows, part.start, of_leaves)
+        return votes.intercepts + of_bins * np.float64(votes.bins.unit) + of_leaves * np.float64(votes.leaves.unit)

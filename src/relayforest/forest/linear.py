@@ -1,0 +1,135 @@
+"""The linear start: a logistic, linear or Cox regression on the bins of the features."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from relayforest.packing import require
+from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Schema
+from relayforest.trees.nodes import offsets
+
+SLOPE = -1  # in place of a bin: the term is the number itself
+MAX_TERMS = 200_000
+LARGEST_VALUE = 4.0  # of a standardised number
+
+
+class Design(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
+    """The terms of the regression. Each is a standardised number, or is 1 in one bin: a level, or missing."""
+
+    features: np.ndarray  # int64
+    bins: np.ndarray  # int64, or SLOPE
+    centers: np.ndarray  # float64: a number's mean, or a bin's share of the rows
+    scales: np.ndarray  # float64: a number's deviation, or 1
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def take(self, terms: np.ndarray) -> "Design":
+        return Design(self.features[terms], self.bins[terms], self.centers[terms], self.scales[terms])
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """What is taken from each term, so that it is 0 on average."""
+        return np.where(self.bins == SLOPE, 0.0, self.centers)
+
+    def check(self, schema: Schema) -> None:
+        """Raise ValueError unless this design, which came from outside, fits the schema."""
+        features, bins = self.features, self.bins
+        arrays = features, bins, self.centers, self.scales
+        require(all(one.shape == (features.size,) for one in arrays), "the terms do not fit each other")
+        require([one.dtype.name for one in arrays] == ["int64"] * 2 + ["float64"] * 2, "the terms have the wrong type")
+        require(len(self) <= MAX_TERMS and ((features >= 0) & (features < len(schema.features))).all(), "a term is bad")
+        highest = np.where(schema.is_text[features], np.diff(schema.first_bins)[features] - 1, MISSING_BIN)
+        require(((bins >= SLOPE + schema.is_text[features]) & (bins <= highest)).all(), "a term is out of range")
+        require(len(np.unique(features * 512 + bins)) == len(self), "a term is there twice")
+        require(np.isfinite(self.centers).all() and np.isfinite(self.scales).all(), "a term is not finite")
+        require((self.scales > 0).all() and (abs(self.means) <= 1).all(), "a term is out of range")
+
+    def by_bin(self, schema: Schema) -> "BinTerms":
+        first = schema.first_bins
+        terms, values = np.full(first[-1], len(self)), np.zeros(first[-1])
+        flags = np.flatnonzero(self.bins != SLOPE)
+        places = first[self.features[flags]] + self.bins[flags]
+        terms[places], values[places] = flags, 1.0
+        for term in np.flatnonzero(self.bins == SLOPE).tolist():
+            feature = int(self.features[term])
+            present = slice(first[feature] + 1, first[feature + 1])
+            with np.errstate(over="ignore"):
+                standard = (schema.features[feature].bin_values() - self.centers[term]) / self.scales[term]
+            terms[present], values[present] = term, np.nan_to_num(standard).clip(-LARGEST_VALUE, LARGEST_VALUE)
+        return BinTerms(terms, values)
+
+
+class BinTerms(NamedTuple):
+    """For every bin of every feature: the one term that it sets, and to what. One past the last term means none."""
+
+    terms: np.ndarray
+    values: np.ndarray
+
+    def table(self, coefficients: np.ndarray) -> np.ndarray:
+        """What each bin adds to the scores."""
+        return np.vstack([coefficients, np.zeros((1, coefficients.shape[1]))])[self.terms] * self.values[:, None]
+
+
+class Coefficient(NamedTuple):
+    """For one unit of a number, or for a level against the commonest. On the scale of the score: log odds, the
+    outcome's own unit, or the logarithm of a hazard ratio."""
+
+    feature: str
+    level: str | None  # None for a number; "(missing)" and "(other)" stand for those bins
+    reference: str | None  # the level that it is set against
+    output: str | None  # the class or cause, if there is more than one score
+    estimate: float
+    error: float  # the standard error, with any noise in it; NaN if it is not known
+
+
+class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+    design: Design
+    intercepts: np.ndarray  # float64, one for each of the outcome's scores
+    coefficients: np.ndarray  # float64, (terms, scores)
+    errors: np.ndarray  # float32, the same shape: the standard error of each, less its feature's commonest level
+
+    def check(self, schema: Schema, n_outputs: int) -> None:
+        self.design.check(schema)
+        shape = len(self.design), n_outputs
+        require(self.intercepts.shape == (n_outputs,), "the intercepts do not fit")
+        require(self.coefficients.shape == self.errors.shape == shape, "the coefficients do not fit")
+        for values in self.intercepts, self.coefficients:
+            require(values.dtype == np.float64 and (abs(values) < 1e6).all(), "the coefficients are out of range")
+
+    def additive(self, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+        """The scores as a constant, and what each bin adds to it."""
+        constant = self.intercepts - self.design.means @ self.coefficients
+        return constant, self.design.by_bin(schema).table(self.coefficients)
+
+    def described(self, schema: Schema, outputs: list[str | None], unit: float) -> list[Coefficient]:
+        """`unit` is what a score of 1 stands for."""
+        design, references, found = self.design, reference_terms(self.design, schema), []
+        for term, (position, place) in enumerate(zip(design.features.tolist(), design.bins.tolist(), strict=True)):
+            if (reference := references[term]) == term:
+                continue
+            feature, has_reference = schema.features[position], reference < len(design)
+            level = None if place == SLOPE else _level_name(feature.levels, place)
+            against = _level_name(feature.levels, int(design.bins[reference])) if has_reference else None
+            estimates = self.coefficients[term] - (self.coefficients[reference] if has_reference else 0)
+            factor = unit / design.scales[term]
+            found += [
+                Coefficient(feature.name, level, against, name, float(estimates[k] * factor), float(error * factor))
+                for k, (name, error) in enumerate(zip(outputs, self.errors[term], strict=False))
+            ]
+        return found
+
+
+def reference_terms(design: Design, schema: Schema) -> np.ndarray:
+    """For each term of a text feature, that of the feature's commonest bin. For the others, one past the last."""
+    references = np.full(len(design), len(design))
+    order = np.lexsort((-design.centers, design.features))
+    features, counts = np.unique(design.features, return_counts=True)
+    references[order] = np.repeat(np.where(schema.is_text[features], order[offsets(counts)[:-1]], len(design)), counts)
+    return references
+
+
+def _level_name(levels: tuple[str, ...], place: int) -> str:
+    return {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}.get(place) or levels[place - FIRST_LEVEL_BIN]

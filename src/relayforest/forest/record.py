@@ -1,0 +1,26 @@
+"""How a model was trained, with every "auto" resolved. Reports and `describe` read it; predictions do not."""
+
+import msgspec
+
+RECORD = "record"
+
+
+class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    exact: bool  # the sites' sums had no noise
+    vote: str
+    floor: int  # the fewest of a site's rows that may name a level; in an exact job also on each side of a split
+    simulated: bool  # all rows were on one machine
+    masked: bool = False  # the coordinator saw only totals over the sites
+    bootstrap: bool = False
+    seeded_trial: bool = False  # the noise followed a seed, so the privacy guarantee does not hold
+    epsilon: float | None = None  # of one training run, unless it is exact
+    delta: float | None = None
+    names_paid: bool = False  # classes and levels were declared or paid for, and not named by the floor
+    runs: int = 1  # each warm start is one more run on the same rows, and under noise spends as much again
+    spent: dict[str, float] = {}  # the share of the budget that each step was given
+    rows: int | None = None  # all sites' rows; under noise an estimate, which counts each person once
+    shares: tuple[float, ...] = ()  # of those rows: in each class, or with an event of each cause
+    set_aside: float = 0.0  # the share of people whose rows were kept out of the fit, to check it
+    rounds: int = 0  # in which votes were fitted
+    rounds_kept: float = 0.0  # about as many as helped the rows set aside
+    importances: tuple[float, ...] = ()  # how much each feature lowers the loss of the rows set aside

@@ -1,0 +1,107 @@
+"""The one interface of all outcomes. A model gives each row some scores, and the outcome says what they mean."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from relayforest.tables.table import Labels
+
+LARGEST_SCORE = 40.0  # its exponential, summed over any number of classes, fits in float32
+
+
+class Target(NamedTuple):
+    """Some rows' outcomes, in the form in which they are compared with scores."""
+
+    known: np.ndarray  # False where the outcome is none of the model's; such a row adds nothing to any sum
+    parts: tuple[np.ndarray, ...]  # each outcome's own, with an entry for each row
+
+
+class Residuals(NamedTuple):
+    """float32. What is observed less what is expected: the direction in which scores lower the loss."""
+
+    values: np.ndarray  # (rows, outputs)
+    curvature: np.ndarray  # (rows,): how fast a row's residual shrinks as its score moves that way
+
+
+class Summary(NamedTuple):
+    """A sum over rows from which an outcome fits its own parameters."""
+
+    lengths: np.ndarray  # the L2 length of what each row adds
+    add_up: Callable[[np.ndarray], np.ndarray]  # given a factor for each row
+
+
+class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind", forbid_unknown_fields=True):
+    has_baseline: ClassVar[bool] = False  # whether residuals depend on parameters that `refitted` sets
+
+    @property
+    def n_outputs(self) -> int:
+        """The scores of a row."""
+        raise NotImplementedError
+
+    @property
+    def n_linear(self) -> int:
+        """How many of the first scores the linear start fits."""
+        return self.n_outputs
+
+    def check(self, n_classes: int) -> None:
+        """Raise ValueError unless this outcome, which came from outside, is safe to use with so many classes."""
+        raise NotImplementedError
+
+    def target(self, labels: Labels, classes: tuple[str, ...]) -> Target:
+        raise NotImplementedError
+
+    def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
+        raise NotImplementedError
+
+    def losses(self, scores: np.ndarray, target: Target) -> np.ndarray:
+        """Each row's negative log-likelihood, up to a constant."""
+        raise NotImplementedError
+
+    def predict(self, scores: np.ndarray) -> np.ndarray:
+        """A probability for each class, or one column with the number or the risk."""
+        raise NotImplementedError
+
+    def split_target(self, residuals: np.ndarray) -> np.ndarray | None:
+        """The one number for each row whose variance a split lowers. None if splits part the classes instead."""
+        return residuals[:, : self.n_linear].sum(axis=1)
+
+    def typical(self, shares: np.ndarray) -> tuple[float, float]:
+        """The mean curvature and the mean squared residual before any fit. `shares` are the classes' or causes'."""
+        return 1.0, 1.0
+
+    def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
+        """About how much of a row's curvature each score has."""
+        return np.ones(self.n_outputs)
+
+    def dispersion(self, mean_square: float) -> float:
+        """A residual's variance over its curvature, given the residuals' mean square."""
+        return 1.0
+
+    def clip(self, mean_square: float) -> float:
+        """The length to which residuals are cut under noise."""
+        raise NotImplementedError
+
+    @property
+    def summary_size(self) -> int:
+        return 0
+
+    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray) -> Summary:
+        raise NotImplementedError
+
+    def refitted(self, total: np.ndarray, deviation: float) -> Self:
+        """With the parameters that the total of all summaries gives. `deviation` is that of its noise."""
+        return self
+
+
+def bounded(scores: np.ndarray) -> np.ndarray:
+    return np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE)
+
+
+def row_totals(matrix: np.ndarray) -> np.ndarray:
+    return matrix[:, 0] if matrix.shape[1] == 1 else np.einsum("ij->i", matrix)  # `sum` is slow over short rows
+
+
+def row_lengths(matrix: np.ndarray) -> np.ndarray:
+    return np.abs(matrix[:, 0]) if matrix.shape[1] == 1 else np.sqrt(np.einsum("ij,ij->i", matrix, matrix))

@@ -1,0 +1,161 @@
+"""The survey with which a fit begins: the bins, the rows in each, and the outcome's distribution."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from relayforest.outcomes import AnyOutcome, Classes, Number, Survival
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.schema.columns import PublicSchema, with_commonest
+from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.noisy_bins import Histogram
+from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
+from relayforest.protocol.spending import Spending
+from relayforest.tables.schema import Feature, Schema
+
+_SHARES = 0.04, 0.025, 0.02  # of a person's allowance, for the counts of all columns
+_ZOOM_SHARE, _MOST_ZOOMS = 0.01, 3  # for further counts of the columns that are still crowded
+_LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
+_OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
+_FENCE = 4  # times the way from the median to the 2nd or 98th percentile
+_MOST_INTERVALS, _EVENTS_AN_INTERVAL = 48, 8
+_TIME_LATTICE = 64  # points for each doubling of time
+
+
+class Distribution(NamedTuple):
+    values: np.ndarray  # ascending
+    rows: np.ndarray
+
+    def quantiles(self, shares: Sequence[float] | np.ndarray) -> np.ndarray:
+        reached = (self.rows + 1e-9).cumsum()
+        return self.values[reached.searchsorted(np.multiply(shares, reached[-1])).clip(max=len(reached) - 1)]
+
+
+class Survey(NamedTuple):
+    schema: Schema
+    n_rows: float
+    bin_rows: np.ndarray  # in every bin of every feature
+    class_rows: np.ndarray  # in each class, or with each cause's event
+    targets: list[Distribution]  # of a number; or of all times, and of the events' times
+    deviation: float  # of the noise in the last counts
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.class_rows / (self.class_rows.sum() if self.schema.outcome == "classes" else self.n_rows)
+
+    def by_feature(self) -> list[np.ndarray]:
+        return np.split(self.bin_rows, self.schema.first_bins[1:-1])
+
+    def outcome(self, spending: Spending) -> tuple[AnyOutcome, np.ndarray]:
+        """The outcome before any fit, and the scores that go with it."""
+        if self.schema.outcome == "classes":
+            classes = Classes(len(self.class_rows))
+            return classes, classes.start(self.shares)
+        outcome = _number(*self.targets) if self.schema.outcome == "number" else self._survival(spending)
+        return outcome, np.zeros(outcome.n_outputs)
+
+    def _survival(self, spending: Spending) -> Survival:
+        """Its times share out the events about evenly. They lie on a fixed lattice, so none is a person's own."""
+        everyone, events = self.targets
+        n_intervals = self.class_rows.sum() / (_EVENTS_AN_INTERVAL + 5 * spending.deviation(0.03))
+        n_intervals = int(np.clip(n_intervals, 3, _MOST_INTERVALS))
+        last = max(everyone.quantiles([0.999])[0], events.quantiles([1])[0]) * 1.1
+        times = np.concatenate(
+            [events.quantiles(np.arange(1, n_intervals) / n_intervals), everyone.quantiles([0.8]), [last]]
+        )
+        times = times[times > 0] if last > 0 else 4.0 ** np.arange(-5, 16)
+        times = np.unique(2 ** ((np.ceil(np.log2(times) * _TIME_LATTICE) + 0.37) / _TIME_LATTICE))
+        return Survival(times, np.outer(self.shares, np.full(len(times), 1 / len(times))).clip(1e-9))
+
+
+def _number(target: Distribution) -> Number:
+    low, median, high = target.quantiles([0.02, 0.5, 0.98])
+    if low == high:
+        low, high = target.values[[0, -1]]
+    reach = _FENCE * np.maximum([median - low, high - median], (high - low) / 10)
+    low, high = low - reach[0], high + reach[1]
+    values, shares = target.values.clip(low, high), (target.rows + 1e-9) / (target.rows + 1e-9).sum()
+    center = float(values @ shares)
+    scale = max(float(np.sqrt((values - center) ** 2 @ shares)), (high - low) / 1e4) or 1.0
+    return Number(center, scale, float(low), float(high))
+
+
+def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Steps[list[Feature]]:
+    federation, numeric = spending.federation, [feature for feature in features if feature.kind != "text"]
+    found = iter(
+        (yield from own_edges(federation, numeric) if federation.alone else agree_on_edges(federation, numeric, floor))
+    )
+    return [feature if feature.kind == "text" else next(found) for feature in features]
+
+
+def take_survey(
+    spending: Spending,
+    given: PublicSchema,
+    features: list[Feature],
+    classes: tuple[str, ...],
+    floor: int,
+    *,
+    has_bins: bool,
+) -> Steps[Survey]:
+    """With `has_bins`, the features are a saved model's and stay as they are."""
+    columns = features + [Feature(name, "number") for name in _OF_OUTCOME[given.outcome] if not has_bins]
+    order = sorted(range(len(columns)), key=lambda place: columns[place].kind != "text")
+    columns = [columns[place] for place in order]
+    if has_bins or spending.exact:
+        columns = columns if has_bins else (yield from exact_edges(spending, columns, floor))
+        tallies = yield from count_values(spending, sum(_SHARES), columns, classes, first=False)
+    else:
+        columns, tallies = yield from _noisy_bins(spending, given, columns, classes)
+    n_rows = max(tallies.classes.sum(), 1.0)
+    rows = [(own + 1e-9).clip(0) * n_rows / max((own + 1e-9).clip(0).sum(), 1e-9) for own in tallies.bins]
+    back = np.argsort(order).tolist()
+    features = [
+        columns[place] if has_bins else columns[place].with_rows(rows[place]) for place in back[: len(features)]
+    ]
+    targets = [Distribution(columns[place].bin_values(), rows[place][1:]) for place in back[len(features) :]]
+    class_rows = tallies.classes[:-1].clip(max(tallies.deviation / 4, 0.5))
+    bin_rows = np.concatenate([rows[place] for place in back[: len(features)]])
+    return Survey(given.schema(features, classes), n_rows, bin_rows, class_rows, targets, tallies.deviation)
+
+
+def _noisy_bins(
+    spending: Spending, given: PublicSchema, columns: list[Feature], classes: tuple[str, ...]
+) -> Steps[tuple[list[Feature], Tallies]]:
+    rules = given.rules.for_model(given.schema([one for one in columns if one.name[:1] != "\0"], classes)).feature_rules
+    if given.rules.label_rule:
+        rules = rules | dict.fromkeys([TARGET, EVENT_TIMES], given.rules.label_rule)
+    texts = [column for column in columns if column.kind == "text"]
+    histograms = [Histogram(one, getattr(rules.get(one.name), "range", None)) for one in columns[len(texts) :]]
+
+    def asked(histograms: list[Histogram]) -> list[Feature]:
+        return [replace(one.feature, edges=one.edges) for one in histograms]
+
+    first = yield from count_values(spending, _SHARES[0], texts + asked(histograms), classes, first=True)
+    by_class, n_counts, deviation = first.classes, 1, first.deviation
+    for histogram, counts, fractions in zip(histograms, first.bins[len(texts) :], first.fractions, strict=True):
+        histogram.learn(counts, deviation, by_class.sum(), fractions)
+    for turn, share in enumerate([*_SHARES[1:], *[_ZOOM_SHARE] * _MOST_ZOOMS], 1):
+        chosen = [one for one in histograms if turn < len(_SHARES) or one.is_crowded]
+        if not chosen:
+            break
+        for histogram in chosen:
+            histogram.refine()
+        tallies = yield from count_values(spending, share, asked(chosen), classes, first=False)
+        n_counts += 1
+        by_class = by_class + (tallies.classes - by_class) / n_counts
+        for histogram, counts in zip(chosen, tallies.bins, strict=True):
+            histogram.learn(counts, tallies.deviation, by_class.sum())
+    found = []
+    for feature, counts in zip(texts, first.bins, strict=False):
+        is_public = bool(getattr(rules.get(feature.name), "levels", ()))
+        feature, counts = with_commonest(feature, counts, -np.inf if is_public else _LEAST_LEVEL)
+        counts[:2] *= counts[:2] > 2.5 * deviation  # most columns have no missing or unnamed level
+        found.append((feature, counts))
+    for histogram in histograms:
+        edges, counts = histogram.finished()
+        found.append((replace(histogram.feature, edges=edges), counts))
+    return [feature for feature, _ in found], Tallies(
+        [counts for _, counts in found], first.fractions, by_class, deviation
+    )

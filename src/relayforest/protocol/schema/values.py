@@ -1,0 +1,124 @@
+"""Counting all sites' rows in given bins, levels and classes."""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
+from relayforest.packing import require
+from relayforest.protocol.messages import Steps, check_names
+from relayforest.protocol.row_sums import RowSum, RowTerms
+from relayforest.protocol.schema.columns import class_column
+from relayforest.protocol.site import Site
+from relayforest.protocol.spending import Spending
+from relayforest.tables.binning import column_blocks, stack_numbers
+from relayforest.tables.labels import class_positions
+from relayforest.tables.rows import Rows
+from relayforest.tables.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
+from relayforest.tables.table import Numbers, Times
+from relayforest.trees.bins import bin_values
+from relayforest.trees.nodes import offsets
+from relayforest.trees.partitions import sum_in_cells
+
+# The outcome's own values are counted as a column's are, under names that no column can have.
+TARGET, EVENT_TIMES = "\0target", "\0times of events"
+_FRACTION_WEIGHT = 0.5
+_USUAL_ROWS = 1 << 20
+
+
+def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
+    """These numeric columns as float64, one row a column. The outcome's come last."""
+    own = [name for name in names if name not in (TARGET, EVENT_TIMES)]
+    block, labels = stack_numbers(rows.features, rows.features.find(own)), rows.labels
+    if len(own) == len(names):
+        return block
+    values = labels.time if isinstance(labels, Times) else labels.values if isinstance(labels, Numbers) else np.nan
+    of_events = np.where(class_column(rows).missing(), np.nan, values)
+    return np.vstack(
+        [block, *(values + 0 * block[:0].sum(axis=0) if name == TARGET else of_events for name in names[len(own) :])]
+    )
+
+
+class Tallies(NamedTuple):
+    bins: list[np.ndarray]  # the rows in each bin of each feature
+    fractions: np.ndarray  # for each numeric feature, the rows whose value is not a whole number, if that was asked
+    classes: np.ndarray  # the rows in each class or with each cause's event, and last all others
+    deviation: float  # of the noise in each count of a bin
+
+
+class CountValues(RowSum, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "The number of rows in each class, with each level, and in agreed ranges of each number and of the outcome."
+    )
+
+    features: tuple[Feature, ...]  # text first
+    classes: tuple[str, ...]
+    class_weight: float  # a few cells can afford to be more precise
+    count_fractions: bool
+
+    def _bounds(self) -> np.ndarray:
+        n_numeric = sum(feature.kind != "text" for feature in self.features) * self.count_fractions
+        return offsets(np.array([*(feature.n_bins for feature in self.features), n_numeric, len(self.classes) + 1]))
+
+    def size(self) -> int:
+        return int(self._bounds()[-1])
+
+    def check(self) -> None:
+        names = [feature.name for feature in self.features]
+        check_names(names, "columns", MAX_COLUMNS + 2, least=0)
+        check_names(self.classes, "classes", MAX_CLASSES, least=0)
+        require(0 <= self.class_weight < 1e3, "the weight is out of range")
+        order = [(feature.kind != "text") + feature.name.startswith("\0") for feature in self.features]
+        require(order == sorted(order), "the columns are out of order")
+        for feature in self.features:
+            check_names(feature.levels, "levels", MAX_LEVELS, least=0)
+            if feature.kind != "text":
+                Schema((feature,), ("",)).check()
+
+    def longest(self) -> float:
+        """Of what a row adds."""
+        n_numeric = sum(feature.kind != "text" for feature in self.features) * self.count_fractions
+        return (len(self.features) + n_numeric * _FRACTION_WEIGHT**2 + self.class_weight**2) ** 0.5
+
+    def terms(self, site: Site) -> RowTerms:
+        rows, table, bounds = site.rows, site.rows.features, self._bounds()
+        texts = [feature for feature in self.features if feature.kind == "text"]
+        numeric = self.features[len(texts) :]
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            total = np.zeros((bounds[-1], 1))
+            for place, (feature, name) in enumerate(zip(texts, table.find(one.name for one in texts), strict=True)):
+                column = table[name].as_levels()
+                positions = column.positions_in(feature.levels, singly=True)
+                bins = np.where(positions < 0, UNNAMED_BIN * ~column.missing(), positions + FIRST_LEVEL_BIN)
+                total[bounds[place] : bounds[place + 1], 0] = np.bincount(bins, factors, feature.n_bins)
+
+            def count(block: slice) -> None:
+                values = measurements(rows, [feature.name for feature in numeric[block]])
+                bins = np.empty(values.shape, np.uint8)
+                bin_values(values.T, np.arange(len(bins)), *padded_edges(numeric[block]), bins)
+                sum_in_cells(bins, bounds[len(texts) + block.start :], weights, total)
+                if self.count_fractions:
+                    fractions = np.einsum("ij,j->i", np.floor(values) < values, factors) * _FRACTION_WEIGHT
+                    total[bounds[-3] + block.start : bounds[-3] + block.stop, 0] = fractions
+
+            weights = factors[:, None]
+            site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
+            positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
+            total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight
+            return total
+
+        return RowTerms(np.full(table.n_rows, self.longest()), add_up)
+
+
+def count_values(
+    spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
+) -> Steps[Tallies]:
+    """The `first` count under noise also finds the columns of whole numbers."""
+    weight = 1.0 if spending.exact else 0.4 * len(features) ** 0.5 + 0.3
+    fields = tuple(features), classes, weight, first and not spending.exact
+    noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
+    request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
+    *bins, fractions, by_class = np.split((yield from spending.federation.real_total(request)), request._bounds()[1:-1])
+    return Tallies(bins, fractions / _FRACTION_WEIGHT, by_class / weight, spending.federation.deviation(noise))

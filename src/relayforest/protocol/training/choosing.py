@@ -1,0 +1,120 @@
+"""The relay under noise. Sites take turns by level: the coordinator draws candidate splits with no look at the rows,
+and the site picks one for each leaf by the exponential mechanism."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from relayforest.forest.splits import StoredSplits
+from relayforest.outcomes.base import row_lengths
+from relayforest.packing import integers, require
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.row_sums import Noise, Paid
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.fit import Fit
+from relayforest.protocol.training.growth import site_orders
+from relayforest.protocol.training.plan import Batch
+from relayforest.protocol.training.scoring import ScoredRows
+from relayforest.protocol.wire.mirror import checked_ids
+from relayforest.trees.nodes import MISSING_LEFT, NODE, PAYLOAD, RULE, SUBSET, Extension, pack_rules
+from relayforest.trees.partitions import sum_by_side
+
+_SHARE = 0.02  # of a person's allowance
+_CANDIDATES = 4
+_MOST_LEVELS = 2
+_ROWS_A_LEAF = 50  # of a mean site, under which a choice would be all noise
+
+
+class ChooseSplits(Paid, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "For each leaf of the trees that visit the site, which of a few candidate splits it prefers. The choice is "
+        "random, and leans towards the split that suits its rows."
+    )
+    reply_type: ClassVar[Any] = np.ndarray
+
+    batch: Batch
+    ids: np.ndarray
+    candidates: StoredSplits  # as many for each leaf of these trees
+    clip: float
+    noise: Noise
+
+    def check(self) -> None:
+        checked_ids(self.batch, self.ids, as_sent=True)
+        require(self.batch.updates and 0 < self.clip < 1e6, "the residuals are not valid")
+        self.noise.check()
+        self._candidates()
+
+    def _candidates(self) -> np.ndarray:
+        splits = self.candidates.checked(self.batch.schema, self.batch.plan.settings.oblique, 1).splits
+        require(len(splits) == self._n_leaves() * _CANDIDATES, "the candidates do not fit the leaves")
+        return splits.reshape(-1, _CANDIDATES, splits.shape[1])
+
+    def _n_leaves(self) -> int:
+        return int(self.batch.trees.first_leaves(self.ids)[-1])
+
+    def utilities(self, site: Site) -> np.ndarray:
+        """For each leaf and candidate, the lengths of the two sides' summed residuals, added.
+
+        A row moves it by at most its own length either way, so picking by exp(utility / deviation) costs as much as
+        Gaussian noise of that deviation would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
+        """
+        scored, candidates = ScoredRows.at(site, self.batch), self._candidates()
+        residuals = scored.residuals.values
+        lengths = row_lengths(residuals).clip(1e-30)
+        factors = site.row_factors * scored.target.known * np.minimum(self.clip / lengths, 1)
+        costs = factors * lengths * len(self.ids) ** 0.5 / self.noise.deviation * 1.00001
+        factors = (factors * site.allowance.charge(costs, self.noise.spend_to)).astype(np.float32)
+        sums = np.zeros((len(candidates), _CANDIDATES, 2, residuals.shape[1]))
+        first = self.batch.trees.first_leaves(self.ids)
+        sum_by_side(scored.leaves(self.ids), first, candidates, scored.rows, residuals * factors[:, None], sums)
+        return np.sqrt((sums**2).sum(axis=3)).sum(axis=2)
+
+    def answer(self, site: Site) -> np.ndarray:
+        utilities = self.utilities(site)
+        return (utilities + site.random.gumbel(0, self.noise.deviation, utilities.shape)).argmax(axis=1).astype("u1")
+
+    def read_reply(self, stored: np.ndarray) -> np.ndarray:
+        return integers(stored, "the choices", _CANDIDATES, self._n_leaves())
+
+
+def relay_choices(fit: Fit, ids: np.ndarray, random: np.random.Generator) -> Steps[None]:
+    """Grow the top levels of these new trees."""
+    batch, sites = fit.batch, fit.batch.plan.sites
+    most = min(_MOST_LEVELS, batch.plan.settings.max_depth or _MOST_LEVELS)
+    n_levels = int(np.clip(np.log2(fit.n_fitted / len(sites) / _ROWS_A_LEAF), 1, most))
+    orders = site_orders(batch.plan, ids)
+    for level in range(n_levels):
+        nodes = np.arange(2**level - 1, 2 ** (level + 1) - 1)
+        candidates = _drawn_splits(fit, (len(ids), len(nodes), _CANDIDATES), random)
+        candidates[..., NODE] = nodes[:, None]
+        unit = fit.spending.noise("relay", _SHARE / n_levels, fit.clip)
+        assert unit is not None
+        ranks, requests = orders[:, level % len(sites)], {}
+        for rank in set(ranks.tolist()):
+            own = candidates[ranks == rank].reshape(-1, candidates.shape[-1])
+            stored = StoredSplits.of(Extension(np.array([len(own)]), own))
+            noise = Noise(unit.deviation * np.count_nonzero(ranks == rank) ** 0.5, unit.spend_to)
+            requests[sites[rank]] = ChooseSplits(batch, ids[ranks == rank], stored, fit.clip, noise)
+        choices = np.zeros((len(ids), len(nodes)), np.int64)
+        for site, reply in (yield from fit.federation.ask(requests)).items():
+            choices[ranks == sites.index(site)] = reply.reshape(-1, len(nodes))
+        chosen = np.take_along_axis(candidates, choices[:, :, None, None], axis=2)
+        batch.trees.extend(ids, Extension(np.full(len(ids), len(nodes)), chosen.reshape(-1, chosen.shape[-1])))
+
+
+def _drawn_splits(fit: Fit, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+    """Each on a feature drawn by its appeal, at a bin that leaves a fair share of all rows on either side."""
+    schema, rows, width = fit.batch.schema, fit.survey.bin_rows + 1e-9, fit.batch.trees.layout.width
+    first, appeal = schema.first_bins, np.ones(len(schema.features)) if fit.appeal is None else fit.appeal
+    features = random.choice(len(appeal), shape, p=appeal / appeal.sum())
+    reached = np.append(0, rows.cumsum())
+    low, high = reached[first[features]], reached[first[features + 1]]
+    wanted = low + (high - low) * random.uniform(0.15, 0.85, shape)
+    place = reached.searchsorted(wanted)  # the cut is just after the bin before it, or else just before that bin
+    place -= (high - reached[place] < reached[place - 1] - low) & (high - reached[place] < 0.1 * (high - low))
+    cuts = (place - 1 - first[features]).clip(0, np.diff(first)[features] - 2)
+    splits, is_text = np.zeros((*shape, width), np.int32), schema.is_text[features]
+    splits[..., RULE] = pack_rules(features, np.where(is_text, SUBSET, MISSING_LEFT), cuts * ~is_text)
+    n_left = (cuts[..., None] + 1 - 32 * np.arange(width - PAYLOAD)).clip(0, 32)
+    splits[..., PAYLOAD:] = ((-1 << n_left) * is_text[..., None]).astype(np.int32)
+    return splits

@@ -1,0 +1,267 @@
+"""The sums from which a fit is made. Each says how long a vector each row adds, which is what noise must hide."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from relayforest.forest.linear import Design
+from relayforest.outcomes.base import row_lengths
+from relayforest.packing import require
+from relayforest.protocol.row_sums import RowSum, RowTerms
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.plan import Batch
+from relayforest.protocol.training.scoring import ScoredRows
+
+MAX_PRODUCT_TERMS = 1000
+SCALES = np.array([0.5, 0.7, 0.85, 1.2, 1.45, 1.8])
+_BLOCK_CELLS = 1 << 17
+
+
+class Gauges(NamedTuple):
+    """Totals that ride along with a sum of residuals, and steer the next step. In a request, the weight of each."""
+
+    curvature: float = 0.0
+    squared_curvature: float = 0.0
+    squares: float = 0.0  # of the residuals
+    loss: float = 0.0
+    loss_set_aside: float = 0.0  # by how much the last step changed the loss of the rows set aside
+
+
+class FitSum(RowSum, frozen=True, eq=False):
+    batch: Batch
+
+    @property
+    def width(self) -> int:
+        return self.batch.updates[0].outcome.n_outputs
+
+    def least_floor(self) -> int:
+        return self.batch.plan.floor
+
+    def check_common(self) -> None:
+        require(self.batch.updates, "there is no fit to score")
+        numbers = [value for value in map(self.__getattribute__, self.__struct_fields__) if isinstance(value, float)]
+        require((np.abs([*numbers, *getattr(self, "gauges", ())]) < 1e12).all(), "a number is out of range")
+        super().check_common()
+
+
+class _ResidualSum(FitSum, frozen=True, eq=False):
+    """Ends with the gauges."""
+
+    clip: float  # the greatest length of a row's residual, or of its product with the terms; 0 for any
+    gauges: Gauges
+    all_rows: bool  # or only those that are not set aside
+
+    def _terms(
+        self, scored: ScoredRows, lengths: np.ndarray, reach: float, sums: Callable[[np.ndarray], np.ndarray]
+    ) -> RowTerms:
+        """`lengths` are those that are clipped. `sums` takes the rows' factors, and multiplies lengths by `reach`."""
+        known, (residuals, curvature), weights = scored.target.known, scored.residuals, self.gauges
+        used = known if self.all_rows else known & ~scored.set_aside
+        clipped = np.minimum(lengths, self.clip) if self.clip > 0 else lengths
+        kept = used * clipped / np.maximum(lengths, 1e-30)
+        gauges = np.zeros((len(weights), len(used)), np.float32)
+        gauges[0], gauges[1], gauges[2] = curvature, curvature**2, row_lengths(residuals) ** 2
+        if weights.loss:
+            gauges[3] = scored.outcome.losses(scored.scores, scored.target)
+        gauges[:4] *= np.array(weights[:4], np.float32)[:, None] * used
+        if weights.loss_set_aside:
+            gauges[4] = scored.change_set_aside() * weights.loss_set_aside
+        if self.clip > 0:
+            gauges.clip(-self.clip * reach / 2, self.clip * reach / 2, out=gauges)
+        whole = np.sqrt((clipped * used * reach) ** 2 + np.einsum("ij,ij->j", gauges, gauges)) * 1.00001
+        return RowTerms(whole, lambda f: np.append(sums((f * kept).astype(np.float32)), (gauges * f).sum(axis=1)))
+
+
+class SumProducts(FitSum, frozen=True, eq=False):
+    """X'X, as its upper triangle with the diagonal over the root of 2. The last term is the constant 1."""
+
+    discloses: ClassVar[str] = (
+        "For each pair of columns or levels, the sum of their products: how they vary together, for the regression."
+    )
+
+    design: Design
+    clip: float  # of a row's terms; 0 for none
+    by_curvature: bool  # so that it is the regression's information matrix
+
+    def size(self) -> int:
+        return (len(self.design) + 1) * (len(self.design) + 2) // 2
+
+    def check(self) -> None:
+        self.design.check(self.batch.schema)
+        require(len(self.design) <= MAX_PRODUCT_TERMS, "there are too many terms")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored, n_terms = ScoredRows.at(site, self.batch), len(self.design)
+        (terms, values), lengths = scored.terms(self.design)
+        kept = np.minimum(self.clip / lengths, 1) ** 2 if self.clip > 0 else np.ones(len(lengths))
+        kept = kept * scored.target.known * (scored.residuals.curvature if self.by_curvature else 1)
+        features, means = np.unique(self.design.features), np.append(self.design.means, -1).astype(np.float32)
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            total, roots = np.zeros((n_terms + 1, n_terms + 1)), np.sqrt(factors * kept).astype(np.float32)
+            step = max(_BLOCK_CELLS // (n_terms + 1), 256)
+            for start in range(0, len(roots), step):
+                bins = scored.rows.bins[features, start : start + step] + self.batch.schema.first_bins[features, None]
+                block = np.zeros((bins.shape[1], n_terms + 1), np.float32)
+                block.reshape(-1)[terms[bins] + np.arange(0, block.size, n_terms + 1)] = values[bins]
+                block -= means
+                block *= roots[start : start + step, None]
+                total += block.T @ block
+            total[np.diag_indices(n_terms + 1)] /= np.sqrt(2)
+            return total[np.triu_indices(n_terms + 1)]
+
+        return RowTerms(kept * lengths**2 / np.sqrt(2) * 1.0001, add_up)
+
+    def matrix(self, total: np.ndarray) -> np.ndarray:
+        upper = np.zeros((len(self.design) + 1,) * 2)
+        upper[np.triu_indices(len(upper))] = total
+        upper[np.diag_indices(len(upper))] /= np.sqrt(2)
+        return upper + upper.T
+
+
+class SumGradient(_ResidualSum, frozen=True, eq=False):
+    """X'r: a row for each term, the constant last."""
+
+    discloses: ClassVar[str] = (
+        "For each column or level, the sum of its values times the errors of the regression so far."
+    )
+
+    design: Design
+
+    def size(self) -> int:
+        return (len(self.design) + 1) * self.batch.updates[0].outcome.n_linear + len(self.gauges)
+
+    def check(self) -> None:
+        self.design.check(self.batch.schema)
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        (terms, values), lengths = scored.terms(self.design)
+        residuals = scored.residuals.values[:, : scored.outcome.n_linear]
+
+        def sums(factors: np.ndarray) -> np.ndarray:
+            by_bin = scored.sum_by_bin(residuals * factors[:, None])
+            gradient, whole = np.zeros((len(self.design) + 1, residuals.shape[1])), by_bin[: self._n_first].sum(axis=0)
+            np.add.at(gradient, terms, by_bin * values[:, None])
+            gradient[-1] = 0
+            return gradient - np.outer(np.append(self.design.means, -1), whole)
+
+        return self._terms(scored, lengths * row_lengths(residuals), 1.0, sums)
+
+    @property
+    def _n_first(self) -> int:
+        return self.batch.schema.features[0].n_bins
+
+
+class SumResiduals(_ResidualSum, frozen=True, eq=False):
+    """The residuals in each leaf of some trees or, with no trees, in each bin. Then their curvature, if it is asked."""
+
+    discloses: ClassVar[str] = (
+        "For each leaf of the trees, or each range of a column, the sum of the errors of the model so far."
+    )
+
+    first_tree: int
+    end_tree: int
+    with_curvature: bool
+
+    def size(self) -> int:
+        leaves = self.batch.trees.first_leaves(np.arange(self.first_tree, self.end_tree))[-1]
+        return int(leaves or self.batch.schema.first_bins[-1]) * (self.width + self.with_curvature) + len(self.gauges)
+
+    def check(self) -> None:
+        require(0 <= self.first_tree <= self.end_tree <= len(self.batch.trees), "the trees are out of range")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored, n_trees = ScoredRows.at(site, self.batch), self.end_tree - self.first_tree
+        values, curvature = scored.residuals
+        values = np.hstack([values, curvature[:, None]]) if self.with_curvature else values
+
+        def sums(factors: np.ndarray) -> np.ndarray:
+            weighted = values * factors[:, None]
+            return (
+                scored.sum_by_leaf(self.first_tree, self.end_tree, weighted) if n_trees else scored.sum_by_bin(weighted)
+            )
+
+        return self._terms(scored, row_lengths(values), (n_trees or len(scored.rows.bins)) ** 0.5, sums)
+
+
+class CountLeaves(FitSum, frozen=True, eq=False):
+    discloses: ClassVar[str] = "The number of rows in each leaf of the trees."
+
+    first_tree: int
+
+    def size(self) -> int:
+        return int(self.batch.trees.first_leaves(np.arange(self.first_tree, len(self.batch.trees)))[-1])
+
+    def check(self) -> None:
+        require(0 <= self.first_tree < len(self.batch.trees), "the trees are out of range")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored, trees = ScoredRows.at(site, self.batch), (self.first_tree, len(self.batch.trees))
+        used = scored.target.known & ~scored.set_aside
+        lengths = used * (trees[1] - trees[0]) ** 0.5
+        return RowTerms(lengths, lambda f: scored.sum_by_leaf(*trees, (f * used).astype(np.float32)[:, None]))
+
+
+class SumErrors(_ResidualSum, frozen=True, eq=False):
+    """The residuals of all rows, and then their scores, weighted by curvature."""
+
+    discloses: ClassVar[str] = "The sum of the model's errors and of its scores, to make its mean prediction right."
+
+    score_weight: float
+
+    def size(self) -> int:
+        return 2 * self.width + len(self.gauges)
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        residuals, curvature = scored.residuals
+        values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
+        return self._terms(scored, row_lengths(values), 1.0, lambda f: np.einsum("i,ij->j", f, values, dtype=float))
+
+
+class TryScales(FitSum, frozen=True, eq=False):
+    """How the loss of the rows set aside changes if their scores are stretched from a centre by each of `SCALES`."""
+
+    discloses: ClassVar[str] = "How well bolder and more timid predictions would fit the rows that were set aside."
+
+    center: np.ndarray
+    clip: float
+
+    def size(self) -> int:
+        return len(SCALES)
+
+    def check(self) -> None:
+        require(self.center.shape == (self.width,) and (abs(self.center) < 1e6).all(), "the centre is not valid")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        rows, target = scored.checking()
+        scores, center = scored.scores[rows], self.center.astype(np.float32)
+        losses = [
+            scored.outcome.losses(center + scale * (scores - center), target) for scale in SCALES.astype(np.float32)
+        ]
+        changes = np.stack(losses, axis=1) - scored.outcome.losses(scores, target)[:, None]
+        own, lengths = row_lengths(changes), np.zeros(len(scored.scores))
+        lengths[rows] = (np.minimum(own, self.clip) if self.clip > 0 else own) * 1.00001
+        kept = lengths[rows] / np.maximum(own, 1e-30) / 1.00001
+        return RowTerms(lengths, lambda factors: np.einsum("i,ij->j", factors[rows] * kept, changes))
+
+
+class Summarise(FitSum, frozen=True, eq=False):
+    discloses: ClassVar[str] = (
+        "For a number, how many rows have errors of each size. For a time to an event, the events that were seen and "
+        "that were expected in each of some agreed spans of time."
+    )
+
+    def size(self) -> int:
+        return self.batch.updates[-1].outcome.summary_size
+
+    def check(self) -> None:
+        require(self.batch.updates and self.size(), "this outcome has no summary")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        lengths, add_up = scored.outcome.summary(scored.scores, scored.target, scored.set_aside)
+        return RowTerms(lengths * scored.target.known, lambda factors: add_up(factors * scored.target.known))
