@@ -1,134 +1,140 @@
-"""What a job costs on a network: python benchmarks/network.py DATA [TABLE...]
+"""What a job between real parties costs. Each class of a whole table is dealt to the sites in Dirichlet(0.5) shares.
 
-DATA holds TABLE.csv.gz, with the class in `label`. The engine's overhead is measured with real NVFlare on loopback.
-Rounds and bytes are those of a default job with masked sums, on the whole table dealt to sites in Dirichlet(0.5)
-shares of each class. The expected times follow from both, and leave out the sites' own computing.
+traffic: rounds and bytes, from the parties' own code in one process. No network is needed.
+link:    seconds from start to model for the real commands over NVFlare, on loopback and behind a throttled proxy.
+folder:  trips, the files' sizes, and the CPU seconds of one run with --once, as the trips add up.
 """
 
-import statistics
+import json
+import resource
+import subprocess
 import sys
 import tempfile
-import threading
 import time
-import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
-import psutil
-from public_tables import print_table
+from public_tables import print_table, read, run_parts
 
 from relayforest import partition
-from relayforest.errors import Notice
-from relayforest.privacy import masks
-from relayforest.protocol.jobs.job import HandOver, Job
-from relayforest.runtime import local
-from relayforest.runtime.network.carrier import own_carrier
-from relayforest.runtime.network.loopback import free_port
-from relayforest.runtime.network.site_end import serve
+from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.policy import Policy
+from relayforest.runtime.network.loopback import free_port, running_command
 from relayforest.runtime.parties.authority import Authority
-from relayforest.runtime.parties.kits import COORDINATOR, hold_state, open_kit
-from relayforest.runtime.site_files import read_sites
-from relayforest.runtime.wired import Traffic
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+from relayforest.runtime.parties.identity import Identity
+from relayforest.runtime.parties.kits import COORDINATOR, read_card
+from relayforest.runtime.parties.sent_log import SentLog
+from relayforest.runtime.parties.site_config import SiteConfig
+from relayforest.runtime.parties.site_run import SiteRun
 from relayforest.settings import Settings
-from relayforest.tables.roles import SiteFiles
-from relayforest.threads import ONE_THREAD
+from relayforest.tables.options import ReadOptions
 
-TABLES = ("letter", "adult")
-ROUNDS = 50
-ROUND_TRIP_SECONDS, BYTES_A_SECOND = 0.05, 20e6 / 8
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from throttled_proxy import throttled_proxy
 
-
-class Echo:
-    finished = False
-
-    def respond(self, request):
-        return request
+TABLES, MODES = ("adult", "letter"), {"default": [], "exact": ["--exact"]}
 
 
-class Overhead(NamedTuple):
-    round: float  # the median, by the clock
-    at_coordinator: float  # these two are CPU seconds a request
-    at_site: float
+@contextmanager
+def federation(data, table, n_sites):
+    """A folder of kits, with each site's table in its kit, and the sites' names."""
+    rows, names = read(data, table), [f"site{number}" for number in range(n_sites)]
+    dealt = partition.dirichlet(np.unique(rows["label"], return_inverse=True)[1], n_sites, 0.5, random_state=0)
+    with tempfile.TemporaryDirectory() as scratch:
+        Authority.found(kits := Path(scratch), "localhost", free_port(), names, 60)
+        for number, name in enumerate(names):
+            rows.filter(dealt == number).write_csv(kits / name / "rows.csv")
+        yield kits, names
 
 
-def engine_overhead(n_sites):
-    """Over rounds in which every site is sent 1 kB and returns it."""
-    names, echo = [f"site{number}" for number in range(n_sites)], Echo()
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        Authority.found(Path(folder), "localhost", free_port(), names, 60)
-        for name in names:
-            kit = open_kit(Path(folder, name), coordinator=False)
-            state = stack.enter_context(hold_state(kit.folder))
-            site = threading.Thread(target=serve, args=(kit, state, echo, lambda text: None), daemon=True)
-            site.start()
-            stack.callback(site.join, 30)
-        kit = open_kit(Path(folder, COORDINATOR), coordinator=True)
-        carrier = stack.enter_context(own_carrier(kit, stack.enter_context(hold_state(kit.folder)), lambda text: None))
-        carrier.gather(names, 300)
+class Direct:
+    """A carrier that hands the bytes to each site's own code."""
 
-        def timed_round():
-            start = time.perf_counter()
-            if len(carrier.exchange(dict.fromkeys(names, bytes(1000)), 300)) < n_sites:
-                raise SystemExit("A site did not answer.")
-            return time.perf_counter() - start
+    trouble = ""
 
-        timed_round()  # starts the job
-        before = cpu_seconds(kit.folder)
-        seconds = [timed_round() for _ in range(ROUNDS)]
-        at_coordinator, at_sites = (cpu_seconds(kit.folder) - before) / (ROUNDS * n_sites)
-        echo.finished = True
-    return Overhead(statistics.median(seconds), at_coordinator, at_sites)
+    def __init__(self, kits, names):
+        self.sites = {name: self.site(name, kits / name) for name in names}
+
+    @staticmethod
+    def site(name, kit):
+        config = SiteConfig(str(kit / "rows.csv"), Policy(), ReadOptions(), "label", name=name)
+        log, identity = SentLog(kit / "sent.log"), Identity.of_kit(kit)
+        return SiteRun(name, config, kit, log, lambda run: kit / "model", lambda text: None, identity=identity)
+
+    def gather(self, sites, timeout):
+        return set(sites)
+
+    def exchange(self, requests, timeout, heard):
+        return {name: self.sites[name].respond(data) for name, data in requests.items()}
 
 
-def cpu_seconds(coordinator_kit):
-    """Of the coordinator's engine with this process, and of the sites' engines."""
-    totals = np.array([time.process_time(), 0])
-    for process in psutil.Process().children(recursive=True):
-        totals[int(str(coordinator_kit) not in " ".join(process.cmdline()))] += sum(process.cpu_times()[:2])
-    return totals
-
-
-def traffic_of(rows, n_sites):
-    dealt = partition.dirichlet(rows.labels.codes, n_sites, 0.5, random_state=0)
-    parts = {f"site{number}": rows.take(np.flatnonzero(dealt == number)) for number in range(n_sites)}
-    work, traffic = Job("label", Settings(random_state=0), tuple(parts)).runner(), Traffic()
-    # A mask changes no message's size, and one process would have to draw those of every pair of sites.
-    with mock.patch.object(masks, "add_masks"):
-        forest = local.carry(work.steps(), local.simulated_sites(parts, 0, ONE_THREAD), ONE_THREAD, traffic)
-    traffic(dict.fromkeys(parts, HandOver(forest)), dict.fromkeys(parts))
-    return traffic
-
-
-def main(folder, *tables):
-    warnings.simplefilter("ignore", Notice)
-    for n_sites in 3, 10:
-        engine = engine_overhead(n_sites)
-        print(
-            f"With {n_sites} sites the engine takes {engine.round:.3f} s a round; of CPU for each request, "
-            f"{engine.at_coordinator * 1e3:.1f} ms at the coordinator and {engine.at_site * 1e3:.1f} ms at the site."
-        )
-
+def traffic(data):
     lines = []
-    for table in tables or TABLES:
-        [rows] = read_sites(SiteFiles([Path(folder, f"{table}.csv.gz")], "label")).parts.values()
-        for n_sites in 3, 10, 100:
-            traffic = traffic_of(rows, n_sites)
-            sent, received = traffic.sent.total(), traffic.received.total()
-            waiting = traffic.rounds * (ROUND_TRIP_SECONDS + engine.at_site) + traffic.requests * engine.at_coordinator
-            megabytes = (f"{total / n_sites / 1e6:.1f}" for total in (sent, received))
-            seconds = (f"{waiting + moved / BYTES_A_SECOND:.0f}" for moved in (traffic.slowest, sent + received))
-            lines.append([table, n_sites, traffic.rounds, f"{traffic.requests:,}", *megabytes, *seconds])
-    print()
-    print_table(
-        ["Table", "Sites", "Rounds", "Requests", "MB from a site", "MB to a site", "Seconds", "With one shared link"],
-        lines,
-    )
+    for table, n_sites, mode in ((table, count, mode) for table in TABLES for count in (3, 10) for mode in MODES):
+        with federation(data, table, n_sites) as (kits, names):
+            job = Job("label", Settings(exact=mode == "exact", random_state=0), tuple(names))
+            run, carrier = CoordinatorRun(job, kits / COORDINATOR, None, 1), Direct(kits, names)
+            run.hand_over(carrier, run.train(carrier))
+        megabytes = (f"{max(counted.values()) / 1e6:.1f}" for counted in (run.bytes_from, run.bytes_to))
+        lines.append([table, n_sites, mode, run.rounds, *megabytes])
+    print_table(["Table", "Sites", "Mode", "Rounds", "Most MB from a site", "Most MB to a site"], lines)
+
+
+def commands(kits, names, mode):
+    words = {name: ["site", kits / name, kits / name / "rows.csv", "--allow-exact", "--jobs", 1] for name in names}
+    job = ["--label", "label", "--seed", 0, *MODES[mode], "-o", kits / "model"]
+    return {COORDINATOR: ["coordinator", kits / COORDINATOR, *job], **words}
+
+
+def timed_job(data, table, mode, bits_a_second):
+    """The seconds, and the bytes that went up the link."""
+    with federation(data, table, 3) as (kits, names), ExitStack() as stack:
+        proxy = stack.enter_context(throttled_proxy(read_card(kits / COORDINATOR).port, bits_a_second))
+        address, start = f"http://127.0.0.1:{proxy.server_address[1]}", time.perf_counter()
+        processes = [
+            stack.enter_context(running_command(words, kits / "output", address))
+            for words in commands(kits, names, mode).values()
+        ]
+        if processes[0].wait():
+            raise SystemExit((kits / "output").read_text())
+        return time.perf_counter() - start, proxy.up.n_bytes
+
+
+def link(data):
+    lines = []
+    for table, mode in ((table, mode) for table in TABLES for mode in MODES):
+        (fast, _), (slow, n_bytes) = (timed_job(data, table, mode, speed) for speed in (1e12, 2e6))
+        lines.append([table, mode, f"{fast:.0f}", f"{slow:.0f}", f"{n_bytes / 1e6:.1f}"])
+    print_table(["Three sites", "Mode", "Seconds on loopback", "Seconds at a shared 2 Mbit/s", "MB up the link"], lines)
+
+
+def run_once(words, exchange):
+    """Whether the party has finished, and the CPU seconds of its process."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    program = [sys.executable, "-m", "relayforest", *map(str, words), "--folder", exchange, "--once", "--json"]
+    result = json.loads(subprocess.run(program, check=True, capture_output=True).stdout)
+    return result["finished"], sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def folder(data):
+    lines = []
+    for table in TABLES:
+        with federation(data, table, 3) as (kits, names):
+            parties, seconds, finished = commands(kits, names, "default"), [], False
+            while not finished:
+                results = [run_once(words, kits / "exchange") for words in parties.values()]
+                finished = results[0][0]
+                seconds.append([results[0][1], max(each for _, each in results[1:])])
+            sizes = (
+                sum(path.stat().st_size for path in kits.glob(f"exchange/*{way}-site0*")) for way in ("from", "to")
+            )
+            spans = (f"{party[0]:.1f}, {np.median(party):.1f}, {max(party):.1f}" for party in np.transpose(seconds))
+            lines.append([table, len(seconds) - 1, *(f"{size / 1e6:.1f}" for size in sizes), *spans])
+    spans = (f"CPU s of {party}: first, median, most" for party in ("the coordinator", "a site"))
+    print_table(["Three sites", "Trips", "MB from a site", "MB to a site", *spans], lines)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        raise SystemExit(__doc__)
-    main(*sys.argv[1:])
+    run_parts({"traffic": traffic, "link": link, "folder": folder}, __doc__)

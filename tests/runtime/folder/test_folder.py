@@ -209,7 +209,7 @@ def test_inspect_shows_each_answer_to_its_two_ends_alone(tmp_path, kits):
     log, n_masked = (kit / "sent.log").read_text(), 0
     for answer in answers:
         shown = summary("inspect", answer, "--kit", kit, "--numbers")
-        assert all(part in log for part in shown["discloses"].split(" It also holds this: "))
+        assert all(part in log for part in shown["discloses"].split("\n\nA first answer also holds this. "))
         if "is masked" in shown["discloses"]:
             n_masked += 1
             assert set(shown["without_masks"]) == {"cells", "values"}

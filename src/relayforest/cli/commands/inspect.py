@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from relayforest.cli.output import json_option, print_facts, print_json
-from relayforest.errors import printable
+from relayforest.errors import listed, printable
 
 
 @click.command()
@@ -39,9 +39,9 @@ def command(file: Path, kit: Path, numbers: bool, log: Path | None, as_json: boo
     print_facts(summary)
     click.echo("\nIt is whole and signed by its sender. Only its sender and its recipient can read it.")
     click.secho("\nWhat it discloses", bold=True)
-    click.echo(click.wrap_text(printable(found.in_words), 100))
+    click.echo(click.wrap_text(printable(found.in_words), 100, preserve_paragraphs=True))
     click.secho("\nWhat it holds", bold=True)
-    click.echo(f"Texts: {', '.join(map(repr, texts)) or 'none'}")
+    click.echo(f"Texts, with the names of the fields: {listed(map(repr, texts), None)}")
     click.echo(f"Readable numbers: {found.n_numbers():,}")
     click.echo(f"Bytes of masked numbers, keys or packed data: {found.n_opaque_bytes():,}")
     if address.kind == "answer" and address.sender == read_card(kit).name:

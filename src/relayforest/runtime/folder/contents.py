@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ def contents_of(path: Path, kit: Path, log: SentLog) -> Contents:
         reply = message.reply
         with suppress(ValueError):  # masked numbers are not compressed
             reply = inflate(reply)
-        held = {"answer": _plain(reply)} | ({"key": _plain(inflate(message.greeting))} if message.greeting else {})
+        held = [_plain(reply), _plain(inflate(message.greeting))] if message.greeting else _plain(reply)
         return Contents(file.address, message.in_words, held, log.numbers_of(message.reply))
     request = RequestReader(file.address.site, ALLOWED).read(message.request)
     held = _plain(pack({"job": message.job, "request": RequestWriter().fields(request)}))
@@ -75,7 +76,7 @@ def _plain(packed: bytes) -> Any:
 
 def _parts(value: Any) -> Iterator[Any]:
     if isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
+        for part in chain(*value.items()) if isinstance(value, dict) else value:
             yield from _parts(part)
     else:
         yield value

@@ -50,7 +50,7 @@ def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: P
 
 
 @contextmanager
-def running_command(words: list, output: Path) -> Iterator[subprocess.Popen[bytes]]:
+def running_command(words: list, output: Path, proxy: str | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """A relayforest command that ends with the block, or with this process however that ends."""
     prctl = ctypes.CDLL(None).prctl
     with open(output, "ab") as written:
@@ -59,7 +59,7 @@ def running_command(words: list, output: Path) -> Iterator[subprocess.Popen[byte
             stdin=subprocess.DEVNULL,
             stdout=written,
             stderr=written,
-            env=os.environ | {"no_proxy": "localhost"},
+            env=os.environ | ({"https_proxy": proxy, "no_proxy": ""} if proxy else {"no_proxy": "localhost"}),
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
         )
     with process:

@@ -114,7 +114,7 @@ class SiteRun:
             return Answer(reply, in_words(request))
         greeting = write_reply(offer := OfferKey(), key := self._site.answer(offer))
         self._log.record(ask.run, ask.step, offer, key, greeting)
-        return Answer(reply, f"{in_words(request)} It also holds this: {in_words(offer)}", greeting)
+        return Answer(reply, f"{in_words(request)}\n\nA first answer also holds this. {in_words(offer)}", greeting)
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)
