@@ -137,12 +137,12 @@ class SiteRun:
             raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
         if step == 0:
             account.note("run", run.encode())
-        self._run, self._site = run, site
         if head is None:
             self._say(text := f"Joined run {run}: {outcome_columns(job.outcome)}, sites {', '.join(job.sites)}.")
             self._log.note(f"{text} {job.settings}")
-        else:
+        elif run != self._run:
             self._say(f"Going on with run {run}, at its request {step + 1}.")
+        self._run, self._site = run, site
 
     def _is_begun(self, run: str) -> bool:
         """A damaged record of another run must not stand in the way of a new one."""
