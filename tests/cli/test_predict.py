@@ -8,12 +8,12 @@ import pytest
 from command_line import csv_rows, error, run
 
 from relayforest import RelayForestClassifier, load
-from relayforest.io import delimited
+from relayforest.io import records
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr(records, "BLOCK_BYTES", 500)
     monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 100)
 
 

@@ -5,7 +5,7 @@ import pytest
 from table_cells import cells
 
 from relayforest.errors import DataError, Notice
-from relayforest.io import texts
+from relayforest.io import packs
 from relayforest.tables import frames
 
 
@@ -140,7 +140,7 @@ def test_labels_keep_their_text(column):
 @pytest.mark.parametrize("pack_texts", [1, 7, 1000])
 @pytest.mark.parametrize("few_rows", [0, 1000])
 def test_columns_that_are_parsed_together_do_not_affect_each_other(read, monkeypatch, pack_texts, few_rows):
-    monkeypatch.setattr(texts, "_PACK_TEXTS", pack_texts)
+    monkeypatch.setattr(packs, "_PACK_CELLS", pack_texts)
     monkeypatch.setattr(frames, "_FEW_ROWS", few_rows)
     table = read("a;b;c;d;e\n1,5; x ;02.01.1970;;true\nNA;1,5;?;;False\n1,5;y;03.01.1970;;-\n")
     assert [table[name].kind for name in "abcde"] == ["number", "text", "date", "number", "number"]

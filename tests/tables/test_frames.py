@@ -79,6 +79,12 @@ def test_numbers_in_a_matrix_of_strings_are_numbers():
     assert (cells(table["x0"]), cells(table["x1"])) == (["a", "b"], [0.5, 2])
 
 
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.coo_matrix, scipy.sparse.dok_array])
+def test_a_sparse_matrix_has_zeros_where_it_is_empty(form):
+    table = as_table(form(np.array([[0, 2.5], [1, 0], [0, np.nan]])))
+    assert (cells(table["x0"]), cells(table["x1"])) == ([0, 1, 0], [2.5, 0, None])
+
+
 def test_masked_cells_are_missing():
     assert cells(as_table(np.ma.masked_equal([[1], [-9]], -9))["x0"]) == [1, None]
 
@@ -96,7 +102,9 @@ def test_numbered_columns_have_no_names():
         (np.ones((2, 2, 2)), "3 dimension"),
         (np.ones((12, 0)), r"0 feature\(s\) \(shape=\(12, 0\)\) while a minimum of 1 is required."),
         (np.ones((2, 2), complex), "Complex data not supported"),
-        (scipy.sparse.eye_array(2), "sparse"),
+        (scipy.sparse.csr_array((10**6, 10**4)), "limit"),
+        ([[10**400], [1]], "past 1e308"),
+        (np.array([[Decimal(1)], [-(10**400)]]), "past 1e308"),
         ([[1, 2], [3]], "differ in length"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "more than one column named 'a'"),
         (pa.table([[1], [2]], names=["a", "a"]), "more than one column named 'a'"),

@@ -1,9 +1,13 @@
 """How a file's columns are read for a model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from relayforest.forest.conditions import split_terms
 from relayforest.forest.forest import Forest
+from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
+from relayforest.tables.options import ReadOptions
 from relayforest.tables.table import Kind
 
 
@@ -12,6 +16,22 @@ def kinds_to_read(forest: Forest) -> dict[str, Kind]:
     rules = forest.rules.feature_rules
     texts = [name for name, rule in rules.items() if rule.reads_text] + [n for n in _idle(forest) if n not in rules]
     return forest.schema.kinds | dict.fromkeys(texts, "text")
+
+
+def options_to_read(forest: Forest, options: ReadOptions, site: str | None = None) -> ReadOptions:
+    """With what the model keeps of how its training files were read, and its study's options for this site."""
+    trained, rules = trained_of(forest), forest.rules
+    if site is not None:  # then the study says which of its sites' words hold for this file
+        stated = {word for one in rules.sites.values() for word in (*one.format.missing, *one.format.not_missing)}
+        kept = tuple(one for one in trained.conventions.known if not (one.topic == "word" and one.written in stated))
+        trained = trained._replace(conventions=Conventions(kept))
+    return replace(rules.reading(options, site), trained=trained)
+
+
+def trained_of(forest: Forest) -> Trained:
+    schema = forest.schema
+    levels = {feature.name.casefold(): feature.levels for feature in schema.features if feature.kind == "text"}
+    return Trained(forest.section(CONVENTIONS, Conventions) or NO_CONVENTIONS, {schema.label.casefold(): schema.classes} | levels)
 
 
 def _idle(forest: Forest) -> list[str]:

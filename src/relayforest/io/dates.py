@@ -1,61 +1,103 @@
-"""Dates as seconds since 1970 in UTC, and times of day as seconds since midnight. Null for what is neither."""
+"""Dates as seconds since 1970 in UTC; times of day and durations as seconds. NaN for what is none of them."""
 
+import numpy as np
 import polars as pl
 
+DAY = 86400
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:length]: str(month) for month, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
+_MONTH_NUMBERS |= {f"q{quarter}": str(3 * quarter - 2) for quarter in range(1, 5)}
 
-_CLOCK = r"(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
+_MINUTES = r":(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:[.,]\d+)?))?\s?(?<half>[ap]m)?"
 _ZONE = r"\s?(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?"
-_MOMENT = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?<date>.{{6,24}}?)(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_MOMENT = rf"^{_WEEKDAY}(?<date>.{{6,24}}?)(?:(?:t|:|,? +)(?<hour>[01]?\d|2[0-4]){_MINUTES}{_ZONE})?$"
 
-_DAY, _MONTH, _NAME, _YEAR = r"(?<d>\d\d?)", r"(?<m>\d\d?)", r"(?<m>[a-z]{3,9})\.?", r"(?<y>\d{4}|\d\d)"
+_DAY, _MONTH, _NAME = r"(?<d>\d\d?)", r"(?<m>\d\d?)", r"(?<m>[a-z]{3,9})\.?"
+_YEAR, _FULL_YEAR, _RECENT_YEAR = r"(?<y>\d{4}|\d\d)", r"(?<y>\d{4})", r"(?<y>(?:19|20)\d\d)"
 _PLAIN_FORMS = (
-    rf"(?<y>\d{{4}})[-/.]{_MONTH}[-/.]{_DAY}",
-    rf"(?<y>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}",
+    rf"{_FULL_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
+    rf"{_FULL_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
     rf"{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
     rf"{_NAME}[- ]{_DAY}(?:st|nd|rd|th)?,?[- ]{_YEAR}",
+    # A month, a quarter or a week stands for its first day.
+    rf"{_RECENT_YEAR}[-/m]{_MONTH}",
+    rf"{_MONTH}[-/]{_RECENT_YEAR}",
+    rf"{_RECENT_YEAR}[-/ ]?(?<m>[a-z]{{3,9}}|q\d)",
+    rf"(?<m>[a-z]{{3,9}}|q\d)\.?,?[-/ ]?{_RECENT_YEAR}",
+    rf"{_NAME}-(?<y>\d\d)",
+    rf"{_RECENT_YEAR}-?w(?<week>[0-4]?\d|5[0-3])",
 )
 _ORDERED_FORMS = {
     "dmy": (
         rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}",
-        rf"{_DAY}\. ?{_MONTH}\. ?(?<y>\d{{4}})",
+        rf"{_DAY}\. ?{_MONTH}\. ?{_FULL_YEAR}",
         r"(?<d>\d\d)\.(?<m>\d\d)\.(?<y>\d\d)",
     ),
-    "mdy": (rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}", rf"{_MONTH}\.{_DAY}\.(?<y>\d{{4}})"),
+    "mdy": (rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}", rf"{_MONTH}\.{_DAY}\.{_FULL_YEAR}"),
     "ymd": (rf"(?<y>\d\d)[-/.]{_MONTH}[-/.]{_DAY}",),
 }
+_ISO_FORMS = {"%Y-%m-%d": 10, "%Y-%m-%d %H:%M:%S": 19, "%Y-%m-%dT%H:%M:%S": 19}
+
+_SPANS = {
+    "weeks?|wks?|w": 7 * DAY,
+    "days?|d": DAY,
+    "hours?|hrs?|h": 3600,
+    "minutes?|mins?|m": 60,
+    "seconds?|secs?|s": 1,
+}
+_DURATION = "".join(rf"(?:(?<of_{size}>\d+(?:\.\d+)?) ?(?:{unit}),? ?t?)?" for unit, size in _SPANS.items())
+_DURATION = rf"^(?<sign>-)?(?:pt?)?{_DURATION}(?:\+?(?<hour>\d+){_MINUTES})?$"
 
 
-def parse_dates(texts: pl.Series, order: str) -> pl.Series:
+def parse_dates(texts: pl.Series, order: str) -> np.ndarray:
     """`order` settles only the forms that need it, such as 03/04/2020."""
-    parts = texts.str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
-    dates = parts["date"].drop_nulls().unique()
-    days = pl.repeat(None, len(dates), dtype=pl.Float64, eager=True)
-    for form in (*_PLAIN_FORMS, *_ORDERED_FORMS[order]):
-        if days.has_nulls() and dates.str.contains(f"^{form}$").any():
-            days = days.fill_null(_days(dates, form))
-    day = pl.col("date").replace_strict(dates, days, default=None, return_dtype=pl.Float64)
-    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    offset = east * (_number("zone_hour") * 3600 + _number("zone_minute") * 60)
-    return parts.select(day * 86400 + _clock_seconds() - offset).to_series()
+    seconds, lengths = np.full(len(texts), np.nan), texts.str.len_bytes().to_numpy()
+    is_iso = texts.str.contains(r"^\d{4}-\d\d-\d\d").to_numpy()
+    for form, length in _ISO_FORMS.items():
+        if (some := is_iso & (lengths == length) & np.isnan(seconds)).any():
+            moments = texts.filter(some).str.to_datetime(form, strict=False, time_unit="ms", cache=False)
+            seconds[some] = moments.to_physical().cast(pl.Float64).to_numpy() / 1000
+    if (rest := np.isnan(seconds)).any():
+        parts = texts.filter(rest).str.to_lowercase().str.extract_groups(_MOMENT).struct.unnest()
+        dates = parts["date"].drop_nulls().unique()
+        days = np.full(len(dates), np.nan)
+        for form in (*_PLAIN_FORMS, *_ORDERED_FORMS.get(order, ())):
+            if np.isnan(days).any() and dates.str.contains(f"^{form}$").any():
+                days = np.where(np.isnan(days), _days(dates, form), days)
+        day = pl.col("date").replace_strict(dates, days, default=None, return_dtype=pl.Float64)
+        east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+        offset = east * (_number("zone_hour") * 3600 + _number("zone_minute") * 60)
+        seconds[rest] = parts.select(day * DAY + _clock_seconds() - offset).to_series().to_numpy()
+    return seconds
 
 
-def parse_times(texts: pl.Series) -> pl.Series:
-    parts = texts.str.to_lowercase().str.extract_groups(f"^{_CLOCK}$").struct.unnest()
-    return parts.select(pl.when(pl.col("hour").is_not_null()).then(_clock_seconds())).to_series()
+def parse_durations(texts: pl.Series, way: str) -> np.ndarray:
+    """Such as 13:30, 43:46:00, 2h 30m, P1DT2H, and `-1 day, 23:00:00`, which is Python's hour ago."""
+    parts = texts.str.to_lowercase().str.extract_groups(_DURATION).struct.unnest()
+    spans = pl.sum_horizontal(_number(f"of_{size}") * size for size in _SPANS.values())
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    seconds = sign * spans + pl.when(spans == 0).then(sign).otherwise(1) * _clock_seconds()
+    has_any = pl.any_horizontal(pl.exclude("sign").is_not_null())
+    return parts.select(pl.when(has_any).then(seconds)).to_series().to_numpy()
 
 
-def has_short_years(dates: pl.Series) -> bool:
-    return not dates.str.contains(r"\d{4}").all()
-
-
-def _days(dates: pl.Series, form: str) -> pl.Series:
-    year = pl.col("y").cast(pl.Int32, strict=False)
-    century = pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0)
-    spelled = pl.concat_str(year + century, pl.col("m").replace(_MONTH_NUMBERS), "d", separator="-")
+def _days(dates: pl.Series, form: str) -> np.ndarray:
     parts = dates.str.extract_groups(f"^{form}$").struct.unnest()
-    return parts.select(spelled.str.to_date("%Y-%m-%d", strict=False).to_physical().cast(pl.Float64)).to_series()
+
+    def part(name: str) -> np.ndarray:
+        texts = parts[name].replace(_MONTH_NUMBERS) if name in parts else pl.repeat("1", len(parts), eager=True)
+        return texts.cast(pl.Int64, strict=False).fill_null(-1).to_numpy()
+
+    year, month, day = part("y"), part("m"), part("d")
+    is_short = (parts["y"].str.len_bytes() == 2).fill_null(False).to_numpy()
+    months = ((year + is_short * np.where(year < 69, 2000, 1900) - 1970) * 12 + month - 1).astype("datetime64[M]")
+    found = months.astype("datetime64[D]") + (day - 1)
+    is_real = (year >= 0) & (month >= 1) & (month <= 12) & (found.astype("datetime64[M]") == months)
+    days = found.astype(np.int64)
+    if "week" in parts:  # the first is the one with 4 January
+        days += 3 - (days + 6) % 7 + 7 * (part("week") - 1)
+    return np.where(is_real, days, np.nan)
 
 
 def _clock_seconds() -> pl.Expr:

@@ -5,27 +5,35 @@ import os
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest import limits
+from relayforest.errors import DataError, Notice, SettingsError, listed
 from relayforest.io.cells import CellReader
 from relayforest.io.formats import open_contents, reporting_damage
-from relayforest.io.layout import Batch
-from relayforest.io.spellings import tidy, with_points
+from relayforest.io.identifiers import may_name_people, names_a_person
+from relayforest.io.layout import RowBlock
+from relayforest.io.places import Places
+from relayforest.io.spellings import tidy
+from relayforest.io.summaries import ends_in_sums, named_totals, repeated_headers
+from relayforest.io.typed import as_texts
 from relayforest.tables.checks import check_distinct, check_shape
 from relayforest.tables.frames import default_names
 from relayforest.tables.names import match_names
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind, Table
+from relayforest.tables.table import Kind, Levels, Table
 
 Path = str | os.PathLike[str]
 DEFAULT_OPTIONS = ReadOptions()
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 1_000_000
+_MANY_ROWS = 3_000_000
 
 
 class Chunk(NamedTuple):
@@ -52,17 +60,24 @@ class TableFile:
         with reporting_damage(source):
             self._contents = open_contents(file, options, source)
         header = self._contents.header
-        self.names = [name or default for name, default in zip(header, default_names(len(header)), strict=True)]
+        names = [name or default for name, default in zip(header, default_names(len(header)), strict=True)]
+        self.names, self._repeated = _numbered(names, source)
         if options.naming:
             self.names = options.naming.renamed(self.names)
         check_distinct(self.names, source)
         self._positions = {name: position for position, name in enumerate(self.names)}
-        self._cells = CellReader(self._contents, options, source)
+        self.places = Places(source, self._contents.unit)
+        self._codes: dict[str, Mapping[str, str]] = {}  # under the names that columns are read by
+        options = replace(options, numeric=tuple(self.find_all(options.numeric)))
+        self._cells = CellReader(options, self.places, self._contents.delimiter, self._codes)
+        self.people: dict[str, Levels] = {}  # once it is read whole: the columns whose IDs of people repeat
         self.empty_rows = 0  # skipped so far: rows of delimiters only
 
     def find(self, reference: str) -> str:
         """The column with this name in any case, or else at this position (from 1), or the `first` or `last`."""
         if found := self.find_all([reference]):
+            if found[0] in self._repeated and found[0].casefold() == tidy(reference).casefold():
+                raise DataError(f"{self.source} has more than one column named {found[0]!r}. Give its position.")
             return found[0]
         option = "--delimiter" if self._contents.delimiter else "--sheet"
         alone = f" It has one column only: check {option}." if len(self.names) == 1 else ""
@@ -92,14 +107,20 @@ class TableFile:
             wanted = self._match(kinds, known)
             if clash := [name for name, own in wanted.items() if own in known]:
                 raise SettingsError(f"Column {clash[0]!r} is a feature of the model, not a label or a site column.")
-            return self._table(_joined(self._batches()), wanted | {name: name for name in known}, {**kinds, **known})
+            return self._whole(wanted | {name: name for name in known}, {**kinds, **known})
         options = self._options
         dropped = set(self.find_all(options.drop)) - set(known)
         if options.naming and options.naming.only is not None:
             dropped |= set(self.names) - {*self.find_all([*options.naming.only, *options.numeric]), *known}
-        known = dict.fromkeys(self.find_all(options.numeric), "number") | known  # type: ignore[assignment]
+        people = [name for name in self.names if names_a_person(name)]
+        stated: list[tuple[Sequence[str], Kind]] = [
+            (people, "text"),
+            (options.dates, "date"),
+            (options.numeric, "number"),
+        ]
+        known = {name: kind for names, kind in stated for name in self.find_all(names)} | known
         known |= dict.fromkeys(self.find_all(options.categorical), "text")
-        table = self._table(_joined(self._batches()), {name: name for name in self.names if name not in dropped}, known)
+        table = self._whole({name: name for name in self.names if name not in dropped}, known)
         blank = (name for name in table.names if name not in known and self.heading(name) == "")
         return table.without(*(name for name in blank if table[name].missing().all()))
 
@@ -107,9 +128,9 @@ class TableFile:
         """A model's columns, some rows at a time. There is at least one chunk, though it may have no row."""
         kept = [self.find(reference) for reference in keep]
         wanted = self._match(kinds, kept)
-        for batch in _regrouped(self._batches(whole=False)):
-            carried = {name: with_points(batch.cells.to_series(self._positions[name])) for name in kept}
-            yield Chunk(self._table(batch, wanted, kinds), carried)
+        for block in _regrouped(self._blocks(whole=False)):
+            carried = {name: as_texts(block.cells.to_series(self._positions[name]), name) for name in kept}
+            yield Chunk(self._table(block, wanted, kinds), carried)
 
     def heading(self, name: str) -> str | None:
         """What the header says above a column, or None if there is no header."""
@@ -142,57 +163,78 @@ class TableFile:
         own = Table(dict.fromkeys(self.names), 0, self.source).find(map(tidy, names))  # type: ignore[arg-type]
         return dict(zip(names, own, strict=True))
 
-    def _batches(self, whole: bool = True) -> Iterator[Batch]:
-        n_rows = 0
+    def _blocks(self, whole: bool = True) -> Iterator[RowBlock]:
+        n_rows, n_to_count = 0, _MANY_ROWS
         with reporting_damage(self.source):
-            for batch in self._contents.batches:
-                if batch.cells.columns[0] == "0" and set(batch.cells.dtypes) == {pl.String}:
-                    batch = self._without_repeated_header(self._without_empty_rows(batch))
-                n_rows += len(batch.lines)
-                check_shape(n_rows if whole else 0, len(self.names), self.source)
-                yield batch
+            for block in self._contents.blocks:
+                self.empty_rows += block.n_empty
+                n_rows += len(block.lines) * whole
+                check_shape(n_rows, len(self.names), self.source)
+                if n_rows > n_to_count:  # before they fill the memory
+                    check_shape(n_rows + self._contents.count_rest(), len(self.names), self.source)
+                    n_to_count = limits.MAX_ROWS
+                again = repeated_headers(block.cells, self._contents.header)
+                yield self._without(block, again, "the header comes again, and is skipped wherever it does.")
 
-    def _without_empty_rows(self, batch: Batch) -> Batch:
-        rest = _without_rows_like(batch, [""] * len(self.names))
-        self.empty_rows += len(batch.lines) - len(rest.lines)
-        return rest
+    def _whole(self, wanted: Mapping[str, str], kinds: Mapping[str, Kind]) -> Table:
+        why = "this row holds totals, and is left out."
+        block = _joined(self._blocks())
+        block = self._without(block, named_totals(block.cells), why)
+        table = self._table(block, wanted, kinds)
+        if not self._options.declared and ends_in_sums(table):
+            table = self._table(block := self._without(block, np.array([table.n_rows - 1]), why), wanted, kinds)
+        spared = self.find_all([*self._options.numeric, *self._options.categorical])
+        for name in filter(may_name_people, self.names):
+            cells = block.cells.to_series(self._positions[name])
+            if name not in spared and not cells.dtype.is_nested() and cells.drop_nulls().n_unique() < cells.count():
+                self.people[name] = self._cells.read({name: cells}, {name: "text"})[name].as_levels()
+        return replace(table, conventions=self._cells.conventions())
 
-    def _without_repeated_header(self, batch: Batch) -> Batch:
-        """Files that were joined end to end have it again. In one column, a cell may equal its name by chance."""
-        header = self._contents.header
-        rest = _without_rows_like(batch, header) if len(header) > 1 and any(header) else batch
-        if rest is not batch:
-            place = f"{self.source}, {self._contents.unit} {np.setdiff1d(batch.lines, rest.lines)[0]}"
-            warnings.warn(f"{place}: the header comes again, and is skipped wherever it does.", Notice, stacklevel=2)
-        return rest
+    def _without(self, block: RowBlock, rows: np.ndarray, why: str) -> RowBlock:
+        if len(rows) == 0:
+            return block
+        warnings.warn(f"{self.source}, {self.places.unit} {block.lines[rows[0]]}: {why}", Notice, stacklevel=2)
+        return block.take(np.delete(np.arange(len(block.lines)), rows))
 
-    def _table(self, batch: Batch, wanted: Mapping[str, str], kinds: Mapping[str, Kind]) -> Table:
-        cells = {name: batch.cells.to_series(self._positions[own]) for name, own in wanted.items()}
-        return Table(self._cells.read(cells, kinds, batch.lines), len(batch.lines), self.source)
-
-
-def _without_rows_like(batch: Batch, cells: Sequence[str]) -> Batch:
-    alike = np.arange(len(batch.lines))
-    for column, cell in zip(batch.cells.iter_columns(), cells, strict=True):
-        texts = column.gather(alike).str.strip_chars().str.strip_prefix("\ufeff").fill_null("")
-        alike = alike[(texts.str.to_lowercase() == cell.lower() if cell else texts == "").to_numpy()]
-        if not len(alike):
-            return batch
-    others = np.ones(len(batch.lines), bool)
-    others[alike] = False
-    return Batch(batch.cells.filter(others), batch.lines[others])
-
-
-def _joined(batches: Iterable[Batch]) -> Batch:
-    cells, lines = zip(*batches, strict=True)
-    return Batch(pl.concat(cells, rechunk=False), np.concatenate(lines))
+    def _table(self, block: RowBlock, wanted: Mapping[str, str], kinds: Mapping[str, Kind]) -> Table:
+        columns, self.places.lines = block.cells.get_columns(), block.lines
+        cells = {name: columns[self._positions[own]] for name, own in wanted.items()}
+        numbers = None
+        if block.numbers is not None:
+            numbers = {name: block.numbers[:, self._positions[own]] for name, own in wanted.items()}
+        self._codes |= {name: self._contents.codes.get(self._positions[own], {}) for name, own in wanted.items()}
+        return Table(self._cells.read(cells, kinds, numbers), len(block.lines), self.source, conventions={})
 
 
-def _regrouped(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Join small batches: more rows hold more clues to a convention."""
-    waiting: list[Batch] = []
-    for batch in batches:
-        waiting.append(batch)
+def _numbered(names: list[str], source: str) -> tuple[list[str], set[str]]:
+    """A name that comes again gets a number, as in pandas and R. Also gives the names that did."""
+    taken, counts, numbered = set(names), Counter[str](), []
+    for name in names:
+        own = name
+        while counts[name] and own in taken:
+            own, counts[name] = f"{name}.{counts[name]}", counts[name] + 1
+        counts[name] = counts[name] or 1
+        taken.add(own)
+        numbered.append(own)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        text = (
+            f"{source} has several columns named {listed(map(repr, repeated))}. The later ones get .1, .2, and so on."
+        )
+        warnings.warn(text, Notice, stacklevel=2)
+    return numbered, set(repeated)
+
+
+def _joined(blocks: Iterable[RowBlock]) -> RowBlock:
+    cells, lines, numbers, _ = zip(*blocks, strict=True)
+    sheet = None if numbers[0] is None else np.concatenate(numbers)
+    return RowBlock(pl.concat(cells, rechunk=False), np.concatenate(lines), sheet)
+
+
+def _regrouped(blocks: Iterable[RowBlock]) -> Iterator[RowBlock]:
+    """Join small blocks: more rows hold more clues to a convention."""
+    waiting: list[RowBlock] = []
+    for block in blocks:
+        waiting.append(block)
         if sum(each.cells.height * each.cells.width for each in waiting) >= _CHUNK_CELLS:
             yield _joined(waiting)
             waiting = []

@@ -1,6 +1,7 @@
 """Telling a column of IDs from a measurement. A forest would learn the order of the file from it."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -15,19 +16,46 @@ _ID_NAME = re.compile(
     r"|(?i:^(?:index|unnamed: 0|__index_level_0__)$)"
 )
 # A person may have many rows, so these need not differ. `ward_id` is a category, and `name` may be a drug's.
-_PERSON = r"(?:patient|subject|participant|person|customer|client|member|user|account|encounter)[\W_]?"
-_PERSON_ID = re.compile(rf"(?i:{_PERSON}(?:id|no\.?|nr|nbr|num|number|key|#|name)|mrn|ssn|uuid|guid)")
-_PERHAPS_PERSON = re.compile(rf"(?i:{_PERSON}|u?id|(?:full|first|last|sur|)[\W_]?name)")
+_PERSON = (
+    r"(?:(?:unique|study)?[\W_]?(?:patient|subject|participant|person|respondent|customer|client|member|user)s?"
+    r"|account|encounter|medical[\W_]?record)[\W_]?"
+)
+_PERSON_ID = re.compile(
+    rf"(?i:{_PERSON}(?:id|identifier|no\.?|nr|nbr|num|number|key|code|#|name)|mrn|ssn|uuid|guid|u?subjid|seqn|nhs[\W_]?n\w+"
+    r"|(?:record|study|subj|sub|pat|pt|ppt|part|case|screening|hadm|stay|admission)[\W_]?id"
+    r"|(?:record|subj|pat|pt|case)[\W_]?(?:no\.?|nr|num|number))"
+)
+_PERHAPS_PERSON = re.compile(rf"(?i:{_PERSON}|[upe]?id|(?:full|first|last|sur|)[\W_]?name)")
+_MOST_ROWS_A_PERSON = 10  # on average, among so few values that they could be studies or wards
+
+
+def names_a_person(name: str) -> bool:
+    return bool(_PERSON_ID.fullmatch(name))
+
+
+def may_name_people(name: str) -> bool:
+    return names_a_person(name) or bool(_PERHAPS_PERSON.fullmatch(name))
 
 
 def names_people(column: Column, heading: str | None) -> bool:
     """Whether the heading says that it tells whose row this is. Then three rows of one person would meet the floor."""
-    is_sure = bool(_PERSON_ID.fullmatch(heading or ""))
-    if not (is_sure or _PERHAPS_PERSON.fullmatch(heading or "")):
-        return False
+    if not _PERHAPS_PERSON.fullmatch(heading or ""):
+        return names_a_person(heading or "")
     if isinstance(column, Numbers) and (column.kind == "date" or (column.values % 1 > 0).any()):
         return False
-    return is_sure or len(column.as_levels().names) >= MIN_ROWS
+    return len(column.as_levels().names) >= MIN_ROWS
+
+
+def person_column(columns: Mapping[str, Levels]) -> str | None:
+    """Of these columns, the one that best tells whose row it is, if that keeps any rows together."""
+    ranks = {}
+    for name, column in columns.items():
+        n_people, n_rows = len(column.names), np.count_nonzero(~column.missing())
+        are_many = n_people >= MIN_ROWS or n_rows <= _MOST_ROWS_A_PERSON * n_people
+        is_shared = re.fullmatch(r"(?i)(?:first|last|sur|)[\W_]?name", name)
+        if 1 < n_people < n_rows and are_many and not is_shared and names_people(column.as_numbers_if_all(), name):
+            ranks[name] = (not names_a_person(name), "name" in name.casefold(), n_people / n_rows)
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def is_named_as_id(name: str) -> bool:

@@ -3,20 +3,21 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from relayforest.errors import DataError, Notice
+from relayforest.io.identifiers import is_named_as_id
 from relayforest.io.spellings import tidy
 from relayforest.tables.checks import check_shape
 from relayforest.tables.options import ReadOptions
 
 HEAD_ROWS = 200
-BATCH_CELLS = 4_000_000
+BLOCK_CELLS = 2_000_000
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 
 
@@ -25,11 +26,17 @@ class Row(NamedTuple):
     cells: Sequence[str]
 
 
-class Batch(NamedTuple):
+class RowBlock(NamedTuple):
     """Some rows of a file, with the columns in the file's order."""
 
     cells: pl.DataFrame
     lines: np.ndarray
+    numbers: np.ndarray | None = None  # of a sheet: the values of its number cells, and NaN for the others
+    n_empty: int = 0  # the empty rows that were passed over
+
+    def take(self, rows: np.ndarray) -> "RowBlock":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return RowBlock(self.cells[rows], self.lines[rows], numbers, self.n_empty)
 
 
 @dataclass(frozen=True)
@@ -37,40 +44,29 @@ class Contents:
     """An open file of any format."""
 
     header: list[str]  # empty text for a column without a name
-    batches: Iterator[Batch]
+    blocks: Iterator[RowBlock]
     delimiter: str | None = None
-    unit: str = "line"  # what messages call the place of a row
+    unit: str = "row"  # what messages call the place of a row
+    count_rest: Callable[[], int] = int  # the lines not yet read, where that can be told without holding them
+    codes: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by column: value labels; "" is missing
 
 
-@dataclass(frozen=True)
-class Layout:
+class TableStart(NamedTuple):
     header: list[str]
     first_line: int  # of the data
     row_length: int  # more than the header's, if rows end in a delimiter
-    source: str
-
-    def batch(self, rows: Iterable[Row]) -> Batch:
-        width = len(self.header)
-        rows = [row for row in rows if row.line >= self.first_line and self._holds_cells(row)]
-        columns = list(zip(*(row.cells for row in rows), strict=False)) or [()] * width
-        cells = pl.DataFrame([pl.Series(str(at), columns[at], pl.String) for at in range(width)])
-        return Batch(cells, np.array([row.line for row in rows], np.int64))
-
-    def _holds_cells(self, row: Row) -> bool:
-        width, length = len(self.header), len(row.cells)
-        if length == width or (length == self.row_length > width and not _filled(row.cells[width:])):
-            return True
-        if not _filled(row.cells):
-            return False
-        raise DataError(
-            f"{self.source}, line {row.line}: the row has {length} cell(s), but the table has {width} columns. "
-            "Mend or delete the row, and put quotes round a cell that holds the delimiter. "
-            "If the header or the delimiter was mistaken, give --skip-rows or --delimiter."
-        )
 
 
-def find_layout(rows: Iterable[Row], options: ReadOptions, source: str) -> Layout:
-    head = [row for row in rows if row.line > (options.skip_rows or 0) and any(map(str.strip, row.cells))]
+def ragged_row(source: str, line: int, length: int, width: int) -> DataError:
+    return DataError(
+        f"{source}, line {line}: the row has {length} cell(s), but the table has {width} columns. "
+        "Mend or delete the row, and put quotes round a cell that holds the delimiter. "
+        "If the header or the delimiter was mistaken, give --skip-rows or --delimiter."
+    )
+
+
+def find_table(head: list[Row], options: ReadOptions, source: str) -> TableStart:
+    """`head` is the first rows that are not empty, below any that the options skip."""
     if not head:
         raise DataError(f"{source} is empty.")
     naming = options.naming if options.naming and options.naming.headers else None
@@ -84,9 +80,13 @@ def find_layout(rows: Iterable[Row], options: ReadOptions, source: str) -> Layou
     if not has_header:
         ends_in_delimiter = not _filled(cell for row in head for cell in row.cells[length - 1 :])
         names = naming.header_for(length, ends_in_delimiter, source) if naming else [""] * length
-        return Layout(names, head[0].line, length, source)
+        return TableStart(names, head[0].line, length)
     header = [tidy(cell) for cell in head[0].cells]
     body = [row.cells for row in head[1:] if len(row.cells) == length]
+    if len(header) == length - 1 and _has_row_names(header, body):
+        message = f"{source}: the header is one name short, so the first column is taken for row names, as R writes."
+        warnings.warn(message, Notice, stacklevel=2)
+        header.insert(0, "")
     if options.header is None and _looks_like_data(header, body):
         raise DataError(
             f"{source} seems to have no header: line {head[0].line} looks like data. "
@@ -94,7 +94,7 @@ def find_layout(rows: Iterable[Row], options: ReadOptions, source: str) -> Layou
         )
     while not header[-1] and not _filled(cell for cells in body for cell in cells[len(header) - 1 : len(header)]):
         header.pop()
-    return Layout(header, head[0].line + 1, length, source)
+    return TableStart(header, head[0].line + 1, length)
 
 
 def _without_title(head: list[Row], has_header: bool, source: str) -> list[Row]:
@@ -110,6 +110,13 @@ def _without_title(head: list[Row], has_header: bool, source: str) -> list[Row]:
         message = f"{source}: skipped a title above line {head[start].line}. --skip-rows says how many lines to skip."
         warnings.warn(message, Notice, stacklevel=2)
     return head[start:]
+
+
+def _has_row_names(header: list[str], body: list[Sequence[str]]) -> bool:
+    """Under a first name such as `id`, the cell too many comes rather from a delimiter that lacks its quotes."""
+    if not _filled(cells[-1] for cells in body) or len({cells[0] for cells in body}) < len(body):
+        return False
+    return not is_named_as_id(header[0]) or len({cells[1] for cells in body}) == len(body)
 
 
 def _looks_like_data(header: list[str], body: list[Sequence[str]]) -> bool:

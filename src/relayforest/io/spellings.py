@@ -1,42 +1,32 @@
-"""How people write a number, a missing value or a level. Each parser gives null for what it cannot read."""
+"""How people write a number, a missing value or a level. Each parser gives NaN for what it cannot read."""
 
-import math
 import re
 import unicodedata
-from decimal import Decimal
+from collections.abc import Sequence
+from string import ascii_letters
+from typing import TYPE_CHECKING
 
-import polars as pl
+import numpy as np
 
 from relayforest.tables.names import text_of
-from relayforest.tables.options import ReadOptions
 
-_MISSING = {"?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"}
+if TYPE_CHECKING:
+    import polars as pl
+
+MISSING_WORDS = {
+    *["", "?", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"],
+    *["#NULL!", "$SYSMIS", ".", "._", *(f".{letter}" for letter in ascii_letters)],  # of SPSS, Stata and SAS
+}
 # In any case, and only among numbers or dates: in a column of text, `None` or `-` is usually a finding.
-_MISSING_AMONG_NUMBERS = {word.lower() for word in _MISSING} | {
-    "none",
-    "missing",
-    "n.a.",
-    ".",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
+MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING_WORDS} | {
+    *["none", "nil", "missing", "<missing>", "(null)", "<null>", "n.a.", "-nan", "..", "-", "--", "\u2013", "\u2014"]
 }
 
-CURRENCIES = "$€£¥₹"
+UNITS = "$€£¥₹%"
+MARKS = {"point": ".", "comma": ","}
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]\d\d")
-_POINTLESS = re.compile(r"-?\d+e-0{5}\d{3}")  # zeros that no code or ID has
 _COMMA_DECIMAL = re.compile(r"-?\d+,\d+")
-
-
-def is_missing(texts: pl.Series, options: ReadOptions) -> pl.Series:
-    return texts.is_in(["", *(_MISSING - set(options.not_missing)), *options.missing])
-
-
-def is_missing_among_numbers(texts: pl.Series, options: ReadOptions) -> pl.Series:
-    words = _MISSING_AMONG_NUMBERS - {word.lower() for word in options.not_missing}
-    return is_missing(texts, options) | texts.str.to_lowercase().is_in(list(words))
 
 
 def tidy(text: str) -> str:
@@ -48,43 +38,49 @@ def level_text(text: str, decimal_comma: bool) -> str:
     """The text by which a level matches: `1.0` is `1`, but `007` stays as it is."""
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    if _SCIENTIFIC.fullmatch(text) or _POINTLESS.fullmatch(text):
+    if _SCIENTIFIC.fullmatch(text):
         return text_of(float(text))
     if decimal_comma and _COMMA_DECIMAL.fullmatch(text):
         return text.replace(",", ".")
     return tidy(text)
 
 
-def without_point(cell: object) -> str:
-    """A workbook's cell as text. The number 1.234 becomes `1234e-00000003`, the same under either decimal mark."""
-    if not isinstance(cell, float) or cell.is_integer() or not math.isfinite(cell):
-        return text_of(cell)
-    exact = Decimal(repr(cell))
-    places = -int(exact.as_tuple().exponent)
-    return f"{int(exact.scaleb(places))}e-{places:08}"
+def without_codes(values: np.ndarray, words: Sequence[str]) -> np.ndarray:
+    """NaN for the numbers that these words spell: `--missing -999` also means -999.0."""
+    codes = [float(word.replace(",", ".")) for word in words if re.fullmatch(r"[+-]?\d+(?:[.,]\d+)?", word)]
+    return np.where(np.isin(values, np.array(codes, np.result_type(values, 0.0))), np.nan, values) if codes else values
 
 
-def with_points(cells: pl.Series) -> pl.Series:
-    """Undoes `without_point`, for cells that are shown as they are."""
-    if cells.dtype != pl.String:
-        return cells
-    is_number = cells.str.contains(f"^{_POINTLESS.pattern}$").fill_null(False)
-    return cells.cast(pl.Float64, strict=False).cast(pl.String).zip_with(is_number, cells)
+def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The quick way, for numbers with no mark but this decimal one.
+
+    Their values; which have the mark; and which of those are in doubt, since it could also part thousands.
+    """
+    mark = MARKS[way]
+    pointed = texts if mark == "." else texts.str.replace(mark, ".", literal=True)
+    values = pointed.cast(float, strict=False).to_numpy(writable=True)
+    place = texts.str.find(mark, literal=True)
+    marked, doubtful = place.is_not_null().to_numpy() & (values == values), np.zeros(len(values), bool)
+    if mark == ",":
+        values[~marked & texts.str.contains(".", literal=True).fill_null(False).to_numpy()] = np.nan
+    if (some := marked & ((texts.str.len_bytes() - place).fill_null(0) == 4).to_numpy()).any():
+        doubtful[some] = texts.filter(some).str.contains(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$").to_numpy()
+    return values, marked, doubtful
 
 
-def parse_numbers(texts: pl.Series, point: str) -> pl.Series:
-    """Numbers whose decimal mark is `point`, with any thousands separator, currency sign or per cent sign."""
+def parse_numbers(texts: "pl.Series", way: str) -> np.ndarray:
+    """Numbers with this decimal mark, and any thousands separator, currency sign or per cent sign."""
+    point = MARKS[way]
     separator = "[" + ("," if point == "." else ".") + " '\u2019\u00a0\u202f\u2009]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}})"
     number = rf"(?i)^[+-]?(?:(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:e[+-]?\d+)?|inf|infinity)$"
-    bare = texts.str.replace(rf"\s?[{CURRENCIES}%]\s?", "").str.replace("\u2212", "-", literal=True)
+    bare = texts.str.replace(rf"\s?[{UNITS}]\s?", "").str.replace("\u2212", "-", literal=True)
     bare = bare.str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")  # as accountants write it
-    plain = pl.col("bare").str.replace_all(separator, "").str.replace(point, ".", literal=True)
+    plain = bare.str.replace_all(separator, "").str.replace(point, ".", literal=True)
     # Moving the exponent rounds as the decimal does; dividing by 100 would not.
-    scaled = pl.when("percent").then(plain + "e-2").otherwise(plain).cast(pl.Float64, strict=False)
-    cells = pl.DataFrame({"bare": bare, "percent": texts.str.ends_with("%")})
-    return cells.select(pl.when(pl.col("bare").str.contains(number)).then(scaled)).to_series()
+    scaled = (plain + "e-2").zip_with(texts.str.ends_with("%"), plain).cast(float, strict=False)
+    return np.where(bare.str.contains(number).to_numpy(), scaled.to_numpy(), np.nan)
 
 
-def parse_truths(texts: pl.Series) -> pl.Series:
-    return texts.str.to_lowercase().replace_strict({"false": 0.0, "true": 1.0}, default=None, return_dtype=pl.Float64)
+def parse_truths(texts: "pl.Series", way: str) -> np.ndarray:
+    return (texts.str.to_lowercase() == "true").to_numpy().astype(float)

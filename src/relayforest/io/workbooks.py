@@ -1,19 +1,27 @@
-"""Excel workbooks: one sheet, as rows of text."""
+"""Excel workbooks: one sheet, with its number cells as they are."""
 
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import IO, Any
 
+import numpy as np
+import polars as pl
+
 from relayforest import limits
 from relayforest.errors import DataError, MissingExtraError, Notice
-from relayforest.io.layout import BATCH_CELLS, HEAD_ROWS, Batch, Contents, Row, find_layout
-from relayforest.io.spellings import without_point
+from relayforest.io.layout import BLOCK_CELLS, HEAD_ROWS, Contents, Row, RowBlock, TableStart, find_table, ragged_row
 from relayforest.tables.names import match_names, text_of
 from relayforest.tables.options import ReadOptions
+
+_FEW_CELLS = 5_000_000  # a rectangle that costs little, however empty it is
+_LEAST_FILLED = 0.02  # of a larger one
+_CELL = rb"""<(?:\w+:)?c\s(?:[^>]*?\s)??r=["']([A-Za-z]+)(\d+)[^>/]*>"""  # one that holds something
+_SHARED = rb"""\st=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d+)"""
 
 
 def open_workbook(stream: IO[bytes], options: ReadOptions, source: str) -> Contents:
@@ -23,7 +31,7 @@ def open_workbook(stream: IO[bytes], options: ReadOptions, source: str) -> Conte
         raise MissingExtraError("excel") from None
     if zipfile.is_zipfile(stream):
         with zipfile.ZipFile(stream) as archive:
-            _check_workbook_size(archive, source)
+            _check_size(archive, source)
             _notice_uncalculated(archive, source)
     stream.seek(0)
     try:
@@ -31,26 +39,45 @@ def open_workbook(stream: IO[bytes], options: ReadOptions, source: str) -> Conte
         visible = python_calamine.SheetVisibleEnum.Visible
         shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
         name = _choose_sheet(book.sheet_names if options.sheet else shown, options.sheet, source)
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        try:
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            merged = sheet.merged_cell_ranges
+        except python_calamine.MergedCellsNotSupported:
+            sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     except python_calamine.CalamineError:
         raise DataError(
             f"{source} cannot be opened as a workbook. Unpack it if it is an archive, or remove its password."
         ) from None
-    first_line = sheet.start[0] + 1 if sheet.start else 1
-    values: Any = sheet.to_python(preserve_errors=True)  # #DIV/0! is a stray word, as it would be in CSV
+    top, left = sheet.start or (0, 0)
+    rows: Any = sheet.to_python(preserve_errors=True)  # #DIV/0! is a stray word, as it would be in CSV
+    spelled = (Row(line, _texts(cells)) for line, cells in enumerate(rows, top + 1) if line > (options.skip_rows or 0))
+    start = find_table(list(islice((row for row in spelled if any(row.cells)), HEAD_ROWS)), options, source)
+    n_filled = 0
+    for (first_row, first_column), (last_row, last_column) in merged:
+        if first_row + 1 >= start.first_line and 0 <= first_column - left < sheet.width and n_filled < _FEW_CELLS:
+            columns = slice(first_column - left, min(last_column + 1 - left, sheet.width))
+            for cells in (covered := rows[first_row - top : last_row + 1 - top]):
+                cells[columns] = [covered[0][columns.start]] * (columns.stop - columns.start)
+            n_filled += len(covered) * (columns.stop - columns.start)
+    return Contents(start.header, _blocks(rows[start.first_line - top - 1 :], start, source))
 
-    def rows(spelt: Callable[[Any], str]) -> Iterator[Row]:
-        for line, cells in enumerate(values, first_line):
-            yield Row(line, [spelt(getattr(cell, "value", cell)) for cell in cells])
 
-    layout = find_layout(islice(rows(text_of), HEAD_ROWS + (options.skip_rows or 0)), options, source)
+def _texts(cells: list[Any]) -> list[str]:
+    """Dates, times and durations come in Python's spelling, which can be read in one way only."""
+    return [cell.strip() if type(cell) is str else text_of(getattr(cell, "value", cell)) for cell in cells]
 
-    def batches() -> Iterator[Batch]:
-        body = rows(without_point)
-        while more := list(islice(body, BATCH_CELLS // layout.row_length)):
-            yield layout.batch(more)
 
-    return Contents(layout.header, batches(), unit="row")
+def _blocks(rows: list[list[Any]], start: TableStart, source: str) -> Iterator[RowBlock]:
+    width, step = len(start.header), max(BLOCK_CELLS // start.row_length, 1)
+    for first in range(0, max(len(rows), 1), step):
+        columns = list(zip(*rows[first : first + step], strict=True)) or [()] * width
+        numbers = np.array([[cell if type(cell) in (float, int) else np.nan for cell in column] for column in columns])
+        cells = pl.DataFrame([pl.Series(str(at), _texts(list(one)), pl.String) for at, one in enumerate(columns)])
+        filled, lines = (cells != "").to_numpy(), start.first_line + first + np.arange(cells.height)
+        if len(beyond := lines[filled[:, width:].any(axis=1)]):
+            raise ragged_row(source, beyond[0], start.row_length, width)
+        kept = np.flatnonzero(filled.any(axis=1))
+        yield RowBlock(cells[:, :width], lines, numbers.T.astype(float), len(lines) - len(kept)).take(kept)
 
 
 def _choose_sheet(names: list[str], wanted: str | None, source: str) -> str:
@@ -63,20 +90,36 @@ def _choose_sheet(names: list[str], wanted: str | None, source: str) -> str:
     return names[position]
 
 
-def _check_workbook_size(archive: zipfile.ZipFile, source: str) -> None:
-    """A sheet is loaded as one rectangle, so a small file with one far cell could take all the memory."""
+def _check_size(archive: zipfile.ZipFile, source: str) -> None:
+    """A sheet is loaded as one rectangle, with a copy of a shared text in each cell that uses it."""
+    too_large = DataError(f"{source} is past the limit on the size of a workbook. Save its table as CSV.")
+    if any(one.file_size > max(limits.MAX_UNPACKED_BYTES, 50 * one.compress_size) for one in archive.infolist()):
+        raise too_large
+    shared = b"".join(archive.read(name) for name in archive.namelist() if name.lower().endswith("sharedstrings.xml"))
+    sizes = [len(text) for text in re.split(rb"<(?:\w+:)?si[\s/>]", shared)[1:]]
     for member in archive.infolist():
-        cells = member.file_size // 50
-        if member.filename.startswith("xl/worksheets/"):
-            with archive.open(member) as sheet:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if corner:
-                width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(corner[1])))
-                cells = max(cells, width * int(corner[2]))
-        if cells > limits.MAX_SHEET_CELLS:
+        if "worksheets/" not in member.filename:
+            continue
+        n_cells, height, letters, uses = 0, 0, {b"A"}, Counter[bytes]()
+        with archive.open(member) as sheet:
+            block = b""
+            for more in iter(partial(sheet.read, 1 << 22), b""):
+                block = block[-200:] + more  # a cell may lie across the edge
+                columns, lines = list(zip(*re.findall(_CELL, block), strict=True)) or ((), ())
+                n_cells, height = n_cells + len(lines), max(height, *map(int, set(lines)), 0)
+                letters.update(columns)
+                if max(sizes, default=0) * member.file_size > 20 * limits.MAX_UNPACKED_BYTES:
+                    uses.update(re.findall(_SHARED, block))
+        last = max(letters, key=lambda column: (len(column), column.upper())).upper()
+        rectangle = height * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
+        if rectangle > max(_FEW_CELLS, n_cells / _LEAST_FILLED):
             raise DataError(
-                f"{source} has a sheet of more than {limits.MAX_SHEET_CELLS:,} cells, the limit. Save it as CSV."
+                f"{source} has a sheet that reaches to {last.decode()}{height} and is nearly empty, which is past the "
+                "limit. Delete the stray cells outside its table."
             )
+        text_bytes = sum(sizes[int(at)] * count for at, count in uses.items() if int(at) < len(sizes))
+        if rectangle > limits.MAX_SHEET_CELLS or text_bytes > max(limits.MAX_UNPACKED_BYTES, 4 * member.file_size):
+            raise too_large
 
 
 def _notice_uncalculated(archive: zipfile.ZipFile, source: str) -> None:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.errors import DataError, Notice, SettingsError
-from relayforest.io.case import in_one_case, notice_case_twins
+from relayforest.io.advice import in_one_case, notice_case_twins, notice_rare_classes, notice_useless
 from relayforest.io.file import TableFile
+from relayforest.io.identifiers import person_column
 from relayforest.tables.absent import lacked, notice_lacking, shared_columns
 from relayforest.tables.checks import check_roles
 from relayforest.tables.labels import looks_measured, require_learnable
@@ -85,6 +86,7 @@ def read_sites(files: SiteFiles, names: Sequence[str] | None = None, subgroup: s
             raise DataError(f"{features.source} has no column left to learn from, beside the outcome.")
         notice_case_twins(features, one.rows.labels, one.outcome.label)
         tables[name] = one._replace(rows=one.rows._replace(features=features))
+    notice_useless([one.rows.features.without(*lacking[name]) for name, one in tables.items()])
     notice_lacking(lacking)
     columns = shared_columns({name: one.rows.features.names for name, one in tables.items()})
     gaps = [lacked(columns, one.rows.features.names) for one in tables.values()]
@@ -95,6 +97,8 @@ def read_sites(files: SiteFiles, names: Sequence[str] | None = None, subgroup: s
     if isinstance(labels, Levels) and not rules.label_rule:
         categorical = rules.reading(files.reading, min(read)).categorical
         refuse_measurement(labels, outcome.label, file.find_all(categorical))
+    for name, one in tables.items():
+        notice_rare_classes(one.rows.labels, read[name][1].places, one.outcome.label, labels)
     refuse_breaches(parts.values(), rules)
     if is_all:
         check_site_names(rules, [*parts, *names])
@@ -129,7 +133,7 @@ def file_rows(
     table = rules.recoded(table, site if is_own_file else sites, texts)
     own = rules if rules.label else rules.with_outcome(outcome)
     labels = own.labels(*(table[name] for name in outcome.names), place=file.source)
-    ids = table[id_column].as_levels() if id_column else None
+    ids = table[id_column].as_levels() if id_column else _people_in(file, [*outcome.names, *others])
     weights = weights_in(table, weight_column) if weight_column else None
     kept = rules.features or ()  # a model's feature may name the sites too
     return FileRows(Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome)
@@ -166,6 +170,13 @@ def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[s
             )
         parts |= own
     return dict(sorted(parts.items()))
+
+
+def _people_in(file: TableFile, roles: Sequence[str]) -> Levels | None:
+    name = person_column({name: column for name, column in file.people.items() if name not in roles})
+    if name is not None:
+        file.places.notice(name, "rows with the same ID are taken to be one person's. --id names another column.")
+    return file.people.get(name or "")
 
 
 def weights_in(table: Table, name: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import math
 import numbers
 import sys
 from collections.abc import Hashable, Sequence
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from relayforest import limits
 from relayforest.errors import DataError
 from relayforest.tables.checks import check_distinct, check_level_count, check_shape
 from relayforest.tables.names import text_of
@@ -65,12 +67,16 @@ def default_names(n_columns: int) -> list[str]:
     return [f"x{position}" for position in range(n_columns)]
 
 
-def levels_from(codes: np.ndarray, texts: Sequence[str | None], name: str) -> Levels:
-    """Levels in sorted order, from positions in `texts` (-1 where missing). Texts may repeat or be missing."""
-    names = sorted({text for text in texts if text})
-    check_level_count(len(names), name)
-    position: dict[str | None, int] = {text: code for code, text in enumerate(names)}
-    recode = np.array([*(position.get(text, -1) for text in texts), -1], np.int32)
+def levels_from(codes: np.ndarray, texts: Sequence[str | None], name: str | None = None) -> Levels:
+    """Levels in sorted order, from positions in `texts` (-1 where missing). Texts may repeat or be missing.
+
+    A column that is named here is held to the limit on levels.
+    """
+    names = sorted(set(filter(None, texts)))
+    if name is not None:
+        check_level_count(len(names), name)
+    position: dict[str | None, int] = dict(zip([None, "", *names], [-1, *range(-1, len(names))], strict=True))
+    recode = np.array([*map(position.__getitem__, texts), -1], np.int32)
     return Levels(recode[codes], tuple(names))
 
 
@@ -123,7 +129,9 @@ def _as_matrix(X: Any, source: str) -> np.ndarray:
 
 def _as_array(values: Any, source: str) -> np.ndarray:
     if hasattr(values, "nnz"):
-        raise DataError(f"{source} is sparse, and sparse input is not supported. Convert it with .toarray().")
+        if math.prod(values.shape) > limits.MAX_SPARSE_CELLS:
+            raise DataError(f"{source} has more than {limits.MAX_SPARSE_CELLS:,} cells with its zeros, the limit.")
+        return values.tocsc().toarray(order="F") if values.ndim == 2 else values.toarray()
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
         return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else np.array(None), values.data)
     try:
@@ -166,7 +174,8 @@ def _from_objects(values: list[Any], name: str) -> Column:
     """Every pass over the rows is one of Python's built-ins; only the distinct values are looked at."""
     types = set(map(type, values))
     if types <= {float, int, bool, type(None)}:
-        return Numbers(np.array(values, np.int64 if types == {int} and max(map(abs, values)) < 2**63 else np.float64))
+        fits = types == {int} and max(map(abs, values)) < 2**63
+        return Numbers(np.array(values, np.int64) if fits else _floats(values, name))
     if not all(issubclass(kind, Hashable) for kind in types):
         values = [value if isinstance(value, Hashable) else str(value) for value in values]
     position = {value: code for code, value in enumerate(dict.fromkeys(values))}
@@ -174,10 +183,19 @@ def _from_objects(values: list[Any], name: str) -> Column:
     distinct = [None if _is_null(value) else value for value in position]
     present = [value for value in distinct if value is not None]
     if all(isinstance(value, _NUMBER_TYPES) for value in present):
-        return Numbers(np.array(distinct, np.float64)[codes])
+        return Numbers(_floats(distinct, name)[codes])
     if all(isinstance(value, datetime.date | np.datetime64) for value in present):
         return _from_array(np.array([_in_utc(value) for value in distinct], "datetime64[us]")[codes], name)
+    if all(isinstance(value, datetime.timedelta) for value in present):
+        return _from_array(np.array(distinct, "timedelta64[us]")[codes], name)
     return _as_levels(codes, distinct, name)
+
+
+def _floats(values: list[Any], name: str) -> np.ndarray:
+    try:
+        return np.array(values, np.float64)
+    except (OverflowError, ValueError):
+        raise DataError(f"Column {name!r} has a number past 1e308, the largest there can be. Correct it.") from None
 
 
 def _as_levels(codes: np.ndarray, distinct: list[Any], name: str) -> Levels:
@@ -217,9 +235,8 @@ def _from_polars(series: "pl.Series", name: str) -> Column:
         return levels_from(codes, distinct.to_list(), name)
     if dtype == pl.Time:
         return Numbers(series.to_physical().cast(pl.Float64).to_numpy() / 1e9)
-    # Polars would give small integers with nulls as float32.
-    if dtype in (pl.Null, pl.Decimal, pl.Int128) or (
-        series.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean)
-    ):
+    # NumPy has no integers of 128 bits, and Polars would give small ones with nulls as float32.
+    is_whole = dtype.is_integer() or dtype == pl.Boolean
+    if dtype in (pl.Null, pl.Decimal) or (is_whole and (series.has_nulls() or "128" in str(dtype))):
         series = series.cast(pl.Float64)
     return _from_array(series.to_numpy(), name)

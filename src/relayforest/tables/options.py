@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, Trained
+
 if TYPE_CHECKING:
     from relayforest.tables.naming import Naming
 
@@ -20,5 +22,12 @@ class ReadOptions:
     not_missing: tuple[str, ...] = ()  # usual spellings of one that are real values here
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()  # measurements, even if they look like IDs
+    dates: tuple[str, ...] = ()  # dates, even if they are a spreadsheet's serial numbers
     drop: tuple[str, ...] = ()
+    declared: bool = False  # with `epsilon`: no cell may decide how another is read
+    trained: Trained | None = None  # from the model that the rows are for
     naming: "Naming | None" = None  # from a study file
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.trained.conventions if self.trained else NO_CONVENTIONS

@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from relayforest.errors import Notice
-from relayforest.io.case import notice_case_twins
+from relayforest.io.advice import notice_case_twins, notice_rare_classes, notice_useless, why_text
 from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
+from relayforest.io.forking import safe_after_fork
 from relayforest.io.identifiers import MIN_ROWS, is_identifier, names_people
-from relayforest.tables.checks import check_roles
+from relayforest.io.typed import SERIAL_NOTICE, serial_dates
+from relayforest.tables.checks import check_level_count, check_roles
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind, Levels, Table
+from relayforest.tables.table import Kind, Levels, Numbers, Table
 
 
 class Labelled(NamedTuple):
@@ -22,6 +25,7 @@ class Labelled(NamedTuple):
     label: str  # the name of its column
 
 
+@safe_after_fork
 def read_table(
     path: Path,
     options: ReadOptions = DEFAULT_OPTIONS,
@@ -32,6 +36,7 @@ def read_table(
     return read_tables([path], options, text, kinds=kinds)[0][0]
 
 
+@safe_after_fork
 def read_labelled(
     path: Path,
     options: ReadOptions,
@@ -46,6 +51,8 @@ def read_labelled(
     found = Labelled(table.without(*names), table[names[0]].as_levels(), sites, names[0])
     if kinds is None:
         notice_case_twins(found.features, found.labels, names[0])
+        notice_rare_classes(found.labels, file.places, names[0], found.labels)
+        notice_useless([found.features])
     return found
 
 
@@ -67,11 +74,29 @@ def read_tables(
             tables.append(file.read(text, kinds))
         spared += [*own.categorical, *own.numeric, *((own.naming and own.naming.only) or ())]
     if kinds is None:
-        for reference in (*options.drop, *options.categorical, *options.numeric):
+        for reference in (*options.drop, *options.categorical, *options.numeric, *options.dates):
             if not any(file.find_all([reference]) for file in files):
                 files[0].find(reference)  # raises the error
-        tables = _without_identifiers(files, tables, [*text, *dict.fromkeys(spared)])
+        tables = _with_dates_alike(files, _without_identifiers(files, tables, [*text, *dict.fromkeys(spared)]))
+    for table, file in zip(tables, files, strict=True):
+        for name, column in table.stored.items():
+            if isinstance(column, Levels) and name not in file.people:
+                check_level_count(len(column.names), name)
     return list(zip(tables, files, strict=True))
+
+
+def _with_dates_alike(files: list[TableFile], tables: list[Table]) -> list[Table]:
+    """Where one file has dates, another's serial numbers are those that a spreadsheet keeps for dates."""
+    dated = {name.casefold() for table in tables for name, column in table.stored.items() if column.kind == "date"}
+    results = []
+    for file, table in zip(files, tables, strict=True):
+        found: dict[str, Numbers] = {}
+        for name, column in table.stored.items():
+            if name.casefold() in dated and (dates := serial_dates(column)):
+                file.places.notice(name, f"another file has dates here, so {SERIAL_NOTICE}")
+                found[name] = dates
+        results.append(replace(table, stored={**table.stored, **found}))
+    return results
 
 
 def _without_identifiers(files: list[TableFile], tables: list[Table], spared: list[str]) -> list[Table]:
@@ -82,8 +107,8 @@ def _without_identifiers(files: list[TableFile], tables: list[Table], spared: li
         for name in set(table.names) - set(file.find_all(spared)):
             if names_people(table.stored[name], file.heading(name) and name):
                 personal.add(name.casefold())
-            if np.count_nonzero(~table[name].missing()) >= MIN_ROWS:
-                verdict = is_identifier(table[name], file.heading(name), is_first=name == file.names[0])
+            verdict = is_identifier(table[name], file.heading(name), is_first=name == file.names[0])
+            if verdict or len(files) == 1 or np.count_nonzero(~table[name].missing()) >= MIN_ROWS:
                 verdicts.setdefault(name.casefold(), []).append(verdict)
     unique = {name for name, found in verdicts.items() if all(found)}
     left_out = unique | personal
@@ -92,7 +117,9 @@ def _without_identifiers(files: list[TableFile], tables: list[Table], spared: li
         kept = file.find_all(spared)
         identifiers = [name for name in table.names if name not in kept and name.casefold() in left_out]
         for name in identifiers:
-            if name.casefold() in unique:
+            if name.casefold() not in personal and (cause := why_text(table[name])):
+                why = cause
+            elif name.casefold() in unique and name.casefold() not in personal:
                 keep = "" if table[name].kind == "text" else f" If it is a measurement, give --numeric {name!r}."
                 why = f"it has a different value in every row, like an ID.{keep}"
             else:

@@ -33,6 +33,8 @@ def reading_to_train(rules: ColumnRules, options: ReadOptions, site: str) -> Rea
                 )
     numeric = [name for name, rule in rules.columns.items() if rule.kind == "number"]
     categorical = rules.texts_to_read(site)
+    dates = [name for name, rule in rules.columns.items() if rule.kind == "date"]
+    options = replace(options, dates=(*options.dates, *dates))
     return replace(options, categorical=(*options.categorical, *categorical), numeric=(*options.numeric, *numeric))
 
 

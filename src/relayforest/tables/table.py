@@ -7,6 +7,7 @@ from typing import Literal, Self
 import numpy as np
 
 from relayforest.errors import DataError, listed
+from relayforest.tables.conventions import Convention
 from relayforest.tables.names import match_names, number_in, text_of
 
 Kind = Literal["number", "date", "text"]
@@ -108,6 +109,7 @@ class Table:
     source: str = "the table"  # how errors name it
     rows: np.ndarray | None = field(default=None, repr=False)  # which of the stored rows it has; None for all
     ruled: bool = False  # whether a study's rules have been applied, to it and its labels: they must be just once
+    conventions: Mapping[Convention, float] | None = field(default=None, repr=False)  # of a file: with their cells
 
     @property
     def names(self) -> list[str]:

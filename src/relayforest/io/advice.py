@@ -1,0 +1,101 @@
+"""Notices about training columns that are read as they stand, but are hardly what their owner meant."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from relayforest.errors import Notice, listed
+from relayforest.io.places import Places
+from relayforest.settings import DEFAULT_FLOOR
+from relayforest.tables.frames import levels_from
+from relayforest.tables.names import case_twins
+from relayforest.tables.table import Column, Labels, Levels, Table
+
+_NUMBER = r"[-+]?[.,]?\d[\d.,]*"
+_CAUSES = {
+    rf"{_NUMBER} ?[/x:;] ?{_NUMBER}(?: ?[/x:;] ?{_NUMBER})*\D*": (
+        "each cell holds several numbers, as a blood pressure does. Give each number a column of its own."
+    ),
+    rf"{_NUMBER} ?(?:-|\u2013|to) ?{_NUMBER}\D*": "its cells are ranges, or dates in a form that is not known.",
+    rf"[<>=~\u2264\u2265 ]*{_NUMBER}(?: ?[^\d .,].{{0,14}})?": (
+        "its numbers have a unit or a sign beside them, and so are text. Leave the number alone in each cell."
+    ),
+}
+_MANY_LEVELS = 12
+
+
+def in_one_case(column: Levels) -> Levels:
+    """With each text in its commonest spelling."""
+    spelling = {column.names[at].casefold(): column.names[at] for at in np.argsort(column.counts(), kind="stable")}
+    return levels_from(column.codes, [spelling[name.casefold()] for name in column.names], "the site column")
+
+
+def notice_case_twins(features: Table, labels: Labels, label: str) -> None:
+    """Only the user knows whether they are one. A level too rare to be named joins its twin anyway."""
+    texts = [(name, column, DEFAULT_FLOOR) for name, column in features.stored.items() if isinstance(column, Levels)]
+    for name, column, least in ([(label, labels, 1)] if isinstance(labels, Levels) else []) + texts:
+        if case_twins([column.names[at] for at in np.flatnonzero(column.counts() >= least)]):
+            message = "texts that differ only in case are kept apart. If they mean the same, spell them alike."
+            warnings.warn(f"{features.source}, column {name!r}: {message}", Notice, stacklevel=2)
+
+
+def notice_rare_classes(labels: Labels, places: Places, label: str, everywhere: Labels) -> None:
+    """A class that has one or two rows among all is often a slip of the pen, or a row that is no record."""
+    if not (isinstance(labels, Levels) and isinstance(everywhere, Levels)):
+        return
+    counts = np.append(everywhere.counts(), DEFAULT_FLOOR)[labels.positions_in(everywhere.names)]
+    if len(lines := places.lines[counts < DEFAULT_FLOOR]):
+        more = f" So are those in {places.unit}(s) {listed(lines[1:].tolist())}." * (len(lines) > 1)
+        places.notice(label, f"this row's class has only one or two rows. Check that it is right.{more}", int(lines[0]))
+
+
+def why_text(column: Column) -> str | None:
+    """Why a column that seems to hold measurements is text."""
+    names = column.names[:: max(len(column.names) // 20, 1)] if isinstance(column, Levels) else ()
+    if len(names) <= _MANY_LEVELS or sum(name.lstrip("<>=~-+. ")[:1].isdigit() for name in names) < 0.8 * len(names):
+        return None
+    if all(re.fullmatch(_NUMBER, name) for name in names):  # made categorical on purpose
+        return None
+    fitting = (
+        why for form, why in _CAUSES.items() if sum(bool(re.fullmatch(form, n)) for n in names) >= 0.8 * len(names)
+    )
+    return next(fitting, None)
+
+
+def notice_useless(tables: Sequence[Table]) -> None:
+    """Name the columns that give a tree little or nothing to split on, by cause."""
+    columns: dict[str, list[Column]] = {}
+    for table in tables:
+        for name, column in table.stored.items():
+            columns.setdefault(name, []).append(column)
+    causes: dict[str, list[str]] = {}
+    for name, parts in columns.items():
+        if why := _why_useless(parts):
+            causes.setdefault(why, []).append(name)
+    where = f" of {tables[0].source}" if len(tables) == 1 else ""
+    for why, names in causes.items():
+        warnings.warn(f"Column {listed(map(repr, names))}{where} is of little or no use: {why}", Notice, stacklevel=2)
+
+
+def _why_useless(parts: Sequence[Column]) -> str | None:
+    if len(values := set().union(*map(_few_values, parts))) == 1:
+        return "it is empty." if values == {None} else "it has the same value in every row."
+    texts = [part for part in parts if isinstance(part, Levels)]
+    if not texts:
+        return None
+    if why := why_text(max(texts, key=lambda part: len(part.names))):
+        return why
+    counts = np.concatenate([part.counts() for part in texts])
+    if counts[counts >= DEFAULT_FLOOR].sum() < counts.sum() / 10 and len(counts) > _MANY_LEVELS:
+        return f"hardly any of its texts comes {DEFAULT_FLOOR} times, as a level must. Group them, or --drop it."
+    return None
+
+
+def _few_values(column: Column) -> set[object]:
+    """Two, if it has as many. None stands for missing."""
+    cells = column.codes if isinstance(column, Levels) else column.values
+    if len(found := {None if cell != cell else cell for cell in cells[:5].tolist()}) == 1:
+        found = {None if cell != cell else cell for cell in np.unique(cells)[:2].tolist()}
+    return {column.names[code] if code >= 0 else None for code in found} if isinstance(column, Levels) else set(found)

@@ -1,0 +1,213 @@
+"""Columns of text, parsed side by side.
+
+A call to Polars costs as much as thousands of cells, so a wide table must not make several for each column.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from relayforest.io.dates import parse_dates, parse_durations
+from relayforest.io.spellings import (
+    MARKS,
+    MISSING_AMONG_NUMBERS,
+    MISSING_WORDS,
+    parse_numbers,
+    parse_plain_numbers,
+    parse_truths,
+)
+from relayforest.tables.frames import factorize
+from relayforest.tables.options import ReadOptions
+
+_PACK_CELLS = 100_000
+_SAMPLE_ROWS = 5
+_NOT_PLAIN = re.compile(r"[^-+.,\deE \n]|\d-")
+
+
+class Family(NamedTuple):
+    """Spellings of one thing. Each of its ways is a convention under which they can be read."""
+
+    name: str
+    parse: Callable[[pl.Series, str], np.ndarray]
+    candidates: str  # the texts that are worth parsing
+    sign: str = ""  # a column of unknown kind must have such a text, if the others could be codes
+
+
+NUMBERS = Family("number", parse_numbers, r"(?i)^[^\pL]*\d[^a-df-z]*$|^[+-]?inf")
+TRUTHS = Family("truth", parse_truths, "(?i)^(?:true|false)$")
+DURATIONS = Family(
+    "duration",
+    parse_durations,
+    r"(?i)^-?(?:pt?)?\d[\d.]* ?[:wdhms]",
+    r"\d:\d\d|\d ?(?:(?i:day|week|hour|min|sec)|h|d ?\d)|^PT|^P\d+[DW]",
+)
+DATES = Family(
+    "date",
+    parse_dates,
+    r"(?i)\d[-/. ]+\d+[-/. ]+\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|q[1-4]).*\d\d"
+    r"|^(?:19|20)\d\d[-/ mqwa-s]|[-/](?:19|20)\d\d$",
+)
+
+
+class Parsed(NamedTuple):
+    """A pack's cells under one or two ways. Arrays are (columns, rows), and lists have an entry for each way."""
+
+    ways: Sequence[str]
+    values: list[np.ndarray]  # NaN where the way does not fit
+    only: list[np.ndarray]  # the cells that this way alone can read
+    doubtful: np.ndarray  # those that the ways read differently
+    misfits: np.ndarray  # those that no way can read
+
+
+class Pack:
+    """Plain numbers are parsed where they stand. Of other cells, each distinct text is parsed once."""
+
+    def __init__(
+        self,
+        columns: Sequence[pl.Series],
+        options: ReadOptions,
+        way: str | None = None,
+        typed: np.ndarray | None = None,
+    ) -> None:
+        """`way` is the decimal mark of the plain numbers to look for. `typed` are a sheet's numbers, in their place."""
+        self.shape, self._options, self.way = (len(columns), len(columns[0])), options, way if typed is None else None
+        self.flat, self._parsed, self._matches = pl.concat(columns), dict[Family, Parsed | None](), dict[str, Any]()
+        self.plain, self.marked, self._doubtful = typed, np.zeros(self.shape, bool), np.zeros(self.shape, bool)
+        if self.way:
+            found = parse_plain_numbers(self.flat, self.way)
+            self.plain, self.marked, self._doubtful = (one.reshape(self.shape) for one in found)
+        if self.plain is None:
+            codes, texts = factorize(self.flat)
+        else:
+            rest, codes = np.isnan(self.plain).ravel(), np.full(len(self.flat), -1, np.int32)
+            codes[rest], texts = factorize(self.flat.filter(rest))
+        self.codes, self.texts = codes.reshape(self.shape), texts.str.strip_chars()
+
+    @cached_property
+    def words(self) -> list[str]:
+        return self.texts.to_list()
+
+    @cached_property
+    def gone(self) -> np.ndarray:
+        """The texts that are missing in any column."""
+        words = (MISSING_WORDS - set(self._options.not_missing)) | {"", *self._options.missing}
+        return self.texts.is_in(list(words)).to_numpy()
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """The cells that are not missing among numbers or dates."""
+        present = self._by_cell(self._valued, False)
+        return present if self.plain is None else present | (self.plain == self.plain)
+
+    def match(self, pattern: str) -> np.ndarray | None:
+        """The texts that have it, missing ones aside, and then False for the code -1. None if there are none."""
+        if pattern not in self._matches:
+            found = self._valued & self.texts.str.contains(pattern).to_numpy() if self._valued.any() else self._valued
+            self._matches[pattern] = np.append(found, False) if found.any() else None
+        return self._matches[pattern]
+
+    def parsed(self, family: Family, ways: Sequence[str]) -> Parsed | None:
+        """None if no cell is of this family."""
+        if family not in self._parsed:
+            self._parsed[family] = self._parse(family, ways)
+        return self._parsed[family]
+
+    @cached_property
+    def respelled(self) -> list[int]:
+        """For each column, a row whose plain number another cell spells otherwise (250, 250.00), or -1."""
+        if self.plain is None or not self.way or self.shape[1] < 2:
+            return [-1] * self.shape[0]
+        values, lengths = self.plain[:, :1000], self.flat.str.len_bytes().to_numpy().reshape(self.shape)
+        order = values.argsort(axis=1)
+        values, lengths = np.take_along_axis(values, order, 1), np.take_along_axis(lengths, order, 1)
+        differ = (lengths[:, 1:] != lengths[:, :-1]) | ((np.abs(values[:, 1:]) > 2**53) & (lengths[:, 1:] > 15))
+        twins = differ & (values[:, 1:] == values[:, :-1]) & (values[:, 1:] != 0)
+        return np.where(twins.any(axis=1), order[np.arange(len(order)), twins.argmax(axis=1)], -1).tolist()
+
+    @cached_property
+    def _valued(self) -> np.ndarray:
+        words = MISSING_AMONG_NUMBERS - {word.lower() for word in self._options.not_missing}
+        return ~(self.gone | self.texts.str.to_lowercase().is_in(list(words)).to_numpy())
+
+    def _by_cell(self, by_text: np.ndarray, otherwise: Any) -> np.ndarray:
+        return np.append(by_text, otherwise)[self.codes] if by_text.any() else np.full(self.shape, otherwise)
+
+    def _parse(self, family: Family, ways: Sequence[str]) -> Parsed | None:
+        candidates, plain = self.match(family.candidates), self.plain if family is NUMBERS else None
+        if plain is None and candidates is None:
+            return None
+        values = []
+        for way in ways:
+            own = np.full(self.shape, np.nan) if plain is None else plain
+            if plain is not None and way != self.way and self.marked.any():  # then the mark can only part thousands
+                own = np.where(self.marked, np.nan, plain)
+                own[self._doubtful] = np.rint(plain[self._doubtful] * 1000)
+            if candidates is not None:
+                by_text = np.full(len(candidates), np.nan)
+                by_text[candidates] = family.parse(self.texts.filter(candidates[:-1]), way)
+                own = np.fmax(own, by_text[self.codes])
+            values.append(own)
+        first, last = values[0] == values[0], values[-1] == values[-1]
+        only, doubtful = [first & ~last, last & ~first][: len(ways)], first & last & (values[0] != values[-1])
+        return Parsed(ways, values, only, doubtful, self.present & ~first & ~last)
+
+
+class Cells(NamedTuple):
+    """One column of a pack."""
+
+    name: str
+    pack: Pack
+    at: int
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.pack.codes[self.at]
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.pack.present[self.at]
+
+    @property
+    def series(self) -> pl.Series:
+        return self.pack.flat.slice(self.at * self.pack.shape[1], self.pack.shape[1])
+
+    def having(self, pattern: str) -> np.ndarray | None:
+        """Those that have it, plain numbers aside. None if there are none."""
+        texts = self.pack.match(pattern)
+        return cells if texts is not None and (cells := texts[self.codes]).any() else None
+
+    def marked(self, way: str) -> np.ndarray:
+        """Those that have a point, or a comma."""
+        plain = self.pack.marked[self.at] if way == self.pack.way else np.zeros(self.pack.shape[1], bool)
+        return plain if (others := self.having(f"[{MARKS[way]}]")) is None else plain | others
+
+
+def packed(
+    columns: Mapping[str, pl.Series], options: ReadOptions, typed: Mapping[str, np.ndarray] | None
+) -> Iterator[Cells]:
+    """The first rows only choose the quickest way to parse a column."""
+    groups: dict[tuple[str | None, bool], list[str]] = {}
+    samples = pl.concat([one.slice(0, _SAMPLE_ROWS) for one in columns.values()]).to_list() if columns else []
+    for at, name in enumerate(columns):
+        cells = samples[at * len(samples) // len(columns) : (at + 1) * len(samples) // len(columns)]
+        sample = "\n".join(cell for cell in cells if cell and cell.strip() not in MISSING_WORDS)
+        way = None if _NOT_PLAIN.search(sample) else "comma" if "," in sample else "point"
+        groups.setdefault((way, bool(way) and " " in sample), []).append(name)
+    for (way, is_padded), names in groups.items():
+        n_rows = len(columns[names[0]])
+        for part in in_parts(names, n_rows):
+            series = [columns[name] for name in part]
+            if is_padded:
+                flat = pl.concat(series).str.strip_chars()
+                series = [flat.slice(at * n_rows, n_rows) for at in range(len(part))]
+            pack = Pack(series, options, way, np.array([typed[name] for name in part]) if typed else None)
+            yield from (Cells(name, pack, at) for at, name in enumerate(part))
+
+
+def in_parts(names: Sequence[str], n_rows: int) -> Iterator[Sequence[str]]:
+    step = max(_PACK_CELLS // max(n_rows, 1), 1)
+    return (names[start : start + step] for start in range(0, len(names), step))

@@ -1,0 +1,129 @@
+"""Cells as numbers, durations or dates, if that is what their column holds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from relayforest.io.identifiers import is_named_as_id
+from relayforest.io.packs import DATES, DURATIONS, NUMBERS, TRUTHS, Cells, Family, Parsed
+from relayforest.io.places import Places
+from relayforest.io.settling import Clue, Doubt, Settler
+from relayforest.io.spellings import MARKS, UNITS
+from relayforest.tables.conventions import Convention
+from relayforest.tables.options import ReadOptions
+from relayforest.tables.table import Kind, Numbers
+
+_FAMILIES: dict[Kind | None, Sequence[Family]] = {
+    None: (NUMBERS, TRUTHS, DURATIONS, DATES),
+    "number": (NUMBERS, TRUTHS, DURATIONS),
+    "date": (DATES, NUMBERS),  # a spreadsheet's serial numbers
+}
+_FEW_CODES = 12
+
+
+class QuantityReader:
+    """For one file. It remembers each column's convention and unit, so that later blocks agree."""
+
+    def __init__(self, options: ReadOptions, delimiter: str | None, places: Places) -> None:
+        self._options, self._delimiter, self._places = options, delimiter, places
+        self.settler = Settler(options, delimiter, places)
+        self._units: dict[str, dict[str, int]] = {}  # these two: for each column, the cells that have each
+        self._marks: dict[str, dict[str, int]] = {}
+
+    def read(self, cells: Cells, kind: Kind | None) -> Numbers | Doubt | None:
+        """None for a column of text."""
+        if not (n_present := np.count_nonzero(cells.present)):
+            has_words = kind is None and not np.append(cells.pack.gone, True)[cells.codes].all()
+            empty = np.full(len(cells.codes), np.nan)
+            return None if has_words else Numbers(empty, "date" if kind == "date" else "number")
+        best, misfits, n_misfits = _FAMILIES[kind][0], cells.present, n_present
+        for family in _FAMILIES[kind]:
+            parsed = cells.pack.parsed(family, self.settler.ways(family))
+            if parsed and (kind or not family.sign or cells.having(family.sign) is not None):
+                if not (count := np.count_nonzero(parsed.misfits[cells.at])):
+                    return self._values(cells, family, parsed)
+                if count < n_misfits:
+                    best, misfits, n_misfits = family, parsed.misfits[cells.at], count
+        if kind is None and (n_misfits == n_present or self._is_text(cells, misfits)):
+            return None
+        raise self._places.stray(cells.name, misfits, best is DATES, kind is not None)
+
+    def conventions(self) -> dict[Convention, float]:
+        """What the cells have shown, and how many of them."""
+        marks: dict[Convention, float] = {
+            Convention("mark", name.casefold(), mark, way): count
+            for name, counts in self._marks.items()
+            for mark, count in counts.items()
+            if count and (way := self.settler.way_of(name))
+        }
+        if self._delimiter != ";" and all(one.written == "/" or one[2:] == (".", "point") for one in marks):
+            marks = {one: count for one, count in marks.items() if one.written == "/"}  # the rest is customary
+        for name, counts in self._units.items():
+            marks |= {Convention("unit", name.casefold(), unit): count for unit, count in counts.items()}
+        return marks
+
+    def _values(self, cells: Cells, family: Family, parsed: Parsed) -> Numbers | Doubt:
+        name, at, places, clues = cells.name, cells.at, self._places, self.settler.clues
+        only = {way: mask[at] for way, mask in zip(parsed.ways, parsed.only, strict=True)}
+        counts = {way: int(np.count_nonzero(mask)) for way, mask in only.items()}
+        way = self.settler.way_of(name) or max(counts, key=counts.__getitem__)
+        for other in only:
+            if other != way and counts[other]:
+                raise places.stray(name, only[other], family is DATES, False)
+        n_doubtful = int(np.count_nonzero(doubtful := parsed.doubtful[at]))
+        if weight := counts.get(way, 0):
+            if family is NUMBERS and 3 * weight < n_doubtful:  # 0,512 beside 1,771 is hardly a slip; 2,5 may well be
+                weight += 2 * int(cells.series.filter(only[way]).str.contains(r"[.,]\d{3}\D*$").sum())
+            clues[name] = Clue(way, places.first(only[way]), weight + (clues[name].weight if name in clues else 0))
+        if family is NUMBERS:
+            self._marks[name] = {mark: int(np.count_nonzero(cells.marked(one))) for one, mark in MARKS.items()}
+            if not (self._options.trained or name in self._options.numeric) and (row := cells.pack.respelled[at]) >= 0:
+                advice = f"If they are different codes, give --categorical {name!r}."
+                text = f"cells that differ as 250 and 250.00 do, or past 15 digits, become one number. {advice}"
+                places.notice(name, text, int(places.lines[row]))
+        elif family is DATES:
+            self._marks[name] = {"/": weight + n_doubtful}
+            if cells.having(r"^(?:\d{0,3}\D)*\d{0,3}$") is not None:
+                places.notice(name, "years of two digits are read as 1969 to 2068.")
+        values = {one: each[at] for one, each in zip(parsed.ways, parsed.values, strict=True)}
+        column = Numbers(values.get(way, parsed.values[0][at]), "date" if family is DATES else "number")
+        self._check_unit(cells, family, column.values)
+        if not n_doubtful or name in self.settler.chosen:
+            return column
+        is_dotted = bool(cells.marked("point")[doubtful.argmax()])
+        mark = "/" if family is DATES else "." if is_dotted else ","
+        return Doubt(values, mark, is_dotted, places.first(doubtful), n_doubtful)
+
+    def _check_unit(self, cells: Cells, family: Family, values: np.ndarray) -> None:
+        """Beside 12%, 0.15 is a share, but 15 may lack its sign. Where 3 days were seen, 5 is not five seconds."""
+        name, found = cells.name, {"duration": cells.present} if family is DURATIONS else {}
+        if family is NUMBERS and cells.having(f"[{UNITS}]") is not None:
+            found = {sign: mask for sign in UNITS if (mask := cells.having(f"[{sign}]")) is not None}
+        trained = () if name in self._options.numeric else self._options.conventions.meanings("unit", name)
+        if not (units := trained or self._units.get(name) or list(found)[:1]):
+            return
+        self._units[name] = {unit: int(np.count_nonzero(found.get(unit, 0))) for unit in units}
+        bare = ~np.any([~cells.present, *found.values()], axis=0)
+        wrong = bare & (("duration" in units) | (("%" in units) & (np.abs(values) > 1)))
+        if (wrong := np.any([wrong, *(mask for unit, mask in found.items() if unit not in units)], axis=0)).any():
+            what = "has another unit than in training" if trained else "mixes units"
+            advice = "Write all its cells in one currency, with a per cent sign, or as durations."
+            raise self._places.fault(name, self._places.first(wrong), f"the column {what}. {advice}")
+
+    def _is_text(self, cells: Cells, words: np.ndarray) -> bool:
+        """Is this mixture a set of categories, such as 1, 2, 3, more, and not measurements with a stray word?"""
+        numbers = cells.present & ~words
+        n_numbers, n_words = np.count_nonzero(numbers), np.count_nonzero(words)
+        distinct_numbers, distinct_words = cells.series.filter(numbers).n_unique(), np.unique(cells.codes[words])
+        if n_numbers <= n_words and distinct_numbers <= max(len(distinct_words), _FEW_CODES):
+            return True
+        if distinct_numbers <= _FEW_CODES and n_words >= max(3, n_numbers / 9):
+            why = "it has words among a few numbers. See --missing."
+        elif (codes := cells.pack.match(r"^[A-Za-z]{1,3}\d[\d.]*$")) is not None and (
+            codes[distinct_words].sum() > _FEW_CODES
+        ):
+            why = "it has many codes with a letter among its numbers."
+        else:
+            return distinct_numbers + len(distinct_words) == n_numbers + n_words and is_named_as_id(cells.name)
+        self._places.notice(cells.name, f"read as categories, since {why}")
+        return True

@@ -1,0 +1,73 @@
+"""The bytes of a text file, as whole lines of UTF-8."""
+
+import codecs
+import io
+from typing import IO
+
+import webencodings
+
+from relayforest import limits
+from relayforest.errors import DataError, SettingsError
+
+
+class Text:
+    """Every line end is `\\n`. A byte-order mark comes before the encoding that was given."""
+
+    def __init__(self, stream: IO[bytes], encoding: str, source: str) -> None:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise SettingsError(f"There is no encoding {encoding!r}. Try cp1252, latin-1 or utf-16.") from None
+        # Bad bytes come through as surrogates, so that the error can give their line.
+        decoder = webencodings.IncrementalDecoder(
+            webencodings.Encoding(encoding, codecs.lookup(encoding)), "surrogateescape"
+        )
+        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
+        self._stream, self._encoding, self._unread = stream, encoding, b""
+        self.source = source
+        self.line = 1  # the number of the next one
+
+    def read(self, size: int) -> bytes:
+        """The lines of about so many bytes more, and at least one. Nothing at the end."""
+        while (more := self._decode(size)) is not None:
+            self._unread += more
+            if end := more.rfind(b"\n") + 1:
+                end += len(self._unread) - len(more)
+                break
+            if len(self._unread) > limits.MAX_LINE_BYTES:
+                raise DataError(f"{self.source} has a line past the limit of {limits.MAX_LINE_BYTES:,} bytes.")
+        else:
+            self._unread += b"\n" * (self._unread[-1:] not in b"\n")
+            end = len(self._unread)
+        lines, self._unread = self._unread[:end], self._unread[end:]
+        self.line += lines.count(b"\n")
+        return lines
+
+    def unread(self, lines: bytes) -> None:
+        self._unread = lines + self._unread
+        self.line -= lines.count(b"\n")
+
+    def count_rest(self) -> int:
+        """The lines to come, as far as the limit on rows. A pipe cannot tell."""
+        if not self._stream.seekable():
+            return 0
+        start, n_lines = self._stream.tell(), 0
+        while n_lines <= limits.MAX_ROWS and (block := self._stream.read(1 << 22)):
+            n_lines += block.count(b"\n") or block.count(b"\r")
+        self._stream.seek(start)
+        return n_lines
+
+    def _decode(self, size: int) -> bytes | None:
+        raw, text = self._stream.read(size), ""
+        try:
+            text = self._decoder.decode(raw, final=not raw)
+            if "\0" not in text:
+                return text.encode() if raw or text else None
+            fault = text.index("\0")
+        except UnicodeError as error:
+            fault = getattr(error, "start", 0)
+        line = self.line + self._unread.count(b"\n") + text.count("\n", 0, fault)
+        raise DataError(
+            f"{self.source}, line {line}: this is not {self._encoding.upper()} text, nor a format that relayforest "
+            "reads. Save the table as CSV in UTF-8, or give its --encoding: Excel writes cp1252 in western Europe."
+        )
