@@ -24,5 +24,3 @@ def zipped(content):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("table", content)
     return file.getvalue()
-
-

@@ -5,11 +5,9 @@ import gzip
 import io
 import lzma
 import sys
-import zipfile
 
 import polars as pl
 import pytest
-import xlsxwriter
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from table_cells import cells, contents

@@ -9,7 +9,7 @@ import polars as pl
 from relayforest.cli.messages import say
 from relayforest.forest.explain import Explainer
 from relayforest.forest.forest import Forest
-from relayforest.forest.reading import kinds_to_read
+from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
 from relayforest.threads import Workers
@@ -20,7 +20,7 @@ def read_explainer(
     forest: Forest, background: str, reading: ReadOptions, workers: Workers, site: str | None
 ) -> Explainer:
     rules, site = forest.rules, forest.rules.site_of(background, site)
-    with open_table(background, rules.reading(reading, site)) as table:
+    with open_table(background, options_to_read(forest, reading, site)) as table:
         features = table.read(kinds=rules.kinds_to_read(kinds_to_read(forest), table.names, site))
     rows = forest.bin(rules.apply(features, site), workers, quiet=True)
     explainer = Explainer(forest, rows, workers=workers)

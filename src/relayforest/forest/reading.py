@@ -29,9 +29,9 @@ def options_to_read(forest: Forest, options: ReadOptions, site: str | None = Non
 
 
 def trained_of(forest: Forest) -> Trained:
-    schema = forest.schema
-    levels = {feature.name.casefold(): feature.levels for feature in schema.features if feature.kind == "text"}
-    return Trained(forest.section(CONVENTIONS, Conventions) or NO_CONVENTIONS, {schema.label.casefold(): schema.classes} | levels)
+    levels = {forest.schema.label.casefold(): forest.schema.classes}
+    levels |= {one.name.casefold(): one.levels for one in forest.schema.features if one.kind == "text"}
+    return Trained(forest.section(CONVENTIONS, Conventions) or NO_CONVENTIONS, levels)
 
 
 def _idle(forest: Forest) -> list[str]:

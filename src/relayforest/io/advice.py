@@ -96,6 +96,9 @@ def _why_useless(parts: Sequence[Column]) -> str | None:
 def _few_values(column: Column) -> set[object]:
     """Two, if it has as many. None stands for missing."""
     cells = column.codes if isinstance(column, Levels) else column.values
-    if len(found := {None if cell != cell else cell for cell in cells[:5].tolist()}) == 1:
-        found = {None if cell != cell else cell for cell in np.unique(cells)[:2].tolist()}
-    return {column.names[code] if code >= 0 else None for code in found} if isinstance(column, Levels) else set(found)
+    found = cells[:5].tolist()
+    if not any(cell < found[0] or cell > found[0] for cell in found):
+        found = np.unique(cells)[:2].tolist()
+    if isinstance(column, Levels):
+        return {column.names[code] if code >= 0 else None for code in found}
+    return {None if cell != cell else cell for cell in found}

@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -37,12 +38,11 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptio
 def open_contents(file: io.BufferedReader, options: ReadOptions, source: str) -> Contents:
     start = file.peek(64)
     stream = next((unpack(file) for magic, unpack in _COMPRESSIONS.items() if re.match(magic, start)), file)
-    if not file.seekable():
-        stream.seekable = file.seekable  # gzip says that it is
     start = stream.peek(64)
     package = next((name for magic, name in PACKAGES.items() if re.match(magic, start, re.DOTALL)), None)
     if not (package or start.startswith((b"PAR1\x15", _ZIP, b"\xd0\xcf\x11\xe0"))):
-        return open_delimited(stream, options, source)
+        contents = open_delimited(stream, options, source)
+        return contents if file.seekable() else replace(contents, count_rest=int)
     if stream is not file or not file.seekable():
         stream = io.BytesIO(content := stream.read(limits.MAX_UNPACKED_BYTES + 1))
         if len(content) > limits.MAX_UNPACKED_BYTES:

@@ -35,8 +35,9 @@ class Records(NamedTuple):
     n_empty: int  # the rows of delimiters only that were passed over
 
     def take(self, rows: np.ndarray | slice) -> "Records":
-        picked = (values[rows] for values in (self.starts, self.stops, self.lengths, self.lines))
-        return Records(self.data, self.delimiter, *picked, self.n_empty)
+        return self._replace(
+            starts=self.starts[rows], stops=self.stops[rows], lengths=self.lengths[rows], lines=self.lines[rows]
+        )
 
     def cells(self, width: int) -> pl.DataFrame:
         """Shorter rows are filled up with nulls."""

@@ -48,4 +48,4 @@ def ends_in_sums(table: Table) -> bool:
             for values in filled
             if values[-1] >= values[:_LEAST_TERMS].sum(dtype=float) or np.isnan(values[:_LEAST_TERMS]).any()
         )
-    return n_sums >= 2 or n_sums == len(filled) > 0
+    return bool(n_sums >= 2 or n_sums == len(filled) > 0)

@@ -48,9 +48,7 @@ class Text:
         self.line -= lines.count(b"\n")
 
     def count_rest(self) -> int:
-        """The lines to come, as far as the limit on rows. A pipe cannot tell."""
-        if not self._stream.seekable():
-            return 0
+        """The lines to come, as far as the limit on rows."""
         start, n_lines = self._stream.tell(), 0
         while n_lines <= limits.MAX_ROWS and (block := self._stream.read(1 << 22)):
             n_lines += block.count(b"\n") or block.count(b"\r")

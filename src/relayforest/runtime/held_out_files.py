@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
-from relayforest.forest.reading import kinds_to_read
+from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import TableFile, open_table
 from relayforest.protocol.study import outcome_of
 from relayforest.runtime.site_files import FileRows, file_rows, site_names, sites_of
@@ -24,7 +24,7 @@ def read_test_files(
     tables, column = {}, None
     for name, path in zip(site_names(files.paths), files.paths, strict=True):
         site = None if files.site_column and not files.site else forest.rules.site_of(path, files.site)
-        with open_table(path, forest.rules.reading(files.reading, site)) as file:
+        with open_table(path, options_to_read(forest, files.reading, site)) as file:
             column = subgroup and file.find(subgroup)
             tables[name] = _read(file, forest, files, site, column)
     return with_outcomes(sites_of(tables)), column

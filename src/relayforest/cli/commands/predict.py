@@ -59,7 +59,7 @@ def command(
     """
     from relayforest.cli.reasons import read_explainer, reason_columns
     from relayforest.forest.file import read_forest
-    from relayforest.forest.reading import kinds_to_read
+    from relayforest.forest.reading import kinds_to_read, options_to_read
     from relayforest.io.file import open_table
     from relayforest.io.writing import write_csv
     from relayforest.tables.binning import count_unnamed, notice_unnamed
@@ -75,7 +75,7 @@ def command(
     unnamed: Counter[str] = Counter()
     breached: Counter[str] = Counter()
     with (
-        open_table(file, forest.rules.reading(reading, site)) as table,
+        open_table(file, options_to_read(forest, reading, site)) as table,
         nullcontext(sys.stdout.buffer) if output == "-" else atomic_write(output) as target,
         progress_bar("Predicting", shown=not target.isatty()) as progress,
     ):
