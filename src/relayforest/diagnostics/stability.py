@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from relayforest.diagnostics.voters import Voters
-from relayforest.forest.counted_votes import Votes
+from relayforest.forest.votes import Votes
 from relayforest.forest.forest import Forest
 from relayforest.theory import lead_is_certain
 from relayforest.theory.conditions import require_chance

@@ -123,7 +123,7 @@ def order_of(forest: Forest) -> Order | None:
     n_sites, n_trees = forest.n_sites, len(forest.trees)
     if n_sites == 1 or forest.settings.epsilon or LOST_SITES in forest.sections:
         return None
-    plan = Plan(forest.settings, tuple(map(str, range(n_sites))), forest.settings.random_state or 0, 1, 1, False)
-    cells = site_orders(plan, np.arange(n_trees), 0) * n_sites + np.arange(n_sites)
+    plan = Plan(forest.settings, tuple(map(str, range(n_sites))), forest.settings.random_state or 0, 1, 1, False, "")
+    cells = site_orders(plan, np.arange(n_trees)) * n_sites + np.arange(n_sites)
     counts = np.bincount(cells.ravel(), minlength=n_sites**2).reshape(n_sites, n_sites)
     return Order(counts / n_trees, position_band(n_trees, n_sites**2))
