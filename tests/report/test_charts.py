@@ -19,7 +19,7 @@ def elements(svg, tag):
     ("axis", "value", "tick"),
     [
         (Axis("x", (0, 1), percent=True), 0.4, "40%"),
-        (Axis("x", (1, 1e5), log=True), 1000, "1,000"),
+        (Axis("x", (1, 1e5), log=True), 1e4, "10,000"),
         (Axis("x", names="abc"), 1, "b"),
     ],
 )

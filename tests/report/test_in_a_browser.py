@@ -3,11 +3,13 @@
 import io
 import shutil
 import string
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from command_line import run
+from pages import trained
 from pypdf import PdfReader
 from small_forest import patients
 
@@ -41,7 +43,7 @@ def folder(tmp_path_factory):
 def reported(path, rows, *options, training=()):
     data, model = path.with_suffix(".csv"), path.with_suffix(".forest")
     rows.write_csv(data)
-    run("train", data, "--label", "ill", "--site-column", "site", "--trees", 10, *training, "-o", model)
+    run("train", data, "--label", "ill", "--site-column", "site", "--trees", 10, "--exact", *training, "-o", model)
     run("report", model, data, "--site-column", "site", *options, "-o", path)
     return path.as_uri()
 
@@ -50,7 +52,9 @@ def reported(path, rows, *options, training=()):
 def awkward(folder):
     rows = patients(400, 1).with_columns(pl.col("ill").replace(AWKWARD), site="St Mary's Hospital " + pl.col("site"))
     options = "--subgroup", AWKWARD["sex"]
-    return reported(folder / "awkward.html", rows.rename(AWKWARD, strict=False), *options, training=["--oob"])
+    return reported(
+        folder / "awkward.html", rows.rename(AWKWARD, strict=False), *options, training=["--oob", "--vote", "share"]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +72,18 @@ def long_names(folder):
 
 
 @pytest.fixture(scope="module")
+def causes(folder):
+    run("report", *trained(folder, "causes", "--seed", 0), "--site-column", "site", "-o", folder / "causes.html")
+    return (folder / "causes.html").as_uri()
+
+
+@pytest.fixture(scope="module")
+def annex(folder):
+    run("study", "annex", Path(__file__).parents[2] / "examples/heart/study.toml", "-o", folder / "annex.html")
+    return (folder / "annex.html").as_uri()
+
+
+@pytest.fixture(scope="module")
 def experiments(folder):
     run("experiments", "packing", "order", "--quick", "-o", folder)
     return (folder / "index.html").as_uri()
@@ -79,7 +95,7 @@ def page(browser):
         yield page
 
 
-@pytest.fixture(params=["awkward", "letters", "long_names", "experiments"])
+@pytest.fixture(params=["awkward", "letters", "long_names", "causes", "annex", "experiments"])
 def any_page(page, request):
     page.goto(request.getfixturevalue(request.param))
     return page
@@ -121,14 +137,14 @@ def test_on_a_phone_tables_scroll_under_their_row_names(any_page):
         table.scrollLeft = 10000
         return ['tbody th', 'tbody td:last-child'].map(part => table.querySelector(part).getBoundingClientRect())
     })""")
-    assert boxes
+    assert boxes or any_page.url.endswith("annex.html")
     for name, last_cell in boxes:
         assert 0 <= name["left"] < name["right"] <= last_cell["left"] + 1 < last_cell["right"] <= 320
     assert all(chart.bounding_box()["width"] > 250 for chart in any_page.locator("svg.chart").all())
 
 
 def test_no_heading_ends_a_printed_sheet(any_page):
-    headings = {text.strip() for text in any_page.locator("h2, h3, h4, caption").all_inner_texts()}
+    headings = {text.strip() for text in any_page.locator("h2, h3, h4, .lead").all_inner_texts()}
     printed = sheets(any_page)
     assert headings & {line for lines in printed for line in lines}
     assert not headings & {lines[-1] for lines in printed}

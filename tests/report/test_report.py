@@ -1,114 +1,223 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from command_line import error, run, summary
-from small_forest import patients, site_rows, small_forest
+from pages import OUTCOMES, rows_with, trained, words
+from small_forest import patients, site_rows
 
-from relayforest import RelayForestClassifier
-from relayforest.forest.file import write_forest
+from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
+from relayforest.forest.file import read_forest
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.growth import Grow
+from relayforest.report.effects import effects_of
 from relayforest.report.findings import order_of, trial_of
 from relayforest.runtime.local import train
 from relayforest.runtime.scoring import evaluate_rows
 from relayforest.settings import Settings
 from relayforest.threads import ONE_THREAD
 
+pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 ROWS = patients(400, 1)
-AWKWARD = {
-    "age": "<script>document.title='ran'</script>",
-    "dose": "الجرعة اليومية",
-    "sex": "性別" + "_very_long" * 12,
-    "yes": "</svg><img src=x onerror=alert(1)>",
-    "no": "{{ 7 * 7 }} &amp;",
-}
+SAVED = Path(__file__).parent.parent / "forest/saved"
+BY_SITE = "--site-column", "site"
 
 
 @pytest.fixture(autouse=True)
-def _files(tmp_path, monkeypatch):
+def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_forest(small_forest(), "m.forest")
-    ROWS.write_csv("test.csv")
 
 
 def report(*arguments):
     run("report", *arguments, "-o", "report.html")
-    with open("report.html", encoding="utf-8") as file:
-        return file.read()
+    return Path("report.html").read_text("utf-8")
 
 
-def test_the_page_has_the_figures_of_evaluate():
-    options = "m.forest", "test.csv", "--site-column", "site", "--subgroup", "sex"
-    page, figures = report(*options), summary("evaluate", *options)
-    assert f"right for <b>{figures['accuracy']:.1%}</b> of 400 test rows" in page
-    assert f"at most {figures['certificate']['bound']:.1%}" in page
-    for group in *figures["by_site"].values(), *figures["by_subgroup"].values():
-        assert f"<td>{group['auc']:.3f}<small>" in page
+@pytest.mark.parametrize(
+    ("outcome", "metric", "style", "shown"),
+    [
+        ("classes", "auc", ".3f", ["logistic regression's odds ratios", "Decision curve", "positive class is “yes”"]),
+        ("many classes", "auc", ".3f", ["within a band of ten points", "(class 4)", "Balanced accuracy"]),
+        ("number", "rmse", ".2f", ["linear regression's slopes", "Coverage", "Mean true value"]),
+        (
+            "survival",
+            "c_index",
+            ".3f",
+            ["Cox regression's hazard ratios", "Kaplan-Meier", "high risk", "Numbers at risk"],
+        ),
+        ("causes", "c_index", ".3f", ["Cumulative incidence of cause 2", "(cause 2)", "competing"]),
+    ],
+)
+@pytest.mark.parametrize("mode", ["--exact", "--seed=1"])
+def test_each_outcome_has_the_metrics_of_evaluate_and_all_sections(tmp_path, mode, outcome, metric, style, shown):
+    options = *trained(tmp_path, outcome, mode), *BY_SITE, "--subgroup", "sex"
+    page, metrics = report(*options), summary("evaluate", *options)
+    for group in metrics, *metrics["by_site"].values(), *metrics["by_subgroup"].values():
+        assert f"<td>{group[metric]:{style}}<small>" in page
+    for text in *shown, "Is it better than", "Mean over sites", "At a new site", "What the leading columns do":
+        assert text in words(page)
+    assert page.count("<figure><h4><bdi>") >= 5 + 1  # each site's calibration, and the effect of age
+    assert not re.search(r"\b(nan|inf|None)\b|not measured|enough trees|Breiman", words(page))
+    assert ("net benefit" in words(page, "methods")) == ("Decision curve" in page)
+    assert ("Decision curve" in page) == (outcome not in ("number", "many classes"))
 
 
-def test_what_has_no_rows_behind_it_says_how_to_get_it():
-    page = report("m.forest")
+@pytest.mark.parametrize(
+    ("outcome", "options", "effect"),
+    [
+        ("classes", (), np.e),
+        ("classes", ("--positive", "no"), 1 / np.e),
+        ("number", (), 2),
+        ("survival", (), np.e**0.5),
+    ],
+)
+def test_a_coefficient_is_near_the_true_one(tmp_path, outcome, options, effect):
+    model, _ = trained(tmp_path, outcome, "--exact", *options, n_rows=4000)
+    found = re.search(r"age, per 10 (\S+) (\S+) to (\S+)", words(report(model), "coefficients"))
+    value, low, high = map(float, found.groups())
+    assert low < value < high < 1.3 * low
+    assert value == pytest.approx(effect, rel=0.1)
+
+
+def test_an_effect_is_the_mean_prediction_of_real_rows_with_that_value(tmp_path):
+    forest = read_forest(trained(tmp_path, "classes", "--exact")[0])
+    (effect,), rows = effects_of(forest, ["age"]), patients(2000, 5)
+    ages = effect.feature.bin_values()[effect.bins - 1]
+    with_age = [site_rows(rows.with_columns(age=age, site=pl.lit("a")))["a"].features for age in ages]
+    np.testing.assert_allclose(effect.means, [forest.predict(table).mean(axis=0) for table in with_age], atol=0.02)
+    assert np.ptp(effect.means[:, 1]) > 0.7
+
+
+def test_the_positive_class_is_named_over_every_table(tmp_path):
+    page = report(*trained(tmp_path, "classes", "--exact", "--positive", "no"), *BY_SITE, "--subgroup", "sex")
+    for section in "linear", "groups":
+        part = re.search(f'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
+        assert part.count("The positive class is “no”") >= part.count('<table class="grid') > 0
+    assert "“yes”" not in words(page, "calibration") + words(page, "columns") + words(page, "coefficients")
+
+
+@pytest.mark.parametrize(
+    ("options", "said", "unsaid"),
+    [
+        ((), "differentially private (epsilon 8 with delta 1e-06)", "random_state"),
+        (("--seed", 3), "a trial without the privacy guarantee", "was differentially private"),
+        (("--epsilon", 2, "--seed", 3), "differentially private (epsilon 2 ", "trial"),
+        (("--exact",), "not differentially private", "Gaussian noise"),
+        (("--preset", "classic"), "majority class", "regression"),
+    ],
+)
+def test_the_page_and_its_methods_say_how_the_model_was_protected(tmp_path, options, said, unsaid):
+    page = report(trained(tmp_path, "classes", *options, n_rows=600)[0])
+    methods = words(page, "methods")
+    assert said in methods
+    assert unsaid not in methods
+    for part in methods, words(page, "disclosed"), page.split("<section")[0]:
+        assert "The sites were simulated" in part
+    assert "Nothing was sent here" in words(page, "disclosed")
+    assert ("It has noise" in page) == ("--exact" not in options and "classic" not in options)
+
+
+def test_the_floor_is_the_one_that_training_had(tmp_path):
+    assert "group) of 7." in words(report(trained(tmp_path, "classes", "--floor", 7)[0]), "disclosed")
+
+
+@pytest.mark.parametrize("model", sorted(SAVED.glob("format-1-*.forest")), ids=lambda path: path.stem)
+def test_of_an_old_model_only_what_is_known_is_said(model):
+    page = words(report(model))
+    assert "were simulated:" not in page
+    assert "separate parties" not in page
+    assert ("does not record" in page) == (read_forest(model).n_sites > 1)
+    assert ("was differentially private" in page) == ("private" in model.stem)
+
+
+def test_rows_without_an_outcome_are_counted():
+    ROWS.with_columns(ill=pl.when(pl.int_range(400) >= 7).then("ill")).write_csv("rows.csv")
+    run("train", "rows.csv", "--label", "ill", *BY_SITE, "--exact", "--trees", 3, "-o", "m.forest")
+    page = words(report("m.forest", "rows.csv"))
+    assert "Training left out 7 rows without an outcome" in page
+    assert "test files also had 7 rows without an outcome" in page
+
+
+def test_what_has_no_rows_behind_it_says_how_to_get_it(tmp_path):
+    model, _ = trained(tmp_path, "classes", "--preset", "classic")
+    page = report(model)
     for what in "Accuracy", "Settled predictions", "Results by site", "Calibration":
         assert f"{what}: <b>not measured</b>" in page
-    assert "--oob" in page
-    assert "need a file of test rows" in error("report", "m.forest", "--subgroup", "sex")
+    assert "need a file of test rows" in error("report", model, "--subgroup", "sex")
 
 
-def test_out_of_bag_votes_fill_the_whole_page():
-    trained = summary("train", "test.csv", "--label", "ill", "--site-column", "site", "--trees", 20, "--oob", "-o", "m")
-    page = report(trained["model"])
-    assert "out-of-bag rows" in page
+@pytest.mark.parametrize("outcome", OUTCOMES)
+def test_a_validation_fills_the_page_without_test_rows(tmp_path, outcome):
+    page = words(report(trained(tmp_path, outcome, "--validate", "leave-site-out")[0]))
+    assert "rows held out in validation" in page
+    assert "Is it better than" in page
     assert "not measured" not in page
 
 
+@pytest.mark.parametrize(("vote", "quoted"), [("share", True), ("fitted", False)])
+def test_theorems_on_independent_trees_are_quoted_only_for_those(tmp_path, vote, quoted):
+    page = words(report(trained(tmp_path, "classes", "--exact", "--vote", vote, "--oob")[0]))
+    assert "out-of-bag rows" in page
+    assert ("Breiman's bound" in page) == ("is settled for" in page) == quoted
+
+
+@pytest.mark.parametrize("mode", ["--exact", "--preset=classic"])
 @pytest.mark.parametrize("labels", [pl.lit("same"), pl.col("age") % 40], ids=["one class", "forty classes"])
-def test_any_number_of_classes_has_a_page(labels):
+def test_any_number_of_classes_has_a_page(labels, mode):
     ROWS.with_columns(ill=labels).write_csv("test.csv")
-    run("train", "test.csv", "--label", "ill", "--trees", 3, "-o", "m.forest")
-    assert "It was right for" in report("m.forest", "test.csv")
+    run("train", "test.csv", "--label", "ill", *BY_SITE, "--floor", 1, mode, "--trees", 3, "-o", "m.forest")
+    assert "It was right for" in report("m.forest", "test.csv", *BY_SITE)
 
 
-def test_a_private_model_gets_no_figures_that_its_budget_does_not_cover():
-    run("train", "test.csv", "--label", "ill", "--site-column", "site", "--epsilon", 2, "-o", "m.forest")
-    assert "--held-out" in error("report", "m.forest", "test.csv")
-    assert "epsilon 2" in report("m.forest")
-    assert "budget does not cover those rows" in report("m.forest", "test.csv", "--held-out")
+def test_a_private_model_gets_no_metrics_that_its_budget_does_not_cover(tmp_path):
+    model, test = trained(tmp_path, "classes", "--epsilon", 2)
+    assert "--held-out" in error("report", model, test)
+    assert "budget does not cover those rows" in report(model, test, "--held-out")
+
+
+@pytest.mark.parametrize("mode", ["--exact", "--preset=classic"])
+def test_a_class_that_training_lacked_can_be_named(tmp_path, mode):
+    model, _ = trained(tmp_path, "classes", mode)
+    ROWS.with_columns(ill=pl.when(pl.col("age") > 80).then(pl.lit("unsure")).otherwise("ill")).write_csv("test.csv")
+    assert "--extra-class" in error("report", model, "test.csv")
+    options = model, "test.csv", "--extra-class", "unsure"
+    assert f"right for <b>{summary('evaluate', *options)['accuracy']:.1%}</b>" in report(*options)
 
 
 def test_the_error_curve_ends_at_the_error():
     parts = site_rows(ROWS)
-    trial = trial_of(small_forest(), parts, evaluate_rows(small_forest(), parts), ONE_THREAD)
+    forest = train(site_rows(patients(600, 0)), Settings(n_estimators=20, vote="share"), PublicSchema())
+    trial = trial_of(forest, parts, evaluate_rows(forest, parts), ONE_THREAD)
     assert (trial.errors[-1].trees, trial.sample_rows) == (20, 400)
     assert trial.errors[-1].error == pytest.approx(1 - trial.evaluation.overall.accuracy.value)
 
 
-def test_the_order_shown_is_the_one_that_training_took():
+@pytest.mark.parametrize("vote", ["share", "fitted"])
+def test_the_order_shown_is_the_one_that_training_took(vote):
     turns = []
 
     def watch(requests, replies):
         if all(isinstance(request, Grow) and request.turn == 0 for request in requests.values()):
             turns.append([len(requests[site].ids) if site in requests else 0 for site in "abcde"])
 
-    forest = train(site_rows(ROWS), Settings(n_estimators=40), PublicSchema(), watch=watch)
+    forest = train(site_rows(ROWS), Settings(n_estimators=40, exact=True, vote=vote), PublicSchema(), watch=watch)
     np.testing.assert_allclose(order_of(forest).shares, np.transpose(turns) / 40)
     assert not order_of(replace(forest, settings=Settings(order="fixed"))).is_fair
 
 
-def test_a_notebook_shows_a_fitted_model():
-    rows = ROWS.rename(AWKWARD, strict=False)
-    model = RelayForestClassifier(10, oob_score=True, n_jobs=1)
+@pytest.mark.parametrize(
+    ("kind", "outcome"),
+    [(RelayForestClassifier, "classes"), (RelayForestRegressor, "number"), (RelayForestSurvival, "survival")],
+)
+def test_a_notebook_shows_a_fitted_model(kind, outcome):
+    rows, model = rows_with(outcome, 1500, 0).rename({"age": "<script>"}), kind(10, random_state=0, n_jobs=1)
+    y = rows.select(time="days", event="died") if outcome == "survival" else rows[:, -1]
     assert "relayforest-summary" not in model._repr_mimebundle_()["text/html"]
-    html = model.fit(rows.drop("ill", "site"), rows["ill"], sites=rows["site"])._repr_mimebundle_()["text/html"]
+    html = model.fit(rows[:, :3], y, sites=rows["site"])._repr_mimebundle_()["text/html"]
     assert html == model._repr_html_()
-    assert f"accuracy {model.oob_score_:.1%}" in html
-    assert "&lt;script&gt;" in html
+    for text in kind.__name__, "&lt;script&gt;", "were simulated", "trial without the privacy guarantee":
+        assert text in html
     assert "<script" not in html
-
-
-def test_a_class_that_training_lacked_can_be_named():
-    ROWS.with_columns(ill=pl.when(pl.col("age") > 80).then(pl.lit("unsure")).otherwise("ill")).write_csv("test.csv")
-    assert "--extra-class" in error("report", "m.forest", "test.csv")
-    options = "m.forest", "test.csv", "--extra-class", "unsure"
-    assert f"right for <b>{summary('evaluate', *options)['accuracy']:.1%}</b>" in report(*options)

@@ -7,6 +7,7 @@ from carried_federation import CarriedFederation
 from command_line import run
 from direct_federation import write_patients
 from markupsafe import Markup
+from pages import words
 
 STUDY = """
 label = "outcome"
@@ -25,11 +26,6 @@ def annex(folder, top="", *options):
     (study := folder / "study.toml").write_text(top + STUDY)
     run("study", "annex", study, *options)
     return (folder / "study.html").read_text("utf-8")
-
-
-def words(page, section=None):
-    part = f'<section id="{section}">(.*?)</section>' if section else "<main>(.*)"
-    return Markup(re.search(part, page, re.DOTALL)[1].replace("><", "> <")).striptags()
 
 
 def test_it_names_the_parties_the_date_and_the_file(tmp_path):

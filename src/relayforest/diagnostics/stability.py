@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from relayforest.diagnostics.voters import Voters
-from relayforest.forest.votes import Votes
 from relayforest.forest.forest import Forest
+from relayforest.forest.votes import Votes
 from relayforest.theory import lead_is_certain
 from relayforest.theory.conditions import require_chance
 from relayforest.trees.nodes import offsets, spans

@@ -102,7 +102,7 @@ class Scale:
         places = self(values).round(1).tolist()
         edges = sorted([self._start, self._end])
         return [
-            (at, f"{100 * value:zg}%" if self.axis.percent else f"{value:z,g}")
+            (at, f"{100 * value:zg}%" if self.axis.percent else f"{value:zg}" if abs(value) < 1e4 else f"{value:z,g}")
             for at, value in zip(places, values, strict=True)
             if edges[0] <= at <= edges[1]
         ]

@@ -1,6 +1,6 @@
 """What a report says, gathered from a model and from any test rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -12,6 +12,10 @@ from relayforest.diagnostics.unseen import stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.metrics.evaluation import Evaluation, stored_evaluations
+from relayforest.privacy.accounting import Budget
+from relayforest.protocol.folds import Design
+from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Plan
 from relayforest.tables.labels import true_classes
@@ -38,9 +42,10 @@ class Trial(NamedTuple):
     """A model on test rows that are at hand."""
 
     evaluation: Evaluation
-    settled: float | None
-    errors: list[ErrorPoint]
-    sample_rows: int  # behind those two
+    left_out: int  # rows that had no outcome
+    settled: float | None = None  # these two need independent trees
+    errors: Sequence[ErrorPoint] = ()
+    sample_rows: int = 0  # behind those two
 
 
 class Enough(NamedTuple):
@@ -64,13 +69,19 @@ class Order(NamedTuple):
 
 
 def trial_of(forest: Forest, parts: Mapping[str, Rows], evaluation: Evaluation, workers: Workers) -> Trial:
-    """The curve counts single rows, so it is drawn only where the evaluation does too."""
+    left_out = sum(rows.left_out for rows in parts.values())
+    if not has_independent_trees(forest):
+        return Trial(evaluation, left_out)
     rows, truth = _sample(forest, parts, workers)
+    # The curve counts single rows, so it is drawn only where the evaluation does too.
     errors = _error_curve(forest, Voters(rows, workers), truth) if evaluation.floor == 1 else []
-    if forest.settings.epsilon:
-        return Trial(evaluation, None, errors, rows.n_rows)
     settled = settled_rows(forest, Voters(rows, workers), forest.scores(rows, workers))
-    return Trial(evaluation, float(settled.mean()), errors, rows.n_rows)
+    return Trial(evaluation, left_out, float(settled.mean()), errors, rows.n_rows)
+
+
+def has_independent_trees(forest: Forest) -> bool:
+    """Fitted votes depend on each other, and so do those of a private model of format 1."""
+    return not (forest.has_fitted_votes or forest.settings.epsilon)
 
 
 def _sample(forest: Forest, parts: Mapping[str, Rows], workers: Workers) -> tuple[Binned, np.ndarray]:
@@ -107,6 +118,8 @@ def evidence_of(forest: Forest, trial: Trial | None) -> list[Evidence]:
 
 def enough_trees(forest: Forest, trial: Trial | None) -> Enough | None:
     settings = forest.settings
+    if not has_independent_trees(forest):
+        return None
     if trial and trial.settled is not None:
         return Enough(
             trial.settled, settings.settled_confidence, f"{trial.sample_rows:,} test rows", settings.settled_share
@@ -121,9 +134,27 @@ def enough_trees(forest: Forest, trial: Trial | None) -> Enough | None:
 def order_of(forest: Forest) -> Order | None:
     """Drawn again from the seed. None where no tree went from site to site, or the sites changed on the way."""
     n_sites, n_trees = forest.n_sites, len(forest.trees)
-    if n_sites == 1 or forest.settings.epsilon or LOST_SITES in forest.sections:
+    is_noisy = not forest.record.exact if forest.record else forest.settings.epsilon
+    if n_sites == 1 or is_noisy or LOST_SITES in forest.sections:
         return None
     plan = Plan(forest.settings, tuple(map(str, range(n_sites))), forest.settings.random_state or 0, 1, 1, False, "")
     cells = site_orders(plan, np.arange(n_trees)) * n_sites + np.arange(n_sites)
     counts = np.bincount(cells.ravel(), minlength=n_sites**2).reshape(n_sites, n_sites)
     return Order(counts / n_trees, position_band(n_trees, n_sites**2))
+
+
+def disclosed(forest: Forest) -> list[Disclosure]:
+    """What a job like the model's asks of real sites. Empty for one site at home, and for a model without a record."""
+    if (record := forest.record) is None or (record.simulated and forest.n_sites == 1):
+        return []
+    stored = stored_evaluations(forest)
+    design = next((Design.parse(one.design) for one in stored if one.design), None)
+    given = {
+        "--test": any(one.design is None for one in stored),
+        "--allow-validation": design is not None,
+        "--allow-oob": OUT_OF_BAG in forest.sections,
+        "--scores-by-site": any(one.evaluation.by_site for one in evidence_of(forest, None)),
+    }
+    budget = Budget(record.epsilon, record.delta) if record.epsilon and record.delta else None
+    terms = JobTerms((), budget, record.names_paid, design, record.floor, record.masked or record.simulated)
+    return disclosures(terms, [option for option, is_given in given.items() if is_given])

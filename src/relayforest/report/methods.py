@@ -7,78 +7,129 @@ import numpy as np
 
 from relayforest import __version__
 from relayforest.forest.forest import Forest
-from relayforest.metrics.evaluation import Evaluation
-from relayforest.privacy.accounting import BUDGET, BudgetRecord
+from relayforest.metrics import ClassifierMetrics, Evaluation, NumberMetrics, SurvivalMetrics
 from relayforest.report.page import counted
+from relayforest.report.training import method_of, origin_of, protection_of, rows_left_out, subject_of
 
 _CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"
 _DESIGNS = {
-    "leave-site-out": "Each site in turn was left out of training and scored by a forest trained on the others: {rows}",
+    "leave-site-out": "Each site in turn was left out of training and scored by a model trained on the others: {rows}",
     "kfold": "The training procedure was evaluated by {folds}-fold cross-validation within the sites, on {rows}",
 }
 
 
-def methods_paragraph(forest: Forest, evaluation: Evaluation) -> str:
+def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
-        *_training(forest),
-        *_calibration(forest),
-        *_evaluation(evaluation),
-        f"The figures were computed with relayforest {__version__} ({versions}).",
-    ]
-    return " ".join(sentences)
-
-
-def _training(forest: Forest) -> list[str]:
-    schema = forest.schema
-    changed = [f"{name}={value!r}" for name, value in forest.settings.changes().items()]
-    sentences = [
         f"A random forest of {counted(len(forest.trees), 'tree')} was trained at {counted(forest.n_sites, 'site')} "
-        f"to predict {schema.label!r} ({counted(len(schema.classes), 'class')}) "
-        f"from {counted(len(schema.features), 'predictor')}."
+        f"to predict {subject_of(forest)} from {counted(len(forest.schema.features), 'predictor')}.",
+        origin_of(forest),
+        rows_left_out(forest),
+        *method_of(forest),
+        protection_of(forest),
+        _settings(forest),
+        *_calibration(forest),
+        *([*_design(evaluation), *_metrics(evaluation)] if evaluation else ()),
+        f"The results were computed with relayforest {__version__} ({versions}).",
     ]
-    if budget := forest.section(BUDGET, BudgetRecord):
-        sentences.append(f"Training was differentially private ({budget}); the evaluation is outside that budget.")
-    elif forest.n_sites > 1:
-        sentences.append("The trees were passed from site to site, and the sites' rows were not pooled for training.")
-    sentences.append("Missing values were not imputed: each split sends them to one side.")
-    sentences.append(f"Settings were the defaults{', except for ' + ', '.join(changed) if changed else ''}.")
-    return sentences
+    return " ".join(filter(None, sentences))
+
+
+def _settings(forest: Forest) -> str:
+    changes, record = forest.settings.changes(), forest.record
+    if record and not (record.exact or record.seeded_trial):
+        changes.pop("random_state", None)  # it does not reproduce the noise, and so not the model
+    changed = ", ".join(f"{name}={value!r}" for name, value in changes.items())
+    return f"Settings were the defaults{', except for ' + changed if changed else ''}."
 
 
 def _calibration(forest: Forest) -> list[str]:
     if (calibration := forest.calibration) is None:
         return []
-    sentences = [f"Probabilities were recalibrated by logistic scaling on {counted(calibration.rows, 'further row')}."]
+    sentences = [
+        f"The predictions were recalibrated on {counted(calibration.rows, 'row')} that the trees had not seen."
+    ]
     if calibration.threshold is not None:
         name = forest.schema.classes[calibration.positive]
         sentences.append(f"The class {name!r} was predicted where its risk was at least {calibration.threshold:g}.")
     return sentences
 
 
-def _evaluation(evaluation: Evaluation) -> list[str]:
+def _design(evaluation: Evaluation) -> list[str]:
     overall = evaluation.overall
     rows = f"{counted(overall.rows, 'row')} from {counted(evaluation.n_sites, 'site')}"
-    if len(overall.classes) <= _CLASSES_COUNTED:
+    if isinstance(overall, ClassifierMetrics) and len(overall.classes) <= _CLASSES_COUNTED:
         rows += f" ({', '.join(f'{one.rows:,} of class {one.name!r}' for one in overall.classes)})"
+    elif isinstance(overall, SurvivalMetrics):
+        rows += f" ({counted(overall.events, 'event')})"
     design, _, folds = (evaluation.design or "").partition(":")
     sentences = [_DESIGNS.get(design, _TESTED).format(rows=rows, folds=folds) + "."]
     groups = [f"for {counted(len(evaluation.by_site), 'site')}"] if evaluation.by_site else []
     if evaluation.by_subgroup:
         groups.append(f"for {counted(len(evaluation.by_subgroup), 'subgroup')} by {evaluation.subgroup!r}")
     if groups:
-        sentences.append(f"ClassifierMetrics are also given {' and '.join(groups)}.")
+        sentences.append(f"Results are also given {' and '.join(groups)}.")
     if evaluation.floor > 1:
         sentences.append(
-            f"Sites reported only totals over groups of at least {evaluation.floor} rows with neighbouring scores, "
-            "so counts and figures can differ slightly from those of the pooled rows."
+            f"They come from totals over groups of at least {evaluation.floor} rows with neighbouring scores, "
+            "so they can differ slightly from those of the pooled rows."
         )
-    sentences.append(
+    return sentences
+
+
+def _metrics(evaluation: Evaluation) -> list[str]:
+    """Only what this evaluation holds."""
+    overall = evaluation.overall
+    if isinstance(overall, ClassifierMetrics):
+        sentences = _of_classes(overall, evaluation.positive)
+    elif isinstance(overall, NumberMetrics):
+        sentences = [
+            "We report the root mean squared error, the mean absolute error, R squared and the coverage of 90% "
+            "prediction intervals. The calibration slope is that of the true value on the prediction, and the "
+            "intercept is the mean error."
+        ]
+    else:
+        assert isinstance(overall, SurvivalMetrics)
+        sentences = _of_survival(overall)
+    if overall.people:
+        sentences.append(
+            f"The rows are those of {overall.people:,} people, and the intervals allow for that clustering."
+        )
+    if overall.linear:
+        sentences.append("The regression alone was scored on the same rows, with paired intervals for the differences.")
+    if len(evaluation.by_site) > 1:
+        sentences.append(
+            "The sites' results were summarised by random-effects meta-analysis (Paule and Mandel's variance, with an "
+            f"interval from the t distribution){' and a 95% prediction interval' * (len(evaluation.by_site) > 2)}."
+        )
+    return sentences
+
+
+def _of_classes(overall: ClassifierMetrics, positive: int) -> list[str]:
+    is_binary = len(overall.classes) == 2
+    has_slope = any(one.calibration_slope for one in overall.classes)
+    has_benefit = is_binary and overall.classes[positive].curves and overall.classes[positive].rows
+    return [
+        f"The positive class is {overall.classes[positive].name!r}." if is_binary else "",
         "Discrimination is the area under the ROC curve"
-        f"{'' if len(overall.classes) == 2 else ' (each class against the rest, averaged)'}, with a 95% interval from "
-        "DeLong's variance on the logit scale. Calibration slope and intercept come from logistic regressions of the "
-        "outcome on the logit of its risk, with Wald intervals. Accuracy, sensitivity and specificity have exact "
-        "binomial intervals. The Brier score and the net benefit over a range of thresholds are also reported."
-    )
+        f"{'' if is_binary else ' (each class against the rest, averaged)'}, with a 95% interval from "
+        "DeLong's variance on the logit scale.",
+        f"The calibration {'slope and intercept come' if has_slope else 'intercept comes'} from logistic regression of "
+        "the outcome on the logit of its risk, with Wald intervals.",
+        "Accuracy, sensitivity and specificity have exact binomial intervals.",
+        "The Brier score "
+        + ("and the net benefit over a range of thresholds are" if has_benefit else "is")
+        + " also reported.",
+    ]
+
+
+def _of_survival(overall: SurvivalMetrics) -> list[str]:
+    sentences = ["Discrimination is Harrell's C-index, and Kaplan-Meier curves are given by group of predicted risk."]
+    if times := sorted({one.time for one in overall.horizons if one.curves}):
+        sentences.append(
+            f"The AUC, Brier score, calibration and net benefit were estimated at time{'s' * (len(times) > 1)} "
+            f"{', '.join(f'{time:.10g}' for time in times)}, with inverse probability of censoring weights"
+            f"{', for each cause with the others as competing events' * (len(overall.causes) > 1)}."
+        )
     return sentences

@@ -1,6 +1,7 @@
 """The report on a model, and its summary for a notebook."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,8 @@ from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
-from relayforest.privacy.accounting import BUDGET, BudgetRecord
-from relayforest.report import plots, tables
-from relayforest.report.findings import Trial, enough_trees, evidence_of, order_of
+from relayforest.report import effects, findings, plots, tables, training
+from relayforest.report.findings import Trial
 from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
 from relayforest.theory import error_certificate
@@ -48,32 +48,45 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
     return {
         "forest": forest,
         "tables": tables,
-        "evidence": evidence_of(forest, trial),
-        "enough": enough_trees(forest, trial),
-        "importances": _bars(forest, split_importances(forest)),
-        "budget": forest.section(BUDGET, BudgetRecord),
+        "training": training,
+        "evidence": findings.evidence_of(forest, trial),
+        "enough": findings.enough_trees(forest, trial),
+        "importances": _bars(forest.schema.names, _importances(forest)),
     }
 
 
 def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
-    out_of_bag = forest.section(OUT_OF_BAG, OutOfBag)
+    out_of_bag, spent = forest.section(OUT_OF_BAG, OutOfBag), forest.record.spent if forest.record else {}
     return {
         "trial": trial,
+        "record": forest.record,
+        "independent": findings.has_independent_trees(forest),
         "out_of_bag": out_of_bag,
-        "permutation": _bars(forest, np.array(out_of_bag.permutation_importances)) if out_of_bag else None,
-        "order": order_of(forest),
+        "permutation": _bars(forest.schema.names, out_of_bag.permutation_importances) if out_of_bag else None,
+        "spent": _bars([*spent], [*spent.values()]),
+        "order": findings.order_of(forest),
+        "disclosures": findings.disclosed(forest),
         "tree": _top_branches(forest),
-        "floor": forest.record and forest.record.floor,
         "plots": plots,
-        "regression": "logistic regression",
+        "effects": effects,
+        "regression": training.REGRESSIONS[forest.schema.outcome],
         "certificate": error_certificate,
         "methods": methods_paragraph,
         "version": __version__,
     }
 
 
-def _bars(forest: Forest, values: np.ndarray) -> list[Bar]:
-    ranked = sorted(zip(values.tolist(), forest.schema.names, strict=False), key=lambda pair: -pair[0])
+def _importances(forest: Forest) -> list[float]:
+    if not forest.has_fitted_votes:
+        return split_importances(forest).tolist()
+    added = np.split(forest.fitted_votes.bins.values(), forest.schema.first_bins[1:-1])
+    shares = [feature.bin_shares() for feature in forest.schema.features]
+    spreads = np.array([(share @ (one - share @ one) ** 2).sum() for share, one in zip(shares, added, strict=True)])
+    return (spreads / (spreads.sum() or 1)).tolist()
+
+
+def _bars(names: Sequence[str], values: Sequence[float]) -> list[Bar]:
+    ranked = sorted(zip(values, names, strict=False), key=lambda pair: -pair[0])
     return [Bar(name, value, value / ranked[0][0]) for value, name in ranked[:_FEATURES_SHOWN] if value > 0]
 
 

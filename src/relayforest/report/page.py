@@ -1,5 +1,6 @@
 """Filling the templates. Everything put into one is escaped, so users' names stay text."""
 
+import re
 from functools import cache
 
 import jinja2
@@ -12,7 +13,7 @@ from relayforest.metrics import metric_text
 def render(template: str, /, **values: object) -> Markup:
     """A file of `templates/`. Whole pages extend `page.html`."""
     page = _environment().get_template(template).render(values)
-    return Markup(printable(page))
+    return Markup(printable(re.sub(r"\n\n+", "\n", page).strip()))
 
 
 def counted(count: int, noun: str) -> str:
@@ -25,7 +26,6 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("relayforest.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals |= {"counted": counted, "text": metric_text}

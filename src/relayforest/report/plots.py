@@ -145,7 +145,7 @@ def site_plots(evaluation: Evaluation) -> list[tuple[SiteSummary, Markup]]:
 def _site_plot(across: SiteSummary, evaluation: Evaluation) -> Markup:
     intervals = [Interval(site, across.by_site.get(site)) for site in evaluation.by_site]
     if across.summary:
-        intervals.append(Interval("Mean over sites", across.summary, "summary"))
+        intervals.append(Interval(f"Mean over sites (I² {across.i_squared:.0%})", across.summary, "summary"))
         if across.prediction:
             intervals.append(Interval("At a new site", Estimate(across.summary.value, *across.prediction), "range"))
     style = style_of(across.metric, evaluation.overall)

@@ -1,0 +1,149 @@
+"""What the features do, from the model alone: partial dependence, and the linear start's coefficients."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from relayforest.forest.forest import Forest
+from relayforest.forest.linear import Coefficient
+from relayforest.metrics import Estimate
+from relayforest.metrics.intervals import Z_95
+from relayforest.outcomes import Survival
+from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
+from relayforest.report.intervals import Interval, interval_plot
+from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature
+from relayforest.trees.route import Binned
+
+RATIOS = {"classes": "Odds ratio", "number": "Slope", "survival": "Hazard ratio"}
+
+_MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
+_COEFFICIENTS_SHOWN = 60
+_YEAR = 365.2425 * 86400
+
+
+class Effect(NamedTuple):
+    feature: Feature
+    bins: np.ndarray
+    means: np.ndarray  # (bins, classes or 1): the mean prediction with the feature in each bin
+    linear: np.ndarray | None  # the same of the linear start
+
+
+def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
+    rows, linear, effects = forest.typical_rows(_MADE_UP_ROWS), forest.linear_start(), []
+    for position in map(forest.schema.names.index, features[:_FEATURES_DRAWN]):
+        feature = forest.schema.features[position]
+        if len(bins := _bins_drawn(feature)) > 1:
+            varied = rows._replace(bins=np.tile(rows.bins, len(bins)), n_rows=rows.n_rows * len(bins))
+            varied.bins[position] = bins.repeat(rows.n_rows)
+            effects.append(Effect(feature, bins, _means(forest, varied), linear and _means(linear, varied)))
+    return effects
+
+
+def predicted(forest: Forest) -> str:
+    """What `Effect.means` are of, for a sentence."""
+    schema = forest.schema
+    if isinstance(forest.outcome, Survival):
+        return f"risk of an event by time {_time(forest.outcome):,g}"
+    if schema.outcome == "number":
+        return f"value of “{schema.label}”"
+    return f"risk of “{schema.classes[_positive(forest)]}”" if len(schema.classes) == 2 else "probability of a class"
+
+
+def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup]:
+    """All on one scale, so that a weak feature looks weak."""
+    if not effects:
+        return {}
+    shown = [_classes_drawn(forest, one) for one in effects]
+    heights = np.concatenate([one.means[:, [*at]].ravel() for one, at in zip(effects, shown, strict=True)])
+    room, is_risk = 0.08 * np.ptp(heights), forest.schema.outcome != "number"
+    limits = (0, min(1, heights.max() + room)) if is_risk else (heights.min() - room, heights.max() + room)
+    y = Axis("Risk" if is_risk else "Prediction", limits, percent=is_risk)
+    return {one.feature.name: _effect_chart(one, named, y) for one, named in zip(effects, shown, strict=True)}
+
+
+def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
+    """The drawing, and how many coefficients it has. Of very many, those that stand out most from their errors."""
+    schema, coefficients = forest.schema, forest.coefficients
+    strengths = np.nan_to_num([abs(one.estimate) / (one.error or np.nan) for one in coefficients])
+    kept = np.sort(np.argsort(-strengths, kind="stable")[:_COEFFICIENTS_SHOWN])
+    features, is_ratio = dict(zip(schema.names, schema.features, strict=True)), schema.outcome != "number"
+    intervals = [_interval(coefficients[at], features[coefficients[at].feature], schema.outcome) for at in kept]
+    axis = Axis(RATIOS[schema.outcome], log=is_ratio)
+    return interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)), len(kept)
+
+
+def _bins_drawn(feature: Feature) -> np.ndarray:
+    """The commonest levels, or bins from near one end of a number's values to near the other."""
+    if feature.kind == "text":
+        return FIRST_LEVEL_BIN + np.sort(
+            np.argsort(-feature.bin_shares()[FIRST_LEVEL_BIN:], kind="stable")[:_LEVELS_DRAWN]
+        )
+    reached = feature.bin_shares()[1:].cumsum()
+    return 1 + np.unique(reached.searchsorted(np.linspace(0.01, 0.99, _POINTS) * reached[-1]))
+
+
+def _means(forest: Forest, rows: Binned) -> np.ndarray:
+    if isinstance(outcome := forest.outcome, Survival):
+        predictions = 1 - outcome.survival(forest.scores(rows), [_time(outcome)])
+    else:
+        predictions = forest.predict(rows)
+    return predictions.reshape(-1, _MADE_UP_ROWS, predictions.shape[1]).mean(axis=1)
+
+
+def _time(outcome: Survival) -> float:
+    return outcome.horizons[len(outcome.horizons) // 2]
+
+
+def _positive(forest: Forest) -> int:
+    return 1 if forest.schema.positive is None else forest.schema.positive
+
+
+def _classes_drawn(forest: Forest, effect: Effect) -> dict[int, str]:
+    """Columns of `means`, with their names in a legend. Of many classes, those that the feature moves most."""
+    if effect.means.shape[1] <= 2:
+        return {_positive(forest) if effect.means.shape[1] == 2 else 0: ""}
+    return {at: forest.schema.classes[at] for at in np.argsort(-np.ptp(effect.means, axis=0))[:_CLASSES_DRAWN].tolist()}
+
+
+def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
+    feature = effect.feature
+    if feature.kind == "text":
+        intervals = [
+            Interval(
+                feature.levels[place - FIRST_LEVEL_BIN] + f": {name}" * bool(name), float(effect.means[at, column])
+            )
+            for column, name in drawn.items()
+            for at, place in enumerate(effect.bins.tolist())
+        ]
+        return interval_plot("", intervals[: 2 * _LEVELS_DRAWN], y, ".1%" if y.percent else ",.4g")
+    x = feature.bin_values()[effect.bins - 1]
+    series = [
+        Series(name, x, effect.means[:, at], colour=colour)
+        for (at, name), colour in zip(drawn.items(), COLOURS, strict=False)
+    ]
+    if effect.linear is not None and len(drawn) == 1:
+        series.insert(0, Series("", x, effect.linear[:, next(iter(drawn))], "dashed", colour=GREY))
+    if feature.kind == "date":
+        series = [replace(one, x=1970 + x / _YEAR) for one in series]
+    return chart(
+        f"Effect of {feature.name}", series, Axis("Year" if feature.kind == "date" else "Value"), y, small=True
+    )
+
+
+def _interval(one: Coefficient, feature: Feature, outcome: str) -> Interval:
+    if one.level is not None:
+        name, unit = f"{one.feature}: {one.level}" + f" against {one.reference}" * (one.reference is not None), 1.0
+    elif feature.kind == "date":
+        name, unit = f"{one.feature}, per year", _YEAR
+    else:  # a power of ten that fits into the usual values
+        unit = 10.0 ** math.floor(math.log10(np.ptp(feature.bin_values()[_bins_drawn(feature) - 1]) or 1) + 1e-9)
+        name = f"{one.feature}, per {unit:,g}"
+    if one.output is not None:
+        name += f" ({'cause' if outcome == 'survival' else 'class'} {one.output})"
+    values = unit * (one.estimate + np.array([0, -Z_95 * one.error, Z_95 * one.error]))
+    value, low, high = (values if outcome == "number" else np.exp(values.clip(-700, 700))).tolist()
+    return Interval(name, value if math.isnan(one.error) else Estimate(value, low, high))
