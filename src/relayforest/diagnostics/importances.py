@@ -1,84 +1,62 @@
-"""Each feature's importance, from the trees alone: they hold no counts and no gains.
-
-A column with many values wins deep splits on noise, and can be split again and again. So only the top of a tree
-counts, where the selector compares features on one scale, and a feature counts once on a path.
-"""
+"""Each feature's importance, for any model."""
 
 import numpy as np
 
-from relayforest.diagnostics.stability import with_own_shares
-from relayforest.forest.conditions import edge_numbers, split_terms
+from relayforest.diagnostics.split_importances import split_importances
 from relayforest.forest.forest import Forest
 from relayforest.tables.schema import Schema
-from relayforest.trees.nodes import NODE, spans
+from relayforest.trees.nodes import Trees
+from relayforest.trees.replace import Replacements, leaf_changes
+from relayforest.trees.route import Binned
 
-_LEVELS = 6  # of splits that count
-_DECAY = 8  # a split counts this many times as much as one a level further down
-_TREES_AT_ONCE = 32
-
-
-def split_importances(forest: Forest) -> np.ndarray:
-    """How far the votes differ between the sides of each feature's splits. They add up to 1, or all are 0."""
-    forest = with_own_shares(forest)
-    ids, totals = np.arange(len(forest.trees)), np.zeros(len(forest.schema.features))
-    for first in range(0, len(ids), _TREES_AT_ONCE):
-        features, evenness, shares = _tops(forest, ids[first : first + _TREES_AT_ONCE])
-        for place in range(1, 1 << _LEVELS):
-            depth, left, right = place.bit_length() - 1, shares[2 * place], shares[2 * place + 1]
-            effects = (
-                ((left - right) ** 2).sum(axis=1)
-                * (left.any(axis=1) & right.any(axis=1))
-                * evenness[place]
-                / _DECAY**depth
-            )
-            above = features[place >> np.arange(1, depth + 1)]
-            is_new = (features[place, :, :, None] != above[:, :, None, :]).all(axis=(0, 3))
-            totals += np.bincount(features[place].ravel(), (effects[:, None] * is_new).ravel(), len(totals))
-    return totals / (totals.sum() or 1)
+_TYPICAL_ROWS = 96
+_MOST_CHANGES = 1 << 23
 
 
-def _tops(forest: Forest, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By place and tree: the features of the split, its evenness, and the classes' shares of the votes under the node.
+def importances(forest: Forest) -> np.ndarray:
+    """Each feature's share. They add up to 1, or all are 0. `importance_basis` says what they are."""
+    if _is_measured(forest):
+        found = np.nan_to_num(np.array(forest.record.importances), posinf=0).clip(0, 1e100)  # type: ignore[union-attr]
+    else:
+        found = reliance(forest) if forest.has_fitted_votes else split_importances(forest)
+    return found / (found.sum() or 1)
 
-    The root has place 1, and the children of place p have 2p and 2p + 1. Each side of a split weighs half.
-    """
-    (counts, splits), first_nodes, leaf_values = (
-        forest.trees.splits(ids),
-        forest.trees.first_nodes(ids),
-        forest.leaf_values,
+
+def importance_basis(forest: Forest) -> str:
+    """One or two sentences for the reader of `importances`."""
+    if not _is_measured(forest):
+        source = "how far each feature moves the predictions" if forest.has_fitted_votes else "the trees' top splits"
+        return f"Taken from {source}. It was not checked on any rows, so a useless feature may get a share."
+    rows = "the rows set aside" if forest.has_fitted_votes else "out-of-bag rows"
+    return (
+        f"How much worse {rows} are predicted when a feature is replaced at random. A feature that does not stand out "
+        "from chance has 0."
     )
-    owners = np.repeat(np.arange(len(ids)), counts)
-    split_at = np.full(first_nodes[-1], -1)
-    split_at[first_nodes[owners] + splits[:, NODE]] = np.arange(len(splits))
-    terms = split_terms(splits, forest.settings.oblique)
-    features = np.zeros((2 << _LEVELS, len(ids), terms.shape[1]), np.int64)
-    evenness = np.zeros(features.shape[:2])
-    votes = np.zeros((2 << _LEVELS, len(ids), len(forest.schema.classes)))
-
-    nodes, trees, places, depth = first_nodes[:-1], np.arange(len(ids)), np.ones(len(ids), np.int64), 0
-    while len(nodes):
-        is_leaf = split_at[nodes] < 0
-        starts, ends = leaf_values.spans[leaf_values.first_nodes[ids[0]] + nodes[is_leaf]].T
-        entries, leaf = spans(starts, ends - starts), np.repeat(np.flatnonzero(is_leaf), ends - starts)
-        np.add.at(
-            votes, (places[leaf], trees[leaf], leaf_values.classes[entries]), leaf_values.values[entries] * 0.5**depth
-        )
-        split, trees, places = split_at[nodes[~is_leaf]], trees[~is_leaf], places[~is_leaf]
-        sides = np.tile([0, 1], len(split))
-        if depth < _LEVELS:
-            features[places, trees] = terms[split]
-            evenness[places, trees] = _evenness(forest.schema, splits[split], terms[split, 0])
-        places = 2 * places.repeat(2) + sides if depth < _LEVELS else places.repeat(2)
-        trees, depth = trees.repeat(2), depth + 1
-        nodes = 2 * split.repeat(2) + trees + 1 + sides  # each earlier tree has one more node than twice its splits
-
-    for place in range(len(votes) - 1, 1, -1):
-        votes[place // 2] += votes[place]
-    sums = votes.sum(axis=2, keepdims=True)
-    return features, evenness, np.divide(votes, sums, out=votes, where=sums > 0)
 
 
-def _evenness(schema: Schema, splits: np.ndarray, features: np.ndarray) -> np.ndarray:
-    """1 for a cut at the middle of its column, and near 0 for one at an end, where a few rows are pure by chance."""
-    share = (edge_numbers(splits) + 1) / (np.array([len(feature.edges) for feature in schema.features])[features] + 1)
-    return np.sqrt(np.where((share > 0) & (share < 1), 4 * share * (1 - share), 1))
+def _is_measured(forest: Forest) -> bool:
+    return forest.record is not None and len(forest.record.importances) == len(forest.schema.features)
+
+
+def score_changes(
+    schema: Schema, trees: Trees, bins: np.ndarray, leaves: np.ndarray, rows: Binned, replacements: Replacements
+) -> np.ndarray:
+    """How fitted scores change with each replacement alone, with the shape (rows, features, scores)."""
+    first, own = schema.first_bins[replacements.features], rows.bins[replacements.features]
+    changes = leaf_changes(trees, np.arange(len(trees)), leaves, rows, replacements)
+    changes += bins[first + replacements.bins.T]
+    changes -= bins[first + own.T]
+    return changes
+
+
+def reliance(forest: Forest) -> np.ndarray:
+    """The mean squared change in the fitted scores of made-up rows, when each feature is replaced."""
+    votes, n_features = forest.fitted_votes, len(forest.schema.features)
+    rows, tables = forest.typical_rows(_TYPICAL_ROWS), (votes.bins.values(), votes.leaves.values())
+    step, found = max(_MOST_CHANGES // (rows.n_rows * forest.outcome.n_outputs), 1), np.zeros(n_features)
+    for first in range(0, n_features, step):
+        features = np.arange(first, min(first + step, n_features))
+        replacements = Replacements(features, np.roll(rows.bins[features], 1, axis=1))
+        changes = score_changes(forest.schema, forest.trees, *tables, rows, replacements)
+        found[features] = np.einsum("ijk,ijk->j", changes, changes) / rows.n_rows
+    return found

@@ -2,10 +2,14 @@
 
 import math
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
+from msgspec import structs
 
 from relayforest.diagnostics.voters import Voters
+from relayforest.errors import SettingsError
+from relayforest.forest.fitted import Rounded
 from relayforest.forest.forest import Forest
 from relayforest.forest.votes import Votes
 from relayforest.theory import lead_is_certain
@@ -64,16 +68,21 @@ def settled_rows(
     confidence: float | None = None,
     n_voters: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each row, with its totals of votes, whether endlessly many trees would predict the same class.
+    """For each row, with its `forest.scores`, whether its class does not hang on which trees happened to be grown.
 
-    A row is marked wrongly with probability at most 1 - `confidence`, by default that of the forest's settings.
+    With counted votes it is the class of endlessly many trees, and a row is marked wrongly with probability at most
+    1 - `confidence`, by default that of the forest's settings. With fitted votes there is no such bound.
     `n_voters` is the number of trees behind each row's totals, where that is not all of them.
     """
     confidence = forest.settings.settled_confidence if confidence is None else confidence
     require_chance(confidence=confidence)
-    n_rows, n_classes = totals.shape
+    if forest.schema.outcome != "classes":
+        raise SettingsError("Only a predicted class can be settled, and this model has no classes. Leave that out.")
+    n_rows, n_classes = len(totals), len(forest.schema.classes)
     if n_classes == 1 or n_rows == 0:
         return np.ones(n_rows, bool)
+    if forest.has_fitted_votes:
+        return _survives_spread(forest, voters, totals, confidence)
     n_trees = np.full(n_rows, len(forest.trees)) if n_voters is None else np.maximum(n_voters, 1)
     leaders, weights = forest.decide(forest.predictions_of(totals)), class_weights(forest)
     squares, reach = voters.squared_leads(forest, leaders, weights), largest_vote(forest)
@@ -87,3 +96,25 @@ def settled_rows(
         lead = (weights[own] * totals[rows, own] - weights[rival] * totals[rows, rival]) / unit
         is_settled[rows] = lead_is_certain(lead / n, squares[rows, rival] / unit**2 / n, n, delta)
     return is_settled
+
+
+def _survives_spread(forest: Forest, voters: Voters, scores: np.ndarray, confidence: float) -> np.ndarray:
+    """Whether the class stays when every score moves against it by some of its jackknife errors over the trees.
+
+    It is a rule of thumb: fitted votes depend on each other, and the linear start is taken as it is.
+    """
+    leaders = forest.decide(forest.predictions_of(scores))
+    is_own = leaders[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)
+    reach = max(NormalDist().inv_cdf(confidence), 0) * _jackknife_errors(forest, voters)
+    return forest.decide(forest.predictions_of(scores + np.where(is_own, -reach, reach))) == leaders
+
+
+def _jackknife_errors(forest: Forest, voters: Voters) -> np.ndarray:
+    votes, n_trees = forest.fitted_votes, len(forest.trees)
+
+    def total(leaves: Rounded) -> np.ndarray:
+        zeros = {"intercepts": 0 * votes.intercepts, "bins": Rounded(0 * votes.bins.steps, 1.0)}
+        return replace(forest, votes=structs.replace(votes, leaves=leaves, **zeros)).scores(voters.rows, voters.workers)
+
+    sums, squares = total(votes.leaves), total(Rounded.of(votes.leaves.values() ** 2))
+    return np.sqrt((n_trees * squares - sums**2).clip(0) / (n_trees - 1) if n_trees > 1 else squares)

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from relayforest.diagnostics.importances import split_importances
+from relayforest.diagnostics.importances import importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
 from relayforest.estimators.parameters import settings_of, start_of, study_of, workers_of
@@ -62,7 +62,7 @@ class RelayForest(BaseEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of what the model has learnt. They add up to 1."""
         check_is_fitted(self)
-        return split_importances(self.forest_)
+        return importances(self.forest_)
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree, with the shape (rows, trees)."""

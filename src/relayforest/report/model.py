@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from markupsafe import Markup
 
 from relayforest import __version__
-from relayforest.diagnostics.importances import split_importances
+from relayforest.diagnostics.importances import importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
@@ -51,7 +50,7 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "training": training,
         "evidence": findings.evidence_of(forest, trial),
         "enough": findings.enough_trees(forest, trial),
-        "importances": _bars(forest.schema.names, _importances(forest)),
+        "importances": _bars(forest.schema.names, importances(forest).tolist()),
     }
 
 
@@ -74,15 +73,6 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "methods": methods_paragraph,
         "version": __version__,
     }
-
-
-def _importances(forest: Forest) -> list[float]:
-    if not forest.has_fitted_votes:
-        return split_importances(forest).tolist()
-    added = np.split(forest.fitted_votes.bins.values(), forest.schema.first_bins[1:-1])
-    shares = [feature.bin_shares() for feature in forest.schema.features]
-    spreads = np.array([(share @ (one - share @ one) ** 2).sum() for share, one in zip(shares, added, strict=True)])
-    return (spreads / (spreads.sum() or 1)).tolist()
 
 
 def _bars(names: Sequence[str], values: Sequence[float]) -> list[Bar]:

@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 def command(model: str, as_json: bool) -> None:
     """Show what MODEL predicts, the columns that it needs, how it was trained, and its diagnostics."""
     from relayforest.cli.diagnostics import diagnostics_summary, print_diagnostics, print_importances
-    from relayforest.diagnostics.importances import split_importances
+    from relayforest.diagnostics.importances import importances
     from relayforest.forest.file import fingerprint, read_forest
 
     forest = read_forest(model)
     facts = outline(forest) | {"sections": list(forest.sections), "fingerprint": fingerprint(forest)}
     settings, columns = asdict(forest.settings), [_column(feature) for feature in forest.schema.features]
-    importances = split_importances(forest)
+    shares = importances(forest)
     if as_json:
-        named = dict(zip(forest.schema.names, importances.tolist(), strict=True))
+        named = dict(zip(forest.schema.names, shares.tolist(), strict=True))
         parts = {"settings": settings, "columns": columns, "rules": forest.rules or None, "importances": named}
         print_json(facts | parts | diagnostics_summary(forest))
         return
@@ -39,7 +39,7 @@ def command(model: str, as_json: bool) -> None:
     lines = [(one["name"], one["kind"], text) for one, text in zip(columns, values, strict=True)]
     print_table(("column", "kind", "values"), lines, "Columns")
     _print_rules(forest.rules)
-    print_importances(forest, importances, "Importance, from the trees' splits")
+    print_importances(forest, shares, "Importance")
     print_diagnostics(forest)
 
 
