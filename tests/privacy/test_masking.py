@@ -193,3 +193,14 @@ def test_a_loss_that_leaves_two_sites_stops_the_run_at_once():
     sites["c"] = Leaves(sites["c"], lambda request: isinstance(request, Masked))
     with pytest.raises(RelayForestError, match=r"Site 'c' is lost\. Masks hide"):
         total(sites, EXACT, 1)
+
+
+def test_a_noisy_answer_serves_one_set_of_sites():
+    """Totals over each nine of ten sites would else give every site's answer, with only its share of the noise."""
+    parts, request = parts_of(100, 100, 100, 100), replace(NOISY, n_cells=50)
+    keys = keys_of(sites := guarded(parts, terms_for(parts, request), unmasked=True))
+    first, again, other = (
+        sites["a"].site.answer(masked(keys, request, among)).under for among in ("abc", "cba", "abd")
+    )
+    assert (first == again).all()
+    assert (first == other).mean() < 0.3

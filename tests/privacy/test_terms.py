@@ -10,7 +10,7 @@ from network_support import make_kits
 from small_forest import patients as scored_patients
 from small_forest import site_rows, small_forest
 
-from relayforest.errors import Refusal
+from relayforest.errors import DataError, Refusal
 from relayforest.metrics.rows import evaluator_for
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
@@ -19,6 +19,7 @@ from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import Noise, RowSum
+from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig
@@ -58,6 +59,7 @@ def job_of(outcome="outcome", design=None, id_column=None, **settings):
         ({}, {"budget": Budget(20, 1e-6)}, "Give the job --epsilon"),
         ({"exact": True}, {"budget": Budget(20, 1e-6), "exact": True}, "Give the job --epsilon"),
         ({"epsilon": 3}, {"budget": Budget(2, 1e-6), "total": Budget(50, 1e-6)}, "up to epsilon 2"),
+        ({"epsilon": 1}, {}, "lists the features"),
         ({"design": Design(3)}, {}, "--allow-validation"),
         ({"design": Design(10)}, {"validation": Design(10)}, "--total-epsilon"),
     ],
@@ -86,9 +88,8 @@ def test_default_jobs_and_their_folds_count_up_to_a_total_that_the_operator_sets
         joined(table, ledger).answer(AGES)
     with pytest.raises(Refusal, match=r"allows epsilon 25 .* has spent epsilon 23\.\d"):
         joined(table, ledger)
-    joined(table, ledger, job_of(epsilon=1)).answer(AGES)
     joined(table, ledger, total=Budget(30, 1e-6)).answer(AGES)
-    assert len(ledger) == 5
+    assert len(ledger) == 4
 
 
 def test_two_jobs_that_join_at_once_cannot_both_take_the_last_of_the_budget(table):
@@ -158,3 +159,23 @@ def test_under_noise_a_rows_weight_depends_on_no_other_row_but_the_heaviest(tabl
     assert factors() == pytest.approx(visits[visits > 0] / 8, rel=1e-12)
     table.write_text(table.read_text() + "50,east,7,yes\n")
     assert factors()[:-1] == pytest.approx(visits[visits > 0] / 8, rel=1e-12)
+
+
+def test_a_job_that_only_scores_learns_no_rare_class_of_the_training_rows(table):
+    table.write_text(table.read_text() + "50,east,1,maybe\n")
+    config = SiteConfig(str(table), Policy(exact=False), ReadOptions(), "outcome", name="a")
+    site = config.site_for("a", Job("outcome", Settings(), ("a",), scored="a model"), b"", Account())
+    assert site.answer(Describe(3, 3, True)).classes == ("no", "yes")
+
+
+def test_names_cannot_be_counted_by_asking_at_one_floor_after_another(table):
+    site = joined(table)
+    answers = [site.answer(Describe(floor, floor, True)) for floor in (3, 40, 1000)]
+    assert answers[0] == answers[1] == answers[2]
+    assert answers[0].columns[1].levels == ("east", "north", "west")
+
+
+def test_infinity_stops_a_site_before_any_job_comes(table):
+    table.write_text(table.read_text() + "inf,east,1,no\n")
+    with pytest.raises(DataError, match=r"'age' .* contains infinity"):
+        SiteConfig(str(table), Policy(), ReadOptions()).preview()

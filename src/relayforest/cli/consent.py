@@ -17,7 +17,7 @@ _OPTIONS = (
     click.option(
         "--allow-exact",
         is_flag=True,
-        help="Take jobs without noise. Single rows can be read from their totals and from their models.",
+        help="Take jobs without noise. Single rows can be read from their totals and models, whatever the --floor.",
     ),
     click.option(
         "--allow-unmasked",

@@ -77,7 +77,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
     def _by_span(self, amounts: np.ndarray, interval: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Amounts for each cause and interval, added up to each row's exit, with the shape (spans, rows, causes)."""
         own = amounts.T * (self._span_of == np.arange(len(self._tilts))[:, None])[:, :, None]
-        return (own.cumsum(axis=1)[:, interval] - own[:, interval] * (1 - share)[:, None]).astype(np.float32)
+        before = np.pad(own.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))  # a difference could lose small amounts
+        return (before[:, interval] + own[:, interval] * share[:, None]).astype(np.float32)
 
     def target(self, labels: Labels, classes: tuple[str, ...]) -> Target:
         if not isinstance(labels, Times):
@@ -125,8 +126,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
             total, own = np.empty((2, *self.hazards.shape)), self._span_of[interval]
             for cause, hazard in enumerate(self.hazards):
                 weights = ratios[:, :, cause] * factors
-                exits = np.array([np.bincount(interval, one, n) for one in weights])
-                later = (exits.sum(axis=1, keepdims=True) - exits.cumsum(axis=1))[self._span_of, np.arange(n)]
+                exits = np.array([np.bincount(interval, one, n + 1) for one in weights])
+                later = exits[:, :0:-1].cumsum(axis=1)[self._span_of, np.arange(n)[::-1]]
                 leaving = np.bincount(interval, weights[own, np.arange(len(own))] * share, n)
                 total[:, cause] = np.bincount(interval, events[:, cause] * factors, n), hazard * (later + leaving)
             return total.ravel()

@@ -11,7 +11,7 @@ from relayforest.limits import MAX_ROWS
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.folds import HeldOut
-from relayforest.protocol.policy import Basis
+from relayforest.protocol.policy import Basis, JobTerms
 from relayforest.protocol.site import Site
 
 Result = TypeVar("Result")
@@ -49,6 +49,11 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
         """At the coordinator: the reply again, or ValueError if it does not fit the request."""
         return stored
 
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        """False if no job on these terms asks it, though its basis would allow that. A real site then refuses it."""
+        return True
+
     def own_basis(self) -> Basis:
         """The `basis`, unless it depends on the fields."""
         return self.basis
@@ -60,6 +65,8 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
         """The site that is to answer, or a Refusal."""
         site.policy.require_basis(type(self).__name__, self.own_basis(), site.terms)
+        if not site.terms.simulated and not self.is_part_of(site.terms):
+            raise Refusal(f"The request {type(self).__name__} is no part of the job that was announced.")
         site.policy.require_floor(self.least_floor())
         return site.without(held_out)
 
@@ -83,8 +90,8 @@ class Sum(Request, frozen=True, eq=False):
         """Those of the sites in a total whose rows are in it. The others answer with zeros."""
         return set(sites)
 
-    def part(self, site: Site, n_sites: int, cells: range) -> np.ndarray:
-        """These cells of the site's vector, as int64, to be masked for a total over so many sites."""
+    def part(self, site: Site, sites: Sequence[str], cells: range) -> np.ndarray:
+        """These cells of the site's vector, as int64, to be masked for a total over these sites."""
         counts = self.answer(site)
         inside = (counts.cells >= cells.start) & (counts.cells < cells.stop)
         return Counts(counts.cells[inside] - cells.start, counts.values[inside]).dense(len(cells))

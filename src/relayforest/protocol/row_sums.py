@@ -1,7 +1,7 @@
 """Sums of real numbers over a site's rows, exact or with noise, and the other answers that are paid for."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -17,7 +17,8 @@ from relayforest.protocol.wire.codec import content_digest
 
 MAX_CELLS = 1 << 27  # in one sum
 _UNITS_A_DEVIATION = 4  # of a site's own noise. Rounding then adds half a percent to its variance.
-_SMALLEST, _LARGEST = 1e-100, 1e100  # of a deviation, a unit or a bound: their ratios stay finite
+_SMALLEST, _LARGEST = 1e-9, 1e30  # of a deviation or a unit: the noise must cover what float32 loses
+_LEAST_LENGTH = 1e-4  # that a row is charged for, since rounding may leave a trace of one that adds nothing
 
 
 class Noise(msgspec.Struct, frozen=True):
@@ -43,12 +44,21 @@ class Paid(Request, frozen=True, eq=False):
         return paid_once(site, self, lambda: self.answer(site))
 
 
-def paid_once(site: Site, request: Request, answer: Callable[[], Any], n_sites: int = 1) -> Any:
-    """The answer, which a real site stores with its spending before it is sent, and repeats for free."""
+def digest_at(site: Site, request: Request) -> bytes:
+    """A request may hold the whole fit so far, and both its masks and its payment need this."""
+    return site.kept("digest", (request,), lambda: content_digest(request))
+
+
+def paid_once(site: Site, request: Request, answer: Callable[[], Any], sites: Sequence[str] = ()) -> Any:
+    """The answer, which a real site stores with its spending before it is sent, and repeats for free.
+
+    For a total over other `sites` it is a new answer: the same one in two totals could be solved for, and it has only a
+    share of the noise.
+    """
     if site.terms.simulated:
         return answer()
     site.account.reserve(site.terms.cost, site.policy.limit)
-    question = pack((content_digest(request), n_sites))
+    question = pack((digest_at(site, request), sorted(sites)))
     stored = site.account.once(
         repr(site.held_out), question, site.allowance, lambda: pack(request.store_reply(answer()))
     )
@@ -82,21 +92,21 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
         return self.noise.deviation / max(n_sites - 1, 1) ** 0.5 / _UNITS_A_DEVIATION
 
     def answer(self, site: Site) -> np.ndarray:
-        return self.part(site, 1, range(self.size()))
+        return self.part(site, (), range(self.size()))
 
-    def part(self, site: Site, n_sites: int, cells: range) -> np.ndarray:
+    def part(self, site: Site, sites: Sequence[str], cells: range) -> np.ndarray:
         def in_steps() -> np.ndarray:
-            vector = self.vector(site, step := self.step(n_sites), _UNITS_A_DEVIATION * step)
+            vector = self.vector(site, step := self.step(len(sites)), _UNITS_A_DEVIATION * step)
             return vector.clip(1 - LARGEST_COUNT, LARGEST_COUNT - 1, out=vector).astype(np.int64)
 
-        return (paid_once(site, self, in_steps, n_sites) if self.noise else in_steps())[cells.start : cells.stop]
+        return (paid_once(site, self, in_steps, sites) if self.noise else in_steps())[cells.start : cells.stop]
 
     def vector(self, site: Site, step: float, deviation: float) -> np.ndarray:
         """The site's sum in whole steps, as float64. Unless it is exact, it has noise of this deviation."""
         terms, factors = self.terms(site), site.row_factors
         if self.noise is None:
             return np.rint(np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64))
-        lengths = factors * terms.lengths
+        lengths = factors * np.maximum(terms.lengths, _LEAST_LENGTH)
         lengths /= self.noise.deviation
         scaled = site.allowance.charge(lengths, self.noise.spend_to)
         scaled *= factors
@@ -105,7 +115,7 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
     def check_common(self) -> None:
         require(0 <= self.size() <= MAX_CELLS, "the number of cells is out of range")
         if self.noise is None:
-            require(_SMALLEST < self.unit < _LARGEST, "the unit is out of range")
+            require(_SMALLEST**2 < self.unit < _LARGEST, "the unit is out of range")
         else:
             self.noise.check()
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from relayforest.errors import Refusal
+from relayforest.errors import ProtocolError, Refusal, RelayForestError
 from relayforest.privacy.account import Account
 from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.folds import MAX_FOLDS, Design, Fold, HeldOut
@@ -15,7 +15,9 @@ from relayforest.protocol.people import person_draws, person_numbers
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
+from relayforest.tables.names import match_names
 from relayforest.tables.rows import Rows
+from relayforest.tables.schema import Schema
 from relayforest.tables.table import Levels
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -65,7 +67,12 @@ class Site:
         self._rest: Site | None = None
 
     def answer(self, request: Servable) -> Any:
-        return request.serve(self)
+        try:
+            return request.serve(self)
+        except ValueError as error:
+            if self.terms.simulated or isinstance(error, RelayForestError):
+                raise
+            raise ProtocolError("The request does not fit the site's outcome, or its own earlier ones.") from error
 
     def kept(self, name: str, sources: Sequence[object], make: Callable[[], Kept]) -> Kept:
         """What `make` gives. It is kept under `name` for as long as the `sources` are the very same objects."""
@@ -74,13 +81,23 @@ class Site:
             self._kept[name] = sources, make()
         return self._kept[name][1]
 
+    def rows_for(self, schema: Schema) -> Rows:
+        """At a real site, a column of another type than the schema's is empty: an error would tell of its cells."""
+        table = self.rows.features
+        if self.terms.simulated:
+            return self.rows
+        names = table.names
+        places = zip(schema.features, match_names(schema.names, names), strict=True)
+        unfit = [names[at] for one, at in places if at >= 0 and one.kind not in ("text", table.stored[names[at]].kind)]
+        return self.rows._replace(features=table.without(*unfit).with_columns(schema.names))
+
     def visits(self, batch: Batch) -> Visits:
         """The rows, made ready for this batch's schema and plan."""
         schema, plan = batch.schema, batch.plan
         return self.kept(
             "visits",
             (schema, plan),
-            lambda: Visits.of_classes(self.rows, schema, plan, self.name, self.secret, self.workers),
+            lambda: Visits.of_classes(self.rows_for(schema), schema, plan, self.name, self.secret, self.workers),
         )
 
     @property

@@ -15,6 +15,7 @@ from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.folds import MAX_FOLDS, Design, Fold
 from relayforest.protocol.messages import Steps, check_names
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
 from relayforest.tables.rows import Rows
@@ -50,6 +51,10 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
         super().check()
         check_names(self.sites, "sites", MAX_SITES, least=0)
         require(self.design.n_folds is None or 2 <= self.design.n_folds <= MAX_FOLDS, "the folds are out of range")
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.design is not None
 
 
 def check_design(design: Design, n_sites: int) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import Basis, JobTerms, Policy
@@ -41,9 +40,7 @@ def disclosures(terms: JobTerms, options: Collection[str] | None = None) -> list
     listed = []
     for kind in ALLOWED:
         basis = "exact" if issubclass(kind, RowSum) and terms.budget is None else kind.basis
-        if kind is Masked or (kind is OfferKey and not terms.masked) or Policy().objection(basis, terms):
-            continue
-        if kind.option == "--allow-validation" and terms.design is None:
+        if Policy().objection(basis, terms) or not kind.is_part_of(terms):
             continue
         if kind.option is None or options is None or kind.option in options:
             listed.append(_disclosure(kind, basis, terms.masked))

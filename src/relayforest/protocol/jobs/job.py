@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import msgspec
 
-from relayforest.errors import SettingsError
+from relayforest.errors import Refusal, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.privacy.account import Account
@@ -13,6 +13,7 @@ from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import Basis, JobTerms, Policy
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept
@@ -51,10 +52,15 @@ class Job(msgspec.Struct, frozen=True):
         )
         return JobTerms.of(settings, self.sites, self.design, masked=self.masked)
 
+    @property
+    def given(self) -> PublicSchema:
+        return self.study.completed(self.outcome).given()
+
     def runner(self, min_sites: int | None = None, saved: Forest | None = None) -> JobRunner:
         """The coordinator's part. `saved` is the model of a job that only scores."""
-        given = self.study.completed(self.outcome).given()
-        return JobRunner(self.terms, self.settings, given, subgroup=self.subgroup, min_sites=min_sites, saved=saved)
+        return JobRunner(
+            self.terms, self.settings, self.given, subgroup=self.subgroup, min_sites=min_sites, saved=saved
+        )
 
 
 def check_job(job: Job, policy: Policy, account: Account) -> None:
@@ -68,6 +74,8 @@ def check_job(job: Job, policy: Policy, account: Account) -> None:
     policy.require_floor(min(terms.floor, settings.label_floor or terms.floor))
     if terms.budget is not None:
         account.require_room(terms.cost, policy.limit)
+    if terms.pays_for_names and not job.given.features():  # or else errors would tell of the columns
+        raise Refusal("With epsilon, give a --study file that lists the features, and the type of each.")
 
 
 class HandOver(Request, frozen=True, eq=False):

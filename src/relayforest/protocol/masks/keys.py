@@ -10,7 +10,7 @@ from relayforest.packing import pack, require, unpack
 from relayforest.privacy import masks
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.people import count_people
-from relayforest.protocol.policy import LEAST_SITES, Basis
+from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms
 from relayforest.protocol.site import Site
 
 _LEAST_SHARE = 1 / 20  # of a site's people, which the sites that hide it must have
@@ -69,6 +69,10 @@ class OfferKey(Request, frozen=True, eq=False):
         require(len(stored.public) == masks.KEY_BYTES, "its key has the wrong length")
         require(len(stored.signature) <= _LONGEST_SIGNATURE and len(stored.people) < 10, "its key is too long")
         return stored
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.masked
 
 
 def _rounded(count: int, floor: int = 1) -> int:

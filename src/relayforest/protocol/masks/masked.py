@@ -14,9 +14,9 @@ from relayforest.packing import pack, require
 from relayforest.privacy import cells, masks
 from relayforest.protocol.masks.keys import Key, keys_for_total, keys_from_kits, learn_keys
 from relayforest.protocol.messages import Request, Sum, check_names
-from relayforest.protocol.policy import Basis
+from relayforest.protocol.policy import Basis, JobTerms
+from relayforest.protocol.row_sums import digest_at
 from relayforest.protocol.site import Site
-from relayforest.protocol.wire.codec import content_digest
 
 MOST_CELLS = 1 << 23  # in one reply
 
@@ -52,7 +52,7 @@ class Masked(Request, frozen=True, eq=False):
     def serve(self, site: Site) -> Covered:
         site = self.counts.admitted(site, self.held_out)
         private, public, purpose = self._keys(site)
-        values = self.counts.part(site, len(public), range(self.first_cell, self.first_cell + self.n_cells))
+        values = self.counts.part(site, self.sites, range(self.first_cell, self.first_cell + self.n_cells))
         checksum, narrow = cells.checksum(values), values.astype(cells.cell_type(self.bits))
         try:
             masks.add_masks([checksum, narrow], site.name, private, public, purpose)
@@ -63,12 +63,16 @@ class Masked(Request, frozen=True, eq=False):
     def _keys(self, site: Site) -> tuple[bytes, dict[str, bytes], bytes]:
         """The private key, the public ones, and all that the masks are bound to."""
         if self.certificates:  # these keys outlast the job, so the masks must not: a site begins a run only once
-            purpose = hashlib.sha256(pack((content_digest(self), site.terms, site.account.recall("run")))).digest()
+            purpose = hashlib.sha256(pack((self._digest(site), site.terms, site.account.recall("run")))).digest()
             return *keys_from_kits(site, self.certificates, self.counts, purpose), purpose
         learn_keys(site, self.new_keys)
         keys = keys_for_total(site, self.sites, self.counts)
-        purpose = hashlib.sha256(pack((content_digest(self), site.terms, keys))).digest()
+        purpose = hashlib.sha256(pack((self._digest(site), site.terms, keys))).digest()
         return site.account.key, {name: key.public for name, key in keys.items()}, purpose
+
+    def _digest(self, site: Site) -> bytes:
+        """Of all of its fields."""
+        return digest_at(site, self.counts) + pack(msgspec.structs.replace(self, counts=None))
 
     def store_reply(self, reply: Covered) -> bytes:
         return reply.content
@@ -83,3 +87,7 @@ class Masked(Request, frozen=True, eq=False):
         total = cells.values_of(reduce(np.add, parts), self.bits, self.counts.signed)
         checksum = np.frombuffer(b"".join(reply.content[:8] for reply in replies), "<u8").sum()
         return total if cells.checksum(total)[0] == checksum else None
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return False  # by itself: the sum that it carries is listed

@@ -102,10 +102,10 @@ class Describe(Request, frozen=True, eq=False):
         if count_people(rows)[0] < least:
             return Description()
         columns = tuple(_described(rows, name, least, floor) for name in rows.features.names)
-        is_exact = site.terms.budget is None
+        is_exact = not site.policy.objection("exact", site.terms)
         least_class = 1 if is_exact and site.policy.rare_classes else max(site.policy.floor, 1) if is_exact else floor
         classes = _class_names(rows, least_class, site.terms.simulated) if self.name_classes else ()
-        return Description(columns, classes, rows.weights is not None)
+        return Description(columns, classes, is_exact and rows.weights is not None)
 
     def check(self) -> None:
         check_floor(self.least_rows)

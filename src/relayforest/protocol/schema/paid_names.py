@@ -13,6 +13,7 @@ from relayforest.limits import MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
 from relayforest.protocol.people import person_numbers
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import PublicSchema, class_column
 from relayforest.protocol.schema.values import TARGET, count_values
@@ -71,6 +72,10 @@ class SelectNames(Paid, frozen=True, eq=False):
         for names in stored:
             check_names(names, "levels", MAX_LEVELS, least=0)
         return stored
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.pays_for_names
 
 
 def _select(spending: Spending, share: float, columns: list[str], floor: int) -> Steps[list[list[str]]]:

@@ -33,7 +33,9 @@ class ScoredRows:
         self._site, self._batch, self._workers = site, batch, site.workers
         schema, oblique = batch.schema, batch.plan.settings.oblique > 0
         self.rows = site.kept(
-            "bins", (schema,), lambda: bin_rows(schema, site.rows.features, site.workers, oblique=oblique, quiet=True)
+            "bins",
+            (schema, oblique),
+            lambda: bin_rows(schema, site.rows_for(schema).features, site.workers, oblique=oblique, quiet=True),
         )
         self.set_aside = set_aside(site, batch.plan.set_aside)
         self.outcome = batch.updates[0].outcome
@@ -79,8 +81,10 @@ class ScoredRows:
         """The terms that each bin sets, and the length of each row's centred terms, with the constant."""
         if self._terms is None or self._terms[0] != pack(design):
             terms, values = by_bin = design.by_bin(self._batch.schema)
-            squares = (values * (values - 2 * np.append(design.means, 0)[terms])).astype(np.float32)
-            lengths = np.sqrt(self.of_bins(squares[:, None])[:, 0] + design.means @ design.means + 1)
+            n_bins = np.diff(self._batch.schema.first_bins)
+            unset = np.bincount(design.features, design.means**2, len(n_bins)).repeat(n_bins)
+            squares = (unset + values * (values - 2 * np.append(design.means, 0)[terms])).clip(0)  # so none cancel
+            lengths = np.sqrt(self.of_bins(squares.astype(np.float32)[:, None])[:, 0] + 1)
             self._terms = pack(design), by_bin, lengths * 1.001  # rounding must not make them too short
         return self._terms[1:]
 

@@ -42,6 +42,7 @@ class FitSum(RowSum, frozen=True, eq=False):
         require(self.batch.updates, "there is no fit to score")
         numbers = [value for value in map(self.__getattribute__, self.__struct_fields__) if isinstance(value, float)]
         require((np.abs([*numbers, *getattr(self, "gauges", ())]) < 1e12).all(), "a number is out of range")
+        require(self.noise is None or getattr(self, "clip", 1) > 0, "without a clip, a row's term could be infinite")
         super().check_common()
 
 

@@ -80,9 +80,14 @@ class SiteConfig:
 
     def preview(self) -> Rows:
         """The rows on offer. Reading them shows the operator any fault before a job comes."""
-        if self.label is None:
-            return self._offered_rows()
-        rows, test_rows = self.read(self.label)
+        rows, test_rows = (self._offered_rows(), None) if self.label is None else self.read(self.label)
+        table = rows.features
+        for name in table.names:
+            if isinstance(column := table[name], Numbers) and np.isinf(column.values).any():
+                raise DataError(
+                    f"Column {name!r} of {table.source} contains infinity. Replace it by a number, or leave those "
+                    "cells empty."
+                )
         return test_rows if self.path is None and test_rows else rows
 
     def _offered_rows(self) -> Rows:
