@@ -83,6 +83,10 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         """The length to which residuals are cut under noise."""
         raise NotImplementedError
 
+    def kept_under_noise(self, residuals: Residuals) -> np.ndarray | float:
+        """A factor for each row's residual that keeps most within the clip, since clipping is biased."""
+        return 1.0
+
     @property
     def summary_size(self) -> int:
         return 0

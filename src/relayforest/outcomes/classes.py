@@ -7,7 +7,7 @@ from relayforest.packing import require
 from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Labels, Levels
 
-_CLIP_OF_TWO, _CLIP_OF_MORE = 0.6, 0.5
+_CLIP_OF_TWO, _CLIP_OF_MORE = 0.5, 0.5
 
 
 class Classes(Outcome, frozen=True, eq=False, tag="classes"):
@@ -67,6 +67,12 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
         return np.ones(1) if self.n_outputs == 1 else 2 * shares**0.75 / (shares**0.75).sum()
+
+    def kept_under_noise(self, residuals: Residuals) -> np.ndarray | float:
+        """Of two classes, that which brings the less likely one's residual to the clip, whichever the row has."""
+        if self.n_outputs > 1:
+            return 1.0
+        return np.minimum(_CLIP_OF_TWO / (0.5 + np.sqrt((0.25 - residuals.curvature).clip(0))), 1)
 
     def clip(self, mean_square: float) -> float:
         return _CLIP_OF_TWO if self.n_outputs == 1 else _CLIP_OF_MORE

@@ -20,7 +20,7 @@ MAX_TIMES = 255
 _SPANS = 4  # of the grid, in each of which the tilt is constant
 _TILT = 0.8  # of the second score, in the last span
 _LARGEST_LOG_RATIO = 15.0
-_CLIP = 0.8
+_CLIP = 1.1
 
 
 class Survival(Outcome, frozen=True, eq=False, tag="survival"):

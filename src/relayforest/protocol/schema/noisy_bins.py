@@ -10,11 +10,10 @@ _ANY_DATE = np.union1d(np.linspace(-70, 130, 41) * 365.25 * 86400, [-1, 86400]) 
 # In deviations of the noise:
 _CLEAR = 3.3  # past which a cell is taken to hold rows
 _LIKELY = 1.0  # and a cell next to such a one
-_A_PART = 2.5  # the rows that each part of a cell is to get
+_A_PART = 1.5  # the rows that each part of a cell is to get
 _MOST_PARTS, _MOST_PARTS_TO_ZOOM = 16, 128
 _MOST_CELLS = 96
 _CROWDED = 0.6  # of a column's values, in one cell
-_FINAL_BINS = 48
 
 
 class Histogram:
@@ -72,8 +71,7 @@ class Histogram:
         self._is_open = self.rows > 0
 
     def finished(self) -> tuple[np.ndarray, np.ndarray]:
-        """The edges, and the rows in each bin. Cells are cut evenly once more, which costs nothing."""
-        self._cut((self.rows / self.rows.sum() * _FINAL_BINS).clip(0, 8))
+        """The edges, and the rows in each bin."""
         if len(self.rows) == 1:  # the edges still tell where the values lie
             return self.edges, np.array([self.missing_rows(), 0, self.rows[0], 0])
         return self.edges[1:-1], np.append(self.missing_rows(), self.rows)

@@ -106,6 +106,8 @@ def take_survey(
     if has_bins or spending.exact:
         columns = columns if has_bins else (yield from exact_edges(spending, columns, floor))
         tallies = yield from count_values(spending, sum(_SHARES), columns, classes, first=False)
+        if not has_bins:
+            columns, tallies.bins[:] = map(list, zip(*map(_without_empty_bins, columns, tallies.bins), strict=True))
     else:
         columns, tallies = yield from _noisy_bins(spending, given, columns, classes)
     n_rows = max(tallies.classes.sum(), 1.0)
@@ -118,6 +120,14 @@ def take_survey(
     class_rows = tallies.classes[:-1].clip(max(tallies.deviation / 4, 0.5))
     bin_rows = np.concatenate([rows[place] for place in back[: len(features)]])
     return Survey(given.schema(features, classes), n_rows, bin_rows, class_rows, targets, tallies.deviation)
+
+
+def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np.ndarray]:
+    """Of the edges in a gap between values, the middle one stays."""
+    filled = np.flatnonzero(rows[1:])
+    if feature.kind == "text" or len(filled) < 2 or feature.name in (TARGET, EVENT_TIMES):
+        return feature, rows
+    return replace(feature, edges=feature.edges[(filled[:-1] + filled[1:] - 1) // 2]), np.append(rows[0], rows[1:][filled])
 
 
 def _noisy_bins(

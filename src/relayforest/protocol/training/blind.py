@@ -6,15 +6,20 @@ import msgspec
 import numpy as np
 
 from relayforest.protocol.training.fit import Fit
+from relayforest.protocol.training.plan import Update
+from relayforest.trees.route import leaves
 from relayforest.protocol.training.visits import Visits
 from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
 
 _MADE_UP_A_LEAF = 2  # at least
-_POOL = 4  # times a tree's made-up rows
+_POOL = 3  # times a tree's made-up rows
 _CANDIDATES = 2
+_LATER_CANDIDATES = 5
 _LABEL_NOISE = 1.0
+_LATER_NOISE = 0.3
+_ADDITIVE = 0.15
 
 
 def rows_to_make_up(n_leaves: int) -> int:
@@ -25,24 +30,48 @@ def _bag_size(n_leaves: int) -> int:
     return int(1.5 * _MADE_UP_A_LEAF * n_leaves) + 1
 
 
-def split_blindly(
-    fit: Fit, ids: np.ndarray, made_up: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers
-) -> None:
-    """Cut the leaves of these trees wherever more rows are expected than in one of `n_leaves` equal ones."""
-    batch, plan = fit.batch, fit.batch.plan
-    made_up = np.ascontiguousarray(made_up[:, : rows_to_make_up(n_leaves)])
-    scores = np.tile(fit.intercepts.astype(np.float32), (made_up.shape[1], 1))
-    add_cell_values(made_up, batch.schema.first_bins, fit.bins.astype(np.float32), scores)
-    targets = fit.outcome.split_target(scores)
-    if targets is None:
-        targets = (scores + _LABEL_NOISE * random.gumbel(size=scores.shape)).argmax(axis=1)
-    else:
-        targets = targets - targets.mean() + _LABEL_NOISE * (targets.std() or 1) * random.standard_normal(len(targets))
-    n_candidates = _CANDIDATES if plan.settings.max_features == "sqrt" else plan.settings.max_features
-    settings = replace(
-        plan.settings, max_features=n_candidates, max_samples=_bag_size(n_leaves), bootstrap=True, node_bootstrap=False
-    )
-    plan = msgspec.structs.replace(plan, settings=settings, floor=_MADE_UP_A_LEAF, bootstrap=True)
-    rows = binned(batch.schema, made_up, oblique=settings.oblique > 0)
-    visits = Visits(rows, targets, None, batch.schema, plan, "blind", b"", workers, fit.appeal)
-    batch.trees.extend(ids, visits.grow(batch, ids))
+class BlindSplitter:
+    """Cuts leaves wherever more rows are expected in them than in one of `n_leaves` equal ones.
+
+    It follows the fit, so later trees cut where the votes of earlier ones have found something.
+    """
+
+    def __init__(self, fit: Fit, made_up: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers) -> None:
+        self._fit, self._n_leaves, self._random, self._workers = fit, n_leaves, random, workers
+        bins = np.ascontiguousarray(made_up[:, : rows_to_make_up(n_leaves)])
+        self._rows = binned(fit.batch.schema, bins, oblique=fit.batch.plan.settings.oblique > 0)
+        self._additive = np.tile(fit.intercepts.astype(np.float32), (bins.shape[1], 1))
+        add_cell_values(bins, fit.batch.schema.first_bins, fit.bins.astype(np.float32), self._additive)
+        self._votes, self._step = np.zeros((2, *self._additive.shape), np.float32)
+
+    def follow(self, update: Update) -> None:
+        assert update.leaves is not None
+        trees, ids = self._fit.batch.trees, np.arange(update.first_tree, update.end_tree)
+        cells = trees.leaf_numbers(ids)[leaves(trees, self._rows, ids) + trees.first_nodes(ids)[:-1, None]]
+        totals = np.zeros_like(self._step)
+        add_cell_values(cells, 0 * ids, update.leaves.steps, totals)
+        self._step = self._step * np.float32(update.momentum) + totals * np.float32(update.leaves.unit)
+        self._votes += self._step
+
+    def split(self, ids: np.ndarray) -> None:
+        batch, plan, has_votes = self._fit.batch, self._fit.batch.plan, self._votes.any()
+        n_candidates = _LATER_CANDIDATES if has_votes else _CANDIDATES
+        settings = replace(
+            plan.settings,
+            max_features=n_candidates if plan.settings.max_features == "sqrt" else plan.settings.max_features,
+            max_samples=_bag_size(self._n_leaves),
+            bootstrap=True,
+            node_bootstrap=False,
+        )
+        plan = msgspec.structs.replace(plan, settings=settings, floor=_MADE_UP_A_LEAF, bootstrap=True)
+        visits = Visits(self._rows, self._targets(), None, batch.schema, plan, "blind", b"", self._workers, self._fit.appeal)
+        batch.trees.extend(ids, visits.grow(batch, ids))
+
+    def _targets(self) -> np.ndarray:
+        additive, votes = map(self._fit.outcome.split_target, (self._additive, self._votes))
+        if additive is None or votes is None:
+            scores = self._additive + self._votes
+            return (scores + _LABEL_NOISE * self._random.gumbel(size=scores.shape)).argmax(axis=1)
+        additive, votes = ((part - part.mean()) / (part.std() or 1) for part in (additive, votes))
+        chance = self._random.standard_normal(len(votes))
+        return votes + _ADDITIVE * additive + _LATER_NOISE * chance if votes.any() else additive + _LABEL_NOISE * chance

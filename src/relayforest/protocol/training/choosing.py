@@ -59,7 +59,7 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         Gaussian noise of that deviation would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
         """
         scored, candidates = ScoredRows.at(site, self.batch), self._candidates()
-        residuals = scored.residuals.values
+        residuals = scored.residuals_for(self.noise).values
         lengths = row_lengths(residuals).clip(1e-30)
         factors = site.row_factors * scored.target.known * np.minimum(self.clip / lengths, 1)
         costs = factors * lengths * len(self.ids) ** 0.5 / self.noise.deviation * 1.00001

@@ -8,71 +8,91 @@ import numpy as np
 
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.sums import SumResiduals
+from relayforest.protocol.training.sums import SumByBin
+from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
-_SHARES = (0.04, 0.04)  # of a person's allowance
-_STRETCH = 1.5
-_EXACT_ROUNDS = 6
+_SHARES = (0.04, 0.03, 0.03)  # of a person's allowance
+_STRETCH = 1.0
+_EXACT_ROUNDS = 5
 _THRESHOLD = 7.0  # a chi-square with one degree of freedom
-_SHIFTS = (0.0, 0.19, 0.37)  # of the halvings, so that the curves are not blocky
+_SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
 _SHRINK = 1.0
+_PRIOR = 0.5  # the likely square of a difference between two halves
+_MARGIN = 1.5
+_FOCUS = 0.4
 _LEAST_APPEAL = 0.01
 _APPEAL_POWER = 0.5
 _APPEAL_BASE = 3.0
 
 
 def fit_curves(fit: Fit, made_up: np.ndarray) -> Steps[None]:
-    """Also sets each feature's appeal to the trees."""
-    schema, gains = fit.batch.schema, 0.0
+    """Also sets each feature's appeal to the trees. Later rounds spend only on the features that look curved."""
+    schema, first = fit.batch.schema, fit.batch.schema.first_bins
+    features, gains = np.flatnonzero(~schema.is_text & (np.diff(first) > 3)), np.zeros(len(schema.features))
     for share in (0.0,) * _EXACT_ROUNDS if fit.exact else _SHARES:
-        length = fit.clip * len(schema.features) ** 0.5
+        if not len(features):
+            break
+        length, bins = fit.clip * len(features) ** 0.5, spans(first[features], np.diff(first)[features])
         weights, noise = fit.gauges(length), fit.spending.noise("curves", share, length, _STRETCH)
-        unit = 0.002 * fit.dispersion**0.5
-        request = SumResiduals(
-            fit.batch, fit.clip, weights, False, 0, 0, fit.exact, noise=noise, largest=fit.survey.n_rows, unit=unit
-        )
+        unit, largest = 0.002 * fit.dispersion**0.5, fit.survey.n_rows
+        request = SumByBin(fit.batch, fit.clip, weights, False, features, noise=noise, largest=largest, unit=unit)
         total, deviation = yield from fit.total(request)
         fit.read_gauges(weights, total, deviation, fit.n_fitted)
-        sums = total[: -len(weights)].reshape(schema.first_bins[-1], -1)
-        rows = fit.survey.bin_rows * (1 - fit.batch.plan.set_aside)
+        sums = total[: -len(weights)].reshape(len(bins), -1)
+        rows = fit.survey.bin_rows[bins] * (1 - fit.batch.plan.set_aside)
         sums, curvature = (sums[:, :-1], sums[:, -1].clip(0)) if fit.exact else (sums, rows * fit.curvature)
-        step, gain = _shrunk(fit, sums, curvature, deviation)
-        gains = np.maximum(gains, gain)
-        fit.move(bins=step / _overlap(made_up, schema.first_bins, step))
-        if fit.exact and gain.sum() < 3 * _THRESHOLD:
+        step = np.zeros(fit.bins.shape)
+        step[bins], gain = _shrunk(fit, offsets(np.diff(first)[features]), sums, curvature, deviation)
+        gains[features] = np.maximum(gains[features], gain)
+        fit.move(bins=step / _overlap(made_up, first, step))
+        if not fit.exact:
+            features = np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
+        features = features[gains[features] > 1]
+        if fit.exact and gain.sum() < 2 * _THRESHOLD:
             break
-    fit.appeal = _appeal(fit, np.asarray(gains))
+    fit.appeal = _appeal(fit, gains)
     fit.move()
 
 
-def _shrunk(fit: Fit, sums: np.ndarray, curvature: np.ndarray, deviation: float) -> tuple[np.ndarray, np.ndarray]:
-    """A Newton step for each bin, and each feature's chi-square over the threshold."""
-    first, width = fit.batch.schema.first_bins, sums.shape[1]
-    n_bins, parts = np.diff(first), fit.outcome.curvature_parts(fit.survey.shares)
+def _shrunk(
+    fit: Fit, first: np.ndarray, sums: np.ndarray, curvature: np.ndarray, deviation: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A Newton step for each bin, and how far each feature's chi-square is above chance."""
+    n_features, width, dispersion = len(first) - 1, sums.shape[1], fit.dispersion
+    parts = fit.outcome.curvature_parts(fit.survey.shares)
     totals = np.vstack([np.zeros(width + 1), np.column_stack([sums, curvature]).cumsum(axis=0)])
-    threshold = width + (_THRESHOLD - 1) * width**0.5
-    jumps, gains = np.zeros((len(sums) + 1, width)), np.zeros(len(n_bins))
-    for shift in _SHIFTS:
-        features, low, high = np.arange(len(n_bins)), first[:-1], first[1:]
-        middle = low + 1  # missing values are parted off first
-        for depth in range(12):
-            left, right = totals[middle] - totals[low], totals[high] - totals[middle]
-            sides = [side[:, -1:] * parts + _SHRINK * fit.dispersion for side in (left, right)]
-            share = sides[0] / (sides[0] + sides[1])
-            contrast = left[:, :-1] * (1 - share) - right[:, :-1] * share
-            noise = deviation**2 * ((middle - low)[:, None] * (1 - share) ** 2 + (high - middle)[:, None] * share**2)
-            strength = (contrast**2 / (fit.dispersion * sides[0] * (1 - share) + noise)).sum(axis=1)
-            kept = contrast * (1 - threshold / np.maximum(strength, threshold))[:, None]
-            np.add.at(gains, features, (strength - threshold).clip(0))
-            jumps[low] += kept / sides[0]
-            jumps[middle] -= kept / sides[0] + kept / sides[1]
-            jumps[high] += kept / sides[1]
-            features, low, high = np.tile(features, 2), np.append(low, middle), np.append(middle, high)
-            features, low, high = (part[high - low > 1] for part in (features, low, high))
-            if not len(low):
-                break
-            middle = (low + (high - low) * (0.5 + shift * (depth == 0))).astype(np.int64).clip(low + 1, high - 1)
+    threshold = width + (_THRESHOLD - 1) * width**0.5 + 2 * np.log(1 + n_features / 20)
+    jumps, gains = np.zeros((len(sums) + 1, width)), np.zeros(n_features)
+    # Each feature is halved once for each shift, and those copies count as features of their own.
+    copies = np.arange(n_features * len(_SHIFTS))
+    low, high = first[copies % n_features], first[copies % n_features + 1]
+    middle = low + 1  # missing values are parted off first
+    for depth in range(12):
+        left, right = totals[middle] - totals[low], totals[high] - totals[middle]
+        # A class may be far commoner in a bin than overall, and then its residuals show it.
+        sides = [one[:, -1:] * parts + _SHRINK * dispersion + abs(one[:, :-1]) * (1 if width > 2 else 0.3) for one in (left, right)]
+        share = sides[0] / (sides[0] + sides[1])
+        contrast, joint = left[:, :-1] * (1 - share) - right[:, :-1] * share, sides[0] * (1 - share)
+        variance = dispersion * joint + deviation**2 * (
+            (middle - low)[:, None] * (1 - share) ** 2 + (high - middle)[:, None] * share**2
+        )
+        strength = (contrast**2 / variance).sum(axis=1)
+        freedom = np.bincount(copies, joint.max(axis=1) > 2 * _SHRINK * dispersion)[copies] * width
+        by_chance = freedom + _MARGIN * (2 * freedom) ** 0.5 + threshold - width - 3
+        together = 1 - by_chance / np.maximum(np.bincount(copies, strength)[copies], by_chance)
+        trust = np.maximum(1 - threshold / np.maximum(strength, threshold), together)
+        gains += np.bincount(copies % n_features, strength * trust, n_features)
+        kept = contrast * trust[:, None] / (1 + variance / (joint**2 * _PRIOR * dispersion))
+        np.add.at(jumps, low, kept / sides[0])
+        np.add.at(jumps, middle, -kept / sides[0] - kept / sides[1])
+        np.add.at(jumps, high, kept / sides[1])
+        copies, low, high = np.tile(copies, 2), np.append(low, middle), np.append(middle, high)
+        copies, low, high = (part[high - low > 1] for part in (copies, low, high))
+        if not len(low):
+            break
+        shift = np.array(_SHIFTS)[copies // n_features] * (depth == 0)
+        middle = (low + (high - low) * (0.5 + shift)).astype(np.int64).clip(low + 1, high - 1)
     return jumps.cumsum(axis=0)[:-1] / len(_SHIFTS), gains / len(_SHIFTS)
 
 

@@ -13,7 +13,7 @@ SHARE = 0.05  # of a person's allowance
 _SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside are asked
 _LIKELY_SCALE = 1.0
 _LOSS_CLIP = 2.5
-_LARGEST_ERROR = 2.0  # times the clip of the votes
+_LARGEST_ERROR = 1.5  # times the clip of the votes
 _SCORE_WEIGHT = 0.15
 
 
@@ -30,7 +30,7 @@ def last_fit(fit: Fit) -> Steps[None]:
 def _fit_intercepts(fit: Fit, share: float) -> Steps[np.ndarray]:
     """Returns the scores from which stretching leaves the mean prediction as it is."""
     clip, n_rows = _LARGEST_ERROR * fit.clip, fit.survey.n_rows
-    weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip, 2.0, share / 2)
+    weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip, 1.5, share / 2)
     weight = _SCORE_WEIGHT * fit.mean_square**0.5 / fit.curvature / fit.outcome.n_outputs**0.5
     request = SumErrors(fit.batch, clip, weights, True, weight, noise=noise, largest=8 * n_rows, unit=1e-4)
     total, deviation = yield from fit.total(request)

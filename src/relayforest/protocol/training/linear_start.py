@@ -19,7 +19,7 @@ MOST_TERMS = 256  # X'X grows with their square
 _SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.07  # of a person's allowance
 _GRADIENT_SHARES = (0.03, 0.03, 0.04, 0.05, 0.06)
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
-_STRETCH = 1.5
+_STRETCH = 1.0
 _CLIP = 1.3
 _LATE_NOISE = 0.6  # of one step's noise, that is left in the mean of the last steps
 _MOST_EXACT_STEPS = 16
@@ -231,6 +231,9 @@ class _Regression:
             sizes.append((step * slope).sum() / (step * fall).sum())
             slope = slope - sizes[-1] * fall
         direction = self._newton(slope)
+        if pairs:
+            step, fall = pairs[-1]
+            direction *= (step * fall).sum() / (fall * self._newton(fall)).sum()
         for (step, fall), size in zip(pairs, reversed(sizes), strict=True):
             direction += step * (size - (fall * direction).sum() / (step * fall).sum())
         return direction

@@ -12,7 +12,7 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training import last_fit, votes
-from relayforest.protocol.training.blind import rows_to_make_up, split_blindly
+from relayforest.protocol.training.blind import BlindSplitter, rows_to_make_up
 from relayforest.protocol.training.choosing import relay_choices
 from relayforest.protocol.training.curves import fit_curves
 from relayforest.protocol.training.fit import Fit
@@ -73,9 +73,9 @@ def fit_forest(
         yield from (
             relay(fit.federation, fit.batch, ids, lambda _: None) if fit.exact else relay_choices(fit, ids, random)
         )
-        split_blindly(fit, ids, made_up, n_leaves, random, workers)
+        splitter = BlindSplitter(fit, made_up, n_leaves, random, workers)
         n_rounds = votes.EXACT_ROUNDS if fit.exact else votes.NOISY_ROUNDS
-        stage = yield from votes.fit_votes(fit, spending.left - _last_share(fit), n_rounds)
+        stage = yield from votes.fit_votes(fit, splitter, spending.left - _last_share(fit), n_rounds)
         rounds = votes.Rounds(rounds.asked + stage.asked, rounds.kept + stage.kept, rounds.gain + stage.gain)
         if stage.gain < _WORTH_A_STAGE and settings.n_estimators == "auto":
             break

@@ -9,10 +9,12 @@ from relayforest.forest.linear import BinTerms, Design
 from relayforest.outcomes import Residuals, Target
 from relayforest.packing import pack, require
 from relayforest.protocol.people import person_numbers
+from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.visits import Visits
 from relayforest.tables.binning import bin_rows
+from relayforest.trees.nodes import offsets
 from relayforest.trees.partitions import add_cell_values, sum_in_cells
 from relayforest.trees.route import leaves
 
@@ -62,6 +64,12 @@ class ScoredRows:
         if self._residuals is None:
             self._residuals = self.outcome.residuals(self.scores, self.target)
         return self._residuals
+
+    def residuals_for(self, noise: Noise | None) -> Residuals:
+        """Under noise they are weighted, and their curvature with them."""
+        if noise is None or isinstance(kept := self.outcome.kept_under_noise(self.residuals), float):
+            return self.residuals
+        return Residuals(self.residuals.values * kept[:, None], self.residuals.curvature * kept)
 
     def checking(self) -> tuple[np.ndarray, Target]:
         """The rows set aside, and their outcomes."""
@@ -114,9 +122,9 @@ class ScoredRows:
             np.take(own - first, nodes, out=nodes)
         return found
 
-    def sum_by_bin(self, values: np.ndarray) -> np.ndarray:
-        """These float32 values, one row of them for each row, summed in each bin of each feature."""
-        bins, first = self.rows.bins, self._batch.schema.first_bins
+    def sum_by_bin(self, values: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """These float32 values, one row of them for each row, summed in each bin of these features."""
+        bins, first = self.rows.bins[features], offsets(np.diff(self._batch.schema.first_bins)[features])
         sums = np.zeros((first[-1], values.shape[1]), np.float64)
         parts = self._workers.shares(len(bins), values.size, _LEAST_WORK, 1 << 62)
         self._workers.map(lambda part: sum_in_cells(bins[part], first[part], values, sums), parts)

@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest.forest.linear import Design
 from relayforest.outcomes.base import row_lengths
-from relayforest.packing import require
+from relayforest.packing import integers, require
 from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
@@ -54,12 +54,12 @@ class _ResidualSum(FitSum, frozen=True, eq=False):
     all_rows: bool  # or only those that are not set aside
 
     def _terms(
-        self, scored: ScoredRows, lengths: np.ndarray, reach: float, sums: Callable[[np.ndarray], np.ndarray]
+        self, scored: ScoredRows, lengths: np.ndarray, reach: float, sums: Callable[[np.ndarray], np.ndarray], clip: float | None = None
     ) -> RowTerms:
         """`lengths` are those that are clipped. `sums` takes the rows' factors, and multiplies lengths by `reach`."""
-        known, (residuals, curvature), weights = scored.target.known, scored.residuals, self.gauges
+        known, (residuals, curvature), weights = scored.target.known, scored.residuals_for(self.noise), self.gauges
         used = known if self.all_rows else known & ~scored.set_aside
-        clipped = np.minimum(lengths, self.clip) if self.clip > 0 else lengths
+        clipped = np.minimum(lengths, clip or self.clip) if self.clip > 0 else lengths
         kept = used * clipped / np.maximum(lengths, 1e-30)
         gauges = np.zeros((len(weights), len(used)), np.float32)
         gauges[0], gauges[1], gauges[2] = curvature, curvature**2, row_lengths(residuals) ** 2
@@ -139,7 +139,7 @@ class SumGradient(_ResidualSum, frozen=True, eq=False):
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         (terms, values), lengths = scored.terms(self.design)
-        residuals = scored.residuals.values[:, : scored.outcome.n_linear]
+        residuals = scored.residuals_for(self.noise).values[:, : scored.outcome.n_linear]
 
         def sums(factors: np.ndarray) -> np.ndarray:
             by_bin = scored.sum_by_bin(residuals * factors[:, None])
@@ -155,54 +155,67 @@ class SumGradient(_ResidualSum, frozen=True, eq=False):
         return self.batch.schema.features[0].n_bins
 
 
-class SumResiduals(_ResidualSum, frozen=True, eq=False):
-    """The residuals in each leaf of some trees or, with no trees, in each bin. Then their curvature, if it is asked."""
+class SumByBin(_ResidualSum, frozen=True, eq=False):
+    """The residuals in each bin of some features, and in an exact job their curvature."""
+
+    discloses: ClassVar[str] = "For each range of a column, the sum of the errors of the model so far."
+
+    features: np.ndarray
+
+    def size(self) -> int:
+        n_bins = np.diff(self.batch.schema.first_bins)[self.features].sum()
+        return int(n_bins) * (self.width + (self.noise is None)) + len(self.gauges)
+
+    def check(self) -> None:
+        features = integers(self.features, "the features", len(self.batch.schema.features))
+        require(len(features) and self.features.dtype == np.int64 and (np.diff(features) > 0).all(), "they are out of order")
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        values, curvature = scored.residuals_for(self.noise)
+        values = values if self.noise else np.hstack([values, curvature[:, None]])
+        return self._terms(
+            scored,
+            row_lengths(values),
+            len(self.features) ** 0.5,
+            lambda factors: scored.sum_by_bin(values * factors[:, None], self.features),
+        )
+
+
+class SumByLeaf(_ResidualSum, frozen=True, eq=False):
+    """The residuals in each leaf of some trees. Then in an exact job their curvature, and else perhaps their rows."""
 
     discloses: ClassVar[str] = (
-        "For each leaf of the trees, or each range of a column, the sum of the errors of the model so far."
+        "For each leaf of the trees, the number of its rows, and the sum of the errors of the model so far."
     )
 
     first_tree: int
     end_tree: int
-    with_curvature: bool
+    row_weight: float = 0.0  # with which rows are counted; 0 leaves the count out
 
     def size(self) -> int:
         leaves = self.batch.trees.first_leaves(np.arange(self.first_tree, self.end_tree))[-1]
-        return int(leaves or self.batch.schema.first_bins[-1]) * (self.width + self.with_curvature) + len(self.gauges)
+        return int(leaves) * (self.width + (self.noise is None or self.row_weight > 0)) + len(self.gauges)
 
     def check(self) -> None:
-        require(0 <= self.first_tree <= self.end_tree <= len(self.batch.trees), "the trees are out of range")
+        require(0 <= self.first_tree < self.end_tree <= len(self.batch.trees), "the trees are out of range")
+        require(self.row_weight >= 0 and self.clip >= 0, "a weight is out of range")
 
     def terms(self, site: Site) -> RowTerms:
-        scored, n_trees = ScoredRows.at(site, self.batch), self.end_tree - self.first_tree
-        values, curvature = scored.residuals
-        values = np.hstack([values, curvature[:, None]]) if self.with_curvature else values
+        scored, reach = ScoredRows.at(site, self.batch), (self.end_tree - self.first_tree) ** 0.5
+        values, curvature = scored.residuals_for(self.noise)
+        lengths = row_lengths(values)
+        if self.noise is None:
+            values = np.hstack([values, curvature[:, None]])
+        elif self.row_weight:  # a row whose residual is clipped still counts whole
+            kept = np.minimum(self.clip / np.maximum(lengths, 1e-30), 1)[:, None]
+            values = np.hstack([values * kept, np.full_like(kept, self.row_weight)])
+            lengths = row_lengths(values)
 
         def sums(factors: np.ndarray) -> np.ndarray:
-            weighted = values * factors[:, None]
-            return (
-                scored.sum_by_leaf(self.first_tree, self.end_tree, weighted) if n_trees else scored.sum_by_bin(weighted)
-            )
+            return scored.sum_by_leaf(self.first_tree, self.end_tree, values * factors[:, None])
 
-        return self._terms(scored, row_lengths(values), (n_trees or len(scored.rows.bins)) ** 0.5, sums)
-
-
-class CountLeaves(FitSum, frozen=True, eq=False):
-    discloses: ClassVar[str] = "The number of rows in each leaf of the trees."
-
-    first_tree: int
-
-    def size(self) -> int:
-        return int(self.batch.trees.first_leaves(np.arange(self.first_tree, len(self.batch.trees)))[-1])
-
-    def check(self) -> None:
-        require(0 <= self.first_tree < len(self.batch.trees), "the trees are out of range")
-
-    def terms(self, site: Site) -> RowTerms:
-        scored, trees = ScoredRows.at(site, self.batch), (self.first_tree, len(self.batch.trees))
-        used = scored.target.known & ~scored.set_aside
-        lengths = used * (trees[1] - trees[0]) ** 0.5
-        return RowTerms(lengths, lambda f: scored.sum_by_leaf(*trees, (f * used).astype(np.float32)[:, None]))
+        return self._terms(scored, lengths, reach, sums, np.hypot(self.clip, self.row_weight))
 
 
 class SumErrors(_ResidualSum, frozen=True, eq=False):
@@ -217,7 +230,7 @@ class SumErrors(_ResidualSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        residuals, curvature = scored.residuals
+        residuals, curvature = scored.residuals_for(self.noise)
         values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
         return self._terms(scored, row_lengths(values), 1.0, lambda f: np.einsum("i,ij->j", f, values, dtype=float))
 

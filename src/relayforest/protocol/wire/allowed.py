@@ -22,12 +22,12 @@ from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.sums import (
-    CountLeaves,
+    SumByBin,
+    SumByLeaf,
     SumErrors,
     SumGradient,
     Summarise,
     SumProducts,
-    SumResiduals,
     TryScales,
 )
 
@@ -44,10 +44,10 @@ ALLOWED: tuple[type[Request], ...] = (
     Summarise,
     SumProducts,
     SumGradient,
-    SumResiduals,
+    SumByBin,
     ChooseSplits,
     Grow,
-    CountLeaves,
+    SumByLeaf,
     SumErrors,
     TryScales,
     Label,
