@@ -15,5 +15,6 @@ MAX_SPARSE_CELLS = 1 << 31  # counting the zeros
 MAX_SHEET_CELLS = 100_000_000  # in a workbook
 MAX_EXPORTED_ENTRIES = 40_000_000  # nodes and votes in an ONNX file, which must stay under 2 GB
 MAX_EXPLAINED_COLUMNS = 5_000  # that the trees split on
+MAX_PREDICTED_TIMES = 1_000  # at which `predict` or an ONNX file gives survival
 MIN_EPSILON, MAX_EPSILON = 0.001, 1000.0
 MAX_HORIZONS = 20  # the times at which a model of survival is scored

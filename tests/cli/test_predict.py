@@ -1,3 +1,5 @@
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -138,3 +140,53 @@ def test_redirected_and_closed_streams_lose_nothing(model, line, status, message
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, Path("a.csv").read_bytes()) == (status, before)
     assert message in result.stderr
+
+
+def peak_megabytes(*arguments):
+    """Of a process that runs this command."""
+    process = subprocess.Popen([sys.executable, "-m", "relayforest", *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss / 1024
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="measures memory as Linux does")
+def test_memory_does_not_grow_with_rows_times_classes(wards):
+    X = pl.DataFrame({"dose": np.arange(900) % 300})
+    RelayForestClassifier(2, random_state=0).fit(X, "c" + X["dose"].cast(str)).save("m.forest")
+    pl.DataFrame({"dose": np.arange(50_000) % 300}).write_csv("many.csv")  # their probabilities are 300 MB of text
+    run("predict", "m.forest", "a.csv")  # so that nothing is left to compile
+    assert peak_megabytes("predict", "m.forest", "many.csv") < peak_megabytes("predict", "m.forest", "a.csv") + 150
+
+
+def test_a_class_name_cannot_command_the_terminal_and_stays_whole_in_a_file(wards):
+    name = "\x1b]0;owned\x07\u202e\x9bill"
+    table = pl.read_csv("all.csv")
+    RelayForestClassifier(3, random_state=0).fit(table[["dose"]], table["ill"].replace("yes", name)).save("m.forest")
+    for command in ["predict", "m.forest", "a.csv"], ["describe", "m.forest"], ["describe", "m.forest", "--json"]:
+        printed = run(*command).stdout_bytes.decode()
+        assert "owned" in printed
+        assert printed.replace("\n", "").isprintable()
+    run("predict", "m.forest", "a.csv", "-o", "out.csv")
+    assert name in pl.read_csv("out.csv")["prediction"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_stopped_command_leaves_no_half_written_file(model, wards):
+    command = [sys.executable, "-m", "relayforest", "predict", model, "-", "-o", "out.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as process:
+        process.stdin.write(b"dose,noise,sex\n")
+        while not list(wards.glob(".*.part")):
+            process.stdin.write(b"1,0.5,f\n" * 10_000)
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert not list(wards.glob("*out.csv*"))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_behind_standard_output_is_one_plain_line(model):
+    with open("/dev/full", "wb") as full:
+        command = [sys.executable, "-m", "relayforest", "predict", model, "a.csv"]
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert result.stderr.endswith("Error: standard output: No space left on device.\n")
+    assert result.returncode == 1

@@ -59,7 +59,7 @@ def test_effects_approach_the_shapley_values_of_the_definition(model):
 
 def test_a_feature_that_cannot_matter_has_no_effect():
     rows = X.assign(constant=1.0)
-    values = fitted(rows, y).explain(rows[:5].assign(constant=9.0, ward="a"), rows.assign(ward="a")).values
+    values = fitted(rows, y, exact=True).explain(rows[:5].assign(constant=9.0, ward="a"), rows.assign(ward="a")).values
     assert np.abs(values).max(axis=(0, 2)).nonzero()[0].tolist() == [0, 2, 3, 4]
 
 
@@ -92,7 +92,7 @@ def test_what_cannot_be_explained_is_refused_by_name(model, monkeypatch):
     with pytest.raises(SettingsError, match="walks"):
         model.explain(X, X, walks=0)
     monkeypatch.setattr(explain, "MAX_EXPLAINED_COLUMNS", 4)
-    with pytest.raises(SettingsError, match="splits on 5 columns"):
+    with pytest.raises(SettingsError, match="uses 5 columns"):
         model.explain(X, X)
 
 

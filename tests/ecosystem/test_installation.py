@@ -1,8 +1,11 @@
 import multiprocessing
 import os
+import platform
 import re
+import subprocess
 import sys
 import tomllib
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -48,3 +51,27 @@ def test_a_forked_child_trains_and_predicts_after_its_parent_used_threads():
     expected = probabilities_on_threads()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(probabilities_on_threads).get(timeout=120), expected)
+
+
+WITHOUT_AVX2 = """
+import importlib.util, sys
+from relayforest.cli import main
+
+# Polars reads the processor's flags in this module, before it loads its compiled part.
+path = importlib.util.find_spec("polars").submodule_search_locations[0] + "/_cpu_check.py"
+spec = importlib.util.spec_from_file_location("polars._cpu_check", path)
+check = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(check)
+flags = check._read_cpu_flags() | {"avx2": False}
+check._read_cpu_flags = lambda: flags
+main(["predict", "m.forest", "rows.csv"])
+"""
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or bool(find_spec("_polars_runtime_compat")), reason="needs AVX2's build"
+)
+def test_a_processor_that_polars_would_crash_on_gets_the_remedy():
+    result = subprocess.run([sys.executable, "-c", WITHOUT_AVX2], capture_output=True, text=True, check=False)
+    assert result.stderr.startswith("Error: This processor")
+    assert 'pip install "polars[rtcompat]"' in result.stderr

@@ -12,12 +12,14 @@ from mixed_rows import calibrated, fitted, mixed_rows
 
 from relayforest import RelayForestClassifier, load
 from relayforest.errors import ExportError, Notice
-from relayforest.export import graph
+from relayforest.export import ensemble, graph
 from relayforest.export.coding import coded_rows
 from relayforest.forest.file import write_forest
+from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
+from relayforest.outcomes import Classes
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
@@ -44,7 +46,15 @@ def assert_agrees(model, X, folder):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"vote": "count"}, {"vote": "pooled"}, {"class_weight": {0: 0, 1: 3.5}}, {"label_floor": 40}, {"epsilon": 20}],
+    [
+        {},
+        {"exact": True},
+        {"vote": "count"},
+        {"vote": "pooled"},
+        {"class_weight": {0: 0, 1: 3.5}},
+        {"vote": "share", "label_floor": 40},
+        {"epsilon": 20},
+    ],
     ids=str,
 )
 @pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
@@ -105,6 +115,11 @@ def random_forest(random):
     payloads = random.integers(-(2**31), 2**31, (np.count_nonzero(kinds == SUBSET), 8), np.int32)
     splits = StoredSplits(counts, np.array(nodes, int), features, kinds, cuts, payloads)
     trees = Trees.from_splits(splits.checked(SCHEMA, 0))
+    if random.random() < 0.5:
+        sizes = SCHEMA.first_bins[-1], counts.sum() + len(counts)
+        bins, leaves = (Rounded.of(random.normal(size=(size, 3)) * random.choice([0, 1, 30])) for size in sizes)
+        fitted_votes = FittedVotes(Classes(3), None, Classes(3), random.normal(size=3), bins, leaves)
+        return Forest(SCHEMA, trees, fitted_votes, random.choice([0.5, 1], 3), 1, Settings())
     cells = np.flatnonzero(random.random(trees.first_nodes()[-1] * 3) < random.choice([0, 0.05, 0.3, 1]))
     votes = Votes.of_cells(trees, 3, cells, random.choice([1 / 3, 2 / 3, 1, 0.01, 5], len(cells)))
     return Forest(SCHEMA, trees, votes, random.choice([0.5, 1], 3), 1, Settings(), random.choice([1, 1.35]))
@@ -153,7 +168,7 @@ def test_oblique_splits_are_refused_by_name_and_leave_no_file(tmp_path):
 
 
 def test_a_model_too_large_for_onnx_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "MAX_EXPORTED_ENTRIES", 10)
+    monkeypatch.setattr(ensemble, "MAX_EXPORTED_ENTRIES", 10)
     with pytest.raises(ExportError, match="nodes and votes"):
         fitted(*mixed_rows(60)).export(tmp_path / "m.onnx")
 

@@ -12,7 +12,7 @@ from relayforest.cli.messages import plain_messages
 COMMANDS = {
     "demo": "Train four simulated sites on handwritten digits, alone and together.",
     "train": "Train one forest on the sites' files, on this machine.",
-    "predict": "Write a class and probabilities for each row of a file.",
+    "predict": "Write a prediction for each row of a file.",
     "evaluate": "Score models on test rows: overall, by site and by subgroup.",
     "calibrate": "Correct a model's probabilities, and set the risk at which it acts.",
     "report": "Write one page on a model, for those who have to judge it.",

@@ -1,17 +1,19 @@
 """What commands print and write: summaries, progress bars and output files."""
 
 import errno
+import io
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import click
 
 from relayforest.errors import SettingsError, listed, printable
-from relayforest.files import replaceable
+from relayforest.files import atomic_write, naming_full_disk, replaceable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
@@ -83,6 +85,27 @@ def progress_bar(description: str, shown: bool = True) -> Iterator[Callable[...,
             bar.update(task, completed=done, total=total, description=printable(description) if description else None)
 
         yield update
+
+
+@contextmanager
+def text_output(path: str) -> Iterator[BinaryIO]:
+    """A file that is written whole or, for `-`, standard output. Each write must be whole characters of UTF-8."""
+    with nullcontext(cast(BinaryIO, _StandardOutput())) if path == "-" else atomic_write(path) as file:
+        yield file
+
+
+class _StandardOutput:
+    """A file gets the text as it is. A pipe may end in a terminal, so there the controls are spelled out."""
+
+    def __init__(self) -> None:
+        self.isatty, self._is_file = sys.stdout.isatty, False
+        with suppress(io.UnsupportedOperation):
+            self._is_file = stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode)
+
+    def write(self, content: bytes) -> None:
+        with naming_full_disk("standard output"):
+            sys.stdout.buffer.write(content if self._is_file else printable(content.decode()).encode())
+            sys.stdout.buffer.flush()
 
 
 def check_output(path: str | Path, inputs: Iterable[str | os.PathLike[str] | None] = ()) -> None:

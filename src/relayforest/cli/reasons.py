@@ -1,6 +1,6 @@
 """The columns that `predict --explain` adds: the features that moved each prediction most."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,38 +9,41 @@ import polars as pl
 from relayforest.cli.messages import say
 from relayforest.forest.explain import Explainer
 from relayforest.forest.forest import Forest
-from relayforest.forest.reading import kinds_to_read, options_to_read
-from relayforest.io.file import open_table
-from relayforest.tables.options import ReadOptions
+from relayforest.io.file import Chunk
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned
 
 
-def read_explainer(
-    forest: Forest, background: str, reading: ReadOptions, workers: Workers, site: str | None
-) -> Explainer:
-    rules, site = forest.rules, forest.rules.site_of(background, site)
-    with open_table(background, options_to_read(forest, reading, site)) as table:
-        features = table.read(kinds=rules.kinds_to_read(kinds_to_read(forest), table.names, site))
-    rows = forest.bin(rules.apply(features, site), workers, quiet=True)
-    explainer = Explainer(forest, rows, workers=workers)
-    say(f"In each row, `base` and the effects add up to the {explainer.scale} of the predicted class.")
+def read_explainer(forest: Forest, background: Iterable[Chunk], workers: Workers) -> Explainer:
+    parts = [forest.bin(chunk.features, workers, quiet=True) for chunk in background]
+    bins = np.hstack([part.bins for part in parts])
+    explainer = Explainer(forest, parts[0]._replace(bins=bins, n_rows=bins.shape[1]), workers=workers)
+    schema, explained = forest.schema, explainer.scale
+    if schema.outcome == "classes":
+        explained += (
+            " of the predicted class" if schema.positive is None else f" of {schema.classes[schema.positive]!r}"
+        )
+    say(f"In each row, `base` and the effects add up to the {explained}.")
     return explainer
 
 
 def reason_columns(explainer: Explainer, rows: Binned, most: int, progress: Callable[..., None]) -> dict[str, Any]:
-    forest = explainer.forest
-    predicted = forest.decide(forest.predict(rows))
-    effects = np.empty((rows.n_rows, len(rows.bins)))
+    forest, most = explainer.forest, min(most, len(rows.bins))
+    if forest.schema.outcome == "classes" and forest.schema.positive is None:
+        outputs = forest.predict_classes(rows)
+    else:
+        outputs = np.full(rows.n_rows, forest.schema.positive or 0)
+    features, largest, others = np.zeros((rows.n_rows, most), int), np.zeros((rows.n_rows, most)), np.zeros(rows.n_rows)
     for part, block in explainer.blocks(rows):
-        effects[part] = block[np.arange(len(block)), :, predicted[part]]
+        effects = block[np.arange(len(block)), :, outputs[part]]
+        order = np.argsort(-np.abs(effects), axis=1, kind="stable")
+        ranked, n_named = np.take_along_axis(effects, order, axis=1), min(most, effects.shape[1])
+        features[part, :n_named], largest[part, :n_named] = explainer.features[order[:, :most]], ranked[:, :most]
+        others[part] = ranked[:, most:].sum(axis=1)
         progress(part.start + len(block), rows.n_rows, "Explaining")
 
-    features = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :most]
-    largest = np.take_along_axis(effects, features, axis=1)
-    np.put_along_axis(effects, features, 0, axis=1)
     names = pl.Series([*forest.schema.names, None]).gather
-    columns: dict[str, Any] = {"base": explainer.base[predicted]}
+    columns: dict[str, Any] = {"base": explainer.base[outputs]}
     for rank, (feature, effect) in enumerate(zip(features.T, largest.T, strict=True), 1):
         columns |= {f"reason_{rank}": names(np.where(effect == 0, -1, feature)), f"effect_{rank}": effect}
-    return columns | {"effect_others": effects.sum(axis=1)}
+    return columns | {"effect_others": others}

@@ -74,12 +74,15 @@ class RelayForest(BaseEstimator):
         check_is_fitted(self)
         write_forest(self.forest_, path)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as an ONNX file. Needs the extra `onnx`."""
+    def export(self, path: str | os.PathLike[str], *, level: float | None = None, times: Any = None) -> None:
+        """Write the model as an ONNX file. Needs the extra `onnx`.
+
+        `level` is the share of rows that a number's interval covers, and `times` are those at which to give survival.
+        """
         from relayforest.export.graph import write_onnx
 
         check_is_fitted(self)
-        write_onnx(self.forest_, path)
+        write_onnx(self.forest_, path, level, times)
 
     def onnx_input(self, X: Any) -> np.ndarray:
         """X as the exported model takes it: float64, in the model's order, with levels as codes."""

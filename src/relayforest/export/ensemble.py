@@ -1,4 +1,4 @@
-"""A forest's trees as the attributes of ONNX's TreeEnsembleRegressor, whose targets are the totals of votes.
+"""A forest's trees as the attributes of ONNX's TreeEnsembleRegressor, whose targets are the totals of its leaves.
 
 Its successor, TreeEnsemble, has one class a leaf, and onnxruntime may copy a subtree for each level of a split. Here
 every split is a chain of links `value <= threshold`. A link that holds leads to one of the split's two children, and
@@ -10,10 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relayforest.errors import ExportError
 from relayforest.forest.forest import Forest
+from relayforest.limits import MAX_EXPORTED_ENTRIES
 from relayforest.trees.nodes import NODE, PAYLOAD, RULE, SUBSET, offsets, spans, unpack_rules
 
 _FLOAT32_BITS = 24
+_SPARE_ENTRIES, _MOST_GROWTH = 2_000_000, 4  # so that a small file cannot ask for gigabytes
 
 
 class _Links(NamedTuple):
@@ -28,8 +31,8 @@ class _Links(NamedTuple):
 def ensemble_attributes(forest: Forest) -> dict[str, Any]:
     """For an input that has numbers as they are and levels as their bins.
 
-    The operator's output is float32, so each total comes in two parts that lose nothing: with C classes, target c
-    has the leading bits of class c, and target C + c the rest.
+    Fitted votes are given in their whole steps. The operator's output is float32, so each total of counted votes comes
+    in two parts that lose nothing: with C classes, target c has the leading bits of class c, and target C + c the rest.
     """
     counts, splits = forest.trees.splits()
     first_nodes, trees = forest.trees.first_nodes(), np.arange(len(counts))
@@ -44,9 +47,10 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
     sizes = np.bincount(parents[links.split], minlength=len(tree_of_node))
     is_leaf = sizes == 0
     twin = np.arange(len(sizes))
-    shareable = is_leaf.copy()
-    shareable[other_child[is_last]] = False
-    twin[shareable] = _first_with_same_votes(forest, np.flatnonzero(shareable), tree_of_node)
+    if not forest.has_fitted_votes:
+        shareable = is_leaf.copy()
+        shareable[other_child[is_last]] = False
+        twin[shareable] = _first_with_same_votes(forest, np.flatnonzero(shareable), tree_of_node)
     leaves = np.flatnonzero(is_leaf & (twin == np.arange(len(twin))))
     sizes[leaves] = 1
     starts = offsets(sizes)
@@ -61,8 +65,13 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
         column[places] = values
         return column
 
-    voters, targets, weights = _votes(forest, leaves)
+    voters, targets, weights = (_fitted_votes if forest.has_fitted_votes else _counted_votes)(
+        forest, leaves, len(node_ids)
+    )
+    if not len(voters):  # the operator needs a vote
+        voters, targets, weights = leaves[:1], np.zeros(1, np.int64), np.zeros(1, np.float32)
     return {
+        "n_targets": forest.outcome.n_outputs if forest.has_fitted_votes else 2 * len(forest.schema.classes),
         "nodes_treeids": tree_ids,
         "nodes_nodeids": node_ids,
         "nodes_modes": np.array([b"BRANCH_LEQ", b"LEAF"], object)[np.repeat(is_leaf, sizes).view(np.uint8)],
@@ -94,6 +103,7 @@ def _links(forest: Forest, splits: np.ndarray) -> _Links:
     ends_run = (sides != np.roll(sides, -1, axis=1)) & (np.arange(sides.shape[1]) < last_bins[:, None])
     one_sided = np.flatnonzero(~ends_run.any(axis=1))
     ends_run[one_sided, last_bins[one_sided]] = True
+    _check_size(forest, int(np.count_nonzero(ends_run)) + 2 * len(splits))
     split, bins = np.nonzero(ends_run)
     level_links: tuple[np.ndarray, ...] = on_levels[split], bins, sides[split, bins], np.zeros(len(bins), bool)
 
@@ -114,10 +124,30 @@ def _first_with_same_votes(forest: Forest, leaves: np.ndarray, tree_of_node: np.
     return leaves[firsts][groups]
 
 
-def _votes(forest: Forest, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _check_size(forest: Forest, n_entries: int) -> None:
+    """Call it with the nodes and votes that the operator will have, before memory is spent on them."""
+    n_votes = forest.fitted_votes.leaves.steps.size if forest.has_fitted_votes else forest.counted_votes.values.size
+    most = min(MAX_EXPORTED_ENTRIES, _SPARE_ENTRIES + _MOST_GROWTH * (int(forest.trees.first_nodes()[-1]) + n_votes))
+    if n_entries > most:
+        raise ExportError(
+            f"In ONNX the model would have at least {n_entries:,} nodes and votes, and the limit for one of its size "
+            f"is {most:,}. Train fewer trees, set max_depth, or join the rare levels of columns that have many."
+        )
+
+
+def _fitted_votes(forest: Forest, leaves: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The leaf, the target and the weight of each vote."""
+    steps = forest.fitted_votes.leaves.steps
+    _check_size(forest, n_nodes + int(np.count_nonzero(steps)))
+    voters, targets = np.nonzero(steps)
+    return leaves[voters], targets, steps[voters, targets].astype(np.float32)
+
+
+def _counted_votes(forest: Forest, leaves: np.ndarray, n_nodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The leaf, the target and the weight of each part of a vote."""
     leaf_values = forest.leaf_values
     first, end = leaf_values.spans[leaves].T
+    _check_size(forest, n_nodes + int((end - first).sum()))
     entries, voters = spans(first, end - first), np.repeat(leaves, end - first)
     classes, values = leaf_values.classes[entries].astype(np.int64), leaf_values.values[entries]
     # Whole multiples of this unit add up exactly in float32.
@@ -125,6 +155,5 @@ def _votes(forest: Forest, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     leading = (np.trunc(values / unit) * unit).astype(np.float32)
     weights = np.stack([leading, values - leading], axis=1)
     targets = np.stack([classes, classes + len(forest.schema.classes)], axis=1)
-    if not (kept := weights != 0).any():  # the operator needs a vote
-        return leaves[:1], np.zeros(1, np.int64), np.zeros(1, np.float32)
+    kept = weights != 0
     return np.repeat(voters, kept.sum(axis=1)), targets[kept], weights[kept]

@@ -20,13 +20,15 @@ def explanation(
 ) -> shap.Explanation:
     explainer = Explainer(forest, forest.bin(background, workers, quiet=True), walks, workers)
     coded = coded_rows(forest, rows)
+    effects, base = explainer.effects(forest.bin(rows, workers, quiet=True)), np.tile(explainer.base, (len(coded), 1))
+    has_classes = forest.schema.outcome == "classes"
     result = shap.Explanation(
-        explainer.effects(forest.bin(rows, workers, quiet=True)),
-        base_values=np.tile(explainer.base, (len(coded), 1)),
+        effects if has_classes else effects[:, :, 0],
+        base_values=base if has_classes else base[:, 0],
         data=np.where(np.isinf(coded), np.nan, coded),  # the plots need finite numbers
         display_data=_as_read(forest, forest.rules.apply(rows)) if isinstance(rows, Table) else None,
         feature_names=list(forest.schema.names),
-        output_names=list(forest.schema.classes),
+        output_names=list(forest.schema.classes) if has_classes else None,
     )
     result.scale = explainer.scale
     return result

@@ -19,7 +19,7 @@ from relayforest.tables.table import Labels, Times
 MAX_TIMES = 255
 _SPANS = 4  # of the grid, in each of which the tilt is constant
 _TILT = 0.8  # of the second score, in the last span
-_LARGEST_LOG_RATIO = 15.0
+LARGEST_LOG_RATIO = 15.0
 _CLIP = 1.1
 
 
@@ -56,18 +56,24 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         return np.append(0.0, self.times)
 
     @cached_property
-    def _span_of(self) -> np.ndarray:
-        return np.arange(len(self.times)) * len(self._tilts) // len(self.times)
+    def span_of(self) -> np.ndarray:
+        return np.arange(len(self.times)) * len(self.tilts) // len(self.times)
 
     @cached_property
-    def _tilts(self) -> np.ndarray:
+    def tilts(self) -> np.ndarray:
         n_spans = min(_SPANS, len(self.times))
         return (np.linspace(-_TILT, _TILT, n_spans) * (n_spans > 1)).astype(np.float32)
+
+    @cached_property
+    def risk_weights(self) -> np.ndarray:
+        """What each span and cause counts for in the risk."""
+        weights = self.hazards * np.exp(-2 * self.hazards.sum(axis=0).cumsum().clip(max=30))
+        return np.array([np.bincount(self.span_of, row) for row in weights]).T / weights.sum()
 
     def _log_ratios(self, scores: np.ndarray) -> np.ndarray:
         """Of each row's hazard to the baseline, with the shape (spans, rows, causes)."""
         level, tilt = scores[:, : self.n_linear], scores[:, self.n_linear :]
-        return np.clip(level + self._tilts[:, None, None] * tilt, -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+        return np.clip(level + self.tilts[:, None, None] * tilt, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
 
     def _places(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The interval of each time, and the share of it that has passed. The grid's end stands for any later time."""
@@ -76,7 +82,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
 
     def _by_span(self, amounts: np.ndarray, interval: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Amounts for each cause and interval, added up to each row's exit, with the shape (spans, rows, causes)."""
-        own = amounts.T * (self._span_of == np.arange(len(self._tilts))[:, None])[:, :, None]
+        own = amounts.T * (self.span_of == np.arange(len(self.tilts))[:, None])[:, :, None]
         before = np.pad(own.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))  # a difference could lose small amounts
         return (before[:, interval] + own[:, interval] * share[:, None]).astype(np.float32)
 
@@ -87,7 +93,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         interval, share = self._places(times)
         causes = np.where(times <= self.times[-1], labels.event.positions_in(classes, singly=True), -1)
         events = (causes[:, None] == np.arange(len(classes))).astype(np.float32)
-        tilted = events * self._tilts[self._span_of[interval]][:, None]
+        tilted = events * self.tilts[self.span_of[interval]][:, None]
         exposure = self._by_span(self.hazards, interval, share)
         return Target((times >= 0) & ~labels.missing(), (np.hstack([events, tilted]), exposure, interval, share))
 
@@ -95,7 +101,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         """The martingale residuals."""
         observed, exposure, *_ = target.parts
         expected = exposure * np.exp(self._log_ratios(scores))
-        level, tilted = expected.sum(axis=0), (expected * self._tilts[:, None, None]).sum(axis=0)
+        level, tilted = expected.sum(axis=0), (expected * self.tilts[:, None, None]).sum(axis=0)
         return Residuals(observed - np.hstack([level, tilted]), level.max(axis=1))
 
     def losses(self, scores: np.ndarray, target: Target) -> np.ndarray:
@@ -103,10 +109,10 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         return (exposure * np.exp(self._log_ratios(scores))).sum(axis=(0, 2)) - (observed * scores).sum(axis=1)
 
     def typical(self, shares: np.ndarray) -> tuple[float, float]:
-        return float(shares.max()), float(shares.sum() * (1 + (self._tilts**2).mean()))
+        return float(shares.max()), float(shares.sum() * (1 + (self.tilts**2).mean()))
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
-        return np.outer([1, max((self._tilts**2).mean(), 0.1)], shares / shares.max()).ravel()
+        return np.outer([1, max((self.tilts**2).mean(), 0.1)], shares / shares.max()).ravel()
 
     def clip(self, mean_square: float) -> float:
         return _CLIP
@@ -123,11 +129,11 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         lengths = np.sqrt(events.sum(axis=1) + squares.clip(0)) * 1.0001  # rounding must not make it too short
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            total, own = np.empty((2, *self.hazards.shape)), self._span_of[interval]
+            total, own = np.empty((2, *self.hazards.shape)), self.span_of[interval]
             for cause, hazard in enumerate(self.hazards):
                 weights = ratios[:, :, cause] * factors
                 exits = np.array([np.bincount(interval, one, n + 1) for one in weights])
-                later = exits[:, :0:-1].cumsum(axis=1)[self._span_of, np.arange(n)[::-1]]
+                later = exits[:, :0:-1].cumsum(axis=1)[self.span_of, np.arange(n)[::-1]]
                 leaving = np.bincount(interval, weights[own, np.arange(len(own))] * share, n)
                 total[:, cause] = np.bincount(interval, events[:, cause] * factors, n), hazard * (later + leaving)
             return total.ravel()
@@ -144,10 +150,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         """The logarithm of the hazard of any event against the baseline, averaged over the times of the events."""
-        weights = self.hazards * np.exp(-2 * self.hazards.sum(axis=0).cumsum().clip(max=30))
-        by_span = np.array([np.bincount(self._span_of, row) for row in weights]).T / weights.sum()
         ratios = np.exp(self._log_ratios(scores), dtype=np.float64)
-        return np.log((ratios * by_span[:, None]).sum(axis=(0, 2)))[:, None]
+        return np.log((ratios * self.risk_weights[:, None]).sum(axis=(0, 2)))[:, None]
 
     def survival(self, scores: np.ndarray, times: Any) -> np.ndarray:
         """The chance of no event up to each time, with the shape (rows, times). It stays level past the grid."""
@@ -160,7 +164,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         found = np.empty((len(scores), len(interval), self.n_linear))
         so_far, alive = np.zeros(ratios.shape[1:]), np.ones((len(scores), 1))
         for step in range(interval.max(initial=-1) + 1):
-            hazards = ratios[self._span_of[step]] * self.hazards[:, step]
+            hazards = ratios[self.span_of[step]] * self.hazards[:, step]
             whole = hazards.sum(axis=1, keepdims=True)
             at_stake = alive * hazards / whole
             for column in np.flatnonzero(interval == step):

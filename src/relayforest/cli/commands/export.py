@@ -5,14 +5,19 @@ import os
 import click
 
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
+from relayforest.cli.output_options import output_options
 
 
 @click.command()
 @click.argument("model")
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write, such as m.onnx.")
+@output_options
 @json_option
-def command(model: str, output: str, as_json: bool) -> None:
-    """Write MODEL for onnxruntime, with the outputs `label` and `probabilities`.
+def command(model: str, output: str, level: float | None, times: list[float] | None, as_json: bool) -> None:
+    """Write MODEL for onnxruntime.
+
+    The outputs are `label` and `probabilities` for classes, `prediction` and `interval` for a number, and `risk`,
+    `survival` and `incidence` for a time to an event.
 
     The input `X` is a matrix of float64 with the model's columns in order, and NaN where a value is missing. A date
     is in seconds since 1970, and a level is the code that the file's metadata `columns` gives it.
@@ -26,12 +31,13 @@ def command(model: str, output: str, as_json: bool) -> None:
 
     check_output(output, [model])
     forest = read_forest(model)
-    write_onnx(forest, output)
+    outputs = write_onnx(forest, output, level, times)
     facts = {
         "file": output,
         "bytes": os.path.getsize(output),
         "columns": forest.schema.names,
         "coded": [forest.schema.names[position] for position, coding in codings(forest).items() if coding.codes],
-        "classes": list(forest.schema.classes),
+        "outputs": outputs,
+        **({"classes": list(forest.schema.classes)} if forest.schema.outcome == "classes" else {}),
     }
     (print_json if as_json else print_facts)(facts)
