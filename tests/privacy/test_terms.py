@@ -25,7 +25,7 @@ from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.settings import Settings
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 

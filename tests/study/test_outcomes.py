@@ -12,8 +12,9 @@ from relayforest.runtime.site_files import read_sites
 from relayforest.study.file import read_study
 from relayforest.tables.frames import as_column
 from relayforest.tables.labels import class_positions, labels_of, looks_measured
+from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.tables.pooling import pool
-from relayforest.tables.roles import OutcomeColumns, SiteFiles
+from relayforest.tables.roles import SiteFiles
 
 SURVIVAL = OutcomeColumns("days", "survival", "died")
 

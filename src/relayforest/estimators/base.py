@@ -13,7 +13,7 @@ from relayforest.diagnostics.importances import importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
 from relayforest.estimators.parameters import settings_of, start_of, study_of, workers_of
-from relayforest.estimators.study_rows import under_study
+from relayforest.estimators.study_rows import harmonised, under_study
 from relayforest.export.coding import coded_rows
 from relayforest.forest.explain import DEFAULT_WALKS
 from relayforest.forest.file import write_forest
@@ -21,7 +21,7 @@ from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import VALIDATION, Evaluation
 from relayforest.runtime.local import train
 from relayforest.tables.frames import column_names
-from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.table import Table
 from relayforest.trees.route import leaves
 
@@ -63,6 +63,14 @@ class RelayForest(BaseEstimator):
         """Each feature's share of what the model has learnt. They add up to 1."""
         check_is_fitted(self)
         return importances(self.forest_)
+
+    def harmonise(self, X: Any, sites: Any) -> Any:
+        """The sites' rows as a data frame in the study's names, codes and units, which is how `predict` takes them.
+
+        `sites` names the site of each row, or is the name of one site.
+        """
+        check_is_fitted(self)
+        return harmonised(X, sites, self.forest_.rules)
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of the leaf that each row reaches in each tree, with the shape (rows, trees)."""

@@ -16,7 +16,7 @@ from relayforest.protocol.schema.columns import PublicSchema, check_class_count
 from relayforest.tables.frames import as_column, as_table, column_names
 from relayforest.tables.labels import class_positions, labels_of
 from relayforest.tables.names import match_names, text_of
-from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows, by_site
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import Schema
@@ -61,7 +61,8 @@ def _outcome(kind: OutcomeKind, y: Any, checked: bool) -> tuple[Labels, PublicSc
             labels_of(kind, labels)
         return labels, PublicSchema(_label_name(y), labels.names, _label_type(classes), declared=False), classes
     if kind == "number":
-        numbers = labels_of(kind, as_column(_one_column(y), "y"), to_train=checked)
+        column = as_column(_one_column(y), "y")
+        numbers = labels_of(kind, column) if checked else column
         return numbers, PublicSchema(_label_name(y, "target"), outcome=kind), np.empty(0)
     times, time_name, event_name = times_of(y, checked=checked)
     causes = tuple(name for name in times.causes if name in times.event.used().names)
@@ -80,6 +81,8 @@ def times_of(y: Any, *, checked: bool) -> tuple[Times, str, str]:
             "has the event first and the time second."
         )
     time, event = (as_column(y[names[place]], "y") for place in places)
+    if not checked and isinstance(time, Numbers) and time.kind == "number":
+        return Times(time.values, event.as_levels()), names[places[0]], names[places[1]]
     times = labels_of("survival", time, event, to_train=checked)
     assert isinstance(times, Times)
     return times, names[places[0]], names[places[1]]
@@ -103,7 +106,9 @@ def matched_rows(
     table = as_table(X, source)
     if schema.named and column_names(X) is not None:
         return table
-    names = next((names for names in (schema.names, *rules.naming().headers) if len(names) == len(table.names)), None)
+    names = next(
+        (names for names in (schema.names, *rules.header_rule().headers) if len(names) == len(table.names)), None
+    )
     if names is None:
         raise DataError(
             f"{source} has {len(table.names)} features, but {model} is expecting {len(schema.names)} features as input."

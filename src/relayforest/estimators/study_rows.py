@@ -1,22 +1,23 @@
 """A study, for the X and y of a Python call."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from relayforest.errors import DataError, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.estimators.inputs import TrainingSet
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.study import Study
-from relayforest.tables.frames import as_column
-from relayforest.tables.labels import require_learnable
+from relayforest.tables.frames import as_column, as_table, column_names
+from relayforest.tables.labels import columns_of, require_learnable
 from relayforest.tables.names import match_names
-from relayforest.tables.roles import OUTCOME_KEYS, OutcomeColumns
+from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns
 from relayforest.tables.rules import ColumnRules
 from relayforest.tables.study_checks import check_site_names, refuse_breaches, study_features, with_outcomes
-from relayforest.tables.table import Levels, Table
+from relayforest.tables.table import Levels, Numbers, Table, Times
 
 
 def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet:
@@ -36,20 +37,43 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
         if rows.ids and len(rows.ids.codes) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows, but ids has {len(rows.ids.codes):,}: inconsistent numbers.")
     _check_sites(rules, data.sites, table)
-    rows = rules.apply_to_rows(rows._replace(features=table.without(*id_columns)), data.sites)
-    table = rows.features.without(*_present(rows.features, stated.names if stated else []))
-    data = data._replace(rows=rows._replace(features=study_features(table, rules)))
-    if rules:
-        data = _with_outcomes(data)
+    table = rules.apply(table.without(*id_columns), data.sites)
+    table = study_features(table.without(*_present(table, stated.names if stated else [])), rules)
+    labels = rules.labels(*columns_of(rows.labels), site=data.sites)
+    data = _with_outcomes(data._replace(rows=rows._replace(features=table, labels=labels)))
+    if rules.columns:
         refuse_breaches(data.by_site().values(), rules)
-        require_learnable(data.rows.labels, "y", rules.classes)
+    require_learnable(data.rows.labels, "y", rules.classes)
     classes, labels = study.given().classes, data.rows.labels
-    if isinstance(labels, Levels) and not classes and set(labels.used().names) != set(given.classes or ()):
-        classes = in_class_order(labels.used().names)
-    if classes:
-        given = structs.replace(given, classes=classes, label_type=None)
-        data = data._replace(classes=given.schema((), classes).typed_classes())
+    if isinstance(labels, Times):
+        given = structs.replace(given, classes=classes or Times(labels.time, labels.event.used()).causes)
+    elif isinstance(labels, Levels) and (classes or set(labels.used().names) != set(given.classes or ())):
+        given = structs.replace(given, classes=classes or in_class_order(labels.used().names), label_type=None)
+        data = data._replace(classes=given.schema((), given.classes or ()).typed_classes())
     return data._replace(given=structs.replace(given, label=study.outcome.label, event=rules.event, rules=rules))
+
+
+def harmonised(X: Any, sites: Any, rules: ColumnRules) -> Any:
+    """A pandas frame for a pandas frame, else a Polars one."""
+    table = as_table(X) if column_names(X) is not None else _named(as_table(X), rules)
+    own = as_column([sites] * table.n_rows if isinstance(sites, str) else sites, "sites").as_levels()
+    if len(own.codes) != table.n_rows:
+        raise DataError(f"X has {table.n_rows:,} rows, but sites has {len(own.codes):,}: inconsistent numbers.")
+    if isinstance(sites, str):
+        rules.site_of("X", sites)  # raises an error for one that the study does not list
+    table = rules.recoded(table, own, [rules.event or ""])
+    columns = {name: _cells(table[name]) for name in table.names}
+    if hasattr(X, "iloc"):
+        return type(X)(columns, index=X.index)
+    import polars as pl
+
+    return pl.DataFrame({name: cells.tolist() if cells.dtype == object else cells for name, cells in columns.items()})
+
+
+def _cells(column: Levels | Numbers) -> np.ndarray:
+    if isinstance(column, Levels):
+        return np.array([*column.names, None], object)[column.codes]
+    return np.rint(column.values * 1e6).astype("datetime64[us]") if column.kind == "date" else column.values
 
 
 def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None:
@@ -61,6 +85,8 @@ def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None
         check_site_names(rules, sites.names)
         named = {name for site in recoding for name in rules.sites[site].columns} - {rules.label, rules.event}
         rules.recoded(table, None).find(sorted(named))  # raises an error for one that is misspelt
+        text = "The model predicts from the study's own codes and units. Pass a site's rows through `harmonise` first."
+        warnings.warn(text, Notice, stacklevel=4)
 
 
 def _with_outcomes(data: TrainingSet) -> TrainingSet:
@@ -77,7 +103,7 @@ def _present(table: Table, names: list[Any]) -> list[str]:
 
 
 def _named(table: Table, rules: ColumnRules) -> Table:
-    for names in (*rules.naming().headers, rules.features or ()):
+    for names in (*rules.header_rule().headers, rules.features or ()):
         if len(names) == len(table.names):
             return replace(table, stored=dict(zip(names, table.stored.values(), strict=True)))
     if not rules.header and not rules.features:

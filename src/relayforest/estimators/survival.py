@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from relayforest.errors import DataError
 from relayforest.estimators.base import RelayForest
@@ -10,6 +11,8 @@ from relayforest.estimators.inputs import times_of
 from relayforest.estimators.parameters import with_parameters
 from relayforest.metrics.concordance import concordance
 from relayforest.outcomes import Survival
+from relayforest.tables.labels import columns_of
+from relayforest.tables.table import Times
 
 
 @with_parameters
@@ -54,6 +57,8 @@ class RelayForestSurvival(RelayForest):
     def score(self, X: Any, y: Any) -> float:
         """Harrell's C-index: of the pairs of rows whose order is known, the share that `predict` puts in that order."""
         risks, labels = self.predict(X), times_of(y, checked=False)[0]
+        labels = replace(self.forest_.rules, kind="survival").labels(*columns_of(labels))
+        assert isinstance(labels, Times)
         if len(labels.time) != len(risks) or labels.missing().any():
             raise DataError("y needs a time and an event for each row of X.")
         return concordance(labels.time, labels.event.positions_in(["0"]) < 0, risks)

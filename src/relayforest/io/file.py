@@ -62,8 +62,8 @@ class TableFile:
         header = self._contents.header
         names = [name or default for name, default in zip(header, default_names(len(header)), strict=True)]
         self.names, self._repeated = _numbered(names, source)
-        if options.naming:
-            self.names = options.naming.renamed(self.names)
+        if options.header_rule:
+            self.names = options.header_rule.renamed(self.names)
         check_distinct(self.names, source)
         self._positions = {name: position for position, name in enumerate(self.names)}
         self.places = Places(source, self._contents.unit)
@@ -110,8 +110,8 @@ class TableFile:
             return self._whole(wanted | {name: name for name in known}, {**kinds, **known})
         options = self._options
         dropped = set(self.find_all(options.drop)) - set(known)
-        if options.naming and options.naming.only is not None:
-            dropped |= set(self.names) - {*self.find_all([*options.naming.only, *options.numeric]), *known}
+        if options.header_rule and options.header_rule.only is not None:
+            dropped |= set(self.names) - {*self.find_all([*options.header_rule.only, *options.numeric]), *known}
         people = [name for name in self.names if names_a_person(name)]
         stated: list[tuple[Sequence[str], Kind]] = [
             (people, "text"),

@@ -69,17 +69,17 @@ def find_table(head: list[Row], options: ReadOptions, source: str) -> TableStart
     """`head` is the first rows that are not empty, below any that the options skip."""
     if not head:
         raise DataError(f"{source} is empty.")
-    naming = options.naming if options.naming and options.naming.headers else None
+    header_rule = options.header_rule if options.header_rule and options.header_rule.headers else None
     has_header = options.header is not False
-    if naming and options.header is None:
-        has_header = any(naming.is_header(row.cells) for row in head)
+    if header_rule and options.header is None:
+        has_header = any(header_rule.is_header(row.cells) for row in head)
     if options.skip_rows is None:
         head = _without_title(head, has_header, source)
     length = _usual_length(head[1:] or head)
     check_shape(0, length, source)
     if not has_header:
         ends_in_delimiter = not _filled(cell for row in head for cell in row.cells[length - 1 :])
-        names = naming.header_for(length, ends_in_delimiter, source) if naming else [""] * length
+        names = header_rule.header_for(length, ends_in_delimiter, source) if header_rule else [""] * length
         return TableStart(names, head[0].line, length)
     header = [tidy(cell) for cell in head[0].cells]
     body = [row.cells for row in head[1:] if len(row.cells) == length]

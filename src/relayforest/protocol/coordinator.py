@@ -69,7 +69,8 @@ class Coordinator:
             raise SettingsError(f"Oblique splits of {self._settings.oblique} features need as many numeric columns.")
         self.stage = "Agreeing on bins"
         forest = yield from self._fitted(agreed) if self._vote == "fitted" else self._counted(agreed)
-        return forest.with_rules(self._given.rules)
+        rules = self._given.rules
+        return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
     def _names(self) -> Steps[Agreed]:
         """The columns, levels and classes: by the floor or, with `epsilon`, declared or paid for."""

@@ -14,7 +14,8 @@ from relayforest.protocol.schema.columns import PublicSchema, in_class_order
 from relayforest.settings import Settings
 from relayforest.tables.column_rule import ColumnRule
 from relayforest.tables.names import match_names
-from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
+from relayforest.tables.roles import SiteFiles
 from relayforest.tables.rules import NO_RULES, ColumnRules
 
 LEFT_OUT = "rows without an outcome"  # the section of a model that counts them
@@ -69,6 +70,8 @@ class Study:
     def for_scoring(self, forest: Forest, outcome: OutcomeColumns | str | None) -> Self:
         """For a job that scores a saved model. The sites apply their study's rules in place of the model's."""
         study = replace(self, validate=None).completed(outcome or self.rules.outcome or outcome_of(forest))
+        if not self.rules.sites and any(site.columns for site in forest.rules.sites.values()):
+            raise SettingsError("The model's sites have codes or units of their own. Give its study file with --study.")
         own = study.rules.for_model(forest.schema).columns
         for name, rule in forest.rules.columns.items() if self.rules else ():
             if rule.recodes and not own.get(name, ColumnRule()).recodes:
@@ -118,7 +121,7 @@ NO_STUDY = Study()
 
 def outcome_of(forest: Forest) -> OutcomeColumns:
     schema = forest.schema
-    return OutcomeColumns(schema.label, getattr(schema, "outcome", "classes"), getattr(schema, "event", None))
+    return OutcomeColumns(schema.label, schema.outcome, schema.event)
 
 
 def _agreed(key: str, fixed: Any, chosen: Any) -> Any:

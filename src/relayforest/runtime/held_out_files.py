@@ -10,7 +10,8 @@ from relayforest.io.file import TableFile, open_table
 from relayforest.protocol.study import outcome_of
 from relayforest.runtime.site_files import FileRows, file_rows, site_names, sites_of
 from relayforest.tables.absent import lacked
-from relayforest.tables.roles import OUTCOME_KEYS, OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns, outcome_columns
+from relayforest.tables.roles import SiteFiles
 from relayforest.tables.rows import Rows, check_site_count
 from relayforest.tables.study_checks import with_outcomes
 from relayforest.tables.table import Kind

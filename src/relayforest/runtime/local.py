@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+from relayforest.diagnostics.mismatches import mismatches, notice_mismatches
 from relayforest.errors import DataError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
@@ -102,4 +103,6 @@ def train(
             progress(done, 1, stage)
 
     sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
-    return carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)
+    forest = carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)
+    notice_mismatches(mismatches(forest, parts))
+    return forest

@@ -16,11 +16,12 @@ from relayforest.io.file import TableFile
 from relayforest.io.identifiers import person_column
 from relayforest.tables.absent import lacked, notice_lacking, shared_columns
 from relayforest.tables.checks import check_roles
+from relayforest.tables.header_rule import file_stem
 from relayforest.tables.labels import looks_measured, require_learnable
-from relayforest.tables.naming import file_stem
+from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.tables.pooling import joined_labels
 from relayforest.tables.reader import read_tables
-from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.roles import SiteFiles
 from relayforest.tables.rows import Rows, by_site, check_site_count, scaled_weights
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.site_rule import FileFormat
@@ -140,13 +141,13 @@ def file_rows(
 
 
 def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
-    """Each file's name without its ending. Where two are equal, with its folder, or else its scaled path."""
+    """Each file's name without its ending. Where two are equal, with its folder, or else its whole path."""
     if repeated := [path for path, count in Counter(map(os.path.realpath, paths)).items() if count > 1]:
         raise SettingsError(f"{os.path.basename(repeated[0])} is given twice. Give each site's file once.")
-    scaled = [Path(os.path.abspath(path)) for path in paths]
-    stems = list(map(file_stem, scaled))
+    whole = [Path(os.path.abspath(path)) for path in paths]
+    stems = list(map(file_stem, whole))
     names = stems
-    for longer in [f"{path.parent.name}/{stem}" for path, stem in zip(scaled, stems, strict=True)], map(str, scaled):
+    for longer in [f"{path.parent.name}/{stem}" for path, stem in zip(whole, stems, strict=True)], map(str, whole):
         counts = Counter(names)
         names = [name if counts[name] == 1 else other for name, other in zip(names, longer, strict=True)]
     return names

@@ -13,7 +13,7 @@ from relayforest.study.sections import Section, is_name, list_of, table_of
 from relayforest.tables.column_rule import ColumnRule
 from relayforest.tables.labels import EVENT_CODES, event_code
 from relayforest.tables.names import match_names, text_of
-from relayforest.tables.roles import OUTCOME_KEYS, OutcomeColumns
+from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns
 from relayforest.tables.rules import ColumnRules
 from relayforest.tables.schema import MAX_NAMED_LEVELS
 from relayforest.tables.site_rule import FileFormat, SiteColumn, SiteRule

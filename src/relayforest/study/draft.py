@@ -11,7 +11,7 @@ from relayforest.protocol.schema.columns import in_class_order
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.labels import event_code
 from relayforest.tables.names import text_of
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.tables.schema import MAX_NAMED_LEVELS
 from relayforest.tables.table import Column, Levels, Numbers, Table
 

@@ -11,7 +11,7 @@ from relayforest.protocol.study import Study
 from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
 from relayforest.study.sections import Section, parse_toml
-from relayforest.tables.roles import OUTCOME_KEYS
+from relayforest.tables.outcome_columns import OUTCOME_KEYS
 
 _MOST_CHARACTERS = 16_000_000
 _OPTIONS = {  # whose names on the command line differ from those in Python

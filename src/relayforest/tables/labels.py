@@ -10,7 +10,7 @@ from relayforest.errors import DataError, Notice, listed
 from relayforest.limits import MAX_CAUSES
 from relayforest.tables.frames import levels_from
 from relayforest.tables.names import case_twins, match_names, number_in
-from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.table import CENSORED, Column, Labels, Levels, Numbers, Times
 
@@ -44,6 +44,10 @@ def labels_of(
         _refuse(labels.missing(), f"The {what} of {place} is missing (NaN)", "Fill it in, or leave those rows out.")
         require_learnable(labels, place)
     return labels
+
+
+def columns_of(labels: Labels) -> list[Column]:
+    return [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
 
 
 def require_learnable(labels: Labels, place: str, causes: Sequence[str] | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, Trained
 
 if TYPE_CHECKING:
-    from relayforest.tables.naming import Naming
+    from relayforest.tables.header_rule import HeaderRule
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ReadOptions:
     drop: tuple[str, ...] = ()
     declared: bool = False  # with `epsilon`: no cell may decide how another is read
     trained: Trained | None = None  # from the model that the rows are for
-    naming: "Naming | None" = None  # from a study file
+    header_rule: "HeaderRule | None" = None  # from a study file
 
     @property
     def conventions(self) -> Conventions:

@@ -72,7 +72,7 @@ def read_tables(
         with open_table(path, own) as file:
             files.append(file)
             tables.append(file.read(text, kinds))
-        spared += [*own.categorical, *own.numeric, *((own.naming and own.naming.only) or ())]
+        spared += [*own.categorical, *own.numeric, *((own.header_rule and own.header_rule.only) or ())]
     if kinds is None:
         for reference in (*options.drop, *options.categorical, *options.numeric, *options.dates):
             if not any(file.find_all([reference]) for file in files):

@@ -14,15 +14,15 @@ from relayforest.packing import require
 from relayforest.tables.absent import lacked, unmeasured
 from relayforest.tables.checks import check_distinct
 from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.labels import event_code, labels_of
+from relayforest.tables.header_rule import HeaderRule, file_stem
+from relayforest.tables.labels import columns_of, event_code, labels_of
 from relayforest.tables.names import match_names
-from relayforest.tables.naming import Naming, file_stem
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns, OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeColumns, OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.schema import Schema
 from relayforest.tables.site_rule import FileFormat, SiteRule, recoded_by_site
-from relayforest.tables.table import CENSORED, Column, Kind, Labels, Levels, Numbers, Table, Times
+from relayforest.tables.table import CENSORED, Column, Kind, Labels, Levels, Table
 
 RULES = "rules"  # the section of a model that holds them
 
@@ -102,24 +102,24 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
             warnings.warn(text, Notice, stacklevel=2)
         return site
 
-    def naming(self, site: str | None = None) -> Naming:
+    def header_rule(self, site: str | None = None) -> HeaderRule:
         """For the table of a site. One that the study does not list may use any site's names."""
         own = self.sites.get(site or "")
         header = (own and own.header) or self.header
         headers = [header, [name for name in header if name not in (self.label, self.event)]] if header else []
         if own is not None:
-            return Naming(headers, own.rename, only=self.features)
+            return HeaderRule(headers, own.rename, only=self.features)
         renames = {old: new for other in self.sites.values() for old, new in other.rename.items()}
         in_use = {*self.columns, *(self.features or ()), *header, *renames.values(), self.label, self.event}
         aliases = {old: new for old, new in renames.items() if old not in in_use}
-        return Naming(headers, aliases=aliases, only=self.features)
+        return HeaderRule(headers, aliases=aliases, only=self.features)
 
     def reading(self, options: ReadOptions, site: str | None = None) -> ReadOptions:
         """The options for a site's file."""
         if not self and self.features is None:
             return options
         options = self.format.added_to(self.sites.get(site or "", SiteRule()).format.added_to(options))
-        return replace(options, naming=self.naming(site))
+        return replace(options, header_rule=self.header_rule(site))
 
     def texts_to_read(self, site: str | bool | None = None) -> list[str]:
         """The columns whose cells a rule needs as they are written: at one site, or with True at any."""
@@ -136,7 +136,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def recoded(self, table: Table, site: SiteOfRows, texts: Sequence[str] = ()) -> Table:
         """With the study's names, and from the sites' codes and units to the study's. `texts` hold categories too."""
-        names = self.naming().renamed(table.names)
+        names = self.header_rule().renamed(table.names)
         check_distinct(names, table.source)
         table = replace(table, stored=dict(zip(names, table.stored.values(), strict=True)))
         if site is None or not self.sites:
@@ -161,18 +161,16 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
             stored[own] = rule.apply(stored[own], f"Column {own!r} of {table.source}")
         return replace(table, stored=stored, ruled=True)
 
-    def apply_to_rows(self, rows: Rows, site: SiteOfRows = None) -> Rows:
+    def apply_to_rows(self, rows: Rows) -> Rows:
         if rows.features.ruled or not self:
             return rows
-        own = rows.labels
-        columns = [Numbers(own.time), own.event] if isinstance(own, Times) else [own]
-        return rows._replace(features=self.apply(rows.features, site), labels=self.labels(*columns, site=site))
+        return rows._replace(features=self.apply(rows.features), labels=self.labels(*columns_of(rows.labels)))
 
     def labels(
         self, values: Column, event: Column | None = None, *, site: SiteOfRows = None, place: str = "y"
     ) -> Labels:
         """The outcome in these columns, with the study's codes. Some rows may have none."""
-        names = [self.label or "", self.event or ""]
+        names = [self.label or "time", self.event or "event"]  # rules without an outcome have no columns either
         columns = [values] if event is None else [values, event]
         table = Table(dict(zip(names, columns, strict=False)), len(values.missing()), place)
         table = self.recoded(table, site, [] if self.kind == "number" else table.names[-1:])
@@ -190,7 +188,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def for_model(self, schema: Schema) -> "ColumnRules":
         """The rules of a model's columns, under its names and with every kind settled."""
-        outcome = {self.label or "": schema.label, self.event or "": self.event or ""}
+        outcome = {self.label or "": schema.label, self.event or "": schema.event or ""}
         names = [*self.columns, *(name for site in self.sites.values() for name in site.columns)]
         places = zip(names, match_names(names, schema.names, singly=True), strict=True)
         own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
@@ -205,14 +203,21 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         }
         optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
         return msgspec.structs.replace(
-            self, label=schema.label, columns=columns, features=tuple(schema.names), sites=sites, optional=optional
+            self,
+            label=schema.label,
+            kind=schema.outcome,
+            event=schema.event,
+            columns=columns,
+            features=tuple(schema.names),
+            sites=sites,
+            optional=optional,
         )
 
     def check(self, schema: Schema) -> None:
         """Raise ValueError unless these rules, which came from outside, fit the model."""
         require(self.label == schema.label and len(self.header) <= MAX_COLUMNS, "the rules are of another model")
         require(set(self.optional) <= schema.kinds.keys(), "the rules are of another model")
-        require((self.kind == "survival") == (self.event is not None), "the rules' outcome is not valid")
+        require((self.kind, self.event) == (schema.outcome, schema.event), "the rules are of another outcome")
         for name, rule in self.feature_rules.items():
             require(name in schema.kinds and rule.kind == schema.kinds[name], "a rule does not fit its column")
             require(not (rule.range if rule.kind == "text" else rule.levels), "a rule does not fit its column")

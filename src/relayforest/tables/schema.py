@@ -8,7 +8,7 @@ import numpy as np
 
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS
 from relayforest.packing import require
-from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.table import Kind
 
 MISSING_BIN = 0  # of every feature; a number's bin is one plus the number of edges under it

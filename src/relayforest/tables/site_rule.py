@@ -30,6 +30,7 @@ class FileFormat(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     not_missing: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
 
     def added_to(self, options: ReadOptions) -> ReadOptions:

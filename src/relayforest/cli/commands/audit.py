@@ -11,7 +11,8 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns, SiteFiles
+from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.settings import Settings
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ from relayforest.cli.scoring import check_ungrouped, group_options, positive_opt
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns, SiteFiles
+from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 

@@ -18,7 +18,7 @@ from relayforest.cli.study_options import id_option, parse_design, study_option,
 from relayforest.limits import MAX_ROWS
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,12 +16,13 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option
-from relayforest.errors import DataError, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
 from relayforest.limits import MAX_ROWS
-from relayforest.settings import DEFAULT_FLOOR
+from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import OutcomeColumns, SiteFiles
+from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -84,22 +86,34 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
 @jobs_option
 @json_option
 def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Workers, as_json: bool) -> None:
-    """Show each site's classes and columns beside the totals of all FILES. Nothing is trained.
+    """Show each site's outcome and columns beside those of all FILES, and say where a code or unit seems wrong.
 
     \b
     relayforest study check a.csv b.csv c.csv --study study.toml
     """
     from relayforest.cli.totals import beside_totals, print_beside_totals
+    from relayforest.diagnostics.mismatches import THOROUGH, Mismatches, mismatches, notice_mismatches
+    from relayforest.runtime.local import train
     from relayforest.runtime.site_files import read_sites
     from relayforest.tables.pooling import pool
 
-    sites = read_sites(study.completed(files.outcome, id_column).files(files))
+    study = study.completed(files.outcome, id_column)
+    sites = read_sites(study.files(files))
+    if len(sites.parts) < 2:
+        raise DataError("There is only one site to compare. Give each site's file, or name a --site-column.")
+    with warnings.catch_warnings(action="ignore", category=Notice):  # they would be about a model that nobody gets
+        quick = Settings(n_estimators=2, max_depth=2, exact=True, random_state=0)
+        forest = train(sites.parts, quick, study.given(sites.outcome, sites.lacked), workers)
+    found = mismatches(forest, sites.parts, THOROUGH)
     pooled = pool(list(sites.parts.values()))
     tables = {site: beside_totals(rows, pooled) for site, rows in sites.parts.items()}
     if as_json:
-        return print_json(tables)
+        return print_json(
+            {site: tables[site] | {"mismatches": found.get(site, Mismatches())._asdict()} for site in tables}
+        )
     for site, table in tables.items():
         print_beside_totals(f"Site {site}", table)
+    notice_mismatches(found, most=None)
 
 
 @command.command()

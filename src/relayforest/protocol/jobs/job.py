@@ -18,7 +18,7 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_kept
 from relayforest.settings import Settings
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 
 
 class Job(msgspec.Struct, frozen=True):

@@ -17,10 +17,10 @@ from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
-from relayforest.tables.absent import shared_columns
+from relayforest.tables.absent import lacked, shared_columns
 from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.names import match_names, merge_names
-from relayforest.tables.roles import OutcomeKind
+from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import FIRST_LEVEL_BIN, MAX_NAMED_LEVELS, Feature, Schema
@@ -200,7 +200,8 @@ class CountLevels(Sum, frozen=True, eq=False):
         return sum(map(len, self.levels.values()))
 
     def answer(self, site: Site) -> Counts:
-        table, parts, names = site.rows.features, [], sorted(self.levels)
+        parts, names = [], sorted(self.levels)
+        table = site.rows.features.with_columns(names)
         for name, own_name in zip(names, table.find(names), strict=True):
             # As rows are binned: a stray spelling counts for the level that it joins.
             places = table[own_name].as_levels().positions_in(self.levels[name], singly=True)
@@ -217,6 +218,7 @@ class Agreed(NamedTuple):
     features: list[Feature]  # as yet without bin edges, and perhaps with too many levels
     classes: tuple[str, ...]
     weighted: bool
+    lacked: tuple[str, ...] = ()  # the features that some site does not have
 
 
 def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: int, floor: int) -> Steps[Agreed]:
@@ -228,7 +230,11 @@ def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: in
     if classes is None:
         classes = given.among(merge_names(reply.classes for reply in descriptions.values()))
     check_class_count(len(classes), "all sites together")
-    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()))
+    names, under_study = [feature.name for feature in features], bool(given.rules or given.rules.features)
+    # Under a study, a site describes a column that it lacks as an empty one.
+    held = ([one.name for one in reply.columns if one.kind or not under_study] for reply in descriptions.values())
+    lacking = tuple(sorted({name for own in held for name in lacked(names, own)}))
+    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()), lacking)
 
 
 def count_levels(federation: Federation, features: list[Feature], floor: int) -> Steps[list[Feature]]:

@@ -30,7 +30,8 @@ _USUAL_ROWS = 1 << 20
 def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     """These numeric columns as float64, one row a column. The outcome's come last."""
     own = [name for name in names if name not in (TARGET, EVENT_TIMES)]
-    block, labels = stack_numbers(rows.features, rows.features.find(own)), rows.labels
+    table = rows.features.with_columns(own)
+    block, labels = stack_numbers(table, table.find(own)), rows.labels
     if len(own) == len(names):
         return block
     values = labels.time if isinstance(labels, Times) else labels.values if isinstance(labels, Numbers) else np.nan
@@ -82,8 +83,9 @@ class CountValues(RowSum, frozen=True, eq=False):
         return (len(self.features) + n_numeric * _FRACTION_WEIGHT**2 + self.class_weight**2) ** 0.5
 
     def terms(self, site: Site) -> RowTerms:
-        rows, table, bounds = site.rows, site.rows.features, self._bounds()
+        rows, bounds = site.rows, self._bounds()
         texts = [feature for feature in self.features if feature.kind == "text"]
+        table = rows.features.with_columns([feature.name for feature in texts])
         numeric = self.features[len(texts) :]
 
         def add_up(factors: np.ndarray) -> np.ndarray:

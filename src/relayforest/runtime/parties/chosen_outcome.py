@@ -8,7 +8,7 @@ from relayforest.errors import Notice, Refusal
 from relayforest.tables.checks import check_roles
 from relayforest.tables.frames import levels_from
 from relayforest.tables.labels import event_code
-from relayforest.tables.roles import OutcomeColumns
+from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.tables.rows import Rows
 from relayforest.tables.table import Labels, Numbers, Table, Times
 

@@ -18,12 +18,14 @@ from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
 from relayforest.runtime.parties.chosen_outcome import with_outcome
 from relayforest.runtime.site_files import read_sites, weights_in
+from relayforest.tables.labels import columns_of
 from relayforest.tables.names import match_names
 from relayforest.tables.options import ReadOptions
+from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.tables.reader import read_tables
-from relayforest.tables.roles import OutcomeColumns, SiteFiles, outcome_columns
+from relayforest.tables.roles import SiteFiles
 from relayforest.tables.rows import Rows, by_site
-from relayforest.tables.table import Levels, Numbers, Table, Times
+from relayforest.tables.table import Levels, Numbers, Table
 from relayforest.threads import ONE_THREAD, Workers
 
 
@@ -189,8 +191,11 @@ class SiteConfig:
 def fingerprint(rows: Rows) -> bytes:
     """Of the rows as they were read, so that it changes with the options for reading too."""
     found = hashlib.sha256(repr(rows.features.names).encode())
-    labels = [Numbers(rows.labels.time), rows.labels.event] if isinstance(rows.labels, Times) else [rows.labels]
-    for column in [*labels, *filter(None, [rows.ids]), *(rows.features[name] for name in rows.features.names)]:
+    for column in [
+        *columns_of(rows.labels),
+        *filter(None, [rows.ids]),
+        *(rows.features[name] for name in rows.features.names),
+    ]:
         found.update(repr(column.names if isinstance(column, Levels) else column.kind).encode())
         found.update(np.ascontiguousarray(column.codes if isinstance(column, Levels) else column.values).data)
     found.update(b"" if rows.weights is None else rows.weights.tobytes())

@@ -3,11 +3,13 @@
 import os
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
 from relayforest.errors import DataError, Refusal, RelayForestError
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
@@ -23,7 +25,7 @@ from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
 from relayforest.runtime.parties.sent_log import SentLog, in_words
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
-from relayforest.tables.roles import outcome_columns
+from relayforest.tables.outcome_columns import outcome_columns
 
 _START_AFRESH = "To start afresh, run the coordinator with --restart."
 _DOES_NOT_FIT = "The site's table does not fit the job's columns or classes. Its operator sees why."
@@ -110,11 +112,17 @@ class SiteRun:
             self.result = request.forest, path
             self._done[ask.run] = os.fsencode(path)
             self._journal.discard()
+            self._compare(request.forest, self._site)
         if ask.step or not self._site.terms.masked:
             return Answer(reply, in_words(request))
         greeting = write_reply(offer := OfferKey(), key := self._site.answer(offer))
         self._log.record(ask.run, ask.step, offer, key, greeting)
         return Answer(reply, f"{in_words(request)}\n\nA first answer also holds this. {in_words(offer)}", greeting)
+
+    def _compare(self, forest: Forest, site: Site) -> None:
+        """For the operator alone: nothing of it may reach the coordinator, not even an error."""
+        with suppress(RelayForestError, ValueError, ArithmeticError):
+            notice_mismatches(mismatches(forest, {"": site.rows}, THOROUGH), most=None)
 
     def _join(self, run: str, job: Job, step: int) -> None:
         self._site, self._reader = None, RequestReader(self._name, ALLOWED)

@@ -15,7 +15,7 @@ def file_stem(path: str | os.PathLike[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Naming:
+class HeaderRule:
     headers: Sequence[Sequence[str]] = ()  # for a table that has none: the first of the right length
     rename: Mapping[str, str] = field(default_factory=dict)
     aliases: Mapping[str, str] = field(default_factory=dict)  # as `rename`, but only for a name that the table lacks

@@ -1,0 +1,146 @@
+"""Where a site's rows differ from the federation's, as a wrong code or unit would make them.
+
+A site works it out from the finished model and its own rows, so it costs no round and no privacy. A finding must be
+both large and beyond what chance and the model's noise explain.
+"""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from relayforest.diagnostics.shares import Sample, odd_columns, odd_outcome
+from relayforest.errors import Notice, listed
+from relayforest.forest.forest import Forest
+from relayforest.tables.pooling import pool
+from relayforest.tables.rows import Rows
+from relayforest.tables.schema import MISSING_BIN
+from relayforest.trees.route import Binned
+
+QUICK, THOROUGH = 60_000, 5_000_000  # cells that are looked at, of all sites together
+_LEAST_ROWS = 60  # of a site, however wide its table
+_EXPECTED, _OPPOSED = 2.0, 2.5  # in standard errors: the effect that the model expects, and the site's against it
+_LEAST_SHARE = 0.02  # of a level whose effect is looked at
+_LISTED = 3
+
+
+class Mismatches(NamedTuple):
+    """Each is a list of columns, or of phrases for the outcome."""
+
+    reversed: Sequence[str] = ()
+    outcome: Sequence[str] = ()
+    effects: Sequence[str] = ()
+    levels: Sequence[str] = ()
+    scale: Sequence[str] = ()
+    constant: Sequence[str] = ()
+    empty: Sequence[str] = ()
+
+
+_WORDING = Mismatches(
+    reversed="The outcome runs against what the features predict, as if it were reversed",
+    outcome="The outcome is unlike that of the other sites",
+    effects="Strong effects run the other way than at the other sites",
+    levels="Levels or codes have other shares than at the other sites, as if they were swapped or spelt otherwise",
+    scale="Values are on another scale than at the other sites",
+    constant="Columns that vary at other sites are constant",
+    empty="Columns that other sites fill are empty",
+)
+
+
+def mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int = QUICK) -> dict[str, Mismatches]:
+    """For sites that trained this model, whose rows are under its rules already."""
+    parts = {site: rows for site, rows in parts.items() if rows.features.n_rows}
+    if forest.n_sites < 2 or not parts or not forest.record or not forest.record.rows:
+        return {}
+    schema, most = forest.schema, max(cells // (len(parts) * len(forest.schema.features)), _LEAST_ROWS)
+    taken = [_spread_over(rows, most) for rows in parts.values()]
+    pooled = pool(taken)
+    binned = forest.bin(pooled.features.with_columns(schema.names), quiet=True)
+    bounds = np.cumsum([0, *(rows.features.n_rows for rows in taken)]).tolist()
+    samples = [
+        Sample.of(rows, binned.bins[:, start:end], forest.record.rows)
+        for rows, start, end in zip(parts.values(), bounds, bounds[1:], strict=False)
+    ]
+    effects = _opposed_effects(forest, pooled, binned, bounds)
+    found = {}
+    for (site, rows), sample, columns, opposed in zip(
+        parts.items(), samples, odd_columns(forest, samples), effects, strict=True
+    ):
+        is_reversed = len(schema.names) in opposed
+        found[site] = Mismatches(
+            reversed=[schema.label] * is_reversed,
+            outcome=odd_outcome(forest, rows, sample),
+            effects=[] if is_reversed else [schema.names[position] for position in opposed],
+            **{kind: [schema.names[position] for position in positions] for kind, positions in columns.items()},
+        )
+    return found
+
+
+def notice_mismatches(by_site: Mapping[str, Mismatches], most: int | None = _LISTED) -> None:
+    """One notice, with a line for each kind, which lists `most` sites and names. The site "" is this one."""
+    lines = []
+    for kind, wording in _WORDING._asdict().items():
+        places = [
+            listed(names if kind == "outcome" else map(repr, names), most) + (f" at {site!r}" if site else "")
+            for site, found in by_site.items()
+            if (names := getattr(found, kind))
+        ]
+        if places:
+            lines.append(f"\n  {wording}: {listed(places, most, '; ', ' site(s)')}.")
+    if lines:
+        who = "This site differs from the others" if "" in by_site else "The sites differ"
+        text = f"{who}. If that comes from coding or units, state them in a study file, and train again."
+        warnings.warn(text + "".join(lines), Notice, stacklevel=2)
+
+
+def _spread_over(rows: Rows, most: int) -> Rows:
+    """Steps of the golden ratio fall evenly over a sorted file, and follow no period that its rows may have."""
+    n_rows = rows.features.n_rows
+    return rows if n_rows <= most else rows.take((np.arange(most) * 0.6180339887498949 % 1 * n_rows).astype(np.int64))
+
+
+def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[int]) -> Iterator[list[int]]:
+    """For each site, the features that go with its outcome the other way than the linear start expects there.
+
+    One past the last feature stands for the linear start as a whole.
+    """
+    if (linear := forest.linear_start()) is None:
+        yield from ([] for _ in bounds[1:])
+        return
+    outcome, scores = linear.outcome, linear.scores(binned).astype(np.float32)
+    target, width = outcome.target(rows.labels, forest.schema.classes), outcome.n_linear
+    flat = np.repeat(np.add.reduceat(scores, bounds[:-1]) / np.diff(bounds)[:, None], np.diff(bounds), axis=0)
+    observed, unexplained = (
+        outcome.residuals(one.astype(np.float32), target).values[:, :width] * target.known[:, None]
+        for one in (flat, scores)
+    )
+    features, terms, present = _terms(forest, binned.bins)
+    if width == 1:
+        features, terms = np.append(features, len(binned.bins)), np.vstack([terms, scores[:, :1].T])
+        present = np.vstack([present, np.ones((1, binned.n_rows), bool)])
+    for start, end in pairwise(bounds):
+        own, has = terms[:, start:end], present[:, start:end]
+        own = (own - (own.sum(axis=1) / np.maximum(has.sum(axis=1), 1)).astype(np.float32)[:, None]) * has
+        seen, expected = observed[start:end], observed[start:end] - unexplained[start:end]
+        seen, squares = seen - seen.mean(axis=0), own**2
+        # Of the two usual variances the larger, since either may be far too small for a rare level or outcome.
+        error = np.sqrt(np.maximum(squares @ seen**2, squares.sum(axis=1)[:, None] * seen.var(axis=0))) + 1e-6
+        wanted = own @ expected / error
+        is_opposed = (abs(wanted) > _EXPECTED) & (own @ seen / error * np.sign(wanted) < -_OPPOSED)
+        yield sorted(set(features[is_opposed.any(axis=1)].tolist()))
+
+
+def _terms(forest: Forest, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A number's bin, or whether a text has one common level: each one's feature, values, and which are not missing."""
+    schema = forest.schema
+    levels = [
+        (position, level)
+        for position in np.flatnonzero(schema.is_text).tolist()
+        for level in np.flatnonzero(schema.features[position].bin_shares() > _LEAST_SHARE)
+    ]
+    texts, places = np.array(levels, np.int64).reshape(-1, 2).T
+    features = np.concatenate([schema.numeric, texts])
+    terms = np.vstack([bins[schema.numeric], bins[texts] == places[:, None]], dtype=np.float32)
+    return features, terms, bins[features] != MISSING_BIN

@@ -1,0 +1,135 @@
+"""A site's shares of outcomes, levels and bins, set against the rough shares of all sites that a model keeps."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from relayforest.forest.forest import Forest
+from relayforest.tables.labels import class_positions
+from relayforest.tables.rows import Rows
+from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
+from relayforest.tables.table import Levels, Numbers, Times
+
+_ERRORS = 4.0  # standard errors, past which a gap is not put down to chance
+_LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds that differ more than threefold
+_DEVIATIONS = 1.2  # between a site's mean target and the others'
+_TIME_RATIO, _LEAST_EVENTS = 6.0, 30  # under that of days to weeks
+_SHARE_GAP = 0.45  # of a site's rows, which would have to move to other levels or values to match the others'
+_SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
+_FEW_CODES = 8
+_NOISE_OF_CLASSES, _NOISE_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
+_MOST_SHARE = 0.9  # of one site: the rest is too little to tell the others by
+
+
+class Sample(NamedTuple):
+    bins: np.ndarray  # (features, rows), of some of a site's rows
+    rows_a_person: float
+    others: float  # the other sites' share of all rows
+
+    @classmethod
+    def of(cls, rows: Rows, bins: np.ndarray, n_all: int) -> Self:
+        n_rows = rows.features.n_rows
+        n_people = n_rows if rows.ids is None else np.count_nonzero(rows.ids.counts()) + rows.ids.missing().sum()
+        return cls(bins, n_rows / n_people, 1 - min(n_people / n_all, _MOST_SHARE))
+
+
+def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
+    """In phrases. All of the site's rows count, with their weights, as they did in the model's own figures."""
+    labels, classes, record = rows.labels, forest.schema.classes, forest.record
+    weights = np.ones(rows.features.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
+    size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
+    noise = _noise(forest, _NOISE_OF_CLASSES)
+    if isinstance(labels, Numbers):
+        center, scale = forest.outcome.center, forest.outcome.scale
+        gap = abs((mean := np.average(labels.values, weights=weights)) - center) / scale
+        is_odd = gap > max(_DEVIATIONS * sample.others, _ERRORS * np.sqrt(1 / size + noise**2))
+        return [f"its mean is {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
+    if len(record.shares) != len(classes):
+        return []
+    positions = class_positions(labels.event if isinstance(labels, Times) else labels, classes)
+    own = np.bincount(positions + 1, weights, len(classes) + 1)[1:] / weights.sum()
+    overall = np.array(record.shares)
+    theirs = own + (overall - own) / sample.others
+    is_large = (abs(_log_odds(own) - _log_odds(theirs)) > _LOG_ODDS) & (abs(own - theirs) > _LEAST_GAP)
+    error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + noise**2)
+    odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > _ERRORS * error))
+    if len(classes) == 2 == len(odd) and isinstance(labels, Levels):
+        odd = odd[[forest.schema.positive or 0]]
+    name = "event {}" if isinstance(labels, Times) else "{!r}"
+    found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
+    return found + (_odd_times(forest, labels.time[positions >= 0]) if isinstance(labels, Times) else [])
+
+
+def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
+    """The grid's times are rough quantiles of all events."""
+    if len(times) < _LEAST_EVENTS:
+        return []
+    own, overall = float(np.median(times)), float(np.median(forest.outcome.times))
+    is_odd = own > 0 and max(own / overall, overall / own) > _TIME_RATIO
+    return [f"half of the events by time {own:.3g} against about {overall:.2g} in all"] * is_odd
+
+
+def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:
+    """For each site, the positions of its features with each kind of mismatch."""
+    schema = forest.schema
+    overall, noise = _shares(schema), _noise(forest, _NOISE_OF_BINS * len(schema.features) ** 0.5)
+    found = [dict(_odd_columns(schema, sample, overall, noise)) for sample in samples]
+    for kind in found[0]:
+        odd = np.array([one[kind] for one in found])
+        if kind == "empty":  # reading the files gave a notice for these
+            odd[:, np.isin(schema.names, forest.rules.optional)] = False
+        elif len(found) > 4:  # where most sites differ, as in their wards, that is the column's nature
+            odd &= odd.mean(axis=0) <= 0.5
+        for one, own in zip(found, odd, strict=True):
+            one[kind] = np.flatnonzero(own).tolist()
+    return found
+
+
+def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: float) -> Iterator[tuple[str, np.ndarray]]:
+    n_features, width = overall.shape
+    places = sample.bins + np.arange(0, overall.size, width)[:, None]
+    counts = np.bincount(places.ravel(), minlength=overall.size).reshape(overall.shape)
+    counts[:, MISSING_BIN] = 0
+    counts[schema.is_text, :FIRST_LEVEL_BIN] = 0  # the model's shares are of its named levels
+    present, is_known, n_values = counts.sum(axis=1), overall.any(axis=1), np.count_nonzero(counts, axis=1)
+    own = counts / np.maximum(present, 1)[:, None]
+    difference = own - overall
+    gaps = np.where(schema.is_text, abs(difference).sum(axis=1) / 2, abs(difference.cumsum(axis=1)).max(axis=1))
+    # By chance, the gap in a column with many levels grows with the root of their number.
+    spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
+    size = np.maximum(present, 1) / sample.rows_a_person
+    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise)
+    is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
+    is_coded = schema.is_text | (n_values <= _FEW_CODES)
+    scale = np.zeros(n_features, bool)
+    for position in np.flatnonzero(is_far & ~is_coded).tolist():
+        theirs = own[position].cumsum() - difference[position].cumsum() / sample.others
+        medians = [np.argmax(shares >= 0.5) - 1 for shares in (own[position].cumsum(), theirs)]
+        smaller, larger = np.sort(abs(schema.features[position].bin_values()[medians]))
+        scale[position] = schema.features[position].kind == "number" and larger >= _SCALE_RATIO * smaller > 0
+    is_unnamed = is_known & (present == 0) & ((sample.bins != MISSING_BIN).sum(axis=1) > 20) & (noise < 0.1)
+    yield "levels", (is_far & is_coded & (n_values > 1)) | is_unnamed
+    yield "scale", scale
+    yield "constant", is_clear & (n_values == 1)
+    yield "empty", is_known & ~sample.bins.any(axis=1) & (sample.bins.shape[1] > 20)
+
+
+def _shares(schema: Schema) -> np.ndarray:
+    """Of all sites' values in each bin, a row for each feature. Only zeros where the model does not know."""
+    shares = np.zeros((len(schema.features), max(feature.n_bins for feature in schema.features)))
+    for row, feature in zip(shares, schema.features, strict=True):
+        if len(feature.reached):
+            row[: feature.n_bins] = feature.bin_shares()
+    return shares
+
+
+def _noise(forest: Forest, rows: float) -> float:
+    """Roughly how far noise may have moved one of the model's shares."""
+    record = forest.record
+    return 0.0 if record.exact else rows / (record.epsilon * record.rows)
+
+
+def _log_odds(shares: np.ndarray) -> np.ndarray:
+    shares = shares.clip(0.005, 0.995)
+    return np.log(shares / (1 - shares))
