@@ -9,7 +9,7 @@ from direct_federation import write_patients
 from relayforest.runtime.parties.authority import Authority
 
 SEED = 7
-EXACT = ("--label", "outcome", "--trees", 5, "--seed", SEED)
+EXACT = ("--label", "outcome", "--exact", "--trees", 5, "--seed", SEED)
 
 
 class CarriedFederation:

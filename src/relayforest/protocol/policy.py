@@ -67,7 +67,7 @@ class JobTerms:
             masked and len(sites) > 1,
             simulated,
             simulated and not is_exact and not has_epsilon and settings.random_state is not None,
-            getattr(settings, "exchanges", None) is not None,
+            settings.exchanges is not None,
         )
 
     @property

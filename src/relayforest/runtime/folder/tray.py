@@ -54,7 +54,8 @@ class Tray:
         try:
             message = file.message(self._identity, self.name)
         except (BadFile, OSError) as error:
-            return self._tell_fault(file.path, error)
+            self._tell_fault(file.path, error)
+            return None
         self._dealt_with.add(file.path)
         return message
 
@@ -96,7 +97,8 @@ class Tray:
         except Stranger:
             return None
         except (BadFile, OSError) as error:
-            return self._tell_fault(path, error)
+            self._tell_fault(path, error)
+            return None
 
     def _tell_fault(self, path: Path, error: Exception) -> None:
         why = f"{error.strerror}." if isinstance(error, OSError) else str(error)

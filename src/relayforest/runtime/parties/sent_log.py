@@ -21,8 +21,8 @@ from relayforest.trees.nodes import Extension
 def in_words(request: Request) -> str:
     """What the reply discloses. It follows from the request alone."""
     disclosure = disclosure_of(request)
-    fold = request.held_out and f"It is for validation, and goes without {request.held_out}."
-    masks = isinstance(request, Masked) and f"It is masked for a total over {len(request.sites)} sites."
+    fold = f"It is for validation, and goes without {request.held_out}." if request.held_out else ""
+    masks = f"It is masked for a total over {len(request.sites)} sites." if isinstance(request, Masked) else ""
     return " ".join(filter(None, [disclosure.sentence, disclosure.protection, masks, fold]))
 
 
