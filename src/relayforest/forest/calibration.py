@@ -1,16 +1,22 @@
-"""A recalibration of the forest's probabilities, and the threshold at which to act on them."""
+"""A recalibration of the forest's predictions, and the threshold at which to act on them."""
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from relayforest.forest.fitted import FittedVotes, Rounded
+from relayforest.outcomes import AnyOutcome, Classes, Number
 from relayforest.packing import require
 
 CALIBRATION = "calibration"
 _LARGEST = 1e6
 
 
-class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """softmax(slope * log(p + smoothing) + intercepts). With two classes that is Platt's scaling of the logit."""
+class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """For classes, softmax(slope * log(p + smoothing) + intercepts): with two, Platt's scaling of the logit.
+
+    For a number or a time to an event, slope * scores + intercepts.
+    """
 
     smoothing: float  # a forest gives probabilities of exactly 0, which have no logarithm
     slope: float
@@ -18,6 +24,16 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rows: int  # that it was fitted to
     threshold: float | None = None  # two classes only: `positive` is predicted from this probability up
     positive: int = 1
+    coverage: tuple[float, ...] = ()  # for a number: in place of the outcome's own, if there were rows enough
+
+    def applied_to(self, votes: FittedVotes) -> FittedVotes:
+        """The votes that give the calibrated scores. For classes they stay, and `apply` corrects the probabilities."""
+        if isinstance(votes.outcome, Classes):
+            return votes
+        intercepts = self.slope * votes.intercepts
+        intercepts[: len(self.intercepts)] += self.intercepts
+        bins, leaves = (Rounded(part.steps, part.unit * self.slope) for part in (votes.bins, votes.leaves))
+        return replace(votes, outcome=self._outcome(votes.outcome), intercepts=intercepts, bins=bins, leaves=leaves)
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         scores = self.slope * np.log(np.asarray(probabilities, np.float64) + self.smoothing) + self.intercepts
@@ -30,9 +46,17 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return calibrated.argmax(axis=1)
         return np.where(calibrated[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
-    def check(self, n_classes: int) -> None:
-        """Raise ValueError unless this, which came from a file, gives probabilities."""
-        require(len(self.intercepts) == n_classes > self.positive >= 0, "the calibration does not fit the classes")
+    def check(self, outcome: AnyOutcome) -> None:
+        """Raise ValueError unless this, which came from a file, gives predictions."""
+        n_classes = outcome.n_classes if isinstance(outcome, Classes) else 0
+        require(len(self.intercepts) == (n_classes or outcome.n_linear), "the calibration does not fit the outcome")
+        require(0 <= self.positive < (n_classes or 2), "the positive class is out of range")
+        if isinstance(outcome, Number):
+            self._outcome(outcome).check(0)
         require(0 < self.smoothing <= 1 and 0 < self.slope < _LARGEST, "the calibration is out of range")
         require(all(abs(intercept) < _LARGEST for intercept in self.intercepts), "the calibration is out of range")
         require(self.threshold is None or (n_classes == 2 and 0 < self.threshold < 1), "the threshold is not valid")
+
+    def _outcome(self, outcome: AnyOutcome) -> AnyOutcome:
+        has_own = isinstance(outcome, Number) and self.coverage
+        return replace(outcome, coverage=np.array(self.coverage)) if has_own else outcome

@@ -18,6 +18,7 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
 from relayforest.limits import MAX_SITES, MAX_TREES
+from relayforest.outcomes import Classes
 from relayforest.packing import integers, narrow, pack, require, unpack
 from relayforest.settings import Settings
 from relayforest.tables.rules import RULES, ColumnRules
@@ -104,10 +105,11 @@ def is_model(path: str) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def check_sections(sections: dict[str, bytes], schema: Schema) -> None:
+def check_sections(sections: dict[str, bytes], schema: Schema, votes: Votes | FittedVotes) -> None:
     """Raise ValueError unless those that shape predictions fit the schema. The others are checked when read."""
     if CALIBRATION in sections:
-        unpack(sections[CALIBRATION], Calibration).check(len(schema.classes))
+        outcome = votes.outcome if isinstance(votes, FittedVotes) else Classes(len(schema.classes))
+        unpack(sections[CALIBRATION], Calibration).check(outcome)
     if RULES in sections:
         unpack(sections[RULES], ColumnRules).check(schema)
 
@@ -153,7 +155,7 @@ def _checked(stored: _File) -> Forest:
     _check_amounts(model.class_scale, "the class weights", np.float64, n_classes)
     require(model.class_scale.any() or not n_classes, "every class has the weight 0")
     require(1 <= model.power <= 2, "the power is out of range")
-    check_sections(stored.sections, model.schema)
+    check_sections(stored.sections, model.schema, votes)
     return Forest(
         model.schema, trees, votes, model.class_scale, stored.n_sites, stored.settings, model.power, stored.sections
     )

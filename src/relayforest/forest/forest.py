@@ -84,14 +84,15 @@ class Forest:
         assert isinstance(self.votes, Votes)
         return self.votes
 
-    @property
+    @cached_property
     def fitted_votes(self) -> FittedVotes:
+        """With any calibration of a number or a time to an event in them."""
         assert isinstance(self.votes, FittedVotes)
-        return self.votes
+        return self.votes if self.calibration is None else self.calibration.applied_to(self.votes)
 
     @property
     def outcome(self) -> AnyOutcome:
-        return self.votes.outcome if isinstance(self.votes, FittedVotes) else Classes(len(self.schema.classes))
+        return self.fitted_votes.outcome if self.has_fitted_votes else Classes(len(self.schema.classes))
 
     def linear_start(self) -> "Forest | None":
         """The regression with which the fit began, as a model of its own. None if the votes are not fitted."""

@@ -1,6 +1,7 @@
-"""Fitting a recalibration to held-out rows."""
+"""Fitting a slope and intercepts to a model's scores, on rows whose outcome is known."""
 
 import warnings
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,57 +12,151 @@ from relayforest.errors import DataError, Notice
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, stored_evaluations
+from relayforest.metrics.logistic import LEAST_RISK
+from relayforest.metrics.rows import evaluator_for, positive_of, truth_of
+from relayforest.metrics.training_rows import look_trained_on
+from relayforest.outcomes import Number, Survival
+from relayforest.tables.pooling import pool
+from relayforest.tables.rows import Rows
+from relayforest.tables.table import Labels, Numbers
+from relayforest.threads import ONE_THREAD, Workers
 
 _PRIOR_VARIANCE = 4.0  # of the slope and intercepts around "no change": keeps few or separable rows from running away
 _SLOPES = (0.01, 100.0)
 _MOST_SMOOTHING = 0.25
 _LEAST_ROWS = 20
-_FEW_IN_A_CLASS = 10
+_FEW_EVENTS = 10
+_ROWS_FOR_INTERVALS = 100
+_HARMFUL_SLOPE, _HARMFUL_NARROWING = 1.2, 0.9
+
+Bounds = Sequence[float | None]
 
 
 def calibrated(
-    forest: Forest, probabilities: np.ndarray, truth: np.ndarray, threshold: float | None = None, positive: int = 1
+    forest: Forest,
+    parts: Sequence[Rows],
+    workers: Workers = ONE_THREAD,
+    *,
+    threshold: float | None = None,
+    positive: int | None = None,
+    intercept_only: bool = False,
+    held_out: bool = False,
 ) -> Forest:
-    """An uncalibrated forest, fitted to the probabilities that it gave to held-out rows."""
-    classes = forest.schema.classes
-    counts = np.bincount(truth, minlength=len(classes))
-    if len(truth) < _LEAST_ROWS or np.count_nonzero(counts) < 2:
-        raise DataError(f"Calibration needs at least {_LEAST_ROWS} held-out rows, of at least two classes. Give more.")
-    if counts.min() < _FEW_IN_A_CLASS:
-        _notice(f"The class {classes[counts.argmin()]!r} has under {_FEW_IN_A_CLASS} rows, so its risk is uncertain.")
-    if threshold is not None and counts[positive] * 2 > len(truth) and threshold < 0.5:
-        _notice(f"The threshold is on {classes[positive]!r}, the commoner class. --positive names the other one.")
+    """The forest with a new calibration in place of any old one. `held_out` vouches that no row trained it."""
+    positive, forest = positive_of(forest) if positive is None else positive, forest.without_sections(CALIBRATION)
+    parts, evaluator = [forest.rules.apply_to_rows(rows) for rows in parts], evaluator_for(forest)
+    truth = np.concatenate([truth_of(evaluator, rows) for rows in parts])
+    _check_enough(forest, truth)
+    each = [forest.bin(rows.features, workers, quiet=True) for rows in parts]
+    binned = each[0]._replace(bins=np.hstack([one.bins for one in each]), n_rows=len(truth))
+    slopes, labels = (1.0, 1.0) if intercept_only else _SLOPES, pool(parts).labels
+    if isinstance(outcome := forest.outcome, Number | Survival):
+        calibration = _fit_to_scores(outcome, forest.scores(binned, workers), labels, forest.schema.classes, slopes)
+    else:
+        calibration = replace(fit_calibration(forest.predict(binned, workers), truth, slopes), threshold=threshold)
+    new = forest.without_sections(TEST, VALIDATION).with_section(CALIBRATION, replace(calibration, positive=positive))
+    if not held_out and _is_bolder(new, forest) and look_trained_on(forest, binned, labels, calibration.slope, workers):
+        raise DataError(
+            "These rows seem to have trained the model: it fits them too well, and calibrating on them would make it "
+            f"too sure of itself (the slope would be {calibration.slope:.2f}). Give rows that it has not seen, or use "
+            "--intercept-only. If it has seen none of these, say so with --held-out."
+        )
+    if not (held_out or intercept_only) and forest.record and abs((forest.record.rows or 0) / len(truth) - 1) < 0.02:
+        _notice("These are about as many rows as trained the model. If they are the same rows, use others.")
+    if threshold is not None and threshold < 0.5 < np.mean(truth == positive):
+        _notice(
+            f"The threshold is on {forest.schema.classes[positive]!r}, the commoner class. --positive names the other."
+        )
     if stored_evaluations(forest):
         _notice("The model's test and validation results are not copied: they describe it before calibration.")
-    if forest.settings.epsilon:
+    if forest.settings.epsilon or (forest.record and not forest.record.exact):
         _notice("The calibration is fitted without noise: the model's privacy budget does not cover these rows.")
-    calibration = replace(fit_calibration(probabilities, truth), threshold=threshold, positive=positive)
-    return forest.without_sections(TEST, VALIDATION).with_section(CALIBRATION, calibration)
+    return new
+
+
+def _is_bolder(new: Forest, old: Forest) -> bool:
+    """Enough to do harm, if the rows trained the model."""
+    assert new.calibration
+    if isinstance(new.outcome, Number) and isinstance(old.outcome, Number):
+        widths = [np.ptp(outcome.interval(np.zeros((1, 1)))) for outcome in (new.outcome, old.outcome)]
+        if widths[0] < _HARMFUL_NARROWING * widths[1]:
+            return True
+    return new.calibration.slope > _HARMFUL_SLOPE
+
+
+def _check_enough(forest: Forest, truth: np.ndarray) -> None:
+    kind, names = forest.schema.outcome, forest.schema.classes
+    wanted = {"classes": "of at least two classes", "number": "whose values differ", "survival": "with an event"}[kind]
+    if len(truth) < _LEAST_ROWS or not (truth.any() if kind == "survival" else np.ptp(truth)):
+        raise DataError(f"Calibration needs at least {_LEAST_ROWS} rows, {wanted}. Give more.")
+    counts = np.bincount(truth, minlength=len(names) + (kind == "survival"))[-len(names) :] if names else None
+    if counts is not None and counts.min() < _FEW_EVENTS:
+        what = "class" if kind == "classes" else "event"
+        _notice(f"The {what} {names[counts.argmin()]!r} has under {_FEW_EVENTS} rows, so its risk is uncertain.")
 
 
 def _notice(text: str) -> None:
     warnings.warn(text, Notice, stacklevel=3)
 
 
-def fit_calibration(probabilities: np.ndarray, truth: np.ndarray) -> Calibration:
-    """The most likely slope, intercepts and smoothing, under a weak prior. The slope is positive."""
+def fit_calibration(probabilities: np.ndarray, truth: np.ndarray, slopes: Bounds = _SLOPES) -> Calibration:
+    """For classes. The smoothing is fitted along with the slope."""
     n_rows, n_classes = probabilities.shape
     rows = np.arange(n_rows)
 
-    def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        smoothing, slope, intercepts = np.exp(parameters[0]), parameters[1], parameters[2:]
+    def loss_and_gradient(slope: float, rest: np.ndarray) -> tuple[float, np.ndarray]:
+        smoothing, intercepts = np.exp(rest[-1]), rest[:-1]
         smoothed = probabilities + smoothing
         logs = np.log(smoothed)
         fitted = log_softmax(slope * logs + intercepts, axis=1)
         excess = np.exp(fitted)
         excess[rows, truth] -= 1
-        gradient = np.r_[slope * smoothing * (excess / smoothed).sum(), (excess * logs).sum(), excess.sum(axis=0)]
-        change = np.r_[0, slope - 1, intercepts]
-        loss = change @ change / (2 * _PRIOR_VARIANCE) - fitted[rows, truth].sum()
-        return loss, gradient + change / _PRIOR_VARIANCE
+        gradient = np.r_[(excess * logs).sum(), excess.sum(axis=0), slope * smoothing * (excess / smoothed).sum()]
+        return -fitted[rows, truth].sum(), gradient
 
-    smoothings = np.log([0.5 / max(n_rows, 2), _MOST_SMOOTHING])  # n rows cannot show a chance much below 1 / n
-    start = np.r_[smoothings.mean(), 1, np.zeros(n_classes)]
-    bounds = [smoothings, _SLOPES, *[(None, None)] * n_classes]
-    fit = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x
-    return Calibration(float(np.exp(fit[0])), float(fit[1]), tuple(fit[2:].tolist()), n_rows)
+    # n rows cannot show a chance much below 1 / n. Where only the intercepts are to move, small risks stay small.
+    smoothings = [LEAST_RISK] * 2 if slopes[0] == slopes[1] else [0.5 / max(n_rows, 2), _MOST_SMOOTHING]
+    slope, *intercepts, smoothing = _most_likely(loss_and_gradient, slopes, n_classes, np.log(smoothings))
+    return Calibration(float(np.exp(smoothing)), slope, tuple(intercepts), n_rows)
+
+
+def _fit_to_scores(
+    outcome: Number | Survival, scores: np.ndarray, labels: Labels, classes: tuple[str, ...], slopes: Bounds
+) -> Calibration:
+    if isinstance(outcome, Number) and isinstance(labels, Numbers):
+        # A wild value is cut as in training, but these rows as a whole may lie higher or lower than those did.
+        low, high = np.quantile(labels.values, [0.05, 0.95], method="nearest").tolist()
+        outcome = replace(outcome, low=min(outcome.low, 2 * low - high), high=max(outcome.high, 2 * high - low))
+    target, n_fitted = outcome.target(labels, classes), outcome.n_linear
+
+    def moved(slope: float, intercepts: np.ndarray) -> np.ndarray:
+        return slope * scores + np.pad(intercepts, (0, outcome.n_outputs - n_fitted))
+
+    def loss_and_gradient(slope: float, intercepts: np.ndarray) -> tuple[float, np.ndarray]:
+        new = moved(slope, intercepts)
+        excess = -outcome.residuals(new, target).values
+        return outcome.losses(new, target).sum(), np.r_[(excess * scores).sum(), excess.sum(axis=0)[:n_fitted]]
+
+    slope, *intercepts = _most_likely(loss_and_gradient, slopes, n_fitted)
+    coverage = []
+    if isinstance(outcome, Number) and len(scores) >= _ROWS_FOR_INTERVALS and slopes[0] != slopes[1]:
+        coverage = outcome.coverage_of(moved(slope, np.array(intercepts)), target).tolist()
+    return Calibration(1.0, slope, tuple(intercepts), len(scores), coverage=tuple(coverage))
+
+
+def _most_likely(
+    loss_and_gradient: Callable[[float, np.ndarray], tuple[float, np.ndarray]],
+    slopes: Bounds,
+    n_intercepts: int,
+    *others: np.ndarray,
+) -> list[float]:
+    """The slope and the intercepts under their prior, and then any other parameters, each within its bounds."""
+
+    def penalised(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = loss_and_gradient(parameters[0], parameters[1:])
+        change = (parameters - start) * (np.arange(len(start)) <= n_intercepts)
+        return loss + change @ change / (2 * _PRIOR_VARIANCE), gradient + change / _PRIOR_VARIANCE
+
+    start = np.r_[1, np.zeros(n_intercepts), [np.mean(ends) for ends in others]]
+    bounds = [slopes, *[(None, None)] * n_intercepts, *others]
+    return minimize(penalised, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}).x.tolist()

@@ -58,6 +58,10 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         size = np.interp(level, np.append(0, self.coverage), np.append(0, _SIZES))
         return self.predict(scores) + self.scale * size * np.array([-1, 1])
 
+    def coverage_of(self, scores: np.ndarray, target: Target) -> np.ndarray:
+        """What `coverage` is for these rows."""
+        return np.sort(np.abs(target.parts[0] - scores[:, 0])).searchsorted(_SIZES, "right") / len(scores)
+
     def dispersion(self, mean_square: float) -> float:
         return mean_square
 

@@ -18,8 +18,9 @@ from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Plan
-from relayforest.tables.labels import true_classes
+from relayforest.tables.labels import class_positions
 from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels
 from relayforest.theory import position_band
 from relayforest.threads import Workers
 from relayforest.trees.nodes import offsets
@@ -92,7 +93,7 @@ def _sample(forest: Forest, parts: Mapping[str, Rows], workers: Workers) -> tupl
     own = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
     samples = [rows.take(some - start) for rows, some, start in zip(parts.values(), own, starts, strict=False)]
     binned = [forest.bin(rows.features, workers, quiet=True) for rows in samples]
-    truth = np.concatenate([true_classes(rows, classes) for rows in samples])
+    truth = np.concatenate([class_positions(cast(Levels, rows.labels), classes) for rows in samples])
     return binned[0]._replace(bins=np.hstack([one.bins for one in binned]), n_rows=n_rows), truth
 
 

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from relayforest.errors import DataError, Notice
 from relayforest.forest.forest import Forest
-from relayforest.metrics.classes import ClassEvaluator
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.results import Metrics
-from relayforest.metrics.rows import evaluator_for, positive_of
+from relayforest.metrics.rows import evaluator_for, positive_of, truth_of
 from relayforest.metrics.scored import Scored
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, metrics_by_group, score_people
 from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
@@ -20,7 +19,6 @@ from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
-from relayforest.tables.labels import true_classes
 from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -32,12 +30,13 @@ def evaluate_rows(
     floor: int = 1,
     workers: Workers = ONE_THREAD,
     horizons: Sequence[float] = (),
+    extra_classes: Sequence[str] = (),
 ) -> Evaluation:
     """Exact metrics; or, with a floor above 1, those that real sites would give."""
-    evaluator, rows = evaluator_for(forest, horizons), list(parts.values())
+    evaluator, rows = evaluator_for(forest, horizons, extra_classes), list(parts.values())
     if floor > 1:
-        for part in rows if isinstance(evaluator, ClassEvaluator) else ():
-            true_classes(part, forest.schema.classes)  # a site passes over an unknown class; here it is an error
+        for part in rows:
+            truth_of(evaluator, part)  # a site passes over an unknown class; here it is an error
         return _under_floor(Score((forest,), floor, subgroup, evaluator=evaluator), parts, workers)
     by_site = score_people([forest] * len(rows), rows, workers, evaluator)
     scored = Scored.join(by_site)
@@ -66,7 +65,7 @@ def _under_floor(score: Score, parts: Mapping[str, Rows], workers: Workers) -> E
         for name, rows in parts.items()
     }
     evaluation = carry(evaluate_at_sites(Federation(sites), score), sites, workers)
-    least = score.layout().evaluator.least_people(score.floor)
+    least = score.chosen_evaluator().least_people(score.floor)
     if evaluation is None:
         raise DataError(f"No site has the {least:,} people that a floor of {score.floor:,} needs. Lower --floor.")
     if left_out := len(parts) - evaluation.n_sites:

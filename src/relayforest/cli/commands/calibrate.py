@@ -1,5 +1,6 @@
-"""`relayforest calibrate`: correct a model's probabilities on held-out rows, and set the risk at which it acts."""
+"""`relayforest calibrate`: correct a model's predictions on held-out rows, and set the risk at which it acts."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,16 +10,15 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
-from relayforest.errors import SettingsError
+from relayforest.errors import Notice, SettingsError
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from relayforest.forest.forest import Forest
+    from relayforest.tables.rows import Rows
 
 
 @click.command()
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the calibrated model.")
 @click.option("--threshold", type=Chance(), metavar="RISK", help="Predict the positive class from this risk up.")
+@click.option("--intercept-only", is_flag=True, help="Only move the predictions to these rows' rate or mean.")
+@click.option("--held-out", is_flag=True, help="Vouch that no row trained the model, where it looks as if some did.")
 @positive_option
 @outcome_options
 @site_option
@@ -37,6 +39,8 @@ def command(
     files: tuple[str, ...],
     output: str,
     threshold: float | None,
+    intercept_only: bool,
+    held_out: bool,
     positive: str | None,
     outcome: OutcomeColumns | None,
     site: str | None,
@@ -44,53 +48,62 @@ def command(
     as_json: bool,
     reading: ReadOptions,
 ) -> None:
-    """Fit MODEL's probabilities to labelled FILES that did not train it. An earlier calibration is replaced.
+    """Fit MODEL's predictions to labelled FILES that did not train it. An earlier calibration is replaced.
 
     \b
     relayforest calibrate m.forest held_out.csv --threshold 0.1 -o m2.forest
+    relayforest calibrate m.forest my_site.csv --intercept-only -o mine.forest
     """
     from relayforest.forest.calibration import CALIBRATION
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.metrics.recalibrate import calibrated
-    from relayforest.metrics.rows import score_parts
-    from relayforest.metrics.scored import Scored
+    from relayforest.metrics.rows import positive_of
     from relayforest.runtime.held_out_files import read_test_files
 
     check_output(output, [model, *files])
     raw = read_forest(model).without_sections(CALIBRATION)
-    classes = raw.schema.classes
+    classes = raw.schema.classes if raw.schema.outcome == "classes" else ()
     if threshold is not None and len(classes) != 2:
-        raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes):,}.")
-    position = 1 if positive is None else positive_position(positive, classes)
+        raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes) or 'none'}.")
+    position = positive_of(raw) if positive is None else positive_position(positive, classes)
     with progress_bar("Calibrating"):
-        parts = read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values()
-        probabilities, truth = Scored.join(score_parts([raw] * len(parts), parts, workers))[:2]
-        forest = calibrated(raw, probabilities, truth, threshold, position)
-        assert forest.calibration is not None
-        before = _figures(raw, probabilities, truth, position)
-        after = _figures(forest, forest.calibration.apply(probabilities), truth, position)
+        parts = list(read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values())
+        options = {"intercept_only": intercept_only, "held_out": held_out}
+        forest = calibrated(raw, parts, workers, threshold=threshold, positive=position, **options)
+        before = _metrics(raw, parts, position, workers)
+        with warnings.catch_warnings(action="ignore", category=Notice):  # they were given just now
+            after = _metrics(forest, parts, position, workers)
     write_forest(forest, output)
 
-    facts = {"model": output, "rows": len(truth), "threshold": threshold}
-    facts["positive"] = classes[position] if len(classes) == 2 else None
+    assert forest.calibration
+    facts: dict[str, Any] = {"model": output, "rows": forest.calibration.rows, "slope": forest.calibration.slope}
+    name = classes[position] if len(classes) == 2 else None
     if as_json:
-        print_json(facts | {"before": before, "after": after})
-        return
-    predicts = "the likeliest class" if threshold is None else f"{classes[position]!r} from a risk of {threshold:g} up"
-    print_facts({"model": output, "rows": len(truth), "predicts": predicts})
-    lines = [(name.replace("_", " "), before[name], after[name]) for name in before]
+        return print_json(facts | {"threshold": threshold, "positive": name, "before": before, "after": after})
+    if classes:
+        facts["predicts"] = "the likeliest class" if threshold is None else f"{name!r} from a risk of {threshold:g} up"
+    print_facts(facts | ({} if name is None else {"positive class": name}))
+    lines = [(metric.replace("_", " "), before[metric], after[metric]) for metric in before]
     print_table(("", "before", "after"), lines, "On these rows, which flatter the fit; evaluate it on others")
 
 
-def _figures(forest: "Forest", probabilities: "np.ndarray", truth: "np.ndarray", positive: int) -> dict[str, Any]:
+def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Workers) -> dict[str, Any]:
+    """Those that a calibration can change."""
+    from msgspec.structs import replace
+
     from relayforest.metrics.columns import plain
-    from relayforest.metrics.rows import evaluator_for
+    from relayforest.metrics.rows import evaluator_for, score_parts
     from relayforest.metrics.scored import Scored
 
-    evaluator = evaluator_for(forest)
-    figures = plain(evaluator.metrics(evaluator.totals(Scored(probabilities, truth, forest.decide(probabilities)))))
-    shown = {name: figures[name] for name in ("log_loss", "brier", "accuracy")}
+    evaluator = replace(evaluator_for(forest), linear=False)
+    scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
+    metrics = evaluator.metrics(evaluator.totals(scored), overall=False)
+    if forest.schema.outcome != "classes":
+        main = (one for one in metrics.main(positive) if one.metric not in ("c_index", "auc"))
+        return {(one.title if one.at else one.metric): one.estimate and one.estimate.value for one in main}
+    found = plain(metrics)
+    shown = {name: found[name] for name in ("log_loss", "brier", "accuracy")}
     if len(forest.schema.classes) == 2:
         names = ("calibration_slope", "calibration_intercept", "sensitivity", "specificity")
-        shown |= {name: figures["classes"][positive][name] for name in names}
+        shown |= {name: found["classes"][positive][name] for name in names}
     return shown

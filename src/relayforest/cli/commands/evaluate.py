@@ -71,7 +71,6 @@ def command(
     from relayforest.cli.evaluation import print_evaluation, write_metrics
     from relayforest.forest.file import is_model, read_forest
     from relayforest.metrics.columns import evaluation_summary
-    from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.methods import methods_paragraph
 
     for output in filter(None, (csv_path, methods_path)):
@@ -80,15 +79,8 @@ def command(
         raise SettingsError("--csv and --methods name the same file. Give each its own.")
     forests = {path: read_forest(path) for path in paths if path == paths[0] or is_model(path)}
     if files := [path for path in paths if path not in forests]:
-        widened = {name: with_extra_classes(forest, extra_class) for name, forest in forests.items()}
-        scored = _score(
-            widened,
-            SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site),
-            subgroup,
-            floor,
-            workers,
-            horizons,
-        )
+        chosen = SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site)
+        scored = _score(forests, chosen, subgroup, floor, workers, horizons, extra_class)
         results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
     else:
         check_ungrouped()
@@ -124,6 +116,7 @@ def _score(
     floor: int,
     workers: Workers,
     horizons: list[float],
+    extra_classes: tuple[str, ...],
 ) -> dict[str, "Evaluation"]:
     from relayforest.forest.reading import kinds_to_read
     from relayforest.protocol.study import outcome_of
@@ -137,7 +130,7 @@ def _score(
             if columns != read_for:
                 parts, column = read_test_files(forest, files, subgroup)
                 read_for = columns
-            results[name] = evaluate_rows(forest, parts, column, floor, workers, horizons)
+            results[name] = evaluate_rows(forest, parts, column, floor, workers, horizons, extra_classes)
             progress(len(results), len(forests))
     return results
 

@@ -52,7 +52,6 @@ def command(
     relayforest report m.forest test.csv --site-column hospital -o report.html
     """
     from relayforest.forest.file import read_forest
-    from relayforest.metrics.rows import with_extra_classes
     from relayforest.report.findings import trial_of
     from relayforest.report.model import write_report
     from relayforest.runtime.held_out_files import read_test_files
@@ -74,8 +73,9 @@ def command(
                 SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site),
                 subgroup,
             )
-            widened = with_extra_classes(forest, extra_class)
-            evaluation = with_positive(evaluate_rows(widened, parts, column, floor, workers, horizons), positive)
-            trial = trial_of(widened, parts, evaluation, workers)
+            evaluation = with_positive(
+                evaluate_rows(forest, parts, column, floor, workers, horizons, extra_class), positive
+            )
+            trial = trial_of(forest, parts, evaluation, workers)
         write_report(output, forest, Path(model).name, trial)
     click.echo(printable(f"The report is {output}. Open it in a browser."))

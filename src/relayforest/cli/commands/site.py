@@ -1,5 +1,7 @@
 """`relayforest site`: take part in one job, on the terms of this command line."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,7 +24,9 @@ from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.forest.forest import Forest
     from relayforest.protocol.folds import Design
+    from relayforest.protocol.site import Site
     from relayforest.protocol.study import Study
 
 _table = click.Path(exists=True, dir_okay=False)
@@ -62,6 +66,7 @@ _table = click.Path(exists=True, dir_okay=False)
 )
 @consent_options
 @click.option("-o", "--output", metavar="FILE", help="Where to write the model. Default: a new file in KIT.")
+@click.option("--adapted", metavar="FILE", help="Also write a copy that is moved to this site's rate. Nothing is sent.")
 @click.option("--log", metavar="FILE", help="Where to add all that is sent. Default: sent.log in KIT.")
 @click.option(
     "--seed",
@@ -90,6 +95,7 @@ def command(
     design: "Design | None",
     consent: Consent,
     output: str | None,
+    adapted: str | None,
     log: str | None,
     seed: int | None,
     folder: Path | None,
@@ -137,8 +143,10 @@ def command(
     if check:
         return show_check(terms, None if folder else own_kit, ledger, as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
-    for path in filter(None, [output, sent.path, sent.numbers]):
+    for path in filter(None, [output, adapted, sent.path, sent.numbers]):
         check_output(path, [file, test, study_path()])
+    if adapted and output and Path(adapted).resolve() == Path(output).resolve():
+        raise click.UsageError("--adapted and --output name the same file. Give each its own.")
 
     with hold_state(kit) as state:
         terms.preview()  # a fault in the file shows now, not when the job comes
@@ -152,6 +160,7 @@ def command(
             seed,
             ledger,
             Identity.of_kit(kit) if own_kit else identity_in(kit),
+            _adapter(adapted),
         )
         if own_kit is None:
             serve_attached(kit, run, say)
@@ -169,6 +178,14 @@ def command(
     if as_json:
         return print_json(summary | {"finished": True})
     print_facts(summary)
+
+
+def _adapter(path: str | None) -> "Callable[[Site, Forest], None] | None":
+    if path is None:
+        return None
+    from relayforest.runtime.adapting import write_adapted
+
+    return partial(write_adapted, path)
 
 
 def _show_next(files: list[dict[str, str]], kit: Path, as_json: bool) -> None:

@@ -14,7 +14,7 @@ from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.evaluator import Evaluator, Totals
 from relayforest.metrics.layout import ScoreLayout
 from relayforest.metrics.results import Metrics
-from relayforest.metrics.rows import AnyEvaluator, evaluator_for, fits, positive_of, score_parts
+from relayforest.metrics.rows import AnyEvaluator, can_score, evaluator_for, fits, positive_of, score_parts
 from relayforest.metrics.scored import Scored
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
@@ -32,10 +32,8 @@ from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
-from relayforest.tables.labels import class_positions
 from relayforest.tables.names import merge_names
 from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
 from relayforest.threads import Workers
 
 _MOST_CELLS = 1 << 25
@@ -62,10 +60,13 @@ class Score(Sum, frozen=True, eq=False):
     def least_floor(self) -> int:
         return max(self.floor, 1)
 
-    def layout(self) -> ScoreLayout:
+    def chosen_evaluator(self) -> AnyEvaluator:
         if self.evaluator is None:
             raise ProtocolError("The coordinator did not say how to score the rows.")
-        return ScoreLayout(self.evaluator, len(self.levels))
+        return self.evaluator
+
+    def layout(self) -> ScoreLayout:
+        return ScoreLayout(self.chosen_evaluator(), len(self.levels))
 
     def size(self) -> int:
         return self.layout().size
@@ -86,7 +87,7 @@ class Score(Sum, frozen=True, eq=False):
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
         if len(parts) != len(forests := self.forests_for(site)):
             raise ProtocolError("The models that were sent do not fit the rows to be scored.")
-        return Scored.join(score_people(forests, parts, site.workers, self.layout().evaluator))
+        return Scored.join(score_people(forests, parts, site.workers, self.chosen_evaluator()))
 
     def answer(self, site: Site) -> Counts:
         parts = self.tested(site)
@@ -96,18 +97,9 @@ class Score(Sum, frozen=True, eq=False):
             asked = content_digest(self) + repr(site.held_out).encode()
             if site.account.pinned(type(self).__name__, asked) != asked:
                 raise Refusal("A job gets the scores of these rows once: a second total could be subtracted.")
-        parts = [self._of_known_outcome(rows) for rows in parts] if self.forests else parts
+        parts = [_of_known_outcome(rows, self.chosen_evaluator()) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
-
-    def _of_known_outcome(self, rows: Rows) -> Rows:
-        """An error would tell the coordinator that some row has a class that it left out. The operator is told."""
-        schema = self.forests[0].schema
-        if not isinstance(rows.labels, Levels) or (known := class_positions(rows.labels, schema.classes) >= 0).all():
-            return rows
-        text = f"Rows of {rows.features.source} whose class is none of the model's are left out of its metrics."
-        warnings.warn(text, Notice, stacklevel=2)
-        return rows.take(np.flatnonzero(known))
 
     def check(self) -> None:
         check_floor(self.floor)
@@ -179,7 +171,7 @@ class OfferScores(Request, frozen=True, eq=False):
 
 
 def score_people(
-    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: Evaluator
+    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: AnyEvaluator
 ) -> list[Scored]:
     """Each part by its forest, knowing whose rows they are."""
     scored = score_parts(forests, parts, workers, evaluator)
@@ -187,6 +179,15 @@ def score_people(
         one._replace(people=person_numbers(rows)) if count_people(rows)[0] < len(one.truth) else one
         for one, rows in zip(scored, parts, strict=True)
     ]
+
+
+def _of_known_outcome(rows: Rows, evaluator: AnyEvaluator) -> Rows:
+    """An error would tell the coordinator that some row has a class or cause that it left out. The operator is told."""
+    if (known := can_score(evaluator, rows.labels)).all():
+        return rows
+    text = f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics."
+    warnings.warn(text, Notice, stacklevel=2)
+    return rows.take(np.flatnonzero(known))
 
 
 def metrics_by_group(evaluator: Evaluator, groups: Iterable[tuple[str, Totals]], floor: int) -> dict[str, Metrics]:

@@ -130,8 +130,9 @@ class Received:
         if isinstance(update.content, bytes):
             return file.from_bytes(update.content, "the model")
         require(0 <= update.content < len(self._forests), "there is no model to add to")
-        file.check_sections(update.sections, self._forests[update.content].schema)
-        return replace(self._forests[update.content], sections=update.sections)
+        known = self._forests[update.content]
+        file.check_sections(update.sections, known.schema, known.votes)
+        return replace(known, sections=update.sections)
 
     def _new_batch(self, update: BatchUpdate, n_trees: int) -> Batch:
         schema, plan = update.schema, update.plan

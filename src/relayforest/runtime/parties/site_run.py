@@ -54,7 +54,10 @@ class SiteRun:
         seed: int | None = None,
         ledger: Path | None = None,
         identity: Identity | None = None,
+        on_model: Callable[[Site, Forest], None] | None = None,
     ) -> None:
+        """`on_model` is called when the model has arrived, while the site still knows which rows it set aside."""
+        self._on_model = on_model
         self._name, self._terms, self._log, self._model_path, self._say = name, terms, log, model_path, say
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
@@ -109,6 +112,8 @@ class SiteRun:
         self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, HandOver):
             write_forest(request.forest, path := self._model_path(ask.run))
+            if self._on_model:
+                self._on_model(self._site, request.forest)
             self.result = request.forest, path
             self._done[ask.run] = os.fsencode(path)
             self._journal.discard()
