@@ -41,7 +41,9 @@ def evaluator_for(forest: Forest, horizons: Sequence[float] = (), extra_classes:
         chosen = sorted({float(time) for time in horizons or forest.rules.horizons or outcome.horizons})[:MAX_HORIZONS]
         steps = len(outcome.times) * np.arange(1, _TIME_CELLS + 1) / _TIME_CELLS
         grid = np.interp(steps, range(len(outcome.times) + 1), np.append(0, outcome.times))
-        times = np.union1d([float(f"{time:.3g}") for time in [*grid, *grid[-1] * 1.2 ** np.arange(1, 5)]], chosen)
+        rounded = [float(f"{time:.3g}") for time in [*grid, *grid[-1] * 1.2 ** np.arange(1, 5)]]
+        # Times are rounded up. With a cell just under each horizon, no row seems to have been followed to it.
+        times = np.unique([*rounded, *chosen, *np.nextafter(chosen, 0)])
         return SurvivalEvaluator(classes, tuple(chosen), tuple(times.tolist()), linear=linear)
     extra = [name for name, at in zip(extra_classes, match_names(extra_classes, classes), strict=True) if at < 0]
     return ClassEvaluator((*classes, *dict.fromkeys(extra)), linear=linear)
@@ -92,6 +94,7 @@ def score_parts(
     parts: Iterable[Rows],
     workers: Workers = ONE_THREAD,
     evaluator: AnyEvaluator | None = None,
+    quiet: bool = False,
 ) -> list[Scored]:
     """Each part by its forest, with one notice of each kind for them all."""
     scored, unnamed, breached, starts = [], Counter[str](), Counter[str](), {}
@@ -110,8 +113,9 @@ def score_parts(
             )
             both.append(Scored(predictions, truth, called, getattr(rows.labels, "time", None)))
         scored.append(both[0]._replace(linear=both[-1] if own.linear else None))
-    notice_unnamed(unnamed)
-    notice_breaches(breached)
+    if not quiet:
+        notice_unnamed(unnamed)
+        notice_breaches(breached)
     return scored
 
 

@@ -166,11 +166,12 @@ class SurvivalEvaluator(Evaluator, frozen=True):
         ]
 
     def _risk_groups(self, rows: FollowUp, effect: float) -> list[RiskGroup]:
-        """Each curve ends with the step in which its group's follow-up does."""
+        """Each curve ends where its group's follow-up does."""
+        grid = np.setdiff1d(self.times, np.nextafter(self.horizons, 0))
         group, found = similar_groups(rows.risks, rows.counts, len(_GROUP_NAMES)), []
         for at, name in enumerate(_GROUP_NAMES[group.max() + 1]):
             part = rows.take(group == at)
-            table, times = LifeTable(part), np.array(self.times[: np.searchsorted(self.times, part.times.max()) + 1])
+            table, times = LifeTable(part), grid[: max(np.searchsorted(grid, part.times.max(), "right"), 1)]
             incidences = np.array([table.incidence(1 + cause) for cause in range(len(self.causes))])
             steps = table.steps_by(times)
             at_risk = np.append(table.at_risk, 0)[steps].astype(np.int64)

@@ -87,7 +87,8 @@ class Score(Sum, frozen=True, eq=False):
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
         if len(parts) != len(forests := self.forests_for(site)):
             raise ProtocolError("The models that were sent do not fit the rows to be scored.")
-        return Scored.join(score_people(forests, parts, site.workers, self.chosen_evaluator()))
+        is_own = self.over != "test rows"  # of course a fold has levels that its model has not seen
+        return Scored.join(score_people(forests, parts, site.workers, self.chosen_evaluator(), quiet=is_own))
 
     def answer(self, site: Site) -> Counts:
         parts = self.tested(site)
@@ -171,10 +172,10 @@ class OfferScores(Request, frozen=True, eq=False):
 
 
 def score_people(
-    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: AnyEvaluator
+    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: AnyEvaluator, quiet: bool = False
 ) -> list[Scored]:
     """Each part by its forest, knowing whose rows they are."""
-    scored = score_parts(forests, parts, workers, evaluator)
+    scored = score_parts(forests, parts, workers, evaluator, quiet)
     return [
         one._replace(people=person_numbers(rows)) if count_people(rows)[0] < len(one.truth) else one
         for one, rows in zip(scored, parts, strict=True)
