@@ -199,7 +199,7 @@ def test_terms_that_are_too_small_to_square_are_not_free():
 
 def test_a_huge_hazard_does_not_hide_the_small_ones_from_the_charge():
     request = last(Summarise, "survival")
-    outcome = Survival(np.array([1e-3, 2e-3, 3e-3, 4e-3, 1e300]), np.array([[1e-9, 1e-9, 1e-9, 1e-3, 9e5]] * 2))
+    outcome = Survival(np.append(np.arange(1, 8) * 1e-3, 1e300), np.array([[1e-9] * 6 + [1e-3, 9e5]] * 2))
     batch = dataclasses.replace(request.batch, updates=[Update(outcome, np.array([15.0, 15.0, 0.0, 0.0]))])
     assert_within_charge(RequestWriter().write(msgspec.structs.replace(request, batch=batch)), "survival", [5, 60])
 

@@ -13,6 +13,7 @@ from relayforest.errors import ProtocolError, Refusal, RelayForestError
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
+from relayforest.forest.record import RECORD
 from relayforest.packing import pack
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.counts import StoredCounts
@@ -37,7 +38,7 @@ from relayforest.threads import ONE_THREAD
 from relayforest.trees.grid import LOWEST_KEY, Cells
 from relayforest.trees.nodes import RULE, Trees, pack_rules
 
-SMALL = Settings(n_estimators=4, random_state=1)
+SMALL = Settings(n_estimators=4, exact=True, random_state=1)
 
 
 def rows_of(seed, n_rows=150):
@@ -70,7 +71,7 @@ def messages():
 def batch():
     seen = []
     local.train(PARTS, SMALL, PublicSchema(), watch=lambda requests, replies: seen.extend(requests.values()))
-    return seen[-1].batch
+    return next(request.batch for request in seen if isinstance(request, Grow))
 
 
 def passed(request, forms=ALLOWED):
@@ -83,21 +84,22 @@ def passed(request, forms=ALLOWED):
 @pytest.mark.parametrize("batch_size", [None, 3])
 def test_the_wire_changes_no_model(changes, batch_size):
     chosen = replace(SMALL, **changes)
-    assert to_bytes(train_wired(chosen, 1, batch_size)[0]) == to_bytes(local.train(PARTS, chosen, PublicSchema()))
+    models = train_wired(chosen, 1, batch_size)[0], local.train(PARTS, chosen, PublicSchema())
+    assert len({to_bytes(model.without_sections(RECORD)) for model in models}) == 1  # which says "simulated"
 
 
 def test_the_schema_and_each_split_are_sent_once(batch):
-    writer, reader, request = RequestWriter(), RequestReader("a", ALLOWED), Grow(batch, np.arange(4), 0)
+    writer, reader, request = RequestWriter(), RequestReader("a", ALLOWED), Grow(batch, np.arange(4))
     first, second = writer.write(request), writer.write(request)
     assert len(second) < len(first) / 8
     one, other = reader.read(first).batch, reader.read(second).batch
     assert one is other
     assert np.array_equal(one.trees.splits().splits, batch.trees.splits().splits)
-    assert np.array_equal(one.trees.open_nodes(request.ids), batch.trees.open_nodes(request.ids))
+    assert len(one.updates) == len(batch.updates) > 0
 
 
 def test_a_site_that_missed_a_message_says_so(batch):
-    writer, reader, request = RequestWriter(), RequestReader("a", ALLOWED), Grow(batch, np.arange(4), 0)
+    writer, reader, request = RequestWriter(), RequestReader("a", ALLOWED), Grow(batch, np.arange(4))
     writer.write(request)
     with pytest.raises(OutOfStep):
         reader.read(writer.write(request))
@@ -132,18 +134,18 @@ MORE = (*ALLOWED, Wrapped, Keep)
 
 
 def test_a_request_inside_another_is_checked_too(batch):
-    assert passed(Wrapped(Label(batch, np.arange(4), "pooled")), MORE).inner.kind == "pooled"
+    assert passed(Wrapped(Label(batch, np.arange(4), True)), MORE).inner.pooled
     with pytest.raises(ProtocolError, match="floor"):
         passed(Wrapped(CountClasses(("no",), 0)), MORE)
     with pytest.raises(Refusal, match="Grow"):
-        passed(Wrapped(Grow(batch, np.arange(4), 0)), MORE)
+        passed(Wrapped(Grow(batch, np.arange(4))), MORE)
 
 
 def test_a_model_is_sent_once():
     forest, writer, reader = local.train(PARTS, SMALL, PublicSchema()), RequestWriter(), RequestReader("a", MORE)
     reader.read(writer.write(Keep(forest)))
     again = writer.write(Keep(forest.with_section("note", 1)))
-    assert len(again) < 100
+    assert len(again) < len(to_bytes(forest)) / 10
     assert to_bytes(reader.read(again).forest) == to_bytes(forest.with_section("note", 1))
 
 
@@ -158,14 +160,14 @@ def test_cells_off_the_grid_are_refused(cell):
 @pytest.mark.parametrize("change", [{"floor": 0}, {"label_floor": 2**62}, {"sites": ("b", "c")}])
 def test_a_bad_plan_is_refused(batch, change):
     with pytest.raises(ProtocolError):
-        passed(Grow(replace(batch, plan=msgspec.structs.replace(batch.plan, **change)), np.arange(4), 0))
+        passed(Grow(replace(batch, plan=msgspec.structs.replace(batch.plan, **change)), np.arange(4)))
 
 
 def test_a_tree_that_does_not_fit_the_columns_is_refused(batch):
     splits = batch.trees.splits()
     splits.splits[0, RULE] = pack_rules(3, 0, 1)
     with pytest.raises(ProtocolError, match="features are out of range"):
-        passed(Grow(replace(batch, trees=Trees.from_splits(splits)), np.arange(4), 0))
+        passed(Grow(replace(batch, trees=Trees.from_splits(splits)), np.arange(4)))
 
 
 @pytest.mark.parametrize(("gaps", "values"), [([3], [1]), ([1, 0], [1, 1]), ([2, 1], [1, 1]), ([1], [-1]), ([1], [])])
