@@ -22,7 +22,7 @@ from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.plan import Batch, Update
-from relayforest.protocol.training.sums import Gauges, Summarise, SumResiduals
+from relayforest.protocol.training.sums import Gauges, SumByLeaf, Summarise
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import RequestReader, RequestWriter
 from relayforest.runtime.local import train
@@ -188,7 +188,7 @@ def last(kind, outcome):
 
 
 def test_terms_that_are_too_small_to_square_are_not_free():
-    request = msgspec.structs.replace(last(SumResiduals, "number"), clip=1e-40, gauges=Gauges(squares=1e-25))
+    request = msgspec.structs.replace(last(SumByLeaf, "number"), clip=1e-40, gauges=Gauges(squares=1e-25))
     for deviation in 1e-30, 2e-9:
         message = RequestWriter().write(msgspec.structs.replace(request, noise=Noise(deviation)))
         if fate(message, site_without("number")) == "answered":

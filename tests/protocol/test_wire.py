@@ -20,7 +20,7 @@ from relayforest.protocol.counts import StoredCounts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.messages import Request, Sum
-from relayforest.protocol.policy import Policy
+from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.schema.columns import CountClasses, PublicSchema
 from relayforest.protocol.schema.edges import CountCells, OwnEdges
 from relayforest.protocol.site import Site, secret_from
@@ -58,7 +58,9 @@ def site(name="a", floor=3):
 
 def train_wired(chosen, floor=3, batch_size=None):
     sites = {name: WiredSite(site(name, floor)) for name in PARTS}
-    steps = Coordinator(Federation(sites), chosen, PublicSchema(), batch_size=batch_size).run()
+    steps = Coordinator(
+        Federation(sites, terms=JobTerms.of(chosen, sites, None)), chosen, PublicSchema(), batch_size=batch_size
+    ).run()
     return local.carry(steps, sites, ONE_THREAD), sites
 
 
