@@ -39,7 +39,7 @@ def coded_rows(forest: Forest, rows: Table | np.ndarray) -> np.ndarray:
     """One column a feature, in the model's order. NaN is missing, and a date is in seconds since 1970."""
     if isinstance(rows, np.ndarray):
         return rows.astype(np.float64)
-    schema, rows = forest.schema, forest.rules.apply(rows)
+    schema, rows = forest.schema, forest.prepared(rows)
     bins, matrix = forest.bin(rows).bins, stack_numbers(rows, rows.find(schema.names))
     for position, coding in codings(forest).items():
         given = {meaning: code for code, meaning in reversed(coding.meanings.items())}

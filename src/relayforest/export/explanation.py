@@ -26,7 +26,7 @@ def explanation(
         effects if has_classes else effects[:, :, 0],
         base_values=base if has_classes else base[:, 0],
         data=np.where(np.isinf(coded), np.nan, coded),  # the plots need finite numbers
-        display_data=_as_read(forest, forest.rules.apply(rows)) if isinstance(rows, Table) else None,
+        display_data=_as_read(forest, forest.prepared(rows)) if isinstance(rows, Table) else None,
         feature_names=list(forest.schema.names),
         output_names=list(forest.schema.classes) if has_classes else None,
     )

@@ -21,6 +21,7 @@ from relayforest.limits import MAX_SITES, MAX_TREES
 from relayforest.outcomes import Classes
 from relayforest.packing import integers, narrow, pack, require, unpack
 from relayforest.settings import Settings
+from relayforest.tables.conventions import CONVENTIONS, Conventions
 from relayforest.tables.rules import RULES, ColumnRules
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
@@ -110,6 +111,8 @@ def check_sections(sections: dict[str, bytes], schema: Schema, votes: Votes | Fi
     if CALIBRATION in sections:
         outcome = votes.outcome if isinstance(votes, FittedVotes) else Classes(len(schema.classes))
         unpack(sections[CALIBRATION], Calibration).check(outcome)
+    if CONVENTIONS in sections:
+        unpack(sections[CONVENTIONS], Conventions)
     if RULES in sections:
         unpack(sections[RULES], ColumnRules).check(schema)
 

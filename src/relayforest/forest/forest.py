@@ -13,11 +13,13 @@ from relayforest.forest.fitted import FittedVotes, Rounded, Scorer
 from relayforest.forest.linear import Coefficient
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.forest.votes import Votes
+from relayforest.io.frames import as_trained
 from relayforest.outcomes import AnyOutcome, Classes, Number
 from relayforest.outcomes.base import row_totals
 from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
 from relayforest.tables.binning import bin_rows, binned
+from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
 from relayforest.tables.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
 from relayforest.tables.schema import Schema
 from relayforest.tables.table import Numbers, Table
@@ -64,6 +66,13 @@ class Forest:
 
     def with_rules(self, rules: ColumnRules) -> Self:
         return self.with_section(RULES, rules.for_model(self.schema)) if rules else self
+
+    @cached_property
+    def trained(self) -> Trained:
+        """What decides how the cells of new rows are read."""
+        levels = {self.schema.label.casefold(): self.schema.classes}
+        levels |= {one.name.casefold(): one.levels for one in self.schema.features if one.kind == "text"}
+        return Trained(self.section(CONVENTIONS, Conventions) or NO_CONVENTIONS, levels)
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -137,11 +146,19 @@ class Forest:
         return totals if totals @ self.class_scale > 0 else np.ones(len(totals))
 
     def bin(self, rows: Table | np.ndarray, workers: Workers = ONE_THREAD, *, quiet: bool = False) -> Binned:
-        if self.rules:
-            rows = self.rules.apply(rows if isinstance(rows, Table) else self._table_of(rows))
-            if not quiet:
+        if self.rules or self.trained.conventions or isinstance(rows, Table):
+            rows = self.prepared(rows if isinstance(rows, Table) else self._table_of(rows))
+            if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
         return bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
+
+    def prepared(self, table: Table) -> Table:
+        """With its cells read as the training files' were, unless it comes from a file, and under the study's rules."""
+        if table.conventions is None:
+            as_written = set(self.rules.texts_to_read(True))
+            kinds = {one.name: one.kind for one in self.schema.features if one.levels or len(one.edges)}
+            table = as_trained(table, {name: kinds[name] for name in kinds if name not in as_written}, self.trained)
+        return self.rules.apply(table)
 
     def _table_of(self, matrix: np.ndarray) -> Table:
         return Table(dict(zip(self.schema.names, map(Numbers, matrix.T), strict=True)), len(matrix), "X")

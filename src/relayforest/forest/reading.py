@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest.forest.conditions import split_terms
 from relayforest.forest.forest import Forest
-from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
+from relayforest.tables.conventions import Conventions
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.table import Kind
 
@@ -20,18 +20,12 @@ def kinds_to_read(forest: Forest) -> dict[str, Kind]:
 
 def options_to_read(forest: Forest, options: ReadOptions, site: str | None = None) -> ReadOptions:
     """With what the model keeps of how its training files were read, and its study's options for this site."""
-    trained, rules = trained_of(forest), forest.rules
+    trained, rules = forest.trained, forest.rules
     if site is not None:  # then the study says which of its sites' words hold for this file
         stated = {word for one in rules.sites.values() for word in (*one.format.missing, *one.format.not_missing)}
         kept = tuple(one for one in trained.conventions.known if not (one.topic == "word" and one.written in stated))
         trained = trained._replace(conventions=Conventions(kept))
     return replace(rules.reading(options, site), trained=trained)
-
-
-def trained_of(forest: Forest) -> Trained:
-    levels = {forest.schema.label.casefold(): forest.schema.classes}
-    levels |= {one.name.casefold(): one.levels for one in forest.schema.features if one.kind == "text"}
-    return Trained(forest.section(CONVENTIONS, Conventions) or NO_CONVENTIONS, levels)
 
 
 def _idle(forest: Forest) -> list[str]:

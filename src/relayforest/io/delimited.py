@@ -23,19 +23,25 @@ def open_delimited(stream: IO[bytes], options: ReadOptions, source: str) -> Cont
     while text.line < first_line and (lines := text.read(_HEAD_BYTES)):
         text.unread(b"".join(re.findall(b".*\n", lines)[first_line - text.line + lines.count(b"\n") :]))
     delimiter = options.delimiter or _find_delimiter(text)
-    rest, seen, head = read_records(text, delimiter), [], []
-    for records in rest:
-        seen.append(records)
+    start = find_table(_head(text, delimiter), options, source)
+    return Contents(start.header, _blocks(read_records(text, delimiter), start, source), delimiter, "line", text.count_rest)
+
+
+def _head(text: Text, delimiter: str) -> list[Row]:
+    """The first rows, which are left unread."""
+    seen, head = [], []
+    for records in read_records(text, delimiter, _HEAD_BYTES):
+        seen.append(records.data)
         width = int(records.lengths[:HEAD_ROWS].max(initial=1))
-        check_shape(0, width, source)
+        check_shape(0, width, text.source)
         n_wanted = min(max(_HEAD_CELLS // width, _LEAST_HEAD_ROWS), HEAD_ROWS)
-        first = records.take(slice(n_wanted))
-        rows = zip(first.lines.tolist(), first.cells(width).rows(), first.lengths, strict=True)
-        head += [Row(line, [cell or "" for cell in cells[:length]]) for line, cells, length in rows]
+        if len((first := records.take(slice(n_wanted))).lines):
+            rows = zip(first.lines.tolist(), first.cells(width).rows(), first.lengths, strict=True)
+            head += [Row(line, [cell or "" for cell in cells[:length]]) for line, cells, length in rows]
         if len(head) >= n_wanted:
             break
-    start = find_table(head, options, source)
-    return Contents(start.header, _blocks(chain(seen, rest), start, source), delimiter, "line", text.count_rest)
+    text.unread(b"".join(seen))
+    return head
 
 
 def _find_delimiter(text: Text) -> str:

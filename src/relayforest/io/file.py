@@ -76,8 +76,6 @@ class TableFile:
     def find(self, reference: str) -> str:
         """The column with this name in any case, or else at this position (from 1), or the `first` or `last`."""
         if found := self.find_all([reference]):
-            if found[0] in self._repeated and found[0].casefold() == tidy(reference).casefold():
-                raise DataError(f"{self.source} has more than one column named {found[0]!r}. Give its position.")
             return found[0]
         option = "--delimiter" if self._contents.delimiter else "--sheet"
         alone = f" It has one column only: check {option}." if len(self.names) == 1 else ""
@@ -103,6 +101,8 @@ class TableFile:
         With a model's `kinds`, the other columns are those that it names, under its names, read as those kinds.
         """
         known: dict[str, Kind] = {self.find(reference): "text" for reference in text}
+        if unclear := [name for name in text if match_names([tidy(name)], self._repeated)[0] >= 0]:
+            raise DataError(f"{self.source} has more than one column named {unclear[0]!r}. Give its position.")
         if kinds is not None:
             wanted = self._match(kinds, known)
             if clash := [name for name, own in wanted.items() if own in known]:
@@ -206,7 +206,7 @@ class TableFile:
         return Table(self._cells.read(cells, kinds, numbers), len(block.lines), self.source, conventions={})
 
 
-def _numbered(names: list[str], source: str) -> tuple[list[str], set[str]]:
+def _numbered(names: list[str], source: str) -> tuple[list[str], list[str]]:
     """A name that comes again gets a number, as in pandas and R. Also gives the names that did."""
     taken, counts, numbered = set(names), Counter[str](), []
     for name in names:
@@ -221,7 +221,7 @@ def _numbered(names: list[str], source: str) -> tuple[list[str], set[str]]:
             f"{source} has several columns named {listed(map(repr, repeated))}. The later ones get .1, .2, and so on."
         )
         warnings.warn(text, Notice, stacklevel=2)
-    return numbered, set(repeated)
+    return numbered, repeated
 
 
 def _joined(blocks: Iterable[RowBlock]) -> RowBlock:

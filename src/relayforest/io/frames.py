@@ -11,7 +11,7 @@ from relayforest.io.spellings import MISSING_WORDS, level_text, without_codes
 from relayforest.tables.conventions import MISSING, Trained
 from relayforest.tables.names import match_names, text_of
 from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Column, Kind, Levels, Numbers, Table
+from relayforest.tables.table import Column, Kind, Numbers, Table
 
 
 def as_trained(table: Table, kinds: Mapping[str, Kind], trained: Trained) -> Table:
@@ -24,12 +24,12 @@ def as_trained(table: Table, kinds: Mapping[str, Kind], trained: Trained) -> Tab
         if column.kind == kind == "number" and words:
             assert isinstance(column, Numbers)
             stored[names[at]] = _without_missing(column, words, f"Column {name!r} of {table.source}")
-        elif column.kind != kind or (isinstance(column, Levels) and _has_other_spellings(column, name, trained)):
+        elif _is_unlike(column, name, kind, trained):
             unlike[name] = names[at]
     if unlike:
         read = _read({name: stored[own] for name, own in unlike.items()}, kinds, trained, table.source)
         stored |= {unlike[name]: column for name, column in read.items()}
-    return replace(table, stored=stored)
+    return replace(table, stored=stored, conventions={})
 
 
 def _without_missing(column: Numbers, words: Mapping[str, set[str]], place: str) -> Numbers:
@@ -41,10 +41,13 @@ def _without_missing(column: Numbers, words: Mapping[str, set[str]], place: str)
     return Numbers(values)
 
 
-def _has_other_spellings(column: Levels, name: str, trained: Trained) -> bool:
-    new = set(column.names).difference(trained.levels.get(name.casefold(), ()))
+def _is_unlike(column: Column, name: str, kind: Kind, trained: Trained) -> bool:
+    if kind != "text":
+        return column.kind != kind and not column.missing().all()
+    if not (new := set(column.as_levels().names).difference(trained.levels.get(name.casefold(), ()))):
+        return False
     special = MISSING_WORDS.union(*(trained.conventions.meanings(topic, name) for topic in ("word", "code")))
-    return any(text in special or text[:1].isdigit() or level_text(text, True) != text for text in new)
+    return any(text in special or text.lstrip("-")[:1].isdigit() or level_text(text, True) != text for text in new)
 
 
 def _read(columns: Mapping[str, Column], kinds: Mapping[str, Kind], trained: Trained, source: str) -> dict[str, Column]:

@@ -4,7 +4,7 @@ A call to Polars costs as much as thousands of cells, so a wide table must not m
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from relayforest.io.spellings import (
 from relayforest.tables.frames import factorize
 from relayforest.tables.options import ReadOptions
 
-_PACK_CELLS = 100_000
+_PACK_CELLS, _PACK_COLUMNS = 600_000, 500
 _SAMPLE_ROWS = 5
 _NOT_PLAIN = re.compile(r"[^-+.,\deE \n]|\d-")
 
@@ -84,7 +84,7 @@ class Pack:
             codes, texts = factorize(self.flat)
         else:
             rest, codes = np.isnan(self.plain).ravel(), np.full(len(self.flat), -1, np.int32)
-            codes[rest], texts = factorize(self.flat.filter(rest))
+            codes[rest], texts = factorize(self.flat.filter(rest) if rest.any() else self.flat.clear())
         self.codes, self.texts = codes.reshape(self.shape), texts.str.strip_chars()
 
     @cached_property
@@ -95,7 +95,7 @@ class Pack:
     def gone(self) -> np.ndarray:
         """The texts that are missing in any column."""
         words = (MISSING_WORDS - set(self._options.not_missing)) | {"", *self._options.missing}
-        return self.texts.is_in(list(words)).to_numpy()
+        return self._among(words, self.words)
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -131,7 +131,10 @@ class Pack:
     @cached_property
     def _valued(self) -> np.ndarray:
         words = MISSING_AMONG_NUMBERS - {word.lower() for word in self._options.not_missing}
-        return ~(self.gone | self.texts.str.to_lowercase().is_in(list(words)).to_numpy())
+        return ~(self.gone | self._among(words, map(str.lower, self.words)))
+
+    def _among(self, words: set[str], texts: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(words.__contains__, texts), bool, len(self.words))
 
     def _by_cell(self, by_text: np.ndarray, otherwise: Any) -> np.ndarray:
         return np.append(by_text, otherwise)[self.codes] if by_text.any() else np.full(self.shape, otherwise)
@@ -209,5 +212,5 @@ def packed(
 
 
 def in_parts(names: Sequence[str], n_rows: int) -> Iterator[Sequence[str]]:
-    step = max(_PACK_CELLS // max(n_rows, 1), 1)
+    step = min(max(_PACK_CELLS // max(n_rows, 1), 1), _PACK_COLUMNS)
     return (names[start : start + step] for start in range(0, len(names), step))

@@ -49,15 +49,15 @@ class Records(NamedTuple):
         return pl.read_csv(data, separator=self.delimiter.decode(), infer_schema=False)
 
 
-def read_records(text: Text, delimiter: str) -> Iterator[Records]:
-    """A little at first, since some callers want the header alone."""
-    given, size, n_skipped, noticed = delimiter.encode(), min(1 << 16, BLOCK_BYTES), 0, False
+def read_records(text: Text, delimiter: str, glance: int | None = None) -> Iterator[Records]:
+    """With `glance`, only so many bytes at a time, and without notices: the lines are to be read again."""
+    given, size, n_skipped, noticed = delimiter.encode(), glance or BLOCK_BYTES, 0, bool(glance)
     mark = given if len(given) == 1 else b"\x1f"
     while True:
-        first_line, data = text.line, text.read(size).replace(given, mark)
+        first_line, data = text.line, text.read(size)
         if not data:
             return
-        size = min(16 * size, BLOCK_BYTES)
+        data = data if given == mark else data.replace(given, mark)
         if mark == b" ":
             data = re.sub(_SPARE_SPACES, rb"\1", data)
         while (marks := _marks(data, mark)) is None:
@@ -67,7 +67,7 @@ def read_records(text: Text, delimiter: str) -> Iterator[Records]:
         line_ends = np.flatnonzero(codes[places] == _NEWLINE)
         last_lines = np.flatnonzero(~quoted[line_ends])  # of each row
         if len(last_lines) == 0:
-            if len(data) > limits.MAX_LINE_BYTES or not (more := text.read(size)):
+            if len(data) > limits.MAX_LINE_BYTES or not (more := text.read(len(data))):
                 raise DataError(f"{text.source}, line {first_line}: a quote is not closed. {_ADVICE}")
             text.unread(data + more)
             continue
@@ -85,7 +85,7 @@ def read_records(text: Text, delimiter: str) -> Iterator[Records]:
         if (n_skipped := n_skipped + int(empty.sum())) > limits.MAX_EMPTY_ROWS:
             raise DataError(f"{text.source} has more than {limits.MAX_EMPTY_ROWS:,} empty lines, which is the limit.")
         n_empty = int(np.count_nonzero(empty & (stops - starts > 1)))
-        yield Records(data, mark, starts, stops, lengths, first_line + first_lines, n_empty).take(~empty)
+        yield Records(data[: stops[-1]], mark, starts, stops, lengths, first_line + first_lines, n_empty).take(~empty)
 
 
 def _marks(data: bytes, delimiter: bytes) -> tuple[np.ndarray, np.ndarray] | None:

@@ -71,7 +71,9 @@ def _blocks(rows: list[list[Any]], start: TableStart, source: str) -> Iterator[R
     width, step = len(start.header), max(BLOCK_CELLS // start.row_length, 1)
     for first in range(0, max(len(rows), 1), step):
         columns = list(zip(*rows[first : first + step], strict=True)) or [()] * width
-        numbers = np.array([[cell if type(cell) in (float, int) else np.nan for cell in column] for column in columns])
+        numbers = np.array(
+            [[cell if type(cell) in (float, int, bool) else np.nan for cell in column] for column in columns]
+        )
         cells = pl.DataFrame([pl.Series(str(at), _texts(list(one)), pl.String) for at, one in enumerate(columns)])
         filled, lines = (cells != "").to_numpy(), start.first_line + first + np.arange(cells.height)
         if len(beyond := lines[filled[:, width:].any(axis=1)]):

@@ -24,6 +24,7 @@ from relayforest.protocol.training.pipeline import fit_forest
 from relayforest.protocol.training.plan import Plan
 from relayforest.protocol.training.warm import kept_schema
 from relayforest.settings import DEFAULT_FLOOR, Settings
+from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, merged
 from relayforest.tables.schema import Schema
 from relayforest.threads import ONE_THREAD, Workers
 
@@ -69,7 +70,8 @@ class Coordinator:
             raise SettingsError(f"Oblique splits of {self._settings.oblique} features need as many numeric columns.")
         self.stage = "Agreeing on bins"
         forest = yield from self._fitted(agreed) if self._vote == "fitted" else self._counted(agreed)
-        rules = self._given.rules
+        conventions = merged([agreed.conventions, *([self._start.trained.conventions] if self._start else [])])
+        forest, rules = forest.with_section(CONVENTIONS, conventions) if conventions else forest, self._given.rules
         return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
     def _names(self) -> Steps[Agreed]:
@@ -91,11 +93,14 @@ class Coordinator:
                 "With epsilon, the sites do not describe their tables. Give a --study file with the outcome's levels, "
                 "a list of the features, and the type of each."
             )
-        if features is None:  # at a floor that no level meets
-            features = (yield from agree_on_columns(federation, given, 1, MAX_ROWS)).features
+        conventions = NO_CONVENTIONS
+        if federation.simulated:  # at a floor that only what an option states can meet
+            described = yield from agree_on_columns(federation, given, 1, MAX_ROWS)
+            features, conventions = features or described.features, described.conventions
+        assert features is not None
         if classes is None:
             classes = yield from select_classes(self._spending, given, floor)
-        return Agreed((yield from select_levels(self._spending, features, floor)), classes, False)
+        return Agreed((yield from select_levels(self._spending, features, floor)), classes, False, conventions=conventions)
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start

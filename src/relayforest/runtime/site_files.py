@@ -50,15 +50,19 @@ class FileRows(NamedTuple):
     outcome: OutcomeColumns
 
 
-def read_sites(files: SiteFiles, names: Sequence[str] | None = None, subgroup: str | None = None) -> Sites:
-    """A real site, which has one file of the federation's, gives its name in `names`."""
+def read_sites(
+    files: SiteFiles, names: Sequence[str] | None = None, subgroup: str | None = None, declared: bool = False
+) -> Sites:
+    """A real site, which has one file of the federation's, gives its name in `names`. `declared` is for `epsilon`."""
     check_site_count(len(files.paths))
     is_all, names, outcome = names is None, names or site_names(files.paths), outcome_columns(files.outcome)
     assert outcome is not None
     rules = NO_RULES.with_outcome(outcome) if files.rules is None else files.rules
     numbers = [*([] if outcome.kind == "classes" else [outcome.label]), *filter(None, [files.weight_column])]
     texts = [name for name in (*outcome.names, files.site_column, files.id_column) if name and name not in numbers]
-    reading = replace(files.reading, numeric=(*files.reading.numeric, *numbers))
+    reading = replace(
+        files.reading, numeric=(*files.reading.numeric, *numbers), declared=declared or files.reading.declared
+    )
     own_options = [reading_to_train(rules, reading, name) for name in names]
     if files.site_column:  # any site's rows may be in any file
         own_options = [replace(one, categorical=(*one.categorical, *rules.texts_to_read(True))) for one in own_options]
@@ -134,7 +138,7 @@ def file_rows(
     table = rules.recoded(table, site if is_own_file else sites, texts)
     own = rules if rules.label else rules.with_outcome(outcome)
     labels = own.labels(*(table[name] for name in outcome.names), place=file.source)
-    ids = table[id_column].as_levels() if id_column else _people_in(file, [*outcome.names, *others])
+    ids = table[id_column].as_levels() if id_column else people_in(file, [*outcome.names, *others])
     weights = weights_in(table, weight_column) if weight_column else None
     kept = rules.features or ()  # a model's feature may name the sites too
     return FileRows(Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome)
@@ -173,7 +177,7 @@ def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[s
     return dict(sorted(parts.items()))
 
 
-def _people_in(file: TableFile, roles: Sequence[str]) -> Levels | None:
+def people_in(file: TableFile, roles: Sequence[str]) -> Levels | None:
     name = person_column({name: column for name, column in file.people.items() if name not in roles})
     if name is not None:
         file.places.notice(name, "rows with the same ID are taken to be one person's. --id names another column.")

@@ -64,7 +64,7 @@ def command(
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files), subgroup=subgroup)
+        sites = read_sites(study.files(files), declared=settings.epsilon is not None, subgroup=subgroup)
         given = study.given(sites.outcome, sites.lacked)
         forest = train(
             sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first

@@ -13,12 +13,13 @@ from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
-from relayforest.protocol.people import count_people
+from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
 from relayforest.tables.absent import lacked, shared_columns
 from relayforest.tables.binning import KIND_WORDS
+from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows
@@ -81,11 +82,13 @@ class Description(msgspec.Struct, frozen=True):
     columns: tuple[Described, ...] = ()
     classes: tuple[str, ...] = ()
     weighted: bool = False
+    conventions: Conventions = NO_CONVENTIONS
 
 
 class Describe(Request, frozen=True, eq=False):
     discloses: ClassVar[str] = (
-        "The names and types of the columns, the names of the classes, and the names of the levels that meet the floor."
+        "The names and types of the columns, the names of the classes, and those of the levels that meet the floor. "
+        "Also how the file writes its numbers, dates and missing values, such as with a decimal comma."
     )
     basis: ClassVar[Basis] = "names"
     reply_type: ClassVar[Any] = Description
@@ -105,7 +108,10 @@ class Describe(Request, frozen=True, eq=False):
         is_exact = not site.policy.objection("exact", site.terms)
         least_class = 1 if is_exact and site.policy.rare_classes else max(site.policy.floor, 1) if is_exact else floor
         classes = _class_names(rows, least_class, site.terms.simulated) if self.name_classes else ()
-        return Description(columns, classes, is_exact and rows.weights is not None)
+        most_rows = 1 if is_exact or rows.ids is None else int(np.bincount(person_numbers(rows)).max())  # of a person
+        least_cells = 1 if is_exact and least == 1 else floor * most_rows
+        conventions = shown_by(rows.features.conventions, least_cells, rows.features.names)
+        return Description(columns, classes, is_exact and rows.weights is not None, conventions)
 
     def check(self) -> None:
         check_floor(self.least_rows)
@@ -219,6 +225,7 @@ class Agreed(NamedTuple):
     classes: tuple[str, ...]
     weighted: bool
     lacked: tuple[str, ...] = ()  # the features that some site does not have
+    conventions: Conventions = NO_CONVENTIONS
 
 
 def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: int, floor: int) -> Steps[Agreed]:
@@ -234,7 +241,8 @@ def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: in
     # Under a study, a site describes a column that it lacks as an empty one.
     held = ([one.name for one in reply.columns if one.kind or not under_study] for reply in descriptions.values())
     lacking = tuple(sorted({name for own in held for name in lacked(names, own)}))
-    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()), lacking)
+    conventions = merged(reply.conventions for reply in descriptions.values())
+    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()), lacking, conventions)
 
 
 def count_levels(federation: Federation, features: list[Feature], floor: int) -> Steps[list[Feature]]:

@@ -17,7 +17,8 @@ from relayforest.protocol.site import Identity, Site
 from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.protocol.study_terms import require_same
 from relayforest.runtime.parties.chosen_outcome import with_outcome
-from relayforest.runtime.site_files import read_sites, weights_in
+from relayforest.runtime.site_files import people_in, read_sites, weights_in
+from relayforest.tables.conventions import Trained, shown_by
 from relayforest.tables.labels import columns_of
 from relayforest.tables.names import match_names
 from relayforest.tables.options import ReadOptions
@@ -55,6 +56,8 @@ class SiteConfig:
             if job.subgroup and (self.test_path or job.design):
                 self._agreed(file, "subgroup", None, job.subgroup)
         config = replace(self, id_column=id_column or self.id_column)
+        if job.terms.pays_for_names:
+            config = replace(config, reading=replace(self.reading, declared=True))
         if self.policy.objection("exact", job.terms) is None or self.path is None:
             rows, test_rows = config.read(outcome)
         else:  # the job is not trusted with the rows
@@ -99,7 +102,7 @@ class SiteConfig:
         table, file = read_tables([self._first_path], replace(reading, numeric=(*reading.numeric, *weighting)), ids)[0]
         ids, weighting = (list(map(file.find, names)) for names in (ids, weighting))
         rows = Rows(table.without(*ids, *weighting), Levels(np.zeros(table.n_rows, np.int32), ("",)))
-        rows = rows._replace(ids=table[ids[0]].as_levels() if ids else None)
+        rows = rows._replace(ids=table[ids[0]].as_levels() if ids else people_in(file, weighting))
         return by_site(rows, None, weights_in(table, weighting[0]) if weighting else None)["all"]
 
     def _read_for_chosen(self, outcome: OutcomeColumns) -> tuple[Rows, Rows | None]:
@@ -169,11 +172,13 @@ class SiteConfig:
         """Columns that are not on offer are not even parsed."""
         with self._open() as file:
             kept = {*self._offered(file), *map(file.find, outcome)}
-            return replace(self.reading, drop=tuple(name for name in file.names if name not in kept))
+            drop = tuple(name for name in file.names if name not in kept)
+        return replace(self.reading, drop=drop, declared=self.reading.declared or self.policy.budget is not None)
 
     def _read_test(self, path: str, trained: Table, outcome: OutcomeColumns) -> Rows:
         """The same columns, read as the same kinds; but one that was empty may hold anything."""
         kinds = {name: trained[name].kind for name in trained.names if not trained[name].missing().all()}
+        levels = {name.casefold(): one.names for name, one in trained.stored.items() if isinstance(one, Levels)}
         with self._open(path) as file:
             kept = {*file.find_all(trained.names), *map(file.find, [*kinds, *outcome.names])}
             reading = replace(
@@ -184,6 +189,7 @@ class SiteConfig:
                     *file.find_all(self.reading.categorical),
                 ),
                 numeric=tuple(name for name in kinds if kinds[name] == "number"),
+                trained=Trained(shown_by(trained.conventions, 1, trained.names), levels),
             )
         return self._read(path, reading, outcome)[0]
 
