@@ -15,7 +15,7 @@ from table_files import parquet, workbook, zipped
 
 from relayforest import limits
 from relayforest.errors import DataError, MissingExtraError, Notice, SettingsError
-from relayforest.io import delimited, records
+from relayforest.io import records
 from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_labelled, read_table, read_tables
@@ -91,10 +91,9 @@ def test_standard_input(monkeypatch, variant):
 )
 @pytest.mark.filterwarnings("ignore:.*a quote joins")
 def test_any_block_size_gives_back_the_cells_that_were_written(read, monkeypatch, rows, block, quoting):
-    monkeypatch.setattr(delimited, "HEAD_ROWS", 1)
     monkeypatch.setattr(records, "BLOCK_BYTES", block)
     csv.writer(file := io.StringIO(), quoting=quoting).writerows([["p", "q"], *rows])
-    table = read(file.getvalue(), text=["p", "q"], delimiter=",")
+    table = read(file.getvalue(), text=["p", "q"])
     assert [list(row) for row in zip(cells(table["p"]), cells(table["q"]), strict=True)] == rows
 
 
@@ -199,7 +198,6 @@ def test_a_model_says_which_columns_to_read_and_how(read):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(delimited, "HEAD_ROWS", 2)
     monkeypatch.setattr(records, "BLOCK_BYTES", 1)
     monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 1)
 

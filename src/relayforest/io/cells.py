@@ -121,6 +121,8 @@ class CellReader:
         return matched_by_value(column, trained.levels.get(name.casefold(), ())) if is_typed and trained else column
 
     def _finished(self, name: str, column: Column, kind: Kind | None) -> Column:
+        if not (kind or self._options.missing or self._given.trained):
+            return column
         if isinstance(column, Numbers) and column.kind != "date":
             column = Numbers(without_codes(column.values, [*self._options.missing, *self._missing_words(name)]))
         if disputed := self._missing_words(name, disputed=True):

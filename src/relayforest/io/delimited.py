@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -22,15 +22,21 @@ def open_delimited(stream: IO[bytes], options: ReadOptions, source: str) -> Cont
     text, first_line = Text(stream, options.encoding, source), (options.skip_rows or 0) + 1
     while text.line < first_line and (lines := text.read(_HEAD_BYTES)):
         text.unread(b"".join(re.findall(b".*\n", lines)[first_line - text.line + lines.count(b"\n") :]))
-    delimiter = options.delimiter or _find_delimiter(text)
-    start = find_table(_head(text, delimiter), options, source)
-    return Contents(start.header, _blocks(read_records(text, delimiter), start, source), delimiter, "line", text.count_rest)
+    lines = text.read(_HEAD_BYTES)
+    while lines.count(b"\n") < _LEAST_HEAD_ROWS and (more := text.read(_HEAD_BYTES)):
+        lines += more
+    text.unread(lines)
+    delimiter = options.delimiter or _find_delimiter(lines.decode())
+    start = find_table(_head(text, delimiter, max(len(lines), _HEAD_BYTES)), options, source)
+    return Contents(
+        start.header, _blocks(read_records(text, delimiter), start, source), delimiter, "line", text.count_rest
+    )
 
 
-def _head(text: Text, delimiter: str) -> list[Row]:
+def _head(text: Text, delimiter: str, size: int) -> list[Row]:
     """The first rows, which are left unread."""
     seen, head = [], []
-    for records in read_records(text, delimiter, _HEAD_BYTES):
+    for records in read_records(text, delimiter, size):
         seen.append(records.data)
         width = int(records.lengths[:HEAD_ROWS].max(initial=1))
         check_shape(0, width, text.source)
@@ -44,13 +50,9 @@ def _head(text: Text, delimiter: str) -> list[Row]:
     return head
 
 
-def _find_delimiter(text: Text) -> str:
+def _find_delimiter(head: str) -> str:
     """The one that cuts most lines into the same number of cells, if that is not a small part of the lines."""
-    head = text.read(_HEAD_BYTES)
-    while head.count(b"\n") < _LEAST_HEAD_ROWS and (more := text.read(_HEAD_BYTES)):
-        head += more
-    text.unread(head)
-    unquoted = re.sub(r'"[^"]*"', '"', head.decode())
+    unquoted = re.sub(r'"[^"]*"', '"', head)
     lines = list(islice(filter(str.strip, unquoted.split("\n")), HEAD_ROWS))
 
     def regular_lines(delimiter: str) -> int:

@@ -25,10 +25,10 @@ def levels_of(
     pack = cells.pack
     is_used = np.zeros(len(pack.words) + 1, bool)
     is_used[cells.codes] = True
-    used = np.flatnonzero(is_used[:-1])
+    used = is_used[:-1].nonzero()[0]
     words, gone = list(map(pack.words.__getitem__, used.tolist())), pack.gone[used]
     changing = gone if (respelled := pack.match(_RESPELLED)) is None else gone | respelled[used]
-    odd = {at: words[at] for at in np.flatnonzero(changing | bool(labels)).tolist()}
+    odd = {at: words[at] for at in (changing | bool(labels)).nonzero()[0].tolist()}
     names: list[str | None] = list(words)
     for at, word in odd.items():
         names[at] = None if gone[at] else level_text(word, decimal_comma)
@@ -78,6 +78,8 @@ def are_ticks(cells: Cells, delimiter: str | None) -> bool:
         found = [list(map(int, text.split(","))) for text in numeric] if all(map(_TICKS.fullmatch, numeric)) else []
         return found if all(one == sorted(set(one)) for one in found) else []
 
+    if cells.pack.way != "comma" and cells.pack.match("[,]") is None:
+        return False
     if not (commas := cells.marked("comma")).any() or not lists(cells.series.slice(int(commas.argmax()), 10)):
         return False
     found = lists(cells.series.unique())

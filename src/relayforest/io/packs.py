@@ -103,6 +103,15 @@ class Pack:
         present = self._by_cell(self._valued, False)
         return present if self.plain is None else present | (self.plain == self.plain)
 
+    @cached_property
+    def sure(self) -> list[tuple[int, int] | None]:
+        """For each column of plain numbers with none in doubt: how many have the mark, and the row of the first."""
+        if not self.way or self.plain is None or not self.shape[1]:
+            return [None] * self.shape[0]
+        is_sure = ~(self._by_cell(self._valued, False) | self._doubtful).any(axis=1) & self.present.any(axis=1)
+        found = zip(self.marked.sum(axis=1).tolist(), self.marked.argmax(axis=1).tolist(), strict=True)
+        return [marks if sure else None for marks, sure in zip(found, is_sure.tolist(), strict=True)]
+
     def match(self, pattern: str) -> np.ndarray | None:
         """The texts that have it, missing ones aside, and then False for the code -1. None if there are none."""
         if pattern not in self._matches:

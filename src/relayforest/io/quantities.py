@@ -32,6 +32,8 @@ class QuantityReader:
 
     def read(self, cells: Cells, kind: Kind | None) -> Numbers | Doubt | None:
         """None for a column of text."""
+        if kind != "date" and (column := self._sure_numbers(cells)):
+            return column
         if not (n_present := np.count_nonzero(cells.present)):
             has_words = kind is None and not np.append(cells.pack.gone, True)[cells.codes].all()
             empty = np.full(len(cells.codes), np.nan)
@@ -61,6 +63,18 @@ class QuantityReader:
         for name, counts in self._units.items():
             marks |= {Convention("unit", name.casefold(), unit): count for unit, count in counts.items()}
         return marks
+
+    def _sure_numbers(self, cells: Cells) -> Numbers | None:
+        """The quick way to the same result, for the usual column of a wide table."""
+        name, pack, way = cells.name, cells.pack, cells.pack.way
+        if not (way and (sure := pack.sure[cells.at])) or pack.respelled[cells.at] >= 0 or name in self._marks:
+            return None
+        if self._options.decimal not in (None, way) or self._options.conventions or pack.plain is None:
+            return None
+        self._marks[name] = {MARKS[way]: sure[0]}
+        if sure[0] and not self._options.decimal:
+            self.settler.clues[name] = Clue(way, int(self._places.lines[sure[1]]), sure[0])
+        return Numbers(pack.plain[cells.at])
 
     def _values(self, cells: Cells, family: Family, parsed: Parsed) -> Numbers | Doubt:
         name, at, places, clues = cells.name, cells.at, self._places, self.settler.clues

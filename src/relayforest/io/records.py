@@ -51,10 +51,10 @@ class Records(NamedTuple):
 
 def read_records(text: Text, delimiter: str, glance: int | None = None) -> Iterator[Records]:
     """With `glance`, only so many bytes at a time, and without notices: the lines are to be read again."""
-    given, size, n_skipped, noticed = delimiter.encode(), glance or BLOCK_BYTES, 0, bool(glance)
+    given, size, n_skipped, noticed = delimiter.encode(), 0, 0, bool(glance)
     mark = given if len(given) == 1 else b"\x1f"
     while True:
-        first_line, data = text.line, text.read(size)
+        first_line, data = text.line, text.read(size or glance or BLOCK_BYTES)
         if not data:
             return
         data = data if given == mark else data.replace(given, mark)
@@ -69,9 +69,10 @@ def read_records(text: Text, delimiter: str, glance: int | None = None) -> Itera
         if len(last_lines) == 0:
             if len(data) > limits.MAX_LINE_BYTES or not (more := text.read(len(data))):
                 raise DataError(f"{text.source}, line {first_line}: a quote is not closed. {_ADVICE}")
+            size = len(data) + len(more)
             text.unread(data + more)
             continue
-        ends = line_ends[last_lines]
+        size, ends = 0, line_ends[last_lines]
         stops = places[ends] + 1
         text.unread(data[stops[-1] :])
         starts, first_lines = np.append(0, stops[:-1]), np.append(0, last_lines[:-1] + 1)

@@ -24,6 +24,7 @@ MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING_WORDS} | {
 
 UNITS = "$€£¥₹%"
 MARKS = {"point": ".", "comma": ","}
+_LEAST_OF_LENGTH = np.array([0, 0, *10.0 ** np.arange(1, 300)])
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]\d\d")
 _COMMA_DECIMAL = re.compile(r"-?\d+,\d+")
@@ -59,13 +60,24 @@ def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.nd
     mark = MARKS[way]
     pointed = texts if mark == "." else texts.str.replace(mark, ".", literal=True)
     values = pointed.cast(float, strict=False).to_numpy(writable=True)
-    place = texts.str.find(mark, literal=True)
-    marked, doubtful = place.is_not_null().to_numpy() & (values == values), np.zeros(len(values), bool)
-    if mark == ",":
-        values[~marked & texts.str.contains(".", literal=True).fill_null(False).to_numpy()] = np.nan
-    if (some := marked & ((texts.str.len_bytes() - place).fill_null(0) == 4).to_numpy()).any():
-        doubtful[some] = texts.filter(some).str.contains(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$").to_numpy()
-    return values, marked, doubtful
+    sizes, places = np.abs(values), texts.str.len_bytes().fill_null(0).to_numpy().view(np.int32) - np.signbit(values)
+
+    def having(pattern: str, among: np.ndarray) -> np.ndarray:
+        if among.any():
+            among[among] = texts.filter(among).str.contains(pattern).to_numpy()
+        return among
+
+    # A search costs more than the parsing, and a text's length mostly shows that there is nothing to find.
+    is_longer = sizes < _LEAST_OF_LENGTH.take(places, mode="clip")  # than the digits of its whole part
+    if mark == ".":
+        marked = np.trunc(sizes) < sizes
+        marked |= having("[.]", is_longer & ~marked)
+    else:
+        marked = (pointed != texts).fill_null(False).to_numpy() & (values == values)
+        values[having("[.]", is_longer & ~marked)] = np.nan
+    three_decimals = marked & (sizes >= 1) & (sizes < 1000) & (places >= 5 + (sizes >= 10) + (sizes >= 100))
+    three_decimals[three_decimals] = (some := sizes[three_decimals]).round(3) == some
+    return values, marked, having(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$", three_decimals)
 
 
 def parse_numbers(texts: "pl.Series", way: str) -> np.ndarray:

@@ -28,17 +28,15 @@ class Text:
         self.line = 1  # the number of the next one
 
     def read(self, size: int) -> bytes:
-        """The lines of about so many bytes more, and at least one. Nothing at the end."""
-        while (more := self._decode(size)) is not None:
-            self._unread += more
-            if end := more.rfind(b"\n") + 1:
-                end += len(self._unread) - len(more)
-                break
-            if len(self._unread) > limits.MAX_LINE_BYTES:
+        """The lines within so many bytes, and at least one. Nothing at the end."""
+        while len(self._unread) < size or b"\n" not in self._unread:
+            if len(self._unread) > max(size, limits.MAX_LINE_BYTES):
                 raise DataError(f"{self.source} has a line past the limit of {limits.MAX_LINE_BYTES:,} bytes.")
-        else:
-            self._unread += b"\n" * (self._unread[-1:] not in b"\n")
-            end = len(self._unread)
+            if (more := self._decode(max(size - len(self._unread), len(self._unread) // 16, 1))) is None:
+                self._unread += b"\n" * (self._unread[-1:] not in b"\n")
+                break
+            self._unread += more
+        end = self._unread.rfind(b"\n", 0, size) + 1 or self._unread.find(b"\n") + 1
         lines, self._unread = self._unread[:end], self._unread[end:]
         self.line += lines.count(b"\n")
         return lines
