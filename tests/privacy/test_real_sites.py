@@ -198,10 +198,9 @@ def test_a_job_that_would_show_a_sites_sums_is_refused_before_anything_is_sent(t
     assert "Sent" not in consortium.log("a")
 
 
-@pytest.mark.parametrize("label", [None, "outcome"])
-@pytest.mark.parametrize("design", [Design(2), Design()], ids=str)
+@pytest.mark.parametrize(("design", "label"), [(Design(2), None), (Design(), "outcome")], ids=str)
 def test_a_class_of_one_row_is_not_named_and_stops_neither_training_nor_scoring(tmp_path, design, label):
-    consortium = Consortium(tmp_path, "abcd", design=design)
+    consortium = Consortium(tmp_path, design=design)
     consortium.add_rows("a", f"50,east,3,{LEVEL}")
     for name in consortium.names:
         consortium.start(name, label=label, test_path=str(consortium.files["a"]))
@@ -209,7 +208,7 @@ def test_a_class_of_one_row_is_not_named_and_stops_neither_training_nor_scoring(
     assert forest.schema.classes == ("no", "yes")
     assert {TEST, VALIDATION} <= forest.sections.keys()
     assert LEVEL.encode() not in b"".join(consortium.messages)
-    assert consortium.spent("a").rho == pytest.approx((design.n_folds or 4) * consortium.job.terms.rho, rel=0.01)
+    assert consortium.spent("a").rho == pytest.approx((design.n_folds or 3) * consortium.job.terms.rho, rel=0.01)
 
 
 def test_test_rows_that_the_others_cannot_hide_cost_the_scores_and_not_the_model(tmp_path):

@@ -1,5 +1,6 @@
 """No job gets less than a site's terms, or more than its ledger allows."""
 
+import numpy as np
 import polars as pl
 import pytest
 from command_line import run, summary
@@ -130,12 +131,15 @@ def test_no_cell_makes_a_site_refuse_an_outcome_that_the_job_chose(table, outcom
     assert not rows.labels.missing().any()
 
 
-def test_a_job_cannot_make_people_of_a_column_that_the_site_does_not_take_for_ids(table):
+def test_a_job_can_neither_join_strangers_nor_split_a_person_by_its_choice_of_ids(table):
     with pytest.raises(Refusal, match="must name that too"):
         joined(table, job=job_of(id_column="visits"))
     assert len(joined(table, id_column="visits").allowance.spent) == 9
     table.write_text(table.read_text().replace("visits", "patient_id"))
     assert len(joined(table, job=job_of(id_column="patient_id")).allowance.spent) == 9
+    pl.read_csv(table).with_columns(patient_id=np.arange(120) // 3, row_id=np.arange(120)).write_csv(table)
+    for id_column in None, "patient_id", "row_id":
+        assert len(joined(table, job=job_of(id_column=id_column)).allowance.spent) == 40
 
 
 def test_a_job_gets_one_total_of_the_same_rows_scores():

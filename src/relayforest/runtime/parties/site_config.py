@@ -55,17 +55,19 @@ class SiteConfig:
             id_column = self._agreed(file, "column of IDs", self.id_column, job.id_column) if job.id_column else None
             if job.subgroup and (self.test_path or job.design):
                 self._agreed(file, "subgroup", None, job.subgroup)
-        config = replace(self, id_column=id_column or self.id_column)
-        if job.terms.pays_for_names:
-            config = replace(config, reading=replace(self.reading, declared=True))
-        if self.policy.objection("exact", job.terms) is None or self.path is None:
-            rows, test_rows = config.read(outcome)
-        else:  # the job is not trusted with the rows
-            if id_column and not self.id_column and id_column in self.preview().features.names:
-                # It could group strangers, whose allowance one more row would then change by twice its own.
-                raise Refusal(f"The job's column of IDs is {id_column!r}. The site must name that too, with --id.")
-            rows, test_rows = config.read(outcome) if own else config._read_for_chosen(outcome)
+        config = replace(self, reading=replace(self.reading, declared=True)) if job.terms.pays_for_names else self
+        is_trusted = self.policy.objection("exact", job.terms) is None or self.path is None  # with the rows
+        if id_column and not self.id_column and (is_trusted or config._may_name_people(id_column)):
+            config = replace(config, id_column=id_column)
+        rows, test_rows = config.read(outcome) if is_trusted or own else config._read_for_chosen(outcome)
         return Site(name, rows, self.policy_for_job(), secret, self.workers, test_rows, account, job.terms, identity)
+
+    def _may_name_people(self, id_column: str) -> bool:
+        """A job's column of IDs must neither split the people whom the site knows of, nor join strangers."""
+        rows = self.preview()
+        if id_column in rows.features.names:
+            raise Refusal(f"The job's column of IDs is {id_column!r}. The site must name that too, with --id.")
+        return rows.ids is None
 
     def policy_for_job(self) -> Policy:
         return replace(self.policy, rare_classes=bool(self.label or self.study.rules.label))
