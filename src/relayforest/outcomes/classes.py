@@ -7,7 +7,7 @@ from relayforest.packing import require
 from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Labels, Levels
 
-_CLIP_OF_TWO, _CLIP_OF_MORE = 0.5, 0.5
+_CLIP_OF_TWO, _CLIP_OF_MORE = 0.5, 0.65
 
 
 class Classes(Outcome, frozen=True, eq=False, tag="classes"):

@@ -15,7 +15,7 @@ from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, cou
 from relayforest.protocol.spending import Spending
 from relayforest.tables.schema import Feature, Schema
 
-_SHARES = 0.04, 0.025, 0.02  # of a person's allowance, for the counts of all columns
+_SHARES = 0.035, 0.02, 0.02  # of a person's allowance, for the counts of all columns
 _ZOOM_SHARE, _MOST_ZOOMS = 0.01, 3  # for further counts of the columns that are still crowded
 _LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
@@ -127,7 +127,9 @@ def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np
     filled = np.flatnonzero(rows[1:])
     if feature.kind == "text" or len(filled) < 2 or feature.name in (TARGET, EVENT_TIMES):
         return feature, rows
-    return replace(feature, edges=feature.edges[(filled[:-1] + filled[1:] - 1) // 2]), np.append(rows[0], rows[1:][filled])
+    return replace(feature, edges=feature.edges[(filled[:-1] + filled[1:] - 1) // 2]), np.append(
+        rows[0], rows[1:][filled]
+    )
 
 
 def _noisy_bins(

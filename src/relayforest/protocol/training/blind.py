@@ -36,7 +36,9 @@ class BlindSplitter:
     It follows the fit, so later trees cut where the votes of earlier ones have found something.
     """
 
-    def __init__(self, fit: Fit, made_up: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers) -> None:
+    def __init__(
+        self, fit: Fit, made_up: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers
+    ) -> None:
         self._fit, self._n_leaves, self._random, self._workers = fit, n_leaves, random, workers
         bins = np.ascontiguousarray(made_up[:, : rows_to_make_up(n_leaves)])
         self._rows = binned(fit.batch.schema, bins, oblique=fit.batch.plan.settings.oblique > 0)
@@ -64,7 +66,9 @@ class BlindSplitter:
             node_bootstrap=False,
         )
         plan = msgspec.structs.replace(plan, settings=settings, floor=_MADE_UP_A_LEAF, bootstrap=True)
-        visits = Visits(self._rows, self._targets(), None, batch.schema, plan, "blind", b"", self._workers, self._fit.appeal)
+        visits = Visits(
+            self._rows, self._targets(), None, batch.schema, plan, "blind", b"", self._workers, self._fit.appeal
+        )
         batch.trees.extend(ids, visits.grow(batch, ids))
 
     def _targets(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from relayforest.protocol.training.sums import SumByBin
 from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
-_SHARES = (0.04, 0.03, 0.03)  # of a person's allowance
+_SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
 _STRETCH = 1.0
 _EXACT_ROUNDS = 5
 _THRESHOLD = 7.0  # a chi-square with one degree of freedom
@@ -71,7 +71,10 @@ def _shrunk(
     for depth in range(12):
         left, right = totals[middle] - totals[low], totals[high] - totals[middle]
         # A class may be far commoner in a bin than overall, and then its residuals show it.
-        sides = [one[:, -1:] * parts + _SHRINK * dispersion + abs(one[:, :-1]) * (1 if width > 2 else 0.3) for one in (left, right)]
+        sides = [
+            one[:, -1:] * parts + _SHRINK * dispersion + abs(one[:, :-1]) * (1 if width > 2 else 0.3)
+            for one in (left, right)
+        ]
         share = sides[0] / (sides[0] + sides[1])
         contrast, joint = left[:, :-1] * (1 - share) - right[:, :-1] * share, sides[0] * (1 - share)
         variance = dispersion * joint + deviation**2 * (

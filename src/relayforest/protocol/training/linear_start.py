@@ -16,17 +16,17 @@ from relayforest.protocol.training.sums import Gauges, SumGradient, SumProducts
 from relayforest.tables.schema import MISSING_BIN
 
 MOST_TERMS = 256  # X'X grows with their square
-_SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.07  # of a person's allowance
-_GRADIENT_SHARES = (0.03, 0.03, 0.04, 0.05, 0.06)
+_SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.05  # of a person's allowance
+_GRADIENT_SHARES = (0.015, 0.02, 0.025, 0.04, 0.05)
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
 _STRETCH = 1.0
-_CLIP = 1.3
+_CLIP = 1.0
 _LATE_NOISE = 0.6  # of one step's noise, that is left in the mean of the last steps
 _MOST_EXACT_STEPS = 16
 _CONVERGED = 0.02  # in log-likelihood
 _FIRST_VARIANCE, _LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1e-4, 25.0  # of a coefficient
 _PRIOR_TERMS = 1.0
-_RIDGE = 1.0
+_RIDGE_OF_MANY = 2.5  # with many classes and noise, the trees do better from a more timid start
 _LEAST_ROWS = 5  # in a bin that gets a term
 _WINSORISED = 0.005
 
@@ -114,6 +114,7 @@ class _Regression:
         self._length = (self._variances.sum() + 1) ** 0.5
         self._class_parts = fit.outcome.curvature_parts(fit.survey.shares)[: fit.outcome.n_linear]
         self.start, self.weights = fit.intercepts, np.zeros((len(design) + 1, fit.outcome.n_linear))
+        self._caution = _RIDGE_OF_MANY if fit.outcome.n_linear > 2 and not fit.exact else 1.0
         self._prior_variance, self._noise, self._slack = _FIRST_VARIANCE, 0.0, 1.0
 
     def sum_products(self) -> Steps[None]:
@@ -140,7 +141,9 @@ class _Regression:
         """Along each axis, for each score: that of the loss, and that of the ridge."""
         loss = np.outer(self._sizes, self._fit.curvature * self._class_parts)
         ridge = (
-            _RIDGE * (self._fit.dispersion + self._noise**2 / np.maximum(loss, self._noise / 4)) / self._prior_variance
+            self._caution
+            * (self._fit.dispersion + self._noise**2 / np.maximum(loss, self._noise / 4))
+            / self._prior_variance
         )
         return loss, ridge
 

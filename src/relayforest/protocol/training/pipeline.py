@@ -25,7 +25,7 @@ from relayforest.threads import Workers
 from relayforest.trees.nodes import Extension, Trees
 
 _BASELINE_SHARE = 0.03  # of a person's allowance, each time
-_ROWS_A_LEAF, _ROWS_A_NOISE = 10, 8  # a blind leaf is to hold the first, and the second for each unit of noise
+_ROWS_A_LEAF, _ROWS_A_NOISE = 10, 16  # a blind leaf is to hold the first, and the second for each unit of noise
 _EXACT_ROWS_A_LEAF = 10
 _MOST_LEAVES, _MOST_VOTES = 4000, 16_000  # in a tree, from blind splits
 _LEAST_MADE_UP = 1000

@@ -54,7 +54,12 @@ class _ResidualSum(FitSum, frozen=True, eq=False):
     all_rows: bool  # or only those that are not set aside
 
     def _terms(
-        self, scored: ScoredRows, lengths: np.ndarray, reach: float, sums: Callable[[np.ndarray], np.ndarray], clip: float | None = None
+        self,
+        scored: ScoredRows,
+        lengths: np.ndarray,
+        reach: float,
+        sums: Callable[[np.ndarray], np.ndarray],
+        clip: float | None = None,
     ) -> RowTerms:
         """`lengths` are those that are clipped. `sums` takes the rows' factors, and multiplies lengths by `reach`."""
         known, (residuals, curvature), weights = scored.target.known, scored.residuals_for(self.noise), self.gauges
@@ -168,7 +173,9 @@ class SumByBin(_ResidualSum, frozen=True, eq=False):
 
     def check(self) -> None:
         features = integers(self.features, "the features", len(self.batch.schema.features))
-        require(len(features) and self.features.dtype == np.int64 and (np.diff(features) > 0).all(), "they are out of order")
+        require(
+            len(features) and self.features.dtype == np.int64 and (np.diff(features) > 0).all(), "they are out of order"
+        )
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)

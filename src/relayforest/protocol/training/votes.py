@@ -17,17 +17,17 @@ from relayforest.protocol.training.blind import BlindSplitter
 
 TREES_A_ROUND = 20
 NOISY_ROUNDS, EXACT_ROUNDS = 14, 30
-_ROW_WEIGHT = 0.5  # against a clipped residual
-_STRETCH = 1.2
-_AHEAD = 0.5
-_MOMENTUM = 0.7
-_RATE, _EXACT_RATE = 0.5, 0.3
+_ROW_WEIGHT = 0.35  # against a clipped residual
+_STRETCH = 1.4
+_AHEAD = 0.0
+_MOMENTUM = 0.8
+_RATE, _EXACT_RATE = 0.8, 0.3
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
-_SHRINK, _EXACT_SHRINK = 4.0, 3.0
+_SHRINK, _EXACT_SHRINK = 35.0, 3.0
 _LOSS_WEIGHT = 3.0
 _HOPELESS = 4.0  # in log-likelihood
-_TEMPERATURE = 1.0
+_TEMPERATURE = 1.5
 
 
 class Rounds(NamedTuple):
@@ -61,7 +61,9 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
         noise = fit.spending.noise("votes", each, length, _STRETCH, _AHEAD * each * (n_rounds - 1 - turn))
         unit = 0.01 * fit.dispersion**0.5
         largest = max(largest, 300.0) if fit.exact else fit.n_fitted * length / 5
-        request = SumByLeaf(batch, fit.clip, weights, False, start, end, row_weight, noise=noise, largest=largest, unit=unit)
+        request = SumByLeaf(
+            batch, fit.clip, weights, False, start, end, row_weight, noise=noise, largest=largest, unit=unit
+        )
         total, deviation = yield from fit.total(request)
         largest = 2 * max(total.max(), -total.min())
         change = fit.read_gauges(weights, total, deviation, fit.n_fitted).loss_set_aside / fit.dispersion
@@ -76,10 +78,16 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
             bottoms = (sums[:, -1].clip(0) + _EXACT_SHRINK * curvature) / _EXACT_RATE
         else:
             if row_weight:
-                sizes[start] = _leaf_sizes(sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * (end - start))
+                sizes[start] = _leaf_sizes(
+                    sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * (end - start)
+                )
             shrink = 5 + _SHRINK * deviation / ((end - start) * gauged[2]) ** 0.5
             bottoms = curvature * (sizes[start] + shrink) / _RATE
-        rate = min((turn + 1) / _RAMP, 1) / (end - start) * (_RATE_OF_MANY if fit.batch.schema.outcome == "classes" and fit.outcome.n_outputs > 2 else 1)
+        rate = (
+            min((turn + 1) / _RAMP, 1)
+            / (end - start)
+            * (_RATE_OF_MANY if fit.batch.schema.outcome == "classes" and fit.outcome.n_outputs > 2 else 1)
+        )
         steps = Rounded.of(np.multiply(sums[:, : fit.outcome.n_outputs], (rate / bottoms)[:, None], dtype=np.float32))
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, steps, start, end, 1.0, _MOMENTUM * (turn > 0)))
         batch.updates.append(updates[-1])
