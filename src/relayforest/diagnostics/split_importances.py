@@ -15,12 +15,13 @@ from relayforest.trees.nodes import NODE, spans
 _LEVELS = 6  # of splits that count
 _DECAY = 8  # a split counts this many times as much as one a level further down
 _TREES_AT_ONCE = 32
+_MOST_TREES = 2048  # further ones would change the shares very little
 
 
 def split_importances(forest: Forest) -> np.ndarray:
     """How far the votes differ between the sides of each feature's splits. They add up to 1, or all are 0."""
     forest = with_own_shares(forest)
-    ids, totals = np.arange(len(forest.trees)), np.zeros(len(forest.schema.features))
+    ids, totals = np.arange(min(len(forest.trees), _MOST_TREES)), np.zeros(len(forest.schema.features))
     for first in range(0, len(ids), _TREES_AT_ONCE):
         features, evenness, shares = _tops(forest, ids[first : first + _TREES_AT_ONCE])
         for place in range(1, 1 << _LEVELS):
@@ -59,10 +60,13 @@ def _tops(forest: Forest, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     while len(nodes):
         is_leaf = split_at[nodes] < 0
         starts, ends = leaf_values.spans[leaf_values.first_nodes[ids[0]] + nodes[is_leaf]].T
-        entries, leaf = spans(starts, ends - starts), np.repeat(np.flatnonzero(is_leaf), ends - starts)
-        np.add.at(
-            votes, (places[leaf], trees[leaf], leaf_values.classes[entries]), leaf_values.values[entries] * 0.5**depth
-        )
+        # Any number of leaves may share an ancestor's votes, so those at one place are added together.
+        keys = np.where(ends > starts, starts, -1) * len(votes) + places[is_leaf]
+        _, one, copies = np.unique(keys, return_index=True, return_counts=True)
+        sizes = (ends - starts)[one]
+        entries, leaf = spans(starts[one], sizes), np.repeat(np.flatnonzero(is_leaf)[one], sizes)
+        amounts = leaf_values.values[entries] * np.repeat(copies, sizes) * 0.5**depth
+        np.add.at(votes, (places[leaf], trees[leaf], leaf_values.classes[entries]), amounts)
         split, trees, places = split_at[nodes[~is_leaf]], trees[~is_leaf], places[~is_leaf]
         sides = np.tile([0, 1], len(split))
         if depth < _LEVELS:
