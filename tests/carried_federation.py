@@ -4,7 +4,7 @@ import json
 import shutil
 
 from command_line import run
-from direct_federation import write_patients
+from direct_federation import trained, write_patients
 
 from relayforest.runtime.parties.authority import Authority
 
@@ -56,5 +56,5 @@ class CarriedFederation:
         """The model, which every party must have."""
         while self.trip():
             assert self.trips < 100
-        (model,) = {self.model(party).read_bytes() for party in [*self.files, "coordinator"]}
+        (model,) = {trained(self.model(party)) for party in [*self.files, "coordinator"]}
         return model

@@ -1,8 +1,12 @@
 """The coordinator's and the sites' runs in one process, with their records on disk and no engine between them."""
 
+from pathlib import Path
+
 import numpy as np
 from network_support import PATIENCE
 
+from relayforest.forest.file import read_forest, to_bytes
+from relayforest.forest.record import RECORD
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
@@ -22,6 +26,11 @@ def write_patients(path, seed, n_rows=120):
     lines = map(",".join, zip(age.astype(str), ward, random.integers(9, size=n_rows).astype(str), outcome, strict=True))
     path.write_text("\n".join(["age,ward,visits,outcome", *lines, ""]))
     return path
+
+
+def trained(model):
+    """The bytes of a forest or its file, without the record, which says whether the sites were simulated."""
+    return to_bytes((read_forest(model) if isinstance(model, Path) else model).without_sections(RECORD))
 
 
 class Stopped(Exception):
@@ -52,7 +61,7 @@ class DirectFederation:
         self.sites[name] = SiteRun(name, terms, home, log, lambda run: home / "model.forest", self.heard.append, seed)
 
     def coordinator(self, label="outcome", min_sites=None, restart=False, **settings):
-        job = Job(label, Settings(**{"n_estimators": 5, "random_state": SEED} | settings), self.names)
+        job = Job(label, Settings(**{"n_estimators": 5, "random_state": SEED, "exact": True} | settings), self.names)
         return CoordinatorRun(job, self.folder / "coordinator", min_sites, PATIENCE, restart)
 
     def train(self, **options):

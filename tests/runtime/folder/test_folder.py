@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from carried_federation import EXACT, CarriedFederation
 from command_line import error, run, summary
+from direct_federation import trained
 from network_support import PATIENCE, make_kits
 
 from relayforest.forest.file import read_forest
@@ -26,7 +27,7 @@ def kits(tmp_path_factory):
 def simulated(tmp_path_factory, kits):
     federation = CarriedFederation(tmp_path_factory.mktemp("simulated"), kits=kits)
     run("train", *federation.files.values(), *EXACT, "-o", federation.model())
-    return federation.model().read_bytes()
+    return trained(federation.model())
 
 
 @pytest.fixture
@@ -52,6 +53,26 @@ def test_own_folders_give_the_simulated_model_and_one_run_too_many_starts_nothin
     assert federation.step("coordinator")["trip"] == 2
 
 
+def test_a_default_job_with_weights_pays_once_though_every_answer_is_lost_once(tmp_path, kits):
+    job = "--label", "outcome", "--trees", 5, "--class-weight", "balanced"
+    federation = CarriedFederation(tmp_path, job, ("--weight-column", "visits"), kits, n_rows=1500)
+    while not (done := federation.step("coordinator"))["finished"]:
+        federation.carry(done)
+        for site in (each["to"] for each in done["carry"]):
+            if site == "a":
+                sent_by(federation, site).unlink()
+            federation.carry(federation.step(site))
+    assert done["rounds"] <= 40
+    forest = read_forest(federation.model())
+    assert (forest.record.exact, forest.schema.names) == (False, ["age", "ward"])
+    assert forest.class_scale * forest.record.shares == pytest.approx(forest.class_scale[0] * forest.record.shares[0])
+    spent = [
+        summary("site", federation.kits / name, federation.files[name], "--check", "--folder", tmp_path)
+        for name in "ab"
+    ]
+    assert spent[0]["spent"] == spent[1]["spent"] == "epsilon 8 with delta 1e-06"
+
+
 def test_the_words_say_which_file_goes_to_whom(federation):
     folder, kits = federation.folder("a"), federation.kits
     once = "--folder", folder, "--once"
@@ -74,7 +95,7 @@ def test_parties_that_watch_one_folder_need_no_nvflare(federation, simulated):
             processes.append(stack.enter_context(subprocess.Popen([sys.executable, "-c", program, *map(str, words)])))
             stack.callback(processes[-1].kill)
         assert [process.wait(PATIENCE) for process in processes] == [0] * 4
-    assert {federation.model(name).read_bytes() for name in commands} == {simulated}
+    assert {trained(federation.model(name)) for name in commands} == {simulated}
 
 
 def flipped(at):

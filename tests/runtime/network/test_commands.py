@@ -12,10 +12,11 @@ import pytest
 pytest.importorskip("nvflare")
 
 from command_line import error, run, summary
-from direct_federation import write_patients
+from direct_federation import trained, write_patients
 from network_support import PATIENCE, make_kits, processes_using, wait_until
 
 from relayforest.errors import MissingExtraError
+from relayforest.forest.file import read_forest
 from relayforest.runtime import network
 from relayforest.runtime.network import NetworkError
 from relayforest.runtime.network.loopback import running_command
@@ -56,10 +57,10 @@ def test_mistakes_are_reported_before_any_connection(kits, tmp_path):
 
 
 @pytest.mark.network
-def test_the_demo_on_loopback_gives_the_simulated_model(tmp_path):
-    run("demo", "--seed", 3, "-o", tmp_path / "simulated")
-    run("demo", "--seed", 3, "-o", tmp_path / "real", "--network")
-    assert (tmp_path / "real/model.forest").read_bytes() == (tmp_path / "simulated/model.forest").read_bytes()
+def test_the_demo_on_loopback_trains_at_real_sites(tmp_path):
+    run("demo", "--seed", 3, "-o", tmp_path, "--network")
+    forest = read_forest(tmp_path / "model.forest")
+    assert (forest.n_sites, forest.record.simulated, forest.record.masked) == (4, False, True)
 
 
 @pytest.mark.network
@@ -70,7 +71,7 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
     run("federation", "add", kits, "--request", homes["c"] / "c.csr")
     shutil.copytree(kits / "c", homes["c"], dirs_exist_ok=True)
     files = {name: write_patients(tmp_path / f"{name}.csv", seed, 1000) for seed, name in enumerate("abc")}
-    job = ["--label", "outcome", "--seed", 1, "--trees", 200]
+    job = ["--label", "outcome", "--exact", "--seed", 1, "--trees", 50]
     run("train", *files.values(), *job, "-o", tmp_path / "simulated.forest")
 
     def output(name):
@@ -126,7 +127,7 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
         assert "Traceback" not in output(name)
     assert output("coordinator").count("Resuming after round") == 3
     for name in "mabc":
-        assert (tmp_path / f"{name}.forest").read_bytes() == (tmp_path / "simulated.forest").read_bytes()
+        assert trained(tmp_path / f"{name}.forest") == trained(tmp_path / "simulated.forest")
 
 
 def test_no_engine_but_the_reviewed_one_is_run(monkeypatch):

@@ -11,7 +11,7 @@ pytest.importorskip("nvflare")
 
 import psutil
 from command_line import run
-from direct_federation import write_patients
+from direct_federation import trained, write_patients
 from network_support import PATIENCE, wait_until
 from nvflare.fuel.flare_api.flare_api import new_secure_session
 
@@ -64,13 +64,24 @@ def running_nvflare(workspace, role, allowed):
 def test_an_existing_installation_gives_the_simulated_model(tmp_path):
     kits, options = provision(tmp_path), ["--label", "outcome", "--seed", 1]
     files = {name: write_patients(tmp_path / f"{name}.csv", seed) for seed, name in enumerate(SITES)}
-    run("train", *files.values(), *options, "--trees", 5, "-o", tmp_path / "simulated.forest")
+    run("train", *files.values(), *options, "--exact", "--trees", 5, "-o", tmp_path / "simulated.forest")
     run("federation", "job", "--sites", ",".join(SITES), "-o", tmp_path / "job")
     server = kits / "localhost"
     with ExitStack() as stack:
         stack.enter_context(running_nvflare(server, "server", job.CONTROLLER))
         wait_until(lambda: "Server started" in (server / "output.txt").read_text())  # a client soon gives up
-        words = ["coordinator", server, "--attach", "--sites", ",".join(SITES), "--trees", 5, "-o", tmp_path / "m"]
+        words = [
+            "coordinator",
+            server,
+            "--attach",
+            "--sites",
+            ",".join(SITES),
+            "--exact",
+            "--trees",
+            5,
+            "-o",
+            tmp_path / "m",
+        ]
         commands = [stack.enter_context(running_command([*words, *options], tmp_path / "commands.txt"))]
 
         def start_site(name):
@@ -89,4 +100,4 @@ def test_an_existing_installation_gives_the_simulated_model(tmp_path):
         start_site(SITES[-1])
         assert [command.wait(PATIENCE) for command in commands] == [0] * 4, (tmp_path / "commands.txt").read_text()
         wait_until(lambda: session.get_job_meta(job_id)["status"] == "FINISHED:COMPLETED", pause=0.5)
-    assert (tmp_path / "m").read_bytes() == (tmp_path / "simulated.forest").read_bytes()
+    assert trained(tmp_path / "m") == trained(tmp_path / "simulated.forest")

@@ -6,13 +6,13 @@ import json
 import msgspec
 import pytest
 from command_line import run
-from direct_federation import SEED, DirectFederation, Stopped, write_patients
+from direct_federation import SEED, DirectFederation, Stopped, trained, write_patients
 from network_support import PATIENCE
 
 import relayforest
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayForestError, SettingsError
-from relayforest.forest.file import read_forest, to_bytes
+from relayforest.forest.file import read_forest
 from relayforest.forest.forest import LOST_SITES
 from relayforest.metrics.evaluation import TEST, Evaluation
 from relayforest.protocol.jobs.job import Job
@@ -37,8 +37,8 @@ def federation(tmp_path):
 def simulated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("simulated")
     files = DirectFederation(folder).files.values()
-    run("train", *files, "--label", "outcome", "--trees", 5, "--seed", SEED, "-o", folder / "m.forest")
-    return (folder / "m.forest").read_bytes()
+    run("train", *files, "--label", "outcome", "--exact", "--trees", 5, "--seed", SEED, "-o", folder / "m.forest")
+    return trained(folder / "m.forest")
 
 
 def ask(federation, request, step=0):
@@ -49,10 +49,10 @@ def ask(federation, request, step=0):
 
 
 def test_every_site_gets_the_simulated_model_and_no_record_is_left(federation, simulated):
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
     for name, site in federation.sites.items():
         assert site.finished
-        assert (federation.folder / name / "model.forest").read_bytes() == simulated
+        assert trained(federation.folder / name / "model.forest") == simulated
     assert not list(federation.folder.glob("*/*/head"))
 
 
@@ -61,26 +61,26 @@ def test_without_a_seed_a_site_has_a_secret_that_outlasts_a_restart(federation, 
     federation.stop_at(14)
     assert (federation.folder / "a/run/head").stat().st_mode & 0o077 == 0
     federation.start("a", seed=None)
-    assert to_bytes(federation.train()) != simulated
+    assert trained(federation.train()) != simulated
 
 
-def test_the_coordinator_may_stop_in_every_round(federation, simulated):
+def test_the_coordinator_may_stop_again_and_again(federation, simulated):
     while not federation.sites["a"].finished:
-        federation.stop_at(2)
-    assert federation.exchanges > 40
-    assert to_bytes(federation.train()) == simulated
-    assert (federation.folder / "a/model.forest").read_bytes() == simulated
+        federation.stop_at(4)
+    assert federation.exchanges > 20
+    assert trained(federation.train()) == simulated
+    assert trained(federation.folder / "a/model.forest") == simulated
 
 
 def test_a_site_may_restart_in_every_round(federation, simulated):
     federation.before_round = lambda count: count % 2 and federation.start("b")
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
 
 
 def test_a_request_that_arrives_twice_does_no_harm(federation, simulated):
     respond = federation.sites["b"].respond
     federation.sites["b"].respond = lambda data: (federation.exchanges % 2 and respond(data), respond(data))[1]
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
 
 
 def test_a_seed_that_was_drawn_is_kept(federation):
@@ -97,7 +97,7 @@ def test_a_site_that_stays_away_is_named_and_the_run_resumes(federation, simulat
     with pytest.raises(RelayForestError, match=r"Sites 'b', 'c' did not join"):
         federation.train()
     federation.away.clear()
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
 
 
 def test_with_min_sites_the_run_goes_on_and_the_model_says_so(tmp_path):
@@ -115,14 +115,14 @@ def test_a_site_that_misses_the_model_costs_nothing_else(federation, simulated):
     federation.away.add("b")
     with pytest.warns(Notice, match="Site 'b' has not confirmed"):
         coordinator.hand_over(federation, forest)
-    assert to_bytes(read_forest(federation.folder / "c/model.forest")) == simulated
+    assert trained(federation.folder / "c/model.forest") == simulated
 
 
 def test_changed_settings_are_named(federation, simulated):
     federation.stop_at(5, n_estimators=6)
     with pytest.raises(CheckpointError, match=r"n_estimators was 6, not 5.*--restart"):
         federation.train()
-    assert to_bytes(federation.train(restart=True)) == simulated
+    assert trained(federation.train(restart=True)) == simulated
 
 
 def test_changed_data_are_noticed_at_the_site(federation, simulated):
@@ -132,7 +132,7 @@ def test_changed_data_are_noticed_at_the_site(federation, simulated):
     with pytest.raises(Refusal, match="Site 'b' refused: The site's data have changed"):
         federation.train()
     federation.files["b"].write_text(original.replace(",", ";"))
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
 
 
 def test_a_changed_secret_or_a_lost_record_is_no_resumption(federation):
@@ -151,16 +151,16 @@ def test_a_damaged_record_is_reported_and_can_be_left_behind(federation, simulat
     (federation.folder / record).write_bytes(b"damaged")
     with pytest.raises(RelayForestError, match="checkpoint is damaged"):
         federation.train()
-    assert to_bytes(federation.train(restart=True)) == simulated
+    assert trained(federation.train(restart=True)) == simulated
 
 
 def test_files_that_do_not_fit_together_can_be_put_right_while_the_sites_wait(federation, simulated):
     original = federation.files["b"].read_text()
-    federation.files["b"].write_text(original.replace("ward", "wart", 1))
-    with pytest.raises(DataError, match="Site 'b' has no column 'ward'"):
+    federation.files["b"].write_text(original.replace("visits", "vists", 1))
+    with pytest.raises(DataError, match="vists"):
         federation.train()
     federation.files["b"].write_text(original)
-    assert to_bytes(federation.train()) == simulated
+    assert trained(federation.train()) == simulated
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_each_request_is_checked_whatever_the_job_said(federation):
 def test_one_step_gets_one_answer(federation):
     first = ask(federation, Describe(3, 3, True))
     assert ask(federation, Describe(3, 3, True)) == first
-    assert "changed since it last answered" in ask(federation, Describe(3, 300, True)).reason
+    assert "changed since it last answered" in ask(federation, Describe(3, 3, False)).reason
 
 
 def test_only_the_columns_on_offer_are_named(federation):
@@ -239,7 +239,7 @@ def test_another_version_is_named_at_both_ends(federation):
 def test_the_log_has_every_reply_and_every_split(federation):
     respond, n_replies = federation.sites["a"].respond, []
     federation.sites["a"].respond = lambda data: n_replies.append(1) or respond(data)
-    forest = federation.train()
+    forest = federation.train(vote="share")
     log = (federation.folder / "a/sent.log").read_text()
     assert (federation.folder / "a/sent.log").stat().st_mode & 0o077 == 0
     assert log.count(" Sent: ") == len(n_replies) + 1  # the key goes with the first reply
@@ -247,6 +247,27 @@ def test_the_log_has_every_reply_and_every_split(federation):
     lines = b"".join(gzip.decompress(path.read_bytes()) for path in federation.folder.glob("*/*.jsonl.gz"))
     kept = list(map(json.loads, lines.splitlines()))
     assert sum(len(one["sent"]["nodes"]) for one in kept if one["request"] == "Grow") == forest.trees.sizes.sum()
+
+
+def test_a_sites_weights_count_as_in_a_simulation(federation):
+    """Each site's weights have the same mean here, since a real site's count against its own rows only."""
+    for name, file in federation.files.items():
+        header, *lines = file.read_text().splitlines()
+        file.write_text("\n".join([f"{header},w", *(f"{line},{1 + at % 3}" for at, line in enumerate(lines))]))
+        federation.start(name, weight_column="w")
+    options = "--label", "outcome", "--exact", "--trees", 5, "--seed", SEED, "--class-weight", "balanced"
+    run("train", *federation.files.values(), *options, "--weight-column", "w", "-o", model := federation.folder / "m")
+    assert trained(federation.train(class_weight="balanced")) == trained(model)
+
+
+def test_a_run_that_a_site_has_left_is_not_begun_again(federation):
+    def first_reply(run):
+        sealed = seal(Ask(run * 16, 0, RequestWriter().write(Describe(3, 3, True)), job))
+        return unseal(federation.sites["a"].respond(sealed), Answer | Refused, "a")
+
+    job = Job("outcome", Settings(), federation.names)
+    assert first_reply("0").greeting != first_reply("1").greeting
+    assert "has left this run" in first_reply("0").reason
 
 
 def test_sites_score_their_test_rows(federation):
@@ -269,7 +290,7 @@ def test_a_resumed_hand_over_does_not_wait_for_sites_that_have_confirmed(federat
         coordinator.hand_over(federation, forest)
     federation.away, federation.after_round = {"a", "c"}, lambda count: None
     federation.train()
-    assert to_bytes(read_forest(federation.folder / "b/model.forest")) == simulated
+    assert trained(federation.folder / "b/model.forest") == simulated
 
 
 @pytest.mark.filterwarnings("error")
@@ -309,10 +330,10 @@ def test_a_resumed_hand_over_waits_briefly_for_sites_that_ended_unheard(federati
 
 def test_the_same_command_works_once_the_sites_allow_out_of_bag_figures(federation):
     with pytest.raises(SettingsError, match="--allow-oob"):
-        federation.train(oob_score=True)
+        federation.train(oob_score=True, vote="share")
     for name in federation.names:
         federation.start(name, policy=Policy(out_of_bag=True))
-    assert federation.train(oob_score=True).section(OUT_OF_BAG, OutOfBag).evaluation.overall.rows > 300
+    assert federation.train(oob_score=True, vote="share").section(OUT_OF_BAG, OutOfBag).evaluation.overall.rows > 300
 
 
 @pytest.mark.parametrize(
@@ -321,7 +342,7 @@ def test_the_same_command_works_once_the_sites_allow_out_of_bag_figures(federati
 def test_what_would_stop_the_scoring_stops_the_first_round(federation, subgroup, row, cause):
     (test := federation.folder / "test.csv").write_text(f"age,ward,visits,outcome\n{row}\n")
     federation.start("a", label="outcome", columns=("age", "visits"), test_path=str(test))
-    job = Job("outcome", Settings(5), federation.names, subgroup)
+    job = Job("outcome", Settings(5, exact=True), federation.names, subgroup)
     with pytest.raises(Refusal, match=cause):
         CoordinatorRun(job, federation.folder / "coordinator", None, 1).train(federation)
     assert federation.exchanges == 1

@@ -25,8 +25,8 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: Path) -> None:
-    """With this seed at every party, so that the model is the simulated one."""
+def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: Path, exact: bool = False) -> None:
+    """With this seed at every party, so that an exact model has the simulated one's trees and votes."""
     with (
         tempfile.TemporaryDirectory(prefix="relayforest-", ignore_cleanup_errors=True) as scratch,
         ExitStack() as stack,
@@ -34,7 +34,8 @@ def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: P
         kits, shared = Path(scratch, "kits"), ["--label", label, "--seed", seed]
         Authority.found(kits, "localhost", free_port(), list(files), days=60)
         commands = {COORDINATOR: ["coordinator", kits / COORDINATOR, "-o", model, "--timeout", _PATIENCE_SECONDS]}
-        commands |= {name: ["site", kits / name, file, "--jobs", "1"] for name, file in files.items()}
+        commands[COORDINATOR] += ["--exact"] * exact
+        commands |= {name: ["site", kits / name, file, "--jobs", "1", "--allow-exact"] for name, file in files.items()}
         running = {
             name: stack.enter_context(running_command([*words, *shared], Path(scratch, name)))
             for name, words in commands.items()
