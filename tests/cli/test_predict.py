@@ -10,12 +10,12 @@ import pytest
 from command_line import csv_rows, error, run
 
 from relayforest import RelayForestClassifier, load
-from relayforest.io import records
+from relayforest.io import delimited
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(records, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 100)
 
 

@@ -15,7 +15,7 @@ from table_files import parquet, workbook, zipped
 
 from relayforest import limits
 from relayforest.errors import DataError, MissingExtraError, Notice, SettingsError
-from relayforest.io import records
+from relayforest.io import delimited
 from relayforest.io.file import open_table
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_labelled, read_table, read_tables
@@ -71,7 +71,7 @@ SAME_TABLE = {
 @pytest.mark.parametrize("variant", SAME_TABLE)
 @pytest.mark.parametrize("block_bytes", [3, 1000])
 def test_files_as_people_save_them_give_the_clean_table(read, monkeypatch, variant, block_bytes):
-    monkeypatch.setattr(records, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block_bytes)
     assert contents(read(SAME_TABLE[variant])) == EXPECTED
 
 
@@ -91,7 +91,7 @@ def test_standard_input(monkeypatch, variant):
 )
 @pytest.mark.filterwarnings("ignore:.*a quote joins")
 def test_any_block_size_gives_back_the_cells_that_were_written(read, monkeypatch, rows, block, quoting):
-    monkeypatch.setattr(records, "BLOCK_BYTES", block)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
     csv.writer(file := io.StringIO(), quoting=quoting).writerows([["p", "q"], *rows])
     table = read(file.getvalue(), text=["p", "q"])
     assert [list(row) for row in zip(cells(table["p"]), cells(table["q"]), strict=True)] == rows
@@ -198,7 +198,7 @@ def test_a_model_says_which_columns_to_read_and_how(read):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(records, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1)
     monkeypatch.setattr("relayforest.io.file._CHUNK_CELLS", 1)
 
 

@@ -14,6 +14,7 @@ from relayforest.io.text import Text
 from relayforest.tables.checks import check_shape
 from relayforest.tables.options import ReadOptions
 
+BLOCK_BYTES = 1 << 22
 _DELIMITERS = "\t;|,"  # the comma is last because decimal commas can be as regular as a delimiter
 _HEAD_BYTES, _HEAD_CELLS, _LEAST_HEAD_ROWS = 1 << 16, 20_000, 10
 
@@ -28,15 +29,15 @@ def open_delimited(stream: IO[bytes], options: ReadOptions, source: str) -> Cont
     text.unread(lines)
     delimiter = options.delimiter or _find_delimiter(lines.decode())
     start = find_table(_head(text, delimiter, max(len(lines), _HEAD_BYTES)), options, source)
-    return Contents(
-        start.header, _blocks(read_records(text, delimiter), start, source), delimiter, "line", text.count_rest
-    )
+    size = BLOCK_BYTES * min(1 + start.row_length // 1000, 4)  # a block has a cost for each column
+    blocks = _blocks(read_records(text, delimiter, size), start, source)
+    return Contents(start.header, blocks, delimiter, "line", text.count_rest)
 
 
 def _head(text: Text, delimiter: str, size: int) -> list[Row]:
     """The first rows, which are left unread."""
     seen, head = [], []
-    for records in read_records(text, delimiter, size):
+    for records in read_records(text, delimiter, size, noticed=True):
         seen.append(records.data)
         width = int(records.lengths[:HEAD_ROWS].max(initial=1))
         check_shape(0, width, text.source)

@@ -23,7 +23,7 @@ from relayforest.io.spellings import (
 from relayforest.tables.frames import factorize
 from relayforest.tables.options import ReadOptions
 
-_PACK_CELLS, _PACK_COLUMNS = 600_000, 500
+_PACK_CELLS, _PACK_COLUMNS = 200_000, 500
 _SAMPLE_ROWS = 5
 _NOT_PLAIN = re.compile(r"[^-+.,\deE \n]|\d-")
 
@@ -37,7 +37,7 @@ class Family(NamedTuple):
     sign: str = ""  # a column of unknown kind must have such a text, if the others could be codes
 
 
-NUMBERS = Family("number", parse_numbers, r"(?i)^[^\pL]*\d[^a-df-z]*$|^[+-]?inf")
+NUMBERS = Family("number", parse_numbers, r"(?i)^[^\pL\d]*\d[\d.,'\x{2019}\s]*(?:e[+-]?\d+)?[^\pL\d]*$|^[+-]?inf")
 TRUTHS = Family("truth", parse_truths, "(?i)^(?:true|false)$")
 DURATIONS = Family(
     "duration",
@@ -75,7 +75,11 @@ class Pack:
     ) -> None:
         """`way` is the decimal mark of the plain numbers to look for. `typed` are a sheet's numbers, in their place."""
         self.shape, self._options, self.way = (len(columns), len(columns[0])), options, way if typed is None else None
-        self.flat, self._parsed, self._matches = pl.concat(columns), dict[Family, Parsed | None](), dict[str, Any]()
+        self.flat, self._parsed, self._matches = (
+            pl.concat(columns, rechunk=True),
+            dict[Family, Parsed | None](),
+            dict[str, Any](),
+        )
         self.plain, self.marked, self._doubtful = typed, np.zeros(self.shape, bool), np.zeros(self.shape, bool)
         if self.way:
             found = parse_plain_numbers(self.flat, self.way)
@@ -104,13 +108,14 @@ class Pack:
         return present if self.plain is None else present | (self.plain == self.plain)
 
     @cached_property
-    def sure(self) -> list[tuple[int, int] | None]:
-        """For each column of plain numbers with none in doubt: how many have the mark, and the row of the first."""
-        if not self.way or self.plain is None or not self.shape[1]:
+    def plain_counts(self) -> list[tuple[int, int, int] | None]:
+        """For each column of plain numbers alone: those with the mark, those in doubt, and the row of a sure one."""
+        if not self.way or not self.shape[1]:
             return [None] * self.shape[0]
-        is_sure = ~(self._by_cell(self._valued, False) | self._doubtful).any(axis=1) & self.present.any(axis=1)
-        found = zip(self.marked.sum(axis=1).tolist(), self.marked.argmax(axis=1).tolist(), strict=True)
-        return [marks if sure else None for marks, sure in zip(found, is_sure.tolist(), strict=True)]
+        is_plain = ~self._by_cell(self._valued, False).any(axis=1) & self.present.any(axis=1)
+        counts = (np.count_nonzero(cells, axis=1).tolist() for cells in (self.marked, self._doubtful))
+        found = zip(*counts, (self.marked & ~self._doubtful).argmax(axis=1).tolist(), strict=True)
+        return [one if plain else None for one, plain in zip(found, is_plain.tolist(), strict=True)]
 
     def match(self, pattern: str) -> np.ndarray | None:
         """The texts that have it, missing ones aside, and then False for the code -1. None if there are none."""
@@ -130,7 +135,7 @@ class Pack:
         """For each column, a row whose plain number another cell spells otherwise (250, 250.00), or -1."""
         if self.plain is None or not self.way or self.shape[1] < 2:
             return [-1] * self.shape[0]
-        values, lengths = self.plain[:, :1000], self.flat.str.len_bytes().to_numpy().reshape(self.shape)
+        values, lengths = self.plain[:, :300], self.flat.str.len_bytes().to_numpy().reshape(self.shape)
         order = values.argsort(axis=1)
         values, lengths = np.take_along_axis(values, order, 1), np.take_along_axis(lengths, order, 1)
         differ = (lengths[:, 1:] != lengths[:, :-1]) | ((np.abs(values[:, 1:]) > 2**53) & (lengths[:, 1:] > 15))

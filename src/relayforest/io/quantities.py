@@ -66,15 +66,17 @@ class QuantityReader:
 
     def _sure_numbers(self, cells: Cells) -> Numbers | None:
         """The quick way to the same result, for the usual column of a wide table."""
-        name, pack, way = cells.name, cells.pack, cells.pack.way
-        if not (way and (sure := pack.sure[cells.at])) or pack.respelled[cells.at] >= 0 or name in self._marks:
+        name, pack, way, options = cells.name, cells.pack, cells.pack.way, self._options
+        if not (way and (counts := pack.plain_counts[cells.at])) or pack.respelled[cells.at] >= 0:
             return None
-        if self._options.decimal not in (None, way) or self._options.conventions or pack.plain is None:
+        n_marked, n_doubtful, row = counts
+        is_settled = not n_doubtful or (n_marked > n_doubtful and way == "point" and self._delimiter != ";")
+        if not is_settled or name in self._marks or options.decimal not in (None, way) or options.conventions:
             return None
-        self._marks[name] = {MARKS[way]: sure[0]}
-        if sure[0] and not self._options.decimal:
-            self.settler.clues[name] = Clue(way, int(self._places.lines[sure[1]]), sure[0])
-        return Numbers(pack.plain[cells.at])
+        self._marks[name] = {MARKS[way]: n_marked}
+        if n_marked and not options.decimal:
+            self.settler.clues[name] = Clue(way, int(self._places.lines[row]), n_marked - n_doubtful)
+        return None if pack.plain is None else Numbers(pack.plain[cells.at])
 
     def _values(self, cells: Cells, family: Family, parsed: Parsed) -> Numbers | Doubt:
         name, at, places, clues = cells.name, cells.at, self._places, self.settler.clues

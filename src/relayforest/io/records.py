@@ -15,7 +15,6 @@ from relayforest import limits
 from relayforest.errors import DataError, Notice
 from relayforest.io.text import Text
 
-BLOCK_BYTES = 1 << 23
 _MOST_ROWLIKE_LINES = 4  # in one cell: a note or an address may have a few by chance
 _QUOTE, _NEWLINE = b'"\n'
 _IN_QUOTES = rb'[^"]*+(?:""[^"]*+)*+'
@@ -49,12 +48,12 @@ class Records(NamedTuple):
         return pl.read_csv(data, separator=self.delimiter.decode(), infer_schema=False)
 
 
-def read_records(text: Text, delimiter: str, glance: int | None = None) -> Iterator[Records]:
-    """With `glance`, only so many bytes at a time, and without notices: the lines are to be read again."""
-    given, size, n_skipped, noticed = delimiter.encode(), 0, 0, bool(glance)
+def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = False) -> Iterator[Records]:
+    """In blocks of about so many bytes. `noticed` spares the notice about quotes."""
+    given, size, n_skipped = delimiter.encode(), 0, 0
     mark = given if len(given) == 1 else b"\x1f"
     while True:
-        first_line, data = text.line, text.read(size or glance or BLOCK_BYTES)
+        first_line, data = text.line, text.read(size or usual_size)
         if not data:
             return
         data = data if given == mark else data.replace(given, mark)

@@ -75,9 +75,13 @@ def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.nd
     else:
         marked = (pointed != texts).fill_null(False).to_numpy() & (values == values)
         values[having("[.]", is_longer & ~marked)] = np.nan
-    three_decimals = marked & (sizes >= 1) & (sizes < 1000) & (places >= 5 + (sizes >= 10) + (sizes >= 100))
-    three_decimals[three_decimals] = (some := sizes[three_decimals]).round(3) == some
-    return values, marked, having(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$", three_decimals)
+    if not marked.any():
+        return values, marked, marked
+    spare = places - ((sizes >= 10).view(np.int8) + (sizes >= 100).view(np.int8))
+    with np.errstate(over="ignore"):
+        may_be = marked & (sizes >= 1) & (sizes < 1000) & (spare >= 5) & (sizes.round(3) == sizes)
+        is_so = may_be & (spare == 5) & (sizes.round(2) != sizes)
+    return values, marked, is_so | having(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$", may_be & ~is_so)
 
 
 def parse_numbers(texts: "pl.Series", way: str) -> np.ndarray:

@@ -72,7 +72,7 @@ def levels_from(codes: np.ndarray, texts: Sequence[str | None], name: str | None
 
     A column that is named here is held to the limit on levels.
     """
-    names = sorted(set(filter(None, texts)))
+    names = sorted(dict.fromkeys(filter(None, texts)))  # in their own order, which is often sorted already
     if name is not None:
         check_level_count(len(names), name)
     position: dict[str | None, int] = dict(zip([None, "", *names], [-1, *range(-1, len(names))], strict=True))
@@ -89,6 +89,8 @@ def factorize(texts: "pl.Series") -> tuple[np.ndarray, "pl.Series"]:
         codes = [-1 if text is None else position.setdefault(text, len(position)) for text in texts.to_list()]
         return np.array(codes, np.int32), pl.Series(values=list(position), dtype=pl.String)
     distinct = texts.drop_nulls().unique(maintain_order=True)
+    if len(distinct) == len(texts):
+        return np.arange(len(texts), dtype=np.int32), distinct
     return texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), distinct
 
 
