@@ -4,6 +4,7 @@ import pytest
 from guarded_sites import AddAges, dealt, guarded, patients
 from msgspec.structs import replace
 
+from relayforest import RelayForestClassifier
 from relayforest.errors import Refusal
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
@@ -156,3 +157,21 @@ def test_a_trials_noise_follows_every_cell_and_not_how_it_is_stored():
     changed = [copied(a, **{name: np.roll(values, 1)}) for name, values in frame_of(a).items()]
     changed.append(a._replace(labels=a.labels.take(np.roll(np.arange(200), 1))))
     assert len({secret(PARTS | {"a": rows}) for rows in [a, *changed]}) == 5
+
+
+def test_under_noise_a_persons_fold_follows_from_no_other_row():
+    def folds(rows):
+        return Site("a", rows, Policy(validation="any"), b"s", terms=NOISY).folds(5)
+
+    rows = PARTS["a"]
+    assert (folds(rows.take(np.arange(150))) == folds(rows)[:150]).all()
+    assert (folds(rows._replace(labels=PARTS["b"].labels)) == folds(rows)).all()
+
+
+@pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
+@pytest.mark.parametrize("settings", [{"validate": "leave-site-out"}, {"validate": "kfold:2", "epsilon": 6.0}], ids=str)
+def test_a_simulation_with_noise_can_be_validated(settings):
+    rows, labels = patients(3000)
+    model = RelayForestClassifier(5, random_state=0, **settings).fit(rows, labels, sites=np.arange(3000) % 3)
+    assert model.validation_.overall.rows == 3000
+    assert model.validation_.overall.auc.value > 0.85

@@ -61,13 +61,13 @@ def _checksum(parts: Mapping[str, Rows]) -> bytes:
     for _, rows in sorted(parts.items()):
         table, labels = rows.features, rows.labels
         factors = scramble_all(np.arange(first, first := first + table.n_rows)).view(np.uint64) | np.uint64(1)
-        own = [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
+        own: list[Column] = [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
         own += [] if rows.weights is None else [Numbers(rows.weights.astype(np.float32))]
         outcomes[: len(own)] += np.array([_as_integers(column) @ factors for column in own])
         n_stored = len(_values(next(iter(table.stored.values())))) if table.stored else table.n_rows
         if id(table.stored) not in tables:
             tables[id(table.stored)] = table.stored, np.zeros(n_stored, np.uint64)
-        np.add.at(tables[id(table.stored)][1], slice(None) if table.rows is None else table.rows, factors)
+        np.add.at(tables[id(table.stored)][1], np.arange(table.n_rows) if table.rows is None else table.rows, factors)
     cells = [
         np.array([_as_integers(column) @ factors for column in stored.values()], np.uint64).sum()
         for stored, factors in tables.values()
