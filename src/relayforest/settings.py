@@ -110,7 +110,8 @@ class Settings:
         help="The most splits from the root to a leaf. By default there is no limit.")
     oob_score: bool = _setting(
         False, "--oob/--no-oob", "", _FLAG,
-        help="Score the model on training rows that it was not fitted to.")
+        help="Score the model on training rows that it was not fitted to. These metrics have no noise, so no privacy "
+        "budget covers them.")
     exchanges: int | None = _setting(
         None, "--exchanges", "N", _whole(LEAST_EXCHANGES, 1000), _NONE,
         help="Fit the whole job into at most this many trips to the sites and back. It needs a study file that lists "

@@ -1,9 +1,19 @@
+import tracemalloc
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
 import polars as pl
 import pytest
 from command_line import csv_rows, error, run, summary
-from unseen_rows import noisy
+from noisy_rows import classifier, noisy, of_outcome
 
 import relayforest
+from relayforest.diagnostics.importances import importances
+from relayforest.forest.file import fingerprint, read_forest
+from relayforest.forest.votes import Votes
+from relayforest.trees.nodes import Extension, Trees
 
 
 @pytest.fixture
@@ -30,12 +40,12 @@ def training(table, *options, name="m.forest"):
 
 
 def test_train_and_describe_show_what_python_reads(table):
-    trained = summary(*training(table, "--oob", "--trees", "auto", "--settled-share", 0.4))
+    trained = summary(*training(table, "--oob", "--vote", "pooled", "--trees", "auto", "--settled-share", 0.4))
     path = table.with_name("m.forest")
     described, model = summary("describe", path), relayforest.load(path)
     assert trained["oob_score"] == described["oob_score"] == model.oob_score_
     by_site = trained["out_of_bag"]["evaluation"]["by_site"]
-    assert {site: figures["accuracy"] for site, figures in by_site.items()} == model.oob_score_by_site_
+    assert {site: metrics["accuracy"] for site, metrics in by_site.items()} == model.oob_score_by_site_
     assert trained["settling"]["reached"]
     assert trained["settling"]["points"][-1]["trees"] == trained["trees"]
     assert list(described["importances"].values()) == model.feature_importances_.tolist()
@@ -44,7 +54,7 @@ def test_train_and_describe_show_what_python_reads(table):
 
 
 def test_predict_marks_the_rows_that_python_marks(table):
-    run(*training(table, "--trees", 100))
+    run(*training(table, "--trees", 100, "--exact"))
     path = table.with_name("m.forest")
     marks = [row["settled"] == "true" for row in csv_rows(run("predict", path, table, "--stability").stdout)]
     assert marks == relayforest.load(path).predict_settled(pl.read_csv(table)).tolist()
@@ -54,13 +64,65 @@ def test_predict_marks_the_rows_that_python_marks(table):
 
 def test_a_warm_start_writes_the_model_of_one_run(table):
     path = table.with_name("m.forest")
-    run(*training(table, "--trees", 4))
-    run(*training(table, "--trees", 9, "--warm-start", path))
-    run(*training(table, "--trees", 9, name="whole.forest"))
-    assert path.read_bytes() == table.with_name("whole.forest").read_bytes()
+    run(*training(table, "--trees", 4, "--vote", "share"))
+    run(*training(table, "--trees", 9, "--vote", "share", "--warm-start", path))
+    run(*training(table, "--trees", 9, "--vote", "share", name="whole.forest"))
+    assert fingerprint(read_forest(path)) == fingerprint(read_forest(table.with_name("whole.forest")))
     assert "every fold" in error(*training(table, "--trees", 12, "--warm-start", path, "--validate", "kfold:2"))
 
 
-def test_validation_and_out_of_bag_figures_go_together(table):
-    figures = summary(*training(table, "--trees", 10, "--oob", "--validate", "kfold:2"))
-    assert figures["oob_score"] == pytest.approx(figures["validation"]["accuracy"], abs=0.15)
+def test_validation_and_out_of_bag_metrics_go_together(table):
+    metrics = summary(*training(table, "--trees", 10, "--exact", "--oob", "--validate", "kfold:2"))
+    assert metrics["oob_score"] == pytest.approx(metrics["validation"]["accuracy"], abs=0.15)
+
+
+@pytest.mark.parametrize(("kind", "fact"), [("classes", "positive"), ("number", "target"), ("survival", "causes")])
+@pytest.mark.parametrize(
+    ("settings", "mode"),
+    [({"exact": True}, "exact"), ({}, "differentially private"), ({"random_state": 0}, "seeded trial")],
+)
+def test_describe_says_how_any_model_was_trained(kind, fact, settings, mode, tmp_path):
+    X, _, sites = noisy(900)
+    estimator, y = of_outcome(kind, 2 * X[:, 0], np.random.default_rng(0))
+    model, path = estimator(5, oob_score=True, **settings).fit(X, y, sites=sites), tmp_path / "m.forest"
+    model.save(path)
+    found, text = summary("describe", path, "--coefficients"), run("describe", path, "--coefficients").stdout
+    assert found["mode"].startswith(mode)
+    assert found.get("budget") == (None if mode == "exact" else "epsilon 8, delta 1e-06")
+    assert (found["training"]["simulated"], found["training"]["floor"]) == (True, 3)
+    assert found["oob_score"] == model.oob_score_
+    assert [one["estimate"] for one in found["coefficients"]] == [one.estimate for one in model.forest_.coefficients]
+    assert all(part in text for part in (fact, mode, "simulated", "Rows set aside", "standard error"))
+    assert "coefficients" not in summary("describe", path)
+
+
+@pytest.mark.parametrize("name", ["oblique", "private", "sections"])
+def test_describe_reads_format_1(name):
+    path = Path(__file__).parent.parent / f"forest/saved/format-1-{name}.forest"
+    found = summary("describe", path)
+    assert found["mode"] == ("differentially private" if name == "private" else "exact")
+    assert sum(found["importances"].values()) == pytest.approx(1)
+    assert "top splits" in run("describe", path).stdout
+    assert "no regression" in error("describe", path, "--coefficients")
+
+
+def test_leaves_that_inherit_many_votes_take_little_memory():
+    n_splits, n_classes = 2**15 - 1, 1000
+    forest = classifier(1).fit(*noisy(50)[:2]).forest_
+    splits = np.stack([np.arange(n_splits), np.zeros(n_splits)], axis=1).astype(np.int32)
+    counts = np.zeros(2 * n_splits + 1, np.uint16)
+    counts[0] = n_classes
+    forest = replace(
+        forest,
+        schema=msgspec.structs.replace(forest.schema, classes=tuple(map(str, range(n_classes)))),
+        trees=Trees.from_splits(Extension(np.array([n_splits]), splits)),
+        votes=Votes(counts, np.arange(n_classes, dtype=np.uint16), np.ones(n_classes, np.float32)),
+        class_scale=np.ones(n_classes),
+        sections={},
+    )
+    importances(forest)  # compiles
+    tracemalloc.start()
+    importances(forest)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # each leaf's votes, spelled out, would take 260 MB an array

@@ -1,9 +1,31 @@
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
-from unseen_rows import classifier, noisy
+from guarded_sites import dealt, patients, run_masked
+from noisy_rows import classifier, counting, noisy, of_outcome
 
-from relayforest.diagnostics import importances
+from relayforest.diagnostics import split_importances
+from relayforest.diagnostics.importances import importance_basis, importances, score_changes
+from relayforest.forest.record import RECORD
+from relayforest.protocol.evaluation.importances import SumReplacedLosses
+from relayforest.protocol.policy import OWN_PROCESS
+from relayforest.protocol.row_sums import Noise
+from relayforest.protocol.site import Site, secret_from
+from relayforest.runtime.local import train
+from relayforest.settings import Settings
+from relayforest.tables.frames import as_table
+from relayforest.trees.replace import WHOLE_VOTE, Replacements, shrunk_shares
+from relayforest.trees.route import leaves
+
+MODELS = [
+    ("classes", 1, {}),
+    ("classes", 4, {}),
+    ("classes", 4, {"exact": True}),
+    ("number", 1, {}),
+    ("number", 4, {}),
+    ("survival", 4, {}),
+]
 
 
 def useless_columns(rng, n_rows):
@@ -11,39 +33,141 @@ def useless_columns(rng, n_rows):
     return pl.DataFrame({**levels, "normal": rng.normal(size=n_rows), "0 or 1": rng.integers(0, 2, n_rows)})
 
 
-@pytest.mark.parametrize("n_sites", [1, 4])
-def test_no_kind_of_useless_column_is_favoured(n_sites):
-    rng, sites = np.random.default_rng(0), np.arange(400) % n_sites
-    tables = [(useless_columns(rng, 400), rng.integers(0, 2, 400)) for _ in range(80)]
-    models = [classifier(10, random_state=seed).fit(*table, sites=sites) for seed, table in enumerate(tables)]
-    assert np.mean([model.feature_importances_ for model in models], axis=0).max() < 0.27  # 0.2 is even
+@pytest.mark.parametrize(("kind", "n_sites", "settings"), MODELS)
+def test_a_strong_feature_leads_a_weak_one_and_useless_ones_mostly_get_nothing(kind, n_sites, settings):
+    found = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        strong, weak = rng.normal(size=4000), rng.integers(0, 2, 4000)
+        estimator, y = of_outcome(kind, 1.2 * strong + weak - 0.5, rng)
+        X, model = useless_columns(rng, 4000).with_columns(weak=weak, strong=strong), estimator(20, **settings)
+        found.append(
+            model.set_params(random_state=seed).fit(X, y, sites=np.arange(4000) % n_sites).feature_importances_
+        )
+    *useless, weak, strong = np.array(found).T
+    np.testing.assert_allclose(np.sum(found, axis=1), 1)
+    assert (strong > 2 * weak).all()
+    assert (weak > np.max(useless, axis=0)).all()
+    assert np.count_nonzero(useless) <= 2
 
 
-@pytest.mark.parametrize("n_sites", [1, 4])
-def test_a_weak_yes_or_no_column_beats_useless_ones_with_many_values(n_sites):
+@pytest.mark.parametrize(("kind", "n_sites", "settings"), MODELS)
+def test_pure_noise_is_seldom_ranked(kind, n_sites, settings):
+    n_ranked = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        estimator, y = of_outcome(kind, np.zeros(600), rng)
+        model = estimator(12, random_state=seed, **settings)
+        model.fit(useless_columns(rng, 600), y, sites=np.arange(600) % n_sites)
+        n_ranked += np.count_nonzero(model.feature_importances_)
+    assert n_ranked <= 5  # of 50
+
+
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_features_that_matter_only_together_are_found(n_sites):
     rng = np.random.default_rng(0)
-    weak = rng.integers(0, 2, 800)
-    X, y = useless_columns(rng, 800).with_columns(weak=weak), rng.random(800) < 0.35 + 0.3 * weak
-    found = classifier(60).fit(X, y, sites=np.arange(800) % n_sites).feature_importances_
-    assert found.sum() == pytest.approx(1)
-    assert found[-1] > 2 * found[:-1].max()
+    X = rng.normal(size=(4000, 5))
+    model = classifier(60, exact=True).fit(X, X[:, 1] * X[:, 3] > 0, sites=np.arange(4000) % n_sites)
+    assert model.feature_importances_[[1, 3]].min() > 0.35
+
+
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_a_persons_repeated_rows_do_not_make_noise_stand_out(n_sites):
+    rng, people, n_ranked = np.random.default_rng(0), np.arange(300).repeat(8), 0
+    for seed in range(5):
+        X, y = rng.normal(size=(300, 6))[people], rng.integers(0, 2, 300)[people]
+        model = classifier(12, exact=True, random_state=seed).fit(X, y, sites=people % n_sites, ids=people)
+        n_ranked += np.count_nonzero(model.feature_importances_)
+    assert n_ranked <= 3  # of 30
+
+
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_the_useful_features_of_a_wide_table_are_found(n_sites):
+    X = np.random.default_rng(0).normal(size=(1500, 150))
+    found = classifier(20).fit(X, X[:, 90] + X[:, 140] > 0, sites=np.arange(1500) % n_sites).feature_importances_
+    assert found[[90, 140]].min() > 0.25
+
+
+@pytest.mark.parametrize("settings", [{}, {"oblique": 2, "selector": "gini"}])
+def test_the_change_in_scores_is_that_of_scoring_again(settings):
+    X, y, sites = noisy(600, noise=0.2)
+    X = pl.DataFrame(X).with_columns(ward=np.array(list("abc"))[(y + (X[:, 2] > 1)) % 3])
+    forest = classifier(8, exact=True, **settings).fit(X, y, sites=sites).forest_
+    rows, features = forest.bin(as_table(X)), np.array([4, 0, 2])
+    changes = score_changes(forest, rows, Replacements(features, rows.bins[features, ::-1]))
+    for place, feature in enumerate(features):
+        bins = rows.bins.copy()
+        bins[feature] = bins[feature, ::-1]
+        wanted = forest.scores(rows._replace(bins=bins)) - forest.scores(rows)
+        np.testing.assert_allclose(changes[:, place], wanted, atol=1e-4)
+
+
+def test_shrunk_shares_add_up_each_splits_damped_step():
+    X, y, _ = noisy(200)
+    forest, rng = classifier(1).fit(X, y).forest_, np.random.default_rng(0)
+    own, copies, shares = leaves(forest.trees, forest.bin(X))[0], rng.integers(1, 3, 200), np.array([0.2, 0.5, 0.3])
+    found = shrunk_shares(forest.trees, 0, own, copies.astype(np.int32), y.astype(np.int32), shares) / WHOLE_VOTE
+    parents, counts = np.append(0, forest.trees.splits().splits[:, 0].repeat(2)), np.zeros(found.shape)
+    for node, label, count in zip(own, y, copies, strict=True):
+        while node:
+            counts[node, label] += count
+            node = parents[node]
+        counts[0, label] += count
+    rows = counts.sum(axis=1, keepdims=True)
+    steps = (counts / rows - (counts / rows)[parents]) * (rows / (rows + 30))[parents]
+    np.testing.assert_allclose(found - found[parents], steps - (steps @ shares)[:, None], atol=1e-3)
+
+
+def test_a_row_moves_the_sum_by_its_stated_length_whatever_the_other_rows_are():
+    (parts, given), asked = dealt(*patients(900), 3), []
+    train(parts, Settings(5, exact=True, random_state=0), given, watch=lambda requests, _: asked.append(requests))
+    request = msgspec.structs.replace(asked[-1]["a"], noise=Noise(1.0))
+    assert isinstance(request, SumReplacedLosses)
+    mixed = parts["a"].take(np.append(np.arange(150), np.arange(150)))
+    own, beside_others = (request.terms(Site("a", rows, OWN_PROCESS, secret_from(0))) for rows in (parts["a"], mixed))
+    assert 10 < np.count_nonzero(own.lengths) < 50
+    assert own.lengths.max() == pytest.approx(2)
+    for alone, length in zip(np.eye(300)[:150], own.lengths, strict=False):
+        assert np.linalg.norm(own.add_up(alone)) == pytest.approx(length)
+        np.testing.assert_array_equal(own.add_up(alone), beside_others.add_up(alone))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_real_sites_give_them_under_masks(exact):
+    parts, given = dealt(*patients(1500), 3)
+    forest, _ = run_masked(parts, given, n_estimators=5, exact=exact)
+    age, dose, ward = importances(forest)
+    assert min(age, ward) > 0.15 > 3 * dose
+    if exact:
+        simulated = train(parts, Settings(5, exact=True, random_state=0), given)
+        assert forest.record.importances == simulated.record.importances
+
+
+def test_a_model_without_measured_importances_says_so_and_gives_what_it_leans_on():
+    X, y, sites = noisy(900, noise=0.3)
+    forest = classifier(exact=True).fit(X, y, sites=sites).forest_
+    assert "set aside" in importance_basis(forest)
+    forest = forest.without_sections(RECORD)
+    assert "not checked" in importance_basis(forest)
+    assert importances(forest)[:2].sum() > 0.9
 
 
 @pytest.mark.parametrize("settings", [{}, {"max_features": 1}, {"vote": "count"}, {"oblique": 2, "selector": "gini"}])
-@pytest.mark.parametrize("one_class_a_site", [False, True])
-def test_useful_columns_lead(settings, one_class_a_site):
+def test_useful_columns_lead_in_the_top_splits(settings):
     X, y, sites = noisy(600, noise=0.3)
-    found = classifier(60, **settings).fit(X, y, sites=y if one_class_a_site else sites).feature_importances_
+    found = counting(60, **settings).fit(X, y, sites=sites).feature_importances_
     assert found[:2].min() > found[2:].max()
 
 
 def test_taking_the_trees_a_few_at_a_time_changes_nothing(monkeypatch):
     X, y, sites = noisy(200)
-    model = classifier(7).fit(X, y, sites=sites)
+    model = counting(7).fit(X, y, sites=sites)
     together = model.feature_importances_
-    monkeypatch.setattr(importances, "_TREES_AT_ONCE", 1)
+    monkeypatch.setattr(split_importances, "_TREES_AT_ONCE", 1)
     np.testing.assert_allclose(model.feature_importances_, together)
 
 
-def test_trees_without_a_split_give_zeros():
-    assert classifier(3).fit(noisy(20)[0], np.zeros(20)).feature_importances_.tolist() == [0] * 4
+@pytest.mark.parametrize("n_sites", [1, 2])
+def test_a_lone_class_gives_zeros(n_sites):
+    model = classifier(3, exact=True).fit(noisy(20)[0], np.zeros(20), sites=np.arange(20) % n_sites)
+    assert model.feature_importances_.tolist() == [0] * 4

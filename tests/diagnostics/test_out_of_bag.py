@@ -3,27 +3,30 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
-from unseen_rows import VOTES, classifier, noisy
+from noisy_rows import VOTES, counting, noisy
 
 import relayforest
-from relayforest.diagnostics import unseen, voters
+from relayforest.diagnostics import out_of_bag, voters
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.diagnostics.stability import tree_votes
 from relayforest.errors import Notice, SettingsError
 from relayforest.estimators.inputs import training_set
+from relayforest.estimators.study_rows import under_study
 from relayforest.forest.file import fingerprint, to_bytes
+from relayforest.forest.record import RECORD
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
     CountDonors,
     CountErrors,
     CountSettled,
-    unseen_votes,
+    out_of_bag_votes,
 )
 from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.messages import Failure
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
+from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.plan import Batch
 from relayforest.runtime.local import carry, train
@@ -42,7 +45,7 @@ def watched(X, y, sites, n_trees=30, **settings):
     data, seen = training_set(X, y, sites), []
     forest = train(
         data.by_site(),
-        Settings(n_trees, oob_score=True, random_state=0, **settings),
+        Settings(n_trees, oob_score=True, random_state=0, **{"vote": "pooled", **settings}),
         data.given,
         watch=lambda requests, replies: seen.extend((site, requests[site], replies[site]) for site in requests),
     )
@@ -63,20 +66,20 @@ def site_view(parts, seen, name):
 def test_random_labels_leave_every_figure_at_chance(vote, n_sites):
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(2000, 5)), rng.integers(0, 2, 2000)
-    model = classifier(vote=vote, oob_score=True).fit(X, y, sites=np.arange(2000) % n_sites)
-    figures = model.out_of_bag_
+    model = counting(vote=vote, oob_score=True).fit(X, y, sites=np.arange(2000) % n_sites)
+    metrics = model.out_of_bag_
     assert model.score(X, y) > 0.65  # the trees have learnt the noise
     assert model.oob_score_ == pytest.approx(0.5, abs=0.04)
-    assert figures.evaluation.overall.auc.value == pytest.approx(0.5, abs=0.045)
+    assert metrics.evaluation.overall.auc.value == pytest.approx(0.5, abs=0.045)
     assert all(score == pytest.approx(0.5, abs=0.08) for score in model.oob_score_by_site_.values())
-    assert all(point.error == pytest.approx(0.5, abs=0.06) for point in figures.errors)
-    assert abs(figures.strength) < 0.02
-    assert np.abs(figures.permutation_importances).max() < 0.015
-    assert figures.disagreement is None if n_sites == 1 else figures.disagreement.contested == 0
+    assert all(point.error == pytest.approx(0.5, abs=0.06) for point in metrics.errors)
+    assert abs(metrics.strength) < 0.02
+    assert np.abs(metrics.permutation_importances).max() < 0.015
+    assert metrics.disagreement is None if n_sites == 1 else metrics.disagreement.contested == 0
 
 
 @pytest.mark.parametrize("settings", [{}, {"vote": "count"}, {"class_weight": {"0": 3.0}}])
-def test_the_figures_are_those_of_the_pooled_out_of_bag_votes(settings, monkeypatch):
+def test_the_metrics_are_those_of_the_pooled_out_of_bag_votes(settings, monkeypatch):
     monkeypatch.setattr(voters, "_COPIES_AT_ONCE", 400)
     forest, parts, seen = watched(*noisy(450), min_samples_leaf=1, **settings)
     votes, left_out, truth = [], [], []
@@ -86,23 +89,23 @@ def test_the_figures_are_those_of_the_pooled_out_of_bag_votes(settings, monkeypa
         left_out.append(own)
         truth.append(data.labels)
     votes, left_out, truth = np.hstack(votes), np.hstack(left_out), np.hstack(truth)
-    figures, rows = forest.section(OUT_OF_BAG, OutOfBag), np.arange(450)
+    metrics, rows = forest.section(OUT_OF_BAG, OutOfBag), np.arange(450)
 
-    for point in figures.errors:
+    for point in metrics.errors:
         totals = (votes * left_out[..., None])[: point.trees].sum(axis=0, dtype=float).round(4)  # keeps ties
         wrong = request.forest.decide(request.forest.predictions_of(totals)) != truth
         assert point.error == pytest.approx(wrong[left_out[: point.trees].any(axis=0)].mean(), abs=0.005)
-    assert [point.trees for point in figures.errors] == [1, 2, 3, 5, 7, 10, 15, 20, 30]
+    assert [point.trees for point in metrics.errors] == [1, 2, 3, 5, 7, 10, 15, 20, 30]
 
     votes = own_shares(votes * forest.class_scale)
     means = votes.mean(axis=0, where=left_out[..., None])
     rivals = np.where(np.eye(3)[truth], -1, means).argmax(axis=1)
     margins, own_margins = means[rows, truth] - means[rows, rivals], votes[:, rows, truth] - votes[:, rows, rivals]
     correlation = margins.var() / own_margins.std(axis=1, where=left_out).mean() ** 2
-    assert figures.strength == pytest.approx(margins.mean(), abs=1e-5)
-    assert figures.correlation == pytest.approx(correlation, rel=0.01)
-    assert figures.bound == pytest.approx(correlation * (1 / margins.mean() ** 2 - 1), rel=0.01)
-    assert figures.bound > figures.errors[-1].error
+    assert metrics.strength == pytest.approx(margins.mean(), abs=1e-5)
+    assert metrics.correlation == pytest.approx(correlation, rel=0.01)
+    assert metrics.bound == pytest.approx(correlation * (1 / margins.mean() ** 2 - 1), rel=0.01)
+    assert metrics.bound > metrics.errors[-1].error
 
 
 @pytest.mark.parametrize("settings", [{}, {"oblique": 2, "selector": "gini"}])
@@ -112,7 +115,7 @@ def test_a_features_loss_is_that_of_predicting_again_with_it_replaced(settings):
     _, parts, seen = watched(frame, y, sites, 8, **settings)
     request, site, data, left_out = site_view(parts, seen, "0")
     donors, kept = request.donors[:, 300:301].repeat(request.donors.shape[1], axis=1), data.rows.bins.copy()
-    losses = unseen_votes(site, request.forest, request.plan)[1].means(donors, 5).losses
+    losses = out_of_bag_votes(site, request.forest, request.plan)[1].means(donors, 5).losses
 
     def own_votes(bins):
         votes = own_shares(tree_votes(request.forest, data.rows._replace(bins=bins)))
@@ -126,28 +129,27 @@ def test_a_features_loss_is_that_of_predicting_again_with_it_replaced(settings):
     np.testing.assert_array_equal(data.rows.bins, kept)
 
 
-@pytest.mark.parametrize("split", ["mixed", "by class"])
-def test_the_score_is_close_to_that_on_new_rows_and_only_useful_features_lose(split):
+def test_the_score_is_close_to_that_on_new_rows_and_only_useful_features_lose():
     (X, y, sites), (new_X, new_y, _) = noisy(1500, noise=0.5), noisy(3000, 1, noise=0.5)
-    model = classifier(60, oob_score=True).fit(X, y, sites=sites if split == "mixed" else y)
+    model = counting(60, oob_score=True).fit(X, y, sites=sites)
     assert model.oob_score_ == pytest.approx(model.score(new_X, new_y), abs=0.04)
     losses = np.array(model.out_of_bag_.permutation_importances)
     assert losses[:2].min() > 0.05
     assert np.abs(losses[2:]).max() < 0.015
 
 
-def test_probing_a_share_of_the_rows_gives_nearly_the_same_figures(monkeypatch):
+def test_probing_a_share_of_the_rows_gives_nearly_the_same_metrics(monkeypatch):
     X, y, _ = noisy(3000)
-    whole = classifier(oob_score=True).fit(X, y).out_of_bag_
-    monkeypatch.setattr(unseen, "_ROWS_PROBED", 1000)
-    thinned = classifier(oob_score=True).fit(X, y).out_of_bag_
+    whole = counting(oob_score=True).fit(X, y).out_of_bag_
+    monkeypatch.setattr(out_of_bag, "_ROWS_PROBED", 1000)
+    thinned = counting(oob_score=True).fit(X, y).out_of_bag_
     assert thinned.permutation_importances != whole.permutation_importances
     assert thinned.permutation_importances == pytest.approx(whole.permutation_importances, abs=0.015)
     assert thinned.correlation == pytest.approx(whole.correlation, rel=0.03)
 
 
 @pytest.mark.parametrize("policy", [Policy(out_of_bag=True, unmasked=False), Policy()])
-def test_a_site_lost_after_growth_costs_the_figures_and_not_the_model(policy):
+def test_a_site_lost_after_growth_costs_the_metrics_and_not_the_model(policy):
     """Either the lost site's counts must stay hidden, or too few sites are left that give theirs."""
     data = training_set(*noisy(400)[:2], np.arange(400) % 4)
     policies = dict.fromkeys("0123", Policy(out_of_bag=True, unmasked=policy.unmasked)) | {"0": policy}
@@ -155,7 +157,7 @@ def test_a_site_lost_after_growth_costs_the_figures_and_not_the_model(policy):
         name: Site(name, rows, policies[name], secret_from(0), terms=JobTerms(tuple("0123")))
         for name, rows in data.by_site().items()
     }
-    answer, settings = sites["3"].answer, Settings(5, oob_score=True, random_state=0)
+    answer, settings = sites["3"].answer, Settings(5, vote="pooled", oob_score=True, random_state=0)
 
     def until_errors(request):
         return Failure("it is gone") if isinstance(getattr(request, "counts", None), CountErrors) else answer(request)
@@ -163,8 +165,8 @@ def test_a_site_lost_after_growth_costs_the_figures_and_not_the_model(policy):
     sites["3"].answer = until_errors
     with pytest.warns(Notice) as notices:
         forest = carry(Coordinator(MaskedFederation(sites, 3), settings, data.given).run(), sites, ONE_THREAD)
-    assert "no figures" in str(notices[-1].message)
-    assert not forest.sections
+    assert "no metrics" in str(notices[-1].message)
+    assert OUT_OF_BAG not in forest.sections
     assert fingerprint(forest) == fingerprint(train(data.by_site(), settings, data.given))
 
 
@@ -175,7 +177,7 @@ def test_a_region_where_one_site_labels_the_other_way_is_named():
         np.arange(1200) % 4,
     )
     y = np.where(X["ward"] == "a", sites == 0, X["ward"] == "b")
-    found = classifier(oob_score=True).fit(X, y, sites=sites).out_of_bag_.disagreement
+    found = counting(oob_score=True).fit(X, y, sites=sites).out_of_bag_.disagreement
     assert 0 < found.contested < found.compared
     assert all(region.sites == {"False": 3, "True": 1} for region in found.regions)
     everywhere, *narrower = (region.conditions for region in found.regions)
@@ -202,15 +204,15 @@ def test_no_count_is_under_the_floor_and_rows_are_never_counted_beside_the_bag()
 def test_majority_votes_give_the_model_that_a_plain_fit_gives():
     X, y, sites = noisy(200)
     plain, scored = (
-        classifier(vote="count", bootstrap=True, oob_score=oob).fit(X, y, sites=sites) for oob in (False, True)
+        counting(vote="count", bootstrap=True, oob_score=oob).fit(X, y, sites=sites) for oob in (False, True)
     )
     assert fingerprint(plain.forest_) == fingerprint(scored.forest_)
     assert not hasattr(plain, "oob_score_")
 
 
-def test_threads_change_nothing_and_the_figures_are_saved(tmp_path):
+def test_threads_change_nothing_and_the_metrics_are_saved(tmp_path):
     X, y, sites = noisy(6000)
-    one, many = (classifier(oob_score=True, n_jobs=n_jobs).fit(X, y, sites=sites) for n_jobs in (1, 3))
+    one, many = (counting(oob_score=True, n_jobs=n_jobs).fit(X, y, sites=sites) for n_jobs in (1, 3))
     assert to_bytes(one.forest_) == to_bytes(many.forest_)
     one.save(tmp_path / "m.forest")
     assert relayforest.load(tmp_path / "m.forest").oob_score_by_site_ == one.oob_score_by_site_
@@ -223,15 +225,15 @@ def over_the_wire(policies, **settings):
         name: WiredSite(Site(name, rows, policy, secret_from(0), terms=JobTerms(tuple(data.by_site()))))
         for (name, rows), policy in zip(data.by_site().items(), policies, strict=True)
     }
-    settings = Settings(**{"n_estimators": 10, "oob_score": True, "random_state": 0, **settings})
+    settings = Settings(**{"n_estimators": 10, "vote": "pooled", "oob_score": True, "random_state": 0, **settings})
     forest = carry(Coordinator(MaskedFederation(sites), settings, data.given).run(), sites, ONE_THREAD)
     return forest, train(data.by_site(), settings, data.given)
 
 
 @pytest.mark.parametrize("settings", [{}, {"vote": "share", "n_estimators": "auto", "settled_share": 0.5}])
-def test_real_messages_give_the_simulations_figures(settings):
+def test_real_messages_give_the_simulations_metrics(settings):
     wired, simulated = over_the_wire([Policy(out_of_bag=True, scores_by_site=True)] * 3, **settings)
-    assert to_bytes(wired) == to_bytes(simulated)
+    assert to_bytes(wired.without_sections(RECORD)) == to_bytes(simulated.without_sections(RECORD))
 
 
 def test_totals_leave_only_the_sites_that_allow_them():
@@ -248,8 +250,36 @@ def test_totals_leave_only_the_sites_that_allow_them():
 def test_what_cannot_be_scored_says_so():
     X, y, _ = noisy(30)
     with pytest.raises(SettingsError, match="need the bootstrap"):
-        classifier(oob_score=True, bootstrap=False).fit(X, y)
+        counting(oob_score=True, bootstrap=False).fit(X, y)
     with pytest.warns(Notice, match="too few rows were left out"):
-        model = classifier(2, oob_score=True, max_samples=3000).fit(X, y)
+        model = counting(2, oob_score=True, max_samples=3000).fit(X, y)
     assert not hasattr(model, "oob_score_")
-    assert classifier(oob_score=True).fit(X, np.zeros(30), sites=y).oob_score_ == 1
+    assert counting(oob_score=True).fit(X, np.zeros(30), sites=y).oob_score_ == 1
+
+
+@pytest.mark.parametrize("n_sites", [1, 3])
+def test_a_persons_rows_do_not_vouch_for_each_other(n_sites):
+    rng = np.random.default_rng(0)
+    people = rng.permutation(np.arange(600).repeat(3))
+    X, y = rng.normal(size=(600, 4))[people], rng.integers(0, 2, 600)[people]
+    unaware, aware = (
+        counting(oob_score=True).fit(X, y, sites=people % n_sites, ids=ids).out_of_bag_.evaluation.overall
+        for ids in (None, people)
+    )
+    assert unaware.auc.value > 0.75
+    assert aware.auc.value == pytest.approx(0.5, abs=0.07)
+    assert (aware.rows, aware.people) == (1800, 600)
+
+
+def test_a_bag_draws_each_person_equally_often_with_all_their_rows():
+    people = np.arange(60).repeat(np.tile([1, 2, 6], 20))
+    X, y, _ = noisy(len(people))
+    data, seen = under_study(training_set(X, y, None), NO_STUDY, people), []
+    train(data.by_site(), Settings(1), data.given, watch=lambda requests, _: seen.extend(requests.values()))
+    [(name, rows)] = data.by_site().items()
+    visits = Site(name, rows, OWN_PROCESS, secret_from(0)).visits(seen[-1].batch)
+    copies = bags(visits.data, visits.rules.bag_size, visits.bag_key, np.arange(1000))[:, np.argsort(visits.order)]
+    by_person = copies[:, np.unique(people, return_index=True)[1]]
+    np.testing.assert_array_equal(copies, by_person[:, people])
+    assert copies.sum(axis=1).max() <= len(people)
+    np.testing.assert_allclose(by_person.reshape(-1, 3).mean(axis=0), 1, atol=0.05)

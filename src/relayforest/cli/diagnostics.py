@@ -8,7 +8,7 @@ import numpy as np
 
 from relayforest.cli.evaluation import print_evaluation
 from relayforest.cli.output import print_facts, print_table
-from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, Disagreement, OutOfBag, Settling
+from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, Disagreement, OutOfBag, Settling, score_of
 from relayforest.forest.forest import Forest
 from relayforest.metrics.columns import evaluation_summary
 
@@ -20,12 +20,11 @@ def diagnostics_summary(forest: Forest) -> dict[str, Any]:
     summary: dict[str, Any] = {}
     if settling := forest.section(SETTLING, Settling):
         summary[SETTLING] = msgspec.structs.asdict(settling) | {"reached": settling.reached}
-    if figures := forest.section(OUT_OF_BAG, OutOfBag):
-        summary_of = evaluation_summary(figures.evaluation)
-        summary["oob_score"] = summary_of["accuracy"]
-        summary[OUT_OF_BAG] = msgspec.structs.asdict(figures) | {
-            "evaluation": summary_of,
-            "permutation_importances": dict(zip(forest.schema.names, figures.permutation_importances, strict=False)),
+    if found := forest.section(OUT_OF_BAG, OutOfBag):
+        summary["oob_score"] = score_of(found.evaluation.overall)
+        summary[OUT_OF_BAG] = msgspec.structs.asdict(found) | {
+            "evaluation": evaluation_summary(found.evaluation),
+            "permutation_importances": dict(zip(forest.schema.names, found.permutation_importances, strict=False)),
         }
     return summary
 
@@ -37,27 +36,31 @@ def print_diagnostics(forest: Forest) -> None:
         )
         lines = [(point.trees, point.share) for point in settling.points]
         print_table(("trees", "settled"), lines, f"{'Settled' if settling.reached else 'Did not settle'} {wanted}")
-    if figures := forest.section(OUT_OF_BAG, OutOfBag):
-        print_evaluation(figures.evaluation, "Out-of-bag rows")
-        print_table(("trees", "error"), [(one.trees, one.error) for one in figures.errors], "Error against trees")
-        facts = {"strength": figures.strength, "correlation": figures.correlation, "Breiman's bound": _bound(figures)}
-        print_facts(facts | {"settled": figures.settled}, "The out-of-bag votes")
-        print_importances(forest, np.array(figures.permutation_importances), "Permutation importance")
-        if figures.disagreement:
-            _print_disagreement(figures.disagreement)
+    if (found := forest.section(OUT_OF_BAG, OutOfBag)) is None:
+        return
+    print_evaluation(found.evaluation, "Rows set aside" if forest.has_fitted_votes else "Out-of-bag rows")
+    if not forest.has_fitted_votes:
+        print_table(("trees", "error"), [(one.trees, one.error) for one in found.errors], "Error against trees")
+        facts = {"strength": found.strength, "correlation": found.correlation, "Breiman's bound": _bound(found.bound)}
+        print_facts(facts | {"settled": found.settled}, "The out-of-bag votes")
+        print_importances(forest, np.array(found.permutation_importances), "Permutation importance")
+    if found.disagreement:
+        _print_disagreement(found.disagreement)
 
 
 def print_importances(forest: Forest, importances: np.ndarray, title: str) -> None:
     ranked = sorted(zip(forest.schema.names, importances.tolist(), strict=False), key=lambda pair: -pair[1])
+    ranked = [pair for pair in ranked if pair[1]]
+    if not ranked:
+        click.echo(f"\n{title}: no feature stands out.")
+        return
     if len(ranked) > _FEATURES_LISTED:
         title += f": the top {_FEATURES_LISTED} of {len(ranked):,} (--json has all)"
     print_table(("feature", "importance"), ranked[:_FEATURES_LISTED], title)
 
 
-def _bound(figures: OutOfBag) -> str | float | None:
-    if figures.bound is None or figures.bound < 1:
-        return figures.bound
-    return f"{figures.bound:.4f} (above 1, so it says nothing)"
+def _bound(bound: float | None) -> str | float | None:
+    return bound if bound is None or bound < 1 else f"{bound:.4f} (above 1, so it says nothing)"
 
 
 def _print_disagreement(found: Disagreement) -> None:

@@ -1,1 +1,1 @@
-"""What a forest can say about itself: out-of-bag figures, importances, and whether its votes have settled."""
+"""What a forest can say about itself: out-of-bag metrics, importances, and whether its votes have settled."""

@@ -1,15 +1,17 @@
 """Each feature's importance, for any model."""
 
+from functools import cache
+from statistics import NormalDist
+
 import numpy as np
 
 from relayforest.diagnostics.split_importances import split_importances
 from relayforest.forest.forest import Forest
-from relayforest.tables.schema import Schema
-from relayforest.trees.nodes import Trees
 from relayforest.trees.replace import Replacements, leaf_changes
 from relayforest.trees.route import Binned
 
-_TYPICAL_ROWS = 96
+_FALSE_ALARM = 0.1  # the chance that any useless feature passes a test
+_TYPICAL_ROWS = 64
 _MOST_CHANGES = 1 << 23
 
 
@@ -34,29 +36,35 @@ def importance_basis(forest: Forest) -> str:
     )
 
 
+@cache
+def chance_limit(n_tests: int) -> float:
+    """The standard errors by which one of so many results must exceed 0 to stand out from chance."""
+    return -NormalDist().inv_cdf(_FALSE_ALARM / max(n_tests, 4))
+
+
 def _is_measured(forest: Forest) -> bool:
     return forest.record is not None and len(forest.record.importances) == len(forest.schema.features)
 
 
-def score_changes(
-    schema: Schema, trees: Trees, bins: np.ndarray, leaves: np.ndarray, rows: Binned, replacements: Replacements
-) -> np.ndarray:
+def score_changes(forest: Forest, rows: Binned, replacements: Replacements) -> np.ndarray:
     """How fitted scores change with each replacement alone, with the shape (rows, features, scores)."""
-    first, own = schema.first_bins[replacements.features], rows.bins[replacements.features]
-    changes = leaf_changes(trees, np.arange(len(trees)), leaves, rows, replacements)
-    changes += bins[first + replacements.bins.T]
-    changes -= bins[first + own.T]
+    votes, ids = forest.fitted_votes, np.arange(len(forest.trees))
+    changes = leaf_changes(forest.trees, ids, forest.scorer.leaf_of, votes.leaves.steps, rows, replacements)
+    changes *= np.float32(votes.leaves.unit)
+    first, table = forest.schema.first_bins[replacements.features], votes.bins.steps
+    own, others = table[first + rows.bins[replacements.features].T], table[first + replacements.bins.T]
+    changes += np.subtract(others, own, dtype=np.float32) * np.float32(votes.bins.unit)
     return changes
 
 
 def reliance(forest: Forest) -> np.ndarray:
     """The mean squared change in the fitted scores of made-up rows, when each feature is replaced."""
-    votes, n_features = forest.fitted_votes, len(forest.schema.features)
-    rows, tables = forest.typical_rows(_TYPICAL_ROWS), (votes.bins.values(), votes.leaves.values())
+    n_features = len(forest.schema.features)
+    rows = forest.typical_rows(_TYPICAL_ROWS)
     step, found = max(_MOST_CHANGES // (rows.n_rows * forest.outcome.n_outputs), 1), np.zeros(n_features)
     for first in range(0, n_features, step):
         features = np.arange(first, min(first + step, n_features))
         replacements = Replacements(features, np.roll(rows.bins[features], 1, axis=1))
-        changes = score_changes(forest.schema, forest.trees, *tables, rows, replacements)
+        changes = score_changes(forest, rows, replacements)
         found[features] = np.einsum("ijk,ijk->j", changes, changes) / rows.n_rows
     return found

@@ -3,6 +3,7 @@
 import msgspec
 
 from relayforest.metrics.evaluation import Evaluation
+from relayforest.metrics.results import Metrics
 
 OUT_OF_BAG, SETTLING = "out_of_bag", "settling"
 
@@ -28,15 +29,23 @@ class Disagreement(msgspec.Struct, frozen=True):
 
 
 class OutOfBag(msgspec.Struct, frozen=True):
+    """Fitted votes have only the `evaluation`, which is of the rows set aside. The rest needs independent trees."""
+
     evaluation: Evaluation  # overall, and for the sites that allow it
-    errors: list[ErrorPoint]
-    strength: float
-    correlation: float | None  # None where no tree's margin varies
-    bound: float | None  # Breiman's, on the error: None unless the strength is above 0; above 1 it says nothing
-    settled: float  # the share of rows whose out-of-bag prediction is settled
-    confidence: float  # for each of those rows
-    permutation_importances: list[float]  # by feature: what a tree's vote for the true class loses, on average
-    disagreement: Disagreement | None  # None with one site
+    errors: list[ErrorPoint] = []
+    strength: float | None = None
+    correlation: float | None = None  # None where no tree's margin varies
+    bound: float | None = None  # Breiman's, on the error, if the strength is above 0; above 1 it says nothing
+    settled: float | None = None  # the share of rows whose out-of-bag prediction is settled
+    confidence: float | None = None  # for each of those rows
+    permutation_importances: list[float] = []  # by feature: what a tree's vote for the true class loses
+    disagreement: Disagreement | None = None  # None with one site
+
+
+def score_of(metrics: Metrics) -> float:
+    """What the estimators' `score` gives: the accuracy, R squared or the C-index. NaN if it is not defined."""
+    [estimate] = (one.estimate for one in metrics.main(0) if one.metric in ("accuracy", "r_squared", "c_index"))
+    return estimate.value if estimate else float("nan")
 
 
 class SettledPoint(msgspec.Struct, frozen=True):

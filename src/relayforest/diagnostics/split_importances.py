@@ -1,4 +1,4 @@
-"""Each feature's importance, from the trees alone: they hold no counts and no gains.
+"""Importances from the trees alone, for counted votes whose importances were not measured.
 
 A column with many values wins deep splits on noise, and can be split again and again. So only the top of a tree
 counts, where the selector compares features on one scale, and a feature counts once on a path.

@@ -7,8 +7,8 @@ import numpy as np
 
 from relayforest.forest.forest import Forest
 from relayforest.threads import Workers
+from relayforest.trees.out_of_bag import Part, add_out_of_bag_squares, add_out_of_bag_votes
 from relayforest.trees.route import Binned
-from relayforest.trees.unseen import Part, add_unseen_squares, add_unseen_votes
 
 _COPIES_AT_ONCE = 1 << 22  # of a row in a bag: 4 bytes each
 _LEAST_VISITS, _MOST_ROWS = 20_000, 16_384  # for one call of a kernel
@@ -39,7 +39,7 @@ class Voters(NamedTuple):
         layout, leaf_values, n_voters = forest.trees.layout, forest.leaf_values, np.zeros(self.rows.n_rows, np.int64)
 
         def add(part: Part) -> None:
-            add_unseen_votes(layout, leaf_values, self.rows, part, totals)
+            add_out_of_bag_votes(layout, leaf_values, self.rows, part, totals)
             rows = slice(part.first_row, part.first_row + part.n_rows)
             n_voters[rows] += np.count_nonzero(part.copies[:, rows] == 0, axis=0)
 
@@ -50,7 +50,9 @@ class Voters(NamedTuple):
         """For each row and class, the sum over the trees of (the leader's weighted vote less this class's) squared."""
         layout, leaf_values, sums = forest.trees.layout, forest.leaf_values, np.zeros((len(leaders), len(weights)))
         trees = range(len(forest.trees))
-        self.run(trees, lambda part: add_unseen_squares(layout, leaf_values, self.rows, part, leaders, weights, sums))
+        self.run(
+            trees, lambda part: add_out_of_bag_squares(layout, leaf_values, self.rows, part, leaders, weights, sums)
+        )
         sums -= sums[np.arange(len(leaders)), leaders, None]
         return sums
 

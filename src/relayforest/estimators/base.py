@@ -10,7 +10,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from relayforest.diagnostics.importances import importances
-from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
+from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag, score_of
 from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
 from relayforest.estimators.parameters import settings_of, start_of, study_of, workers_of
 from relayforest.estimators.study_rows import harmonised, under_study
@@ -60,7 +60,10 @@ class RelayForest(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of what the model has learnt. They add up to 1."""
+        """Each feature's share of the rise in loss, on rows that the model was not fitted to, when it is replaced.
+
+        A feature that does not stand out from chance has 0. They add up to 1, unless none stands out.
+        """
         check_is_fitted(self)
         return importances(self.forest_)
 
@@ -132,9 +135,9 @@ class RelayForest(BaseEstimator):
         self.n_features_in_, self.n_estimators_ = len(forest.schema.features), len(forest.trees)
         for name in "feature_names_in_", "out_of_bag_", "oob_score_", "oob_score_by_site_":
             self.__dict__.pop(name, None)
-        if figures := forest.section(OUT_OF_BAG, OutOfBag):
-            self.out_of_bag_, self.oob_score_ = figures, figures.evaluation.overall.accuracy.value
-            self.oob_score_by_site_ = {site: own.accuracy.value for site, own in figures.evaluation.by_site.items()}
+        if found := forest.section(OUT_OF_BAG, OutOfBag):
+            self.out_of_bag_, self.oob_score_ = found, score_of(found.evaluation.overall)
+            self.oob_score_by_site_ = {site: score_of(own) for site, own in found.evaluation.by_site.items()}
         if forest.schema.named:
             self.feature_names_in_ = np.array(forest.schema.names, dtype=object)
         return self

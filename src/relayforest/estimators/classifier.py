@@ -65,8 +65,9 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def predict_settled(self, X: Any, confidence: float | None = None) -> np.ndarray:
-        """For each row, whether more trees would leave its prediction as it is. That does not make it right.
+        """For each row, whether its class does not hang on which trees were grown. That does not make it right.
 
+        With counted votes it is a test against a forest of endlessly many trees; with fitted votes, a rule of thumb.
         `confidence` is by default the `settled_confidence` of the fit.
         """
         rows, workers = self._rows(X), workers_of(self)

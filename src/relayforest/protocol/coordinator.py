@@ -12,6 +12,8 @@ from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.limits import MAX_ROWS
+from relayforest.protocol.evaluation.importances import measure_importances
+from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImportances
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, CountClasses, PublicSchema, agree_on_columns, count_levels
@@ -21,7 +23,7 @@ from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
 from relayforest.protocol.training.pipeline import fit_forest
-from relayforest.protocol.training.plan import Plan
+from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.warm import kept_schema
 from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, merged
@@ -104,6 +106,11 @@ class Coordinator:
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start
+        is_final, horizons = federation.held_out is None, self._given.rules.horizons  # a fold's model is not kept
+        if is_scored := settings.oob_score and is_final:
+            from relayforest.protocol.evaluation import set_aside  # so that a plain fit does not wait for the metrics
+
+            yield from set_aside.require_scorable(federation, start, horizons)
         survey = yield from take_survey(
             self._spending, self._given, agreed.features, agreed.classes, self._naming_floor, has_bins=start is not None
         )
@@ -118,7 +125,11 @@ class Coordinator:
         record = self._record(plan, survey.n_rows, survey.shares)
         record = structs.replace(record, rounds=fitted.rounds.asked, rounds_kept=round(fitted.rounds.kept, 1))
         forest = Forest(survey.schema, fitted.trees, fitted.votes, scale, self._n_sites(), settings)
-        return forest.with_section(RECORD, record)
+        # After a warm start the old trees may have seen the rows set aside, unless `require_scorable` found otherwise.
+        if is_final and not federation.terms.few_trips and (start is None or is_scored):
+            record = structs.replace(record, importances=(yield from measure_importances(fitted.fit, forest)))
+        forest = forest.with_section(RECORD, record)
+        return (yield from set_aside.with_set_aside_metrics(federation, forest, horizons)) if is_scored else forest
 
     def _counted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start
@@ -145,7 +156,11 @@ class Coordinator:
             forest = yield from grow_examined(federation, plan, grower, forest_of)
         else:
             forest = yield from forest_of(settings.n_trees)
-        return forest.with_section(RECORD, self._record(plan, n_rows, class_rows / n_rows))
+        record, n_old = self._record(plan, n_rows, class_rows / n_rows), len(start.trees) if start else 0
+        if federation.alone and plan.bootstrap and federation.held_out is None and len(forest.trees) > n_old:
+            found = yield from federation.ask_all(MeasureImportances(Batch(schema, plan, forest.trees), n_old))
+            record = structs.replace(record, importances=found[federation.sites[0]])
+        return forest.with_section(RECORD, record)
 
     def _with_positive(self, schema: Schema, class_rows: np.ndarray) -> Schema:
         if self._start is not None:

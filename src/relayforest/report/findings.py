@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, Settling
 from relayforest.diagnostics.stability import settled_rows
-from relayforest.diagnostics.unseen import stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.metrics.evaluation import Evaluation, stored_evaluations
@@ -112,7 +112,8 @@ def evidence_of(forest: Forest, trial: Trial | None) -> list[Evidence]:
         source = f"rows held out in validation ({stored.design})" if stored.design else "test rows at the sites"
         evidence.append(Evidence(stored, source, is_test=not stored.design))
     if out_of_bag := forest.section(OUT_OF_BAG, OutOfBag):
-        source = "out-of-bag rows" + " (before calibration)" * (forest.calibration is not None)
+        source = "rows set aside in training" if forest.has_fitted_votes else "out-of-bag rows"
+        source += " (before calibration)" * (forest.calibration is not None)
         evidence.append(Evidence(out_of_bag.evaluation, source))
     return evidence
 
@@ -127,8 +128,8 @@ def enough_trees(forest: Forest, trial: Trial | None) -> Enough | None:
         )
     if (settling := forest.section(SETTLING, Settling)) and settling.points:
         return Enough(settling.points[-1].share, settling.confidence, "out-of-bag rows", settling.share)
-    if out_of_bag := forest.section(OUT_OF_BAG, OutOfBag):
-        return Enough(out_of_bag.settled, out_of_bag.confidence, "out-of-bag rows", settings.settled_share)
+    if (found := forest.section(OUT_OF_BAG, OutOfBag)) and found.settled is not None and found.confidence:
+        return Enough(found.settled, found.confidence, "out-of-bag rows", settings.settled_share)
     return None
 
 

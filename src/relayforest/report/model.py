@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from markupsafe import Markup
 
 from relayforest import __version__
-from relayforest.diagnostics.importances import importances
+from relayforest.diagnostics.importances import importance_basis, importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
@@ -48,6 +48,7 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "forest": forest,
         "tables": tables,
         "training": training,
+        "importance_basis": importance_basis(forest),
         "evidence": findings.evidence_of(forest, trial),
         "enough": findings.enough_trees(forest, trial),
         "importances": _bars(forest.schema.names, importances(forest).tolist()),

@@ -90,7 +90,11 @@ def train(
     if start is not None and design is not None:
         raise SettingsError("A warm start cannot be validated: its first trees may have seen every fold.")
     terms = JobTerms.of(settings, parts, design, simulated=True)
-    settings = seeded(settings if start is None else continued(start, settings, len(parts)))
+    if start is not None:
+        if (going_on := continued(start, settings, len(parts))) is None:
+            return start
+        settings = going_on
+    settings = seeded(settings)
     # A watcher is shown the rounds of a network, which grows all trees at once.
     batch_size = None if watch else _batch_size(parts, workers)
     job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)

@@ -15,6 +15,9 @@ class Binned(NamedTuple):
     standard: np.ndarray  # int16, 256 a feature: each bin's standardised value; empty without oblique splits
     n_rows: int
 
+    def take(self, rows: np.ndarray) -> "Binned":
+        return Binned(self.bins.take(rows, axis=1), self.standard, len(rows))
+
 
 @inline
 def project(rows: Binned, terms: Pointer, n_terms: int, row: int) -> int:

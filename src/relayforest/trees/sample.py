@@ -21,10 +21,11 @@ class Sample(NamedTuple):
 
 @helper
 def draw_bag(data: Training, bag_size: int, random: Pointer, copies: Pointer) -> None:
-    n = data.rows.n_rows
+    """A person is drawn with all their rows, by their mean weight, until the next one would not fit in the bag."""
+    n, room = data.rows.n_rows, bag_size
     for row in range(n):
         copies[row] = int64(bag_size == 0)
-    for _ in range(bag_size):
+    while room > 0:
         if data.weighted:
             row, span, target = 0, n, uniform(random) * data.chances[n - 1]
             while span > 1:
@@ -33,7 +34,16 @@ def draw_bag(data: Training, bag_size: int, random: Pointer, copies: Pointer) ->
                 span -= half
         else:
             row = below(random, n)
-        copies[row] += 1
+        if not data.by_person:
+            copies[row] += 1
+            room -= 1
+            continue
+        n_own = int64(data.people[2 * row + 1])
+        if below(random, n_own) == 0:
+            for _ in range(n_own * int64(n_own <= room)):
+                copies[row] += 1
+                row = int64(data.people[2 * row])
+            room -= n_own
 
 
 def bags(data: Training, bag_size: int, key: int, ids: np.ndarray) -> np.ndarray:

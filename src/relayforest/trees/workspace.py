@@ -22,6 +22,8 @@ class Training(NamedTuple):
     labels: np.ndarray  # int32
     chances: np.ndarray  # running sums of the rows' weights
     weighted: bool
+    people: np.ndarray  # int32, two a row: the next row of its person, in a ring, and that person's rows
+    by_person: bool  # else `people` is empty
     is_text: np.ndarray  # uint8, one a feature
     values: np.ndarray  # float64, 256 a feature: what each bin stands for, then infinity; empty unless `on_values`
     appeal: np.ndarray  # float64, one a feature: its chance of being a candidate against the likeliest

@@ -6,69 +6,134 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from relayforest.cli.output import json_option, print_facts, print_json, print_table
-from relayforest.errors import listed
+from relayforest.errors import SettingsError, listed
 
 if TYPE_CHECKING:
     from relayforest.forest.forest import Forest
+    from relayforest.forest.linear import Coefficient
     from relayforest.tables.rules import ColumnRules
     from relayforest.tables.schema import Feature
 
 
+_LONGEST_NAME = 200  # where a table would repeat it, or be padded to it
+
+
 @click.command()
 @click.argument("model")
+@click.option("--coefficients", is_flag=True, help="List the coefficients of the regression with which the fit began.")
 @json_option
-def command(model: str, as_json: bool) -> None:
-    """Show what MODEL predicts, the columns that it needs, how it was trained, and its diagnostics."""
+def command(model: str, coefficients: bool, as_json: bool) -> None:
+    """Show what MODEL predicts, how it was trained, the columns that it needs, and which of them matter."""
     from relayforest.cli.diagnostics import diagnostics_summary, print_diagnostics, print_importances
-    from relayforest.diagnostics.importances import importances
+    from relayforest.diagnostics.importances import importance_basis, importances
     from relayforest.forest.file import fingerprint, read_forest
 
     forest = read_forest(model)
+    if coefficients and not forest.has_fitted_votes:
+        raise SettingsError(f"{model} has counted votes, and so no regression. Leave out --coefficients.")
     facts = outline(forest) | {"sections": list(forest.sections), "fingerprint": fingerprint(forest)}
-    settings, columns = asdict(forest.settings), [_column(feature) for feature in forest.schema.features]
-    shares = importances(forest)
+    columns, shares = [_column(feature) for feature in forest.schema.features], importances(forest)
+    terms = [one._make(map(_short, one)) for one in forest.coefficients] if coefficients else []
     if as_json:
-        named = dict(zip(forest.schema.names, shares.tolist(), strict=True))
-        parts = {"settings": settings, "columns": columns, "rules": forest.rules or None, "importances": named}
-        print_json(facts | parts | diagnostics_summary(forest))
+        facts |= {"training": _training(forest), "settings": asdict(forest.settings), "columns": columns}
+        facts |= {"rules": forest.rules or None, "importances": dict(zip(forest.schema.names, shares, strict=True))}
+        facts |= {"importance_basis": importance_basis(forest)}
+        facts |= {"coefficients": [one._asdict() for one in terms]} if coefficients else {}
+        print_json(facts | diagnostics_summary(forest))
         return
     print_facts(facts)
+    _print_training(forest)
     changed = {name: str(value) for name, value in forest.settings.changes().items()}
-    print_facts(changed, "Settings that differ from the default")
+    if forest.record and not forest.record.exact and not forest.record.seeded_trial:
+        changed.pop("random_state", None)  # it was drawn, and the noise does not follow it
+    if changed:
+        print_facts(changed, "Settings that differ from the default")
     values = [listed(one["levels"]) if "levels" in one else f"{one['bins']} bins" for one in columns]
-    lines = [(one["name"], one["kind"], text) for one, text in zip(columns, values, strict=True)]
+    lines = [(_short(one["name"]), one["kind"], _short(text)) for one, text in zip(columns, values, strict=True)]
     print_table(("column", "kind", "values"), lines, "Columns")
     _print_rules(forest.rules)
     print_importances(forest, shares, "Importance")
+    click.echo(importance_basis(forest))
+    if coefficients:
+        _print_coefficients(forest, terms)
     print_diagnostics(forest)
 
 
 def outline(forest: "Forest") -> dict[str, Any]:
     """The facts that a command prints about a model that it made."""
     from relayforest.forest.forest import LOST_SITES
-    from relayforest.privacy.accounting import BUDGET, BudgetRecord
 
-    budget, lost = forest.section(BUDGET, BudgetRecord), forest.section(LOST_SITES, list[str])
+    lost, calibration = forest.section(LOST_SITES, list[str]), forest.calibration
     return {
-        "label": forest.schema.label,
-        "classes": list(forest.schema.classes),
+        **_outcome(forest),
         "sites": forest.n_sites,
         **({"sites_lost": lost} if lost else {}),
         "features": len(forest.schema.features),
         "trees": len(forest.trees),
         "leaves": int(forest.trees.sizes.sum()) + len(forest.trees),
-        **({"budget": str(budget)} if budget else {}),
-        **_calibration(forest),
+        **_protection(forest),
+        **({"calibration_rows": calibration.rows} if calibration else {}),
+        **({"threshold": calibration.threshold} if calibration and calibration.threshold is not None else {}),
     }
 
 
-def _calibration(forest: "Forest") -> dict[str, Any]:
-    if (calibration := forest.calibration) is None:
-        return {}
-    facts: dict[str, Any] = {"calibration_rows": calibration.rows}
-    if calibration.threshold is not None:
-        facts |= {"positive": forest.schema.classes[calibration.positive], "threshold": calibration.threshold}
-    return facts
+def _outcome(forest: "Forest") -> dict[str, Any]:
+    schema, calibration = forest.schema, forest.calibration
+    if schema.outcome == "number":
+        return {"target": schema.label}
+    if schema.outcome == "survival":
+        return {"time": schema.label, "event": schema.event, "causes": list(schema.classes)}
+    positive = calibration.positive if calibration and calibration.threshold is not None else schema.positive
+    facts = {"label": schema.label, "classes": list(schema.classes)}
+    return facts if positive is None else facts | {"positive": schema.classes[positive]}
+
+
+def _protection(forest: "Forest") -> dict[str, str]:
+    from relayforest.privacy.accounting import BUDGET, BudgetRecord
+
+    if (record := forest.record) is None:
+        budget = forest.section(BUDGET, BudgetRecord)
+        return {"mode": "differentially private", "budget": str(budget)} if budget else {"mode": "exact"}
+    if record.exact:
+        return {"mode": "exact"}
+    mode = "seeded trial, without the privacy guarantee" if record.seeded_trial else "differentially private"
+    runs = f", in each of {record.runs} runs" * (record.runs > 1)
+    return {"mode": mode, "budget": f"epsilon {record.epsilon or 0:g}, delta {record.delta or 0:g}{runs}"}
+
+
+def _training(forest: "Forest") -> dict[str, Any] | None:
+    import msgspec
+
+    record = forest.record
+    return record and {name: value for name, value in msgspec.structs.asdict(record).items() if name != "importances"}
+
+
+def _print_training(forest: "Forest") -> None:
+    if (record := forest.record) is None:
+        return
+    real = "separate parties, " + ("under masks" if record.masked else "without masks")
+    facts: dict[str, Any] = {"sites": "simulated on one machine" if record.simulated else real}
+    facts |= {"rows" if record.exact else "people (with noise)": record.rows, "floor": record.floor}
+    facts["votes"] = record.vote
+    if forest.has_fitted_votes:
+        facts["set aside"] = f"{record.set_aside:.1%} of the people"
+        facts["rounds of votes"] = f"{record.rounds}, of which about {record.rounds_kept:.0f} are kept"
+    if not record.exact:
+        facts["classes and levels"] = (
+            "declared or paid for" if record.names_paid else "named by the floor, without noise"
+        )
+    print_facts(facts, "Training")
+
+
+def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
+    scale = {"classes": "log odds", "number": "slopes", "survival": "log hazard ratios"}[forest.schema.outcome]
+    lines = [(one.feature, one.level or "", one.reference or "", one.output or "", *one[4:]) for one in terms]
+    of = "cause" if forest.schema.outcome == "survival" else "class"
+    print_table(("feature", "level", "against", of, "estimate", "standard error"), lines, f"The linear start's {scale}")
+
+
+def _short(value: Any) -> Any:
+    return value[:_LONGEST_NAME] + "..." if isinstance(value, str) and len(value) > _LONGEST_NAME else value
 
 
 def _column(feature: "Feature") -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from relayforest.errors import SettingsError
 from relayforest.packing import require
+from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.tables.binning import bin_rows
 from relayforest.tables.labels import class_positions
@@ -17,7 +18,7 @@ from relayforest.tables.schema import Schema
 from relayforest.tables.table import Levels
 from relayforest.threads import Workers
 from relayforest.trees.grow import Visit, new_splits
-from relayforest.trees.nodes import Extension, Trees
+from relayforest.trees.nodes import Extension, Trees, offsets
 from relayforest.trees.route import Binned, Positions, advance
 from relayforest.trees.workspace import Rules, Scratch, Training
 
@@ -42,6 +43,7 @@ class Visits:
     """Some rows that grow trees. `targets` has each row's class, as an integer, or its residual, as a float.
 
     Rows whose class is -1, or whose residual is NaN, take no part. `name` and `secret` key the random streams.
+    With a number for each row's person in `people`, a bag holds all of a person's rows or none.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Visits:
         secret: bytes,
         workers: Workers,
         appeal: np.ndarray | None = None,
+        people: np.ndarray | None = None,
     ) -> None:
         self.plan, self._name, self._secret, self._workers = plan, name, secret, workers
         if targets.dtype.kind == "f":
@@ -64,10 +67,12 @@ class Visits:
         self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None)
         labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
-            rows=Binned(rows.bins.take(self.order, axis=1), rows.standard, len(self.order)),
+            rows=rows.take(self.order),
             labels=labels,
             chances=np.empty(0, np.int64) if weights is None else np.cumsum(whole_weights(weights)[self.order]),
             weighted=weights is not None,
+            people=np.empty((0, 2), np.int32) if people is None else _rings(people[self.order]),
+            by_person=people is not None,
             is_text=schema.is_text.view(np.uint8),
             values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
             appeal=np.empty(0) if appeal is None else appeal,
@@ -75,6 +80,7 @@ class Visits:
             n_classes=2 if whole else len(schema.classes),
             whole=whole,
         )
+        self.people = None if people is None else people[self.order]
         self._keys: dict[tuple, int] = {}
         self.bag_key = self.key("bag")
         self._trees: Trees | None = None
@@ -85,7 +91,8 @@ class Visits:
     def of_classes(cls, rows: Rows, schema: Schema, plan: Plan, site: str, secret: bytes, workers: Workers) -> Self:
         bins = bin_rows(schema, rows.features, workers, oblique=plan.settings.oblique > 0, quiet=True)
         classes = class_numbers(rows, schema.classes)
-        return cls(bins, classes, rows.weights, schema, plan, plan.sites.index(site), secret, workers)
+        people = person_numbers(rows) if count_people(rows)[0] < len(classes) else None
+        return cls(bins, classes, rows.weights, schema, plan, plan.sites.index(site), secret, workers, None, people)
 
     def grow(self, batch: Batch, ids: np.ndarray) -> Extension:
         """The splits that these rows add to these trees."""
@@ -130,6 +137,15 @@ class Visits:
             if scratch.has_room_for(self.data, self.rules):
                 return scratch if len(scratch.leaf_rows) >= n_nodes else scratch.for_nodes(n_nodes)
         return Scratch.sized_for(self.data, self.rules, n_nodes)
+
+
+def _rings(people: np.ndarray) -> np.ndarray:
+    """As `Training.people` has them."""
+    order, counts = np.argsort(people, kind="stable"), np.bincount(people)
+    own, first = counts[people[order]], offsets(counts)[people[order]]
+    rings = np.empty((len(people), 2), np.int32)
+    rings[order, 0], rings[order, 1] = order[first + (np.arange(len(order)) - first + 1) % own], own
+    return rings
 
 
 def _labels(targets: np.ndarray, n_copies: int) -> tuple[np.ndarray, int]:

@@ -3,65 +3,98 @@
 import warnings
 from dataclasses import asdict, replace
 
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError, listed
 from relayforest.forest.forest import Forest
 from relayforest.settings import Settings
+from relayforest.tables.names import match_names
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import Schema
 
-_FREE = {"n_estimators", "max_estimators", "settled_share", "settled_confidence", "oob_score", "class_weight"}
+_OF_SIZE = {"n_estimators", "max_estimators", "settled_share", "settled_confidence"}
+_FREE = _OF_SIZE | {"oob_score", "class_weight", "positive", "exact"}
 
 
-def continued(start: Forest, settings: Settings, n_sites: int) -> Settings:
-    """The settings with which to add trees to `start`: these, with its seed."""
-    if settings.epsilon is not None or start.settings.epsilon is not None:
-        raise SettingsError(
-            "A privacy budget pays for one fit, so it does not go with a warm start. Train a new model."
-        )
-    if (n_sites > 1) != (start.n_sites > 1):
-        raise SettingsError(
-            f"The model is of {start.n_sites:,} site(s), and these rows are of {n_sites:,}. A lone site's trees have "
-            "another floor and other votes than those of several, so a warm start cannot mix them. Train a new model."
-        )
+def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | None:
+    """The settings with which to add trees to `start`: these, with its seed. None if they ask for nothing new."""
+    _require_same_mode(start, settings, n_sites)
     if settings.random_state is None:
         settings = replace(settings, random_state=start.settings.random_state)
     old, n_old = asdict(start.settings), len(start.trees)
-    for name, value in asdict(settings).items():
-        if name not in _FREE and value != old[name]:
-            raise SettingsError(
-                f"A warm start adds trees like those that the model has, with {name}={old[name]!r}, not {value!r}. "
-                "Change it back, or train a new model."
-            )
-    if settings.needs_out_of_bag != start.settings.needs_out_of_bag:
+    changed = {name: value for name, value in asdict(settings).items() if value != old[name]}
+    for name in sorted(changed.keys() - _FREE):
+        raise SettingsError(
+            f"A warm start adds trees like those that the model has, with {name}={old[name]!r}, not {changed[name]!r}. "
+            "Change it back, or train a new model."
+        )
+    if start.has_fitted_votes and settings.oob_score > start.settings.oob_score:
+        raise SettingsError(
+            "The model's linear start has seen the rows that are set aside. Use oob_score=True from the first fit on."
+        )
+    if not start.has_fitted_votes and settings.needs_out_of_bag != start.settings.needs_out_of_bag:
         raise SettingsError(
             "Trees for out-of-bag votes are grown and labelled in their own way. Use oob_score=True or automatic "
             "trees from the first fit on and in each warm start, or in none."
         )
-    if settings.n_estimators != "auto":
-        n_trees = settings.n_trees
-        if n_trees < n_old:
-            raise SettingsError(
-                f"The model has {n_old:,} trees, and a warm start cannot make that {n_trees:,}. Ask for more."
-            )
-        if n_trees == n_old:
-            warnings.warn(f"The model has {n_old:,} trees already. Ask for more to add any.", Notice, stacklevel=2)
-    if settings.class_weight != start.settings.class_weight:
-        text = f"All trees now vote with class_weight={settings.class_weight!r}, not {start.settings.class_weight!r}."
-        warnings.warn(text, Notice, stacklevel=2)
+    n_most = max(settings.max_estimators, n_old) if settings.n_estimators == "auto" else settings.n_trees
+    if n_most < n_old:
+        raise SettingsError(
+            f"The model has {n_old:,} trees, and a warm start cannot make that {n_most:,}. Ask for more."
+        )
+    if n_most == n_old:
+        _notice(f"The model has {n_old:,} trees already. Ask for more to add any.")
+        if changed.keys() <= _OF_SIZE:
+            return None
+    if "class_weight" in changed:
+        _notice(f"All trees now vote with class_weight={settings.class_weight!r}, not {old['class_weight']!r}.")
     if start.calibration:
-        warnings.warn(
-            "A warm start drops the model's calibration and threshold. Calibrate it again.", Notice, stacklevel=2
+        _notice("A warm start drops the model's calibration and threshold. Calibrate it again.")
+    if start.record and not start.record.exact:
+        _notice(
+            f"This warm start spends the privacy budget again. The model will have had {start.record.runs + 1} runs."
         )
     return settings
 
 
+def _require_same_mode(start: Forest, settings: Settings, n_sites: int) -> None:
+    record = start.record
+    if settings.epsilon is not None or start.settings.epsilon is not None:
+        reason = "A privacy budget set by epsilon pays for one fit, so it does not go with a warm start."
+    elif record is None and not start.settings.counts_votes and (start.n_sites > 1 or start.power != 1):
+        reason = "The model is of an earlier release, and its kind of tree (vote='blend') can no longer be grown."
+    elif (n_sites > 1) != (start.n_sites > 1):
+        reason = (
+            f"The model is of {start.n_sites:,} site(s), and these rows are of {n_sites:,}. A lone site's trees have "
+            "another floor and other votes than those of several, so a warm start cannot mix them."
+        )
+    elif (was_exact := record is None or record.exact) != settings.is_exact(n_sites == 1):
+        reason = f"The model is {'' if was_exact else 'not '}exact, and a warm start cannot change that."
+    elif record and not was_exact and not record.seeded_trial and settings.random_state is not None:
+        reason = "The model's noise is secret, and a seed would make it a trial without the privacy guarantee."
+    else:
+        return
+    raise SettingsError(f"{reason} Train a new model.")
+
+
+def _notice(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=3)
+
+
 def kept_schema(start: Forest, agreed: Schema, rules: ColumnRules) -> Schema:
-    """The model's columns, bins and classes, once the sites are known to hold as many columns."""
-    if len(agreed.features) != len(start.schema.features):
+    """The model's columns, bins and classes, once the sites are known to hold the like."""
+    schema = start.schema
+    if agreed.outcome != schema.outcome:
+        raise DataError(f"The model's outcome is of the kind {schema.outcome!r}, and this one {agreed.outcome!r}.")
+    if len(agreed.features) != len(schema.features):
         raise DataError(
-            f"The data has {len(agreed.features)} features, but the model has {len(start.schema.features)}. "
+            f"The data has {len(agreed.features)} features, but the model has {len(schema.features)}. "
             "A warm start needs the same columns."
         )
-    if (rules.for_model(start.schema) if rules else NO_RULES) != start.rules:
+    if new := [
+        name for name, at in zip(agreed.classes, match_names(agreed.classes, schema.classes), strict=True) if at < 0
+    ]:
+        raise DataError(
+            f"The data has {listed(map(repr, new))}, which is none of the model's classes. Train a new model."
+        )
+    if (rules.for_model(schema) if rules else NO_RULES) != start.rules:
         raise SettingsError("A warm start needs the column rules that the model has. Give the same study file.")
-    return start.schema
+    return schema

@@ -1,14 +1,16 @@
 """Every request that a real site answers. Any other is refused."""
 
+from relayforest.protocol.evaluation.importances import SumReplacedLosses
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
     CountDonors,
     CountErrors,
     CountSettled,
-    ScoreUnseen,
+    ScoreOutOfBag,
 )
 from relayforest.protocol.evaluation.scores import OfferScores, Score, ScoreAlone
+from relayforest.protocol.evaluation.set_aside import ScoreSetAside
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
 from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.masks.keys import OfferKey
@@ -50,12 +52,14 @@ ALLOWED: tuple[type[Request], ...] = (
     SumByLeaf,
     SumErrors,
     TryScales,
+    SumReplacedLosses,
     Label,
     OfferScores,
     Score,
     ScoreAlone,
     ScoreHeldOut,
-    ScoreUnseen,
+    ScoreSetAside,
+    ScoreOutOfBag,
     CountSettled,
     CountErrors,
     CountDonors,

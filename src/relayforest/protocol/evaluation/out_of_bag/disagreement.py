@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.diagnostics.out_of_bag import OutOfBagVotes
 from relayforest.diagnostics.sections import Disagreement, Region
-from relayforest.diagnostics.unseen import UnseenVotes
 from relayforest.forest.conditions import Top, top_of
 from relayforest.packing import require
 from relayforest.protocol.evaluation.out_of_bag.requests import Diagnostic
@@ -30,7 +30,7 @@ class NameMajorities(Diagnostic, frozen=True, eq=False):
     def size(self) -> int:
         return min(len(self.forest.trees), _TREES) * _NODES * len(self.forest.schema.classes)
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         data, tops = visits.data, self._tops()
         trees = Trees.from_splits(Extension.join([top.extension() for top in tops]))
         counts = np.zeros((len(tops), _NODES, data.n_classes), np.int64)

@@ -1,4 +1,4 @@
-"""The coordinator's side of out-of-bag votes: the figures, and growing until enough predictions are settled."""
+"""The coordinator's side of out-of-bag votes: the metrics, and growing until enough predictions are settled."""
 
 import warnings
 from collections.abc import Callable
@@ -7,8 +7,8 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, SettledPoint, Settling
-from relayforest.diagnostics.unseen import stops_of
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
@@ -18,19 +18,19 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
     CountErrors,
     CountSettled,
     Diagnostic,
-    ScoreUnseen,
+    ScoreOutOfBag,
 )
 from relayforest.protocol.evaluation.scores import evaluate_at_sites, scoring_pool
+from relayforest.protocol.evaluation.set_aside import NO_CONSENT
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.policy import LEAST_SITES
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.settings import Settings
 from relayforest.tables.schema import FIRST_LEVEL_BIN, Schema
 from relayforest.theory import breiman_bound
-from relayforest.trees.unseen import N_DONORS
+from relayforest.trees.out_of_bag import N_DONORS
 
 _FIRST_LOOK = 50  # trees
 
@@ -41,10 +41,7 @@ def grow_examined(
     """Grow a forest whose settings need out-of-bag votes. `forest_of` grows it to a number of trees."""
     settings, examiner = plan.settings, Examiner(federation, plan)
     if not (yield from examiner.gather()):  # before growth, so that no work is lost
-        raise SettingsError(  # it ends the run for good: with their consent the sites would answer otherwise
-            f"Out-of-bag figures and automatic trees need {LEAST_SITES} sites that were started with --allow-oob, "
-            "or one that adds --scores-by-site. Ask the sites for that, or train without them."
-        )
+        raise SettingsError(NO_CONSENT)  # it ends the run for good: with their consent the sites would answer otherwise
     if not (yield from grower.grows_the_same()):
         raise DataError(
             "It is not known which of these rows the model's trees have seen. After a warm start, out-of-bag votes "
@@ -56,10 +53,10 @@ def grow_examined(
     try:
         if is_auto:
             forest = yield from examiner.grow_until_settled(forest, forest_of)
-        if settings.oob_score and federation.held_out is None:  # a validation's folds keep no figures
+        if settings.oob_score and federation.held_out is None:  # a validation's folds keep no metrics
             forest = yield from examiner.examine(forest)
     except SumBlocked:
-        text = f"A site is lost, so the model has {grower.n_trees:,} trees and no figures from out-of-bag votes."
+        text = f"A site is lost, so the model has {grower.n_trees:,} trees and no metrics from out-of-bag votes."
         warnings.warn(text, Notice, stacklevel=2)
         forest = yield from forest_of(grower.n_trees)
     return forest
@@ -72,7 +69,7 @@ class Examiner:
         self._federation, self._relabel = federation, plan.settings.label_rows != "bag"
         in_bag = msgspec.structs.replace(plan, settings=replace(plan.settings, label_rows="bag"))
         self._plan = in_bag if self._relabel else plan  # a site bins its rows again for a plan that it has not met
-        self._score = ScoreUnseen((), plan.label_floor, plan=self._plan)
+        self._score = ScoreOutOfBag((), plan.label_floor, plan=self._plan)
         self._pool: tuple[str, ...] = ()
         self._relabelled: Forest | None = None
 
@@ -81,7 +78,7 @@ class Examiner:
         self._pool = tuple((yield from scoring_pool(self._federation, self._score)))
         absent = ", ".join(repr(site) for site in self._federation.sites if site not in self._pool)
         if absent and self._pool:
-            warnings.warn(f"Out-of-bag figures leave out the rows of {absent}.", Notice, stacklevel=2)
+            warnings.warn(f"Out-of-bag metrics leave out the rows of {absent}.", Notice, stacklevel=2)
         return bool(self._pool)
 
     def grow_until_settled(self, forest: Forest, forest_of: Callable[[int], Steps[Forest]]) -> Steps[Forest]:
@@ -102,14 +99,14 @@ class Examiner:
         return forest.with_section(SETTLING, settling)
 
     def examine(self, model: Forest) -> Steps[Forest]:
-        """The model with its out-of-bag figures."""
+        """The model with its out-of-bag metrics."""
         forest = yield from self._honest(model)
         asked = forest, self._plan, self._pool
         counts = yield from self._total(CountDonors(*asked))
         score = msgspec.structs.replace(self._score, forests=(forest,))
         evaluation = (yield from evaluate_at_sites(self._federation, score)) if counts[-1] else None
         if evaluation is None:
-            text = "There are no out-of-bag figures: too few rows were left out of the bags, or a site is lost."
+            text = "There are no out-of-bag metrics: too few rows were left out of the bags, or a site is lost."
             warnings.warn(text, Notice, stacklevel=2)
             return model
 
@@ -122,7 +119,7 @@ class Examiner:
         if len(self._pool) > 1 and len(forest.schema.classes) > 1:
             majorities = NameMajorities(*asked)
             disagreement = majorities.read((yield from self._total(majorities)))
-        figures = OutOfBag(
+        metrics = OutOfBag(
             evaluation,
             [ErrorPoint(stop, wrong / (right + wrong)) for stop, (right, wrong) in stops if right + wrong],
             *_breiman(margin, tree_margins),
@@ -131,7 +128,7 @@ class Examiner:
             permutation_importances=losses.tolist(),
             disagreement=disagreement,
         )
-        return model.with_section(OUT_OF_BAG, figures)
+        return model.with_section(OUT_OF_BAG, metrics)
 
     def _honest(self, forest: Forest) -> Steps[Forest]:
         """The same trees, with votes in which a row that a bag left out has no say."""

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from relayforest.diagnostics.unseen import UnseenVotes, stops_of
+from relayforest.diagnostics.out_of_bag import OutOfBagVotes, stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
@@ -21,13 +21,13 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.visits import Visits
 from relayforest.tables.rows import Rows
+from relayforest.trees.out_of_bag import N_DONORS, UNIT
 from relayforest.trees.sample import bags
-from relayforest.trees.unseen import N_DONORS, UNIT
 
-_KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, UnseenVotes]] = WeakKeyDictionary()
+_KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, OutOfBagVotes]] = WeakKeyDictionary()
 
 
-def unseen_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, UnseenVotes]:
+def out_of_bag_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, OutOfBagVotes]:
     """Several requests in a row need them, so each site's last are kept."""
     kept = _KEPT.get(site)
     if kept is None or kept[2].forest is not forest or kept[0] != pack(plan):
@@ -35,7 +35,7 @@ def unseen_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, Unseen
         voters = Voters(
             visits.data.rows, site.workers, partial(bags, visits.data, visits.rules.bag_size, visits.bag_key)
         )
-        votes = UnseenVotes(forest, voters, visits.data.labels)
+        votes = OutOfBagVotes(forest, voters, visits.data.labels, visits.people)
         kept = _KEPT[site] = pack(plan), visits, votes
     return kept[1:]
 
@@ -49,7 +49,7 @@ def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:
     require(all(one.settings.oblique == plan.settings.oblique for one in forests), "the model does not fit the plan")
 
 
-class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
+class ScoreOutOfBag(Score, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
         "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
     )
@@ -63,7 +63,7 @@ class ScoreUnseen(Score, frozen=True, eq=False, kw_only=True):
         return [site.rows] if site.policy.out_of_bag else []
 
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
-        return unseen_votes(site, self.forests[0], self.plan)[1].scored
+        return out_of_bag_votes(site, self.forests[0], self.plan)[1].scored
 
     def check(self) -> None:
         super().check()
@@ -89,12 +89,12 @@ class Diagnostic(Sum, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Counts:
         if site.policy.out_of_bag and is_in_pool(site, self.pool):
-            visits, votes = unseen_votes(site, self.forest, self.plan)
-            if len(votes.scored.truth) >= self.least_floor():
+            visits, votes = out_of_bag_votes(site, self.forest, self.plan)
+            if votes.scored.n_people() >= self.least_floor():
                 return Counts.of_dense(self.totals(visits, votes).ravel())
         return Counts.of_pairs([])
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         raise NotImplementedError
 
     def _in_groups(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
@@ -114,19 +114,19 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
     def size(self) -> int:
         return 2
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         return self._in_groups(np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits)
 
 
 class CountErrors(Diagnostic, frozen=True, eq=False):
-    """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreUnseen`."""
+    """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreOutOfBag`."""
 
     discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the floor."
 
     def size(self) -> int:
         return 2 * len(stops_of(len(self.forest.trees)))
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         counts = votes.right_and_wrong[:-1]
         return self._in_groups(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
 
@@ -139,7 +139,7 @@ class CountDonors(Diagnostic, frozen=True, eq=False):
     def size(self) -> int:
         return 256 * len(self.forest.schema.features) + 1
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         rows, floor = visits.data.rows, self.least_floor()
         counts = np.concatenate([*(np.bincount(bins, minlength=256) for bins in rows.bins), [rows.n_rows]])
         return counts // floor * floor
@@ -155,7 +155,7 @@ class AddMeans(Diagnostic, frozen=True, eq=False):
     def size(self) -> int:
         return 2 * (2 + 2 * len(self.forest.trees) + len(self.donors))
 
-    def totals(self, visits: Visits, votes: UnseenVotes) -> np.ndarray:
+    def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         means = votes.means(self.donors, visits.key("donors"))
         values = np.concatenate([means.margin, means.tree_margins.ravel(), means.losses])
         rows = np.full(len(values), len(votes.scored.truth))

@@ -43,7 +43,7 @@ class Findings(NamedTuple):
 
 @helper
 def _route(layout: TreeArrays, turn: int, rows: Binned, part: Part) -> Pointer:
-    """Put the leaf of each unseen row into the scratch. Returns the rows' copies."""
+    """Put the leaf of each out-of-bag row into the scratch. Returns the rows' copies."""
     tree, copies = part.first_tree + turn, at(part.copies, turn * rows.n_rows + part.first_row)
     for row in range(part.n_rows):
         part.scratch[row] = 2 * layout.size[tree] * int64(copies[row] > 0)  # the last node is a leaf: they stay there
@@ -53,7 +53,7 @@ def _route(layout: TreeArrays, turn: int, rows: Binned, part: Part) -> Pointer:
 
 
 @kernel
-def add_unseen_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, totals: np.ndarray) -> None:
+def add_out_of_bag_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, totals: np.ndarray) -> None:
     leaf_values, part, n_classes = raw(votes), raw(some), totals.shape[1]
     for turn in range(part.n_trees):
         copies = _route(raw(trees), turn, raw(rows), part)
@@ -68,7 +68,7 @@ def add_unseen_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, some: P
 
 
 @kernel
-def add_unseen_squares(
+def add_out_of_bag_squares(
     trees: TreeArrays,
     votes: LeafValues,
     rows: Binned,
@@ -93,7 +93,7 @@ def add_unseen_squares(
 
 
 @kernel
-def probe_unseen(
+def probe_out_of_bag(
     trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, asked: Probe, findings: Findings
 ) -> None:
     """Adds to `findings`. It changes these rows' bins while it works, and puts them back."""

@@ -10,7 +10,7 @@ from relayforest.diagnostics.stability import settled_rows, with_own_shares
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.metrics.scored import Scored
-from relayforest.trees.unseen import UNIT, Findings, Part, Probe, probe_unseen
+from relayforest.trees.out_of_bag import UNIT, Findings, Part, Probe, probe_out_of_bag
 
 _ROWS_PROBED = 10_000  # by each tree at a site; more would take time and hardly change a mean
 
@@ -30,10 +30,10 @@ class Means(NamedTuple):
     losses: np.ndarray  # for each feature
 
 
-class UnseenVotes:
+class OutOfBagVotes:
     """A row is scored if any tree left it out. The forest's votes must come from the bags alone."""
 
-    def __init__(self, forest: Forest, voters: Voters, labels: np.ndarray) -> None:
+    def __init__(self, forest: Forest, voters: Voters, labels: np.ndarray, people: np.ndarray | None = None) -> None:
         self.forest, self._voters, self._labels = forest, voters, labels
         self._totals = np.zeros((len(labels), len(forest.schema.classes)))
         self._n_voters = np.zeros(len(labels), np.int64)
@@ -45,6 +45,7 @@ class UnseenVotes:
             self.scored = Scored(probabilities, labels[self._rows], forest.decide(probabilities))
             n_right = np.count_nonzero(self.scored.truth == self.scored.predicted)
             right_and_wrong.append((n_right, len(self._rows) - n_right))
+        self.scored = self.scored._replace(people=None if people is None else people[self._rows])
         self.right_and_wrong = np.array(right_and_wrong, np.int64)  # at each stop
 
     def settled(self, confidence: float) -> np.ndarray:
@@ -60,7 +61,7 @@ class UnseenVotes:
 
         def examine(part: Part) -> None:
             findings = Findings(*(np.zeros_like(like) for like in (sums, losses, losses, losses[:1])))
-            probe_unseen(layout, leaf_values, rows, part, probe, findings)
+            probe_out_of_bag(layout, leaf_values, rows, part, probe, findings)
             with adding:
                 sums[:] += findings.margins
                 losses[:] += findings.losses

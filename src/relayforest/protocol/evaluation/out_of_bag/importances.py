@@ -1,0 +1,52 @@
+"""Importances for a central forest: what a few of its trees lose on their out-of-bag rows by a replaced feature."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from relayforest.diagnostics.importances import chance_limit
+from relayforest.protocol.messages import Request
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.plan import Batch
+from relayforest.trees.replace import WHOLE_VOTE, Replacements, leaf_changes, shrunk_shares
+from relayforest.trees.route import leaves
+from relayforest.trees.sample import bags
+
+_TREES = 10
+_VOTING_ROWS, _PROBED_ROWS, _LEAST_PROBED = 8000, 3000, 300
+_MOST_CHANGES = 1 << 20
+_BOTH_ROLES = 1.5  # a row sways the trees that it is in, too, which the spread between rows does not show
+
+
+class MeasureImportances(Request, frozen=True, eq=False):
+    """Only a lone site in the coordinator's own process is asked. It probes the last trees from `first_tree` on."""
+
+    discloses: ClassVar[str] = "For each column, how much worse some trees predict when it is replaced at random."
+
+    batch: Batch
+    first_tree: int
+
+    def answer(self, site: Site) -> tuple[float, ...]:
+        visits, trees = site.visits(self.batch), self.batch.trees
+        data, ids = visits.data, np.arange(self.first_tree, len(trees))[-_TREES:]
+        random = np.random.default_rng(visits.key("importances") % 2**64)
+        rows = random.choice(data.rows.n_rows, min(data.rows.n_rows, _VOTING_ROWS), replace=False)
+        voting, labels = data.rows.take(rows), data.labels[rows]
+        n_probed = min(len(rows), _PROBED_ROWS, max(_MOST_CHANGES // data.n_features, _LEAST_PROBED))
+        features, gains = np.arange(data.n_features), np.zeros((n_probed, data.n_features), np.float32)
+        shares = np.bincount(labels, minlength=data.n_classes) / len(labels)
+        for tree in ids[:, None]:
+            copies = bags(data, visits.rules.bag_size, visits.bag_key, tree)[0, rows]
+            votes = shrunk_shares(trees, tree[0], leaves(trees, voting, tree)[0], copies, labels, shares)
+            left_out = np.flatnonzero(copies[:n_probed] == 0)
+            others = Replacements(features, voting.bins.take(random.integers(len(rows), size=len(left_out)), axis=1))
+            nodes, probed = np.arange(len(votes), dtype=np.int32), voting.take(left_out)
+            gains[left_out] -= leaf_changes(trees, tree, nodes, votes, probed, others, labels[left_out])[:, :, 0]
+        if visits.people is not None:
+            people = np.unique(visits.people[rows[:n_probed]], return_inverse=True)[1]
+            by_row, gains = gains, np.zeros((people.max() + 1, data.n_features), np.float32)
+            np.add.at(gains, people, by_row)
+        totals = gains.sum(axis=0, dtype=np.float64)
+        variances = (np.einsum("ij,ij->j", gains, gains) - totals**2 / len(gains)).clip(0)
+        stands_out = totals > chance_limit(data.n_features) * np.sqrt(_BOTH_ROLES * variances)
+        return tuple(np.where(stands_out, totals / n_probed / len(ids) / WHOLE_VOTE, 0.0).tolist())
