@@ -25,13 +25,16 @@ def to_bytes(cells: np.ndarray, bits: int) -> bytes:
 
 
 def from_bytes(data: bytes, n_cells: int, bits: int) -> np.ndarray:
-    cells, stored = np.zeros(n_cells, cell_type(bits)), np.frombuffer(data, np.uint8)
-    rows = cells.view(np.uint8).reshape(n_cells, -1)[:, : n_bytes(1, bits)]
-    for start in range(0, n_cells, _CELLS_AT_ONCE):
-        part = rows[start : start + _CELLS_AT_ONCE]
-        digits = np.unpackbits(stored[start * bits // 8 :], count=len(part) * bits, bitorder="little")
-        part[:] = np.packbits(digits.reshape(-1, bits), 1, "little")
-    return cells
+    """Eight cells fill `bits` bytes, so every eighth cell begins at the same bit of a byte, and is read as a word."""
+    n_groups = -(-n_cells // 8)
+    stored, cells = data.ljust(n_groups * bits + 9, b"\0"), np.empty((n_groups, 8), cell_type(bits))
+    for place in range(8):
+        start, shift = divmod(place * bits, 8)
+        words = np.ndarray(n_groups, "<u8", stored, start, (bits,)) >> np.uint64(shift)
+        if shift + bits > MOST_BITS:
+            words |= np.ndarray(n_groups, np.uint8, stored, start + 8, (bits,)) << np.uint64(MOST_BITS - shift)
+        cells[:, place] = words & np.uint64((1 << bits) - 1)
+    return cells.reshape(-1)[:n_cells]
 
 
 def values_of(cells: np.ndarray, bits: int, signed: bool) -> np.ndarray:
