@@ -104,7 +104,7 @@ def timed_job(data, table, mode, bits_a_second):
 
 def link(data):
     lines = []
-    for table, mode in ((table, mode) for table in TABLES for mode in MODES):
+    for table, mode in ("adult", "default"), ("adult", "exact"), ("letter", "default"):
         (fast, _), (slow, n_bytes) = (timed_job(data, table, mode, speed) for speed in (1e12, 2e6))
         lines.append([table, mode, f"{fast:.0f}", f"{slow:.0f}", f"{n_bytes / 1e6:.1f}"])
     print_table(["Three sites", "Mode", "Seconds on loopback", "Seconds at a shared 2 Mbit/s", "MB up the link"], lines)

@@ -52,13 +52,15 @@ class DirectFederation:
         for name in names:
             self.start(name)
 
-    def start(self, name, seed=SEED, policy=None, reading=None, **terms):
+    def start(self, name, seed=SEED, policy=None, reading=None, identity=None, **terms):
         """Start the site, or start it again."""
         home = self.folder / name
         path = self.files[name] and str(self.files[name])
         terms = SiteConfig(path, policy or Policy(), reading or ReadOptions(), name=name, **terms)
         log = SentLog(home / "sent.log")
-        self.sites[name] = SiteRun(name, terms, home, log, lambda run: home / "model.forest", self.heard.append, seed)
+        self.sites[name] = SiteRun(
+            name, terms, home, log, lambda run: home / "model.forest", self.heard.append, seed, identity=identity
+        )
 
     def coordinator(self, label="outcome", min_sites=None, restart=False, **settings):
         job = Job(label, Settings(**{"n_estimators": 5, "random_state": SEED, "exact": True} | settings), self.names)
