@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from command_line import run, summary
 from hospitals import hospital, write
 
-from relayforest import RelayForestClassifier
+from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
 
 
 def tables(n_sites=4, n=300):
@@ -15,6 +16,7 @@ def tables(n_sites=4, n=300):
         rng = np.random.default_rng(seed)
         table["kg"], table["sex"] = rng.normal(75, 12, n).round(1), rng.choice(["f", "m"], n)
         table["rare"] = rng.random(n) < 0.005
+        table["state"] = rng.choice(["alert", "drowsy", "out"], n, p=[0.77, 0.2, 0.03])
     return made
 
 
@@ -28,8 +30,10 @@ def found(folder, made):
     [
         ("age", lambda age: age, {}),
         ("age", lambda age: age + 10, {}),
-        ("outcome", lambda outcome: outcome.clip(upper=1), {"lacking": ["2"]}),
-        ("outcome", lambda outcome: outcome.replace(2, 9), {"lacking": ["2"], "alone": ["9"]}),
+        ("outcome", lambda outcome: outcome.clip(upper=1), {"outcome": 1}),
+        ("age", lambda age: 109 - age, {"effects": ["age"]}),
+        ("grade", lambda grade: 4 - grade, {"effects": ["grade"]}),
+        ("state", lambda state: state.replace({"alert": "out", "out": "alert"}), {"levels": ["state"]}),
         ("chol", lambda chol: 0, {"constant": ["chol"]}),
         ("chol", lambda chol: np.nan, {"empty": ["chol"]}),
         ("chol", lambda chol: (chol / 38.67).round(2), {"scale": ["chol"]}),
@@ -43,14 +47,8 @@ def found(folder, made):
 def test_a_fault_is_found_at_its_site_and_at_no_other(tmp_path, column, change, wanted):
     made = tables()
     made["s1"][column] = change(made["s1"][column])
-    at_others = {(site, "lacking"): ["9"] for site in ("s0", "s2", "s3")} if "alone" in wanted else {}
-    assert found(tmp_path, made) == {("s1", kind): names for kind, names in wanted.items()} | at_others
-
-
-def test_a_single_misspelt_label_is_found(tmp_path):
-    made = {site: table.astype({"outcome": str}) for site, table in tables().items()}
-    made["s2"].loc[0, "outcome"] = "l"
-    assert found(tmp_path, made) == {("s2", "alone"): ["l"]}
+    kinds = {place: len(names) if place[1] == "outcome" else names for place, names in found(tmp_path, made).items()}
+    assert kinds == {("s1", kind): names for kind, names in wanted.items()}
 
 
 def test_of_two_sites_on_two_scales_both_are_told(tmp_path):
@@ -73,11 +71,48 @@ def test_the_totals_are_those_of_the_pooled_rows_and_hold_no_extreme(tmp_path):
     assert "33%" in run("study", "check", *paths, "--label", "outcome").stdout
 
 
-def notices(X, y, sites):
+def notices(X, y, sites, estimator=RelayForestClassifier, weights=None, **settings):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        RelayForestClassifier(2, n_jobs=1).fit(X, y, sites=sites)
-    return [str(warning.message) for warning in caught]
+        estimator(n_estimators=2, n_jobs=1, random_state=0, **settings).fit(X, y, weights, sites=sites)
+    return [text for warning in caught if (text := str(warning.message)).startswith("The sites differ")]
+
+
+def patients(n=4000):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, 4))
+    return X, X[:, 0] + X[:, 1] / 2 + rng.normal(size=n), np.arange(n) % 5
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_reversed_outcome_of_each_kind_is_found_at_its_site_alone(exact):
+    X, risk, sites = patients()
+    for estimator, outcome in [
+        (RelayForestClassifier, lambda risk: risk > 0),  # its rate is the same either way
+        (RelayForestRegressor, lambda risk: risk),
+        (RelayForestSurvival, lambda risk: pd.DataFrame({"time": np.exp(-risk).clip(max=2), "event": risk > -0.7})),
+    ]:
+        assert notices(X, outcome(risk), sites, estimator, exact=exact) == []
+        (notice,) = notices(X, outcome(np.where(sites == 3, -risk, risk)), sites, estimator, exact=exact)
+        (line,) = notice.splitlines()[1:]
+        assert re.fullmatch(r".*as if it were reversed: '\w+' at '3'.", line)
+
+
+def test_an_outcome_at_another_rate_or_in_another_unit_is_found():
+    X, risk, sites = patients()
+    (notice,) = notices(X, np.where((risk > 0.8) != (sites == 3), "died", "lived"), sites)
+    assert re.search(r"'died' in [67]\d% of rows against 3\d% in all at '3'\.", notice)
+    (notice,) = notices(X, (30 + 8 * risk) / np.where(sites == 3, 7, 1), sites, RelayForestRegressor)
+    assert re.search(r"a mean of about 4\.\d+ against .* at '3'\.", notice)
+    y = pd.DataFrame({"time": np.exp(-risk) * np.where(sites == 3, 1, 30), "event": X[:, 2] > 0})
+    assert re.search(r"half of the events by time .* at '3'\.", notices(X, y, sites, RelayForestSurvival)[0])
+
+
+@pytest.mark.parametrize("settings", [{}, {"exact": True}, {"vote": "count"}])
+@pytest.mark.parametrize("factor", [1, 20])
+def test_weights_that_follow_the_outcome_raise_no_alarm(settings, factor):
+    X, risk, sites = patients()
+    assert notices(X.round(), risk > 1, sites, weights=1 + factor * (risk > 1), **settings) == []
 
 
 def test_a_fit_gives_one_short_notice_or_none():

@@ -6,8 +6,8 @@ import pytest
 from command_line import error, run, summary
 from hospitals import hospital, study_file, write
 
-from relayforest import RelayForestClassifier
-from relayforest.errors import DataError, Notice
+from relayforest import RelayForestClassifier, RelayForestSurvival
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.runtime.site_files import read_sites
 from relayforest.study.file import read_study
 from relayforest.tables.frames import as_column
@@ -94,6 +94,21 @@ def test_a_study_maps_events_and_bounds_times(tmp_path):
     assert study.given().classes == ("1", "2")
     with pytest.raises(DataError, match=r"'days' .* outside the study's range"):
         read_sites(study.files(SiteFiles(write(tmp_path, {"a": a, "b": b.assign(days=60)}), None)))
+
+
+@pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
+def test_in_python_a_study_recodes_the_outcome_before_it_is_checked(tmp_path):
+    table = hospital(0)
+    X, settings = table[["chol", "grade"]], {"n_estimators": 3, "random_state": 0}
+    text = 'time = "t"\nevent = "e"\n[columns.t]\nmissing = [-1]\n[columns.e]\nmap = { alive = 0, dead = 1 }'
+    plain = pd.DataFrame({"time": table["age"], "event": table["outcome"] > 0})
+    raw = plain.assign(event=np.where(plain["event"], "dead", "alive"), time=plain["time"].where(plain.index > 4, -1))
+    model = RelayForestSurvival(study=study_file(tmp_path, text), **settings).fit(X, raw)
+    by_hand = RelayForestSurvival(**settings).fit(X[5:], plain[5:])
+    assert np.array_equal(model.predict(X), by_hand.predict(X))
+    assert model.score(X[5:], raw[5:]) == by_hand.score(X[5:], plain[5:])
+    with pytest.raises(SettingsError, match="needs a label"):
+        RelayForestClassifier(study=model.study).fit(X, table["outcome"])
 
 
 def test_a_target_is_never_left_out_as_an_id(tmp_path):

@@ -35,7 +35,9 @@ def federation_of(folder, study, names=NAMES):
 def carried_out(federation, study, saved=None, restart=True, **changes):
     settings = study.resolve(Settings(4, random_state=SEED))
     job = {"settings": settings, "sites": federation.names, "study": study, "design": study.validate} | changes
-    coordinator = CoordinatorRun(Job("outcome", **job), federation.folder / "coordinator", None, 1, restart, saved)
+    coordinator = CoordinatorRun(
+        Job(study.rules.outcome or "outcome", **job), federation.folder / "coordinator", None, 1, restart, saved
+    )
     coordinator.hand_over(federation, forest := coordinator.train(federation))
     return forest
 
@@ -113,6 +115,32 @@ def test_a_study_with_a_budget_trains_privately_on_its_public_columns(tmp_path):
     assert "totals over all sites" not in (tmp_path / "ohio" / "sent.log").read_text()
     with pytest.raises(SettingsError, match="epsilon"):
         carried_out(federation, study, design=Design())
+
+
+def test_a_site_is_told_its_own_mismatches_and_no_others(tmp_path):
+    federation = DirectFederation(tmp_path, NAMES)
+    write(tmp_path, {"basel": hospital(0).assign(chol=0), "hungary": hospital(1), "ohio": hospital(2)})
+    with pytest.warns(Notice) as notices:
+        carried_out(federation, NO_STUDY, settings=Settings(4, random_state=SEED, exact=True))
+    assert [str(one.message).split("\n")[1:] for one in notices if "site differs" in str(one.message)] == [
+        ["  Columns that vary at other sites are constant: 'chol'."]
+    ]
+
+
+@pytest.mark.parametrize("top", ["", 'features = ["age", "chol", "ward"]\n'])
+@pytest.mark.parametrize("outcome", ['label = "outcome"', 'target = "grade"', 'time = "grade"\nevent = "outcome"'])
+def test_a_real_site_may_lack_a_column_and_some_outcomes(tmp_path, top, outcome):
+    study = read_study(study_file(tmp_path, f"exact = true\n{top}{outcome}"))
+    federation = federation_of(tmp_path, study)
+    tables = {name: hospital(seed).assign(ward=["east", "west"] * 60) for seed, name in enumerate(NAMES)}
+    tables["ohio"] = tables["ohio"].drop(columns=["chol", "ward"])
+    tables["ohio"].loc[:4, ["grade", "outcome"]] = None
+    write(tmp_path, tables)
+    with pytest.warns(Notice) as notices:
+        forest = carried_out(federation, study)
+    assert all(any(text in str(one.message) for one in notices) for text in ("'ohio' lacks 'chol'", "5 row(s) have no"))
+    assert fingerprint(forest) == fingerprint(in_one_process(federation))
+    assert forest.rules.optional == ("chol", "ward")
 
 
 def test_a_site_with_test_rows_alone_scores_a_new_model_or_a_saved_one(tmp_path):

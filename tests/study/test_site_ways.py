@@ -88,6 +88,10 @@ def test_stacked_frames_and_a_site_column_give_that_model_too(folder, tmp_path):
     model = RelayForestClassifier(study=folder / "study.toml").fit(frame, frame["outcome"], sites=frame["site"])
     wanted = fingerprint(read_forest(folder / "alike.forest"))
     assert (fingerprint(model.forest_), model.classes_.tolist()) == (wanted, ["no", "yes"])
+    wanted_risks = model.predict_proba(pd.concat(alike().values()))
+    scored = frame[frame["outcome"] != "lost"]
+    assert np.array_equal(model.predict_proba(model.harmonise(scored, scored["site"])), wanted_risks)
+    assert np.array_equal(model.predict_proba(model.harmonise(as_kept()["b"][:120], "b")), wanted_risks[120:240])
     with pytest.raises(SettingsError, match="sites="):
         model.fit(frame, frame["outcome"])
 

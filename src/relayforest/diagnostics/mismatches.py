@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.diagnostics.shares import Sample, odd_columns, odd_outcome
+from relayforest.diagnostics.shares import Sample, is_readable, odd_columns, odd_outcome
 from relayforest.errors import Notice, listed
 from relayforest.forest.forest import Forest
 from relayforest.tables.pooling import pool
@@ -19,7 +19,7 @@ from relayforest.tables.rows import Rows
 from relayforest.tables.schema import MISSING_BIN
 from relayforest.trees.route import Binned
 
-QUICK, THOROUGH = 60_000, 5_000_000  # cells that are looked at, of all sites together
+QUICK, THOROUGH = 40_000, 5_000_000  # cells that are looked at, of all sites together
 _LEAST_ROWS = 60  # of a site, however wide its table
 _EXPECTED, _OPPOSED = 2.0, 2.5  # in standard errors: the effect that the model expects, and the site's against it
 _LEAST_SHARE = 0.02  # of a level whose effect is looked at
@@ -52,16 +52,29 @@ _WORDING = Mismatches(
 def mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int = QUICK) -> dict[str, Mismatches]:
     """For sites that trained this model, whose rows are under its rules already."""
     parts = {site: rows for site, rows in parts.items() if rows.features.n_rows}
-    if forest.n_sites < 2 or not parts or not forest.record or not forest.record.rows:
+    if not parts or not is_readable(forest):
         return {}
+    found = _mismatches(forest, parts, cells)
+    if any(rows.weights is not None for rows in parts.values()) and any(map(any, found.values())):
+        # Some of a model's shares are weighted and some are not, so a finding must hold either way.
+        plain = _mismatches(forest, {site: rows._replace(weights=None) for site, rows in parts.items()}, cells)
+        for site, own in found.items():
+            both = Mismatches(
+                *([name for name in one if name in other] for one, other in zip(own, plain[site], strict=True))
+            )
+            found[site] = both._replace(outcome=own.outcome if plain[site].outcome else [])
+    return found
+
+
+def _mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int) -> dict[str, Mismatches]:
     schema, most = forest.schema, max(cells // (len(parts) * len(forest.schema.features)), _LEAST_ROWS)
     taken = [_spread_over(rows, most) for rows in parts.values()]
     pooled = pool(taken)
     binned = forest.bin(pooled.features.with_columns(schema.names), quiet=True)
     bounds = np.cumsum([0, *(rows.features.n_rows for rows in taken)]).tolist()
     samples = [
-        Sample.of(rows, binned.bins[:, start:end], forest.record.rows)
-        for rows, start, end in zip(parts.values(), bounds, bounds[1:], strict=False)
+        Sample.of(forest, rows, binned.bins[:, start:end], some.weights)
+        for rows, some, (start, end) in zip(parts.values(), taken, pairwise(bounds), strict=True)
     ]
     effects = _opposed_effects(forest, pooled, binned, bounds)
     found = {}

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from relayforest.forest.forest import Forest
+from relayforest.forest.record import TrainingRecord
+from relayforest.outcomes import Number, Survival
 from relayforest.tables.labels import class_positions
 from relayforest.tables.rows import Rows
 from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
@@ -19,32 +21,49 @@ _SHARE_GAP = 0.45  # of a site's rows, which would have to move to other levels 
 _SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
 _FEW_CODES = 8
 _NOISE_OF_CLASSES, _NOISE_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
+_MOST_NOISE = 0.4
 _MOST_SHARE = 0.9  # of one site: the rest is too little to tell the others by
 
 
 class Sample(NamedTuple):
     bins: np.ndarray  # (features, rows), of some of a site's rows
+    weights: np.ndarray | None  # of those rows
     rows_a_person: float
     others: float  # the other sites' share of all rows
 
     @classmethod
-    def of(cls, rows: Rows, bins: np.ndarray, n_all: int) -> Self:
-        n_rows = rows.features.n_rows
+    def of(cls, forest: Forest, rows: Rows, bins: np.ndarray, weights: np.ndarray | None) -> Self:
+        n_rows, n_all = rows.features.n_rows, _record(forest).rows
         n_people = n_rows if rows.ids is None else np.count_nonzero(rows.ids.counts()) + rows.ids.missing().sum()
-        return cls(bins, n_rows / n_people, 1 - min(n_people / n_all, _MOST_SHARE))
+        share = (
+            n_people / n_all if n_all and weights is None else 1 / forest.n_sites
+        )  # a total of weights tells nothing
+        return cls(bins, weights, n_rows / n_people, 1 - min(share, _MOST_SHARE))
+
+
+def is_readable(forest: Forest) -> bool:
+    """Whether the model says enough of all sites' rows, through any noise, for one site to be set against it."""
+    return forest.n_sites > 1 and forest.record is not None and _noise_of_bins(forest) < _MOST_NOISE
 
 
 def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     """In phrases. All of the site's rows count, with their weights, as they did in the model's own figures."""
-    labels, classes, record = rows.labels, forest.schema.classes, forest.record
+    labels, classes, record = rows.labels, forest.schema.classes, _record(forest)
     weights = np.ones(rows.features.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
     size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
     noise = _noise(forest, _NOISE_OF_CLASSES)
     if isinstance(labels, Numbers):
+        assert isinstance(forest.outcome, Number)
         center, scale = forest.outcome.center, forest.outcome.scale
-        gap = abs((mean := np.average(labels.values, weights=weights)) - center) / scale
+        gap = (
+            abs(
+                (mean := np.average(labels.values.clip(center - 10 * scale, center + 10 * scale), weights=weights))
+                - center
+            )
+            / scale
+        )
         is_odd = gap > max(_DEVIATIONS * sample.others, _ERRORS * np.sqrt(1 / size + noise**2))
-        return [f"its mean is {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
+        return [f"a mean of about {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
     if len(record.shares) != len(classes):
         return []
     positions = class_positions(labels.event if isinstance(labels, Times) else labels, classes)
@@ -63,17 +82,17 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
 
 def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
     """The grid's times are rough quantiles of all events."""
-    if len(times) < _LEAST_EVENTS:
+    if len(times) < _LEAST_EVENTS or not isinstance(forest.outcome, Survival):
         return []
     own, overall = float(np.median(times)), float(np.median(forest.outcome.times))
     is_odd = own > 0 and max(own / overall, overall / own) > _TIME_RATIO
-    return [f"half of the events by time {own:.3g} against about {overall:.2g} in all"] * is_odd
+    return [f"half of the events by time {own:.3g} against about {float(f'{overall:.2g}'):g} in all"] * is_odd
 
 
 def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:
     """For each site, the positions of its features with each kind of mismatch."""
     schema = forest.schema
-    overall, noise = _shares(schema), _noise(forest, _NOISE_OF_BINS * len(schema.features) ** 0.5)
+    overall, noise = _shares(schema), _noise_of_bins(forest)
     found = [dict(_odd_columns(schema, sample, overall, noise)) for sample in samples]
     for kind in found[0]:
         odd = np.array([one[kind] for one in found])
@@ -89,17 +108,19 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
 def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: float) -> Iterator[tuple[str, np.ndarray]]:
     n_features, width = overall.shape
     places = sample.bins + np.arange(0, overall.size, width)[:, None]
-    counts = np.bincount(places.ravel(), minlength=overall.size).reshape(overall.shape)
+    weights = None if sample.weights is None else np.tile(sample.weights / sample.weights.mean(), n_features)
+    counts = np.bincount(places.ravel(), weights, overall.size).reshape(overall.shape)
     counts[:, MISSING_BIN] = 0
     counts[schema.is_text, :FIRST_LEVEL_BIN] = 0  # the model's shares are of its named levels
     present, is_known, n_values = counts.sum(axis=1), overall.any(axis=1), np.count_nonzero(counts, axis=1)
-    own = counts / np.maximum(present, 1)[:, None]
+    own = counts / np.maximum(present, 1e-9)[:, None]
     difference = own - overall
     gaps = np.where(schema.is_text, abs(difference).sum(axis=1) / 2, abs(difference.cumsum(axis=1)).max(axis=1))
     # By chance, the gap in a column with many levels grows with the root of their number.
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
-    size = np.maximum(present, 1) / sample.rows_a_person
-    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise)
+    size = np.maximum(present, 1) / sample.rows_a_person / (1 if weights is None else np.mean(weights**2))
+    filled = np.maximum(present, 1) / sample.bins.shape[1]  # the fewer values a column has, the more noise moves it
+    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise / filled)
     is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
     is_coded = schema.is_text | (n_values <= _FEW_CODES)
     scale = np.zeros(n_features, bool)
@@ -126,8 +147,17 @@ def _shares(schema: Schema) -> np.ndarray:
 
 def _noise(forest: Forest, rows: float) -> float:
     """Roughly how far noise may have moved one of the model's shares."""
-    record = forest.record
-    return 0.0 if record.exact else rows / (record.epsilon * record.rows)
+    record = _record(forest)
+    return rows / (record.epsilon * record.rows) if record.epsilon and record.rows else 0.0
+
+
+def _noise_of_bins(forest: Forest) -> float:
+    return _noise(forest, _NOISE_OF_BINS * len(forest.schema.features) ** 0.5)
+
+
+def _record(forest: Forest) -> TrainingRecord:
+    assert forest.record is not None
+    return forest.record
 
 
 def _log_odds(shares: np.ndarray) -> np.ndarray:
