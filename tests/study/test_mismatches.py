@@ -30,7 +30,7 @@ def found(folder, made):
     [
         ("age", lambda age: age, {}),
         ("age", lambda age: age + 10, {}),
-        ("outcome", lambda outcome: outcome.clip(upper=1), {"outcome": 1}),
+        ("outcome", lambda outcome: outcome.clip(upper=1), {"outcome": 2}),
         ("age", lambda age: 109 - age, {"effects": ["age"]}),
         ("grade", lambda grade: 4 - grade, {"effects": ["grade"]}),
         ("state", lambda state: state.replace({"alert": "out", "out": "alert"}), {"levels": ["state"]}),

@@ -7,7 +7,7 @@ from command_line import run
 from direct_federation import SEED, DirectFederation, Stopped
 from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 
-from relayforest.errors import DataError, Refusal, SettingsError
+from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.folds import Design
@@ -50,7 +50,7 @@ def in_one_process(federation):
 
 @pytest.mark.parametrize("design", ["leave-site-out", "kfold:3"])
 def test_real_sites_give_the_model_and_the_figures_of_one_process(tmp_path, design):
-    study = read_study(study_file(tmp_path, f'floor = 4\nvalidate = "{design}"' + STUDY))
+    study = read_study(study_file(tmp_path, f'exact = true\nfloor = 4\nvalidate = "{design}"' + STUDY))
     federation = federation_of(tmp_path, study)
     forest, local = carried_out(federation, study), in_one_process(federation)
     assert fingerprint(forest) == fingerprint(local)
@@ -78,7 +78,7 @@ def test_a_run_resumes_inside_a_fold_with_the_sites_own_secrets(tmp_path):
     restart_sites()
     federation.after_round = lambda count: None
     assert carried_out(federation, study, restart=False).section(VALIDATION, Evaluation).overall.rows == 360
-    assert sum(line.startswith("Resuming") for line in federation.heard) == 3
+    assert sum(line.startswith("Going on with") for line in federation.heard) == 3
 
 
 def test_a_job_reaches_no_column_outside_the_studys_features(tmp_path):
@@ -144,7 +144,7 @@ def test_a_real_site_may_lack_a_column_and_some_outcomes(tmp_path, top, outcome)
 
 
 def test_a_site_with_test_rows_alone_scores_a_new_model_or_a_saved_one(tmp_path):
-    study = read_study(study_file(tmp_path))
+    study = read_study(study_file(tmp_path, "exact = true" + STUDY))
     federation = federation_of(tmp_path, study, (*NAMES, "new"))
     (test,), federation.files["new"] = (
         write(tmp_path, {"new": hospital(9, 77).rename(columns={"chol": "cholesterol"})}),

@@ -17,7 +17,7 @@ HEADER = 'header = ["age", "chol", "grade", "outcome"]'
 
 def train(folder, tables, *options, **writing):
     paths = write(folder, tables, **writing)
-    run("train", *paths, "--trees", 8, "--seed", 1, "-o", folder / "m.forest", *options)
+    run("train", *paths, "--trees", 8, "--seed", 1, "--exact", "-o", folder / "m.forest", *options)
     return folder / "m.forest"
 
 
@@ -34,7 +34,7 @@ def models(tmp_path_factory):
 
 def test_a_study_gives_the_model_of_tables_mended_by_hand(models):
     assert fingerprint(read_forest(models[0])) == fingerprint(read_forest(models[1]))
-    assert not read_forest(models[1]).sections
+    assert RULES not in read_forest(models[1]).sections
 
 
 def test_the_header_names_the_columns_of_files_that_have_none(models, tmp_path):
@@ -49,7 +49,7 @@ def test_the_header_names_the_columns_of_files_that_have_none(models, tmp_path):
 def test_one_frame_with_sites_gives_the_model_of_the_files(models, tmp_path):
     tables = {name: table.rename(columns={"cholesterol": "chol"}) for name, table in raw_hospitals().items()}
     frame, sites = pd.concat(tables.values()), np.repeat(list(tables), 120)
-    model = RelayForestClassifier(8, random_state=1, study=study_file(tmp_path, HEADER + STUDY))
+    model = RelayForestClassifier(8, random_state=1, exact=True, study=study_file(tmp_path, HEADER + STUDY))
     for X in frame, frame.drop(columns="outcome").to_numpy():  # the label is no feature, though X has it
         model.fit(X, frame["outcome"].to_numpy(), sites=sites)
         assert fingerprint(model.forest_) == fingerprint(read_forest(models[0]))

@@ -21,7 +21,8 @@ from relayforest.trees.route import Binned
 
 QUICK, THOROUGH = 40_000, 5_000_000  # cells that are looked at, of all sites together
 _LEAST_ROWS = 60  # of a site, however wide its table
-_EXPECTED, _OPPOSED = 2.0, 2.5  # in standard errors: the effect that the model expects, and the site's against it
+# In standard errors: the effect that the model expects, the site's effect against it, and the two together.
+_EXPECTED, _OPPOSED, _APART = 1.0, 2.5, 4.7
 _LEAST_SHARE = 0.02  # of a level whose effect is looked at
 _LISTED = 3
 
@@ -96,7 +97,8 @@ def notice_mismatches(by_site: Mapping[str, Mismatches], most: int | None = _LIS
     lines = []
     for kind, wording in _WORDING._asdict().items():
         places = [
-            listed(names if kind == "outcome" else map(repr, names), most) + (f" at {site!r}" if site else "")
+            (listed(names, most and 1) if kind == "outcome" else listed(map(repr, names), most))
+            + (f" at {site!r}" if site else "")
             for site, found in by_site.items()
             if (names := getattr(found, kind))
         ]
@@ -141,7 +143,8 @@ def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[in
         # Of the two usual variances the larger, since either may be far too small for a rare level or outcome.
         error = np.sqrt(np.maximum(squares @ seen**2, squares.sum(axis=1)[:, None] * seen.var(axis=0))) + 1e-6
         wanted = own @ expected / error
-        is_opposed = (abs(wanted) > _EXPECTED) & (own @ seen / error * np.sign(wanted) < -_OPPOSED)
+        against = -(own @ seen) / error * np.sign(wanted)
+        is_opposed = (abs(wanted) > _EXPECTED) & (against > _OPPOSED) & (abs(wanted) + against > _APART)
         yield sorted(set(features[is_opposed.any(axis=1)].tolist()))
 
 

@@ -18,6 +18,7 @@ _LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds 
 _DEVIATIONS = 1.2  # between a site's mean target and the others'
 _TIME_RATIO, _LEAST_EVENTS = 6.0, 30  # under that of days to weeks
 _SHARE_GAP = 0.45  # of a site's rows, which would have to move to other levels or values to match the others'
+_SCALE_GAP = 0.6  # the same for a measurement: over the half that one odd site of three gives the other two
 _SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
 _FEW_CODES = 8
 _NOISE_OF_CLASSES, _NOISE_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
@@ -73,8 +74,9 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     is_large = (abs(_log_odds(own) - _log_odds(theirs)) > _LOG_ODDS) & (abs(own - theirs) > _LEAST_GAP)
     error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + noise**2)
     odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > _ERRORS * error))
+    odd = odd[np.argsort(-abs(own - overall)[odd])]
     if len(classes) == 2 == len(odd) and isinstance(labels, Levels):
-        odd = odd[[forest.schema.positive or 0]]
+        odd = np.array([forest.schema.positive or 0])
     name = "event {}" if isinstance(labels, Times) else "{!r}"
     found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
     return found + (_odd_times(forest, labels.time[positions >= 0]) if isinstance(labels, Times) else [])
@@ -124,7 +126,7 @@ def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: flo
     is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
     is_coded = schema.is_text | (n_values <= _FEW_CODES)
     scale = np.zeros(n_features, bool)
-    for position in np.flatnonzero(is_far & ~is_coded).tolist():
+    for position in np.flatnonzero(is_clear & ~is_coded & (gaps > _SCALE_GAP * sample.others)).tolist():
         theirs = own[position].cumsum() - difference[position].cumsum() / sample.others
         medians = [np.argmax(shares >= 0.5) - 1 for shares in (own[position].cumsum(), theirs)]
         smaller, larger = np.sort(abs(schema.features[position].bin_values()[medians]))

@@ -97,8 +97,9 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
                 "For a file that has the study's own codes and units, leave --site out."
             )
         if recoding and not chosen:
-            ways = f"codes and units of site {site!r}" if site else "study's own codes and units"
-            text = f"{os.fspath(path)} is taken to have the {ways}. If it has those of a site, say which with --site."
+            named = "A file that is named for one of the study's sites is taken to have that site's codes and units."
+            plain = f"{os.fspath(path)} is taken to have the study's own codes and units. If it has a site's, give --site."
+            text = named if site else plain
             warnings.warn(text, Notice, stacklevel=2)
         return site
 
