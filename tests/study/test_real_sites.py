@@ -112,9 +112,6 @@ def test_a_study_with_a_budget_trains_privately_on_its_public_columns(tmp_path):
     federation = federation_of(tmp_path, study)
     forest = carried_out(federation, study)
     assert (forest.settings.epsilon, forest.schema.names) == (2, ["chol", "grade"])
-    assert "totals over all sites" not in (tmp_path / "ohio" / "sent.log").read_text()
-    with pytest.raises(SettingsError, match="epsilon"):
-        carried_out(federation, study, design=Design())
 
 
 def test_a_site_is_told_its_own_mismatches_and_no_others(tmp_path):

@@ -98,7 +98,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
             )
         if recoding and not chosen:
             named = "A file that is named for one of the study's sites is taken to have that site's codes and units."
-            plain = f"{os.fspath(path)} is taken to have the study's own codes and units. If it has a site's, give --site."
+            plain = f"{os.fspath(path)} is taken to have the study's own codes and units. For a site's, give --site."
             text = named if site else plain
             warnings.warn(text, Notice, stacklevel=2)
         return site
