@@ -16,6 +16,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=256, thread_name_prefix="relayforest")
 
 
+FIRST_PROCESS = os.getpid()  # any other that runs this code is a forked child
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
 

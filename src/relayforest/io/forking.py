@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from relayforest.errors import RelayForestError
+from relayforest.threads import FIRST_PROCESS
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-_PROCESS = os.getpid()
 _START = "import sys; sys.path = sys.argv[1:]; from relayforest.io.forking import serve; serve()"
 
 
@@ -23,7 +23,7 @@ def safe_after_fork(function: Callable[Arguments, Result]) -> Callable[Arguments
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if os.getpid() == _PROCESS:
+        if os.getpid() == FIRST_PROCESS:
             return function(*args, **kwargs)
         command, task = [sys.executable, "-c", _START, *sys.path], pickle.dumps((call, args, kwargs))
         result, notices = pickle.loads(subprocess.run(command, input=task, stdout=subprocess.PIPE, check=True).stdout)
