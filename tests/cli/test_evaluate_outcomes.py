@@ -134,7 +134,9 @@ def test_ids_reach_the_intervals(outcome):
     once = patients(outcome, 600, 0).with_row_index("who")
     results = []
     for rows in once, pl.concat([once] * 3):
-        results.append(train(outcome, "--exact", "--id", "who", "--validate", "leave-site-out", rows=rows)["validation"])
+        results.append(
+            train(outcome, "--exact", "--id", "who", "--validate", "leave-site-out", rows=rows)["validation"]
+        )
     assert (results[1]["rows"], results[1]["people"]) == (1800, 600)
     assert width(results[1]) == pytest.approx(width(results[0]), rel=0.2)
     once.write_csv("once.csv")

@@ -160,7 +160,7 @@ def test_a_validation_fills_the_page_without_test_rows(tmp_path, outcome):
 @pytest.mark.parametrize(("vote", "quoted"), [("share", True), ("fitted", False)])
 def test_theorems_on_independent_trees_are_quoted_only_for_those(tmp_path, vote, quoted):
     page = words(report(trained(tmp_path, "classes", "--exact", "--vote", vote, "--oob")[0]))
-    assert "out-of-bag rows" in page
+    assert ("out-of-bag rows" if quoted else "rows set aside in training") in page
     assert ("Breiman's bound" in page) == ("is settled for" in page) == quoted
 
 
@@ -200,7 +200,7 @@ def test_the_order_shown_is_the_one_that_training_took(vote):
     turns = []
 
     def watch(requests, replies):
-        if all(isinstance(request, Grow) and request.turn == 0 for request in requests.values()):
+        if all(isinstance(request, Grow) for request in requests.values()):
             turns.append([len(requests[site].ids) if site in requests else 0 for site in "abcde"])
 
     forest = train(site_rows(ROWS), Settings(n_estimators=40, exact=True, vote=vote), PublicSchema(), watch=watch)

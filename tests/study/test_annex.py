@@ -1,19 +1,25 @@
 import datetime
 import hashlib
 import re
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
-from carried_federation import CarriedFederation
 from command_line import run
 from direct_federation import write_patients
 from markupsafe import Markup
 from pages import words
+
+from relayforest.runtime.parties.authority import Authority
 
 STUDY = """
 label = "outcome"
 features = ["age", "ward", "visits"]
 columns.outcome.levels = ["no", "yes"]
 columns.age.range = [0, 120]
+columns.ward.type = "text"
+columns.visits.type = "number"
 """
 SITES = "--site", "St Anne", "--site", "Riverside", "--site", "Hillview"
 # What a lay reader may not know, as the start of a word.
@@ -74,19 +80,36 @@ def test_it_follows_the_study(tmp_path, top, said, unsaid):
     assert "0 to 120" in page
 
 
-@pytest.mark.parametrize("top", ["", "epsilon = 4", 'exact = true\nvalidate = "kfold:2"', "masking = false"])
-def test_it_lists_all_that_a_real_site_sends_as_its_log_has_it(tmp_path, top):
-    page, study = annex(tmp_path, top, *SITES), ("--study", tmp_path / "study.toml")
-    tested = "--test", write_patients(tmp_path / "test.csv", 9)
-    CarriedFederation(tmp_path, (*study, "--trees", 3), (*study, *tested)).finish()
-    rows = re.findall(r"<tr><td>(.*?) <small>In the log: (\w+)(.*?)</small></td><td>(.*?)</td>", page)
-    listed = {kind: (Markup(sentence).unescape(), protection, option) for sentence, kind, option, protection in rows}
+def sent_log_of_a_job(folder):
+    """That of one of three sites, each a process of its own, which share a folder with their coordinator."""
+    Authority.found(kits := folder / "kits", "localhost", 8002, list("abc"), 365)
+    (folder / "exchange").mkdir()
+    shared = "--folder", folder / "exchange", "--study", folder / "study.toml"
+    with ExitStack() as stack:
+        sites = []
+        for seed, site in enumerate("abc"):
+            rows, test = (write_patients(folder / f"{name}.csv", seed) for name in (site, f"{site}-test"))
+            command = sys.executable, "-m", "relayforest", "site", kits / site, rows, "--test", test, *shared
+            sites.append(stack.enter_context(subprocess.Popen([*command, "-o", folder / f"{site}.forest"])))
+            stack.callback(sites[-1].kill)
+        run("coordinator", kits / "coordinator", *shared, "--trees", 3, "-o", folder / "model.forest")
+        assert [site.wait() for site in sites] == [0, 0, 0]
+    return (kits / "a/sent.log").read_text("utf-8")
 
-    sent = re.findall(r"SHA-256 \w+\. (\w+)\. (.*?) Sent: ", (tmp_path / "kits/a/sent.log").read_text("utf-8"))
-    assert len(sent) > 8
-    for kind, line in sent:
-        sentence, protection, _ = listed[kind]
-        assert line.startswith(sentence)
-        assert ("It has noise" in protection) == ("Noise is added" in line)
-        assert ("only the total" in protection) == ("It is masked" in line)
+
+@pytest.mark.parametrize(
+    "top", ["", "epsilon = 4", 'exact = true\nvote = "share"\nvalidate = "kfold:2"\nmasking = false']
+)
+def test_it_lists_all_that_a_real_site_sends_as_its_log_has_it(tmp_path, top):
+    page = annex(tmp_path, top, *SITES)
+    rows = re.findall(r"<tr><td>(.*?) <small>In the log: (\w+).*?</td><td>(.*?)</td>", page)
+    listed = {kind: Markup(f"{sentence} {protection}").unescape().strip() for sentence, kind, protection in rows}
+    sent = re.findall(r"SHA-256 \w+\. (\w+)\. (.*?) Sent: ", sent_log_of_a_job(tmp_path))
     assert {kind for kind, _ in sent} >= {"Score", "HandOver"}
+    for kind, line in sent:
+        assert line.startswith(listed[kind])
+
+    run("report", tmp_path / "model.forest", "-o", tmp_path / "report.html")
+    printed = (tmp_path / "report.html").read_text("utf-8")
+    assert "separate parties" in printed
+    assert {kind for kind, _ in sent} <= set(re.findall(r"In the log: (\w+)", printed)) <= listed.keys()

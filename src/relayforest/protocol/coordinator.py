@@ -102,7 +102,9 @@ class Coordinator:
         assert features is not None
         if classes is None:
             classes = yield from select_classes(self._spending, given, floor)
-        return Agreed((yield from select_levels(self._spending, features, floor)), classes, False, conventions=conventions)
+        return Agreed(
+            (yield from select_levels(self._spending, features, floor)), classes, False, conventions=conventions
+        )
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start

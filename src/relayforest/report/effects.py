@@ -21,7 +21,7 @@ from relayforest.trees.route import Binned
 RATIOS = {"classes": "Odds ratio", "number": "Slope", "survival": "Hazard ratio"}
 
 _MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
-_COEFFICIENTS_SHOWN = 60
+_COEFFICIENTS_SHOWN = 100
 _YEAR = 365.2425 * 86400
 
 
@@ -47,7 +47,7 @@ def predicted(forest: Forest) -> str:
     """What `Effect.means` are of, for a sentence."""
     schema = forest.schema
     if isinstance(forest.outcome, Survival):
-        return f"risk of an event by time {_time(forest.outcome):,g}"
+        return f"risk of an event by time {_time(forest, forest.outcome):,g}"
     if schema.outcome == "number":
         return f"value of “{schema.label}”"
     return f"risk of “{schema.classes[_positive(forest)]}”" if len(schema.classes) == 2 else "probability of a class"
@@ -67,13 +67,18 @@ def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup
 
 def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
     """The drawing, and how many coefficients it has. Of very many, those that stand out most from their errors."""
-    schema, coefficients = forest.schema, forest.coefficients
-    strengths = np.nan_to_num([abs(one.estimate) / (one.error or np.nan) for one in coefficients])
-    kept = np.sort(np.argsort(-strengths, kind="stable")[:_COEFFICIENTS_SHOWN])
-    features, is_ratio = dict(zip(schema.names, schema.features, strict=True)), schema.outcome != "number"
-    intervals = [_interval(coefficients[at], features[coefficients[at].feature], schema.outcome) for at in kept]
+    schema, is_ratio = forest.schema, forest.schema.outcome != "number"
+    units = {feature.name: _unit(feature) for feature in schema.features}
+    terms = [_term(one, *units[one.feature], schema.outcome) for one in forest.coefficients]
+    strengths = [abs(estimate) / (error if error > 0 else 1) for _, estimate, error in terms]
+    intervals = []
+    for at in np.sort(np.argsort(np.negative(strengths), kind="stable")[:_COEFFICIENTS_SHOWN]):
+        name, estimate, error = terms[at]
+        values = estimate + np.array([0, -Z_95 * error, Z_95 * error])
+        value, low, high = (np.exp(values.clip(-700, 700)) if is_ratio else values).tolist()
+        intervals.append(Interval(name, value if math.isnan(error) else Estimate(value, low, high)))
     axis = Axis(RATIOS[schema.outcome], log=is_ratio)
-    return interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)), len(kept)
+    return interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)), len(intervals)
 
 
 def _bins_drawn(feature: Feature) -> np.ndarray:
@@ -88,14 +93,15 @@ def _bins_drawn(feature: Feature) -> np.ndarray:
 
 def _means(forest: Forest, rows: Binned) -> np.ndarray:
     if isinstance(outcome := forest.outcome, Survival):
-        predictions = 1 - outcome.survival(forest.scores(rows), [_time(outcome)])
+        predictions = 1 - outcome.survival(forest.scores(rows), [_time(forest, outcome)])
     else:
         predictions = forest.predict(rows)
     return predictions.reshape(-1, _MADE_UP_ROWS, predictions.shape[1]).mean(axis=1)
 
 
-def _time(outcome: Survival) -> float:
-    return outcome.horizons[len(outcome.horizons) // 2]
+def _time(forest: Forest, outcome: Survival) -> float:
+    times = forest.rules.horizons or outcome.horizons
+    return times[len(times) // 2]
 
 
 def _positive(forest: Forest) -> int:
@@ -134,16 +140,21 @@ def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
     )
 
 
-def _interval(one: Coefficient, feature: Feature, outcome: str) -> Interval:
-    if one.level is not None:
-        name, unit = f"{one.feature}: {one.level}" + f" against {one.reference}" * (one.reference is not None), 1.0
-    elif feature.kind == "date":
-        name, unit = f"{one.feature}, per year", _YEAR
-    else:  # a power of ten that fits into the usual values
-        unit = 10.0 ** math.floor(math.log10(np.ptp(feature.bin_values()[_bins_drawn(feature) - 1]) or 1) + 1e-9)
-        name = f"{one.feature}, per {unit:,g}"
+def _unit(feature: Feature) -> tuple[float, str]:
+    """For a number's coefficient: a power of ten that fits twice into its usual values, or the step of a flag."""
+    if feature.kind != "number":
+        return _YEAR, "year"
+    values = feature.bin_values()[_bins_drawn(feature) - 1]
+    unit = 10.0 ** math.floor(math.log10(np.ptp(values) / (1 + (len(values) > 2)) or 1) + 1e-9)
+    return unit, f"{unit:,g}"
+
+
+def _term(one: Coefficient, unit: float, per: str, outcome: str) -> tuple[str, float, float]:
+    """Its name, estimate and standard error."""
+    if one.level is None:
+        name = f"{one.feature}, per {per}"
+    else:
+        name, unit = f"{one.feature}: {one.level}" + f" against {one.reference}" * (one.reference is not None), 1
     if one.output is not None:
         name += f" ({'cause' if outcome == 'survival' else 'class'} {one.output})"
-    values = unit * (one.estimate + np.array([0, -Z_95 * one.error, Z_95 * one.error]))
-    value, low, high = (values if outcome == "number" else np.exp(values.clip(-700, 700))).tolist()
-    return Interval(name, value if math.isnan(one.error) else Estimate(value, low, high))
+    return name, unit * one.estimate, unit * one.error

@@ -18,6 +18,7 @@ from relayforest.report.tables import capital, style_of
 
 _CLASSES_DRAWN = 5
 _SITES_NAMED = 20
+_LEAST_AT_RISK = 10  # with fewer, one event moves a curve so far that it misleads
 _ACROSS_SITES = "auc", "c_index", "rmse", "calibration_intercept", "calibration_slope"
 
 
@@ -122,13 +123,15 @@ def survival_chart(metrics: SurvivalMetrics, time: str, cause: int | None = None
     series = []
     for group in metrics.risk_groups:
         name = "all rows" if group.name == "all" else f"{group.name} risk"
-        times = np.repeat([0, *(point.time for point in group.curve)], 2)[1:]
+        followed = [group.rows, *(point.at_risk for point in group.curve)]
+        curve = [point for point, before in zip(group.curve, followed, strict=False) if before >= _LEAST_AT_RISK]
+        times = np.repeat([0, *(point.time for point in curve)], 2)[1:]
         if cause is None:
-            heights = _columns([Estimate(1, 1, 1), *(point.survival for point in group.curve)])
+            heights = _columns([Estimate(1, 1, 1), *(point.survival for point in curve)])
             value, low, high = np.repeat(heights, 2, axis=1)[:, :-1]
             series.append(Series(name, times, value, "line", low, high))
         else:
-            series.append(Series(name, times, np.repeat([0, *(one.incidence[cause] for one in group.curve)], 2)[:-1]))
+            series.append(Series(name, times, np.repeat([0, *(one.incidence[cause] for one in curve)], 2)[:-1]))
     y = Axis("Without an event", (0, 1), percent=True) if cause is None else Axis("With this event", percent=True)
     title = "Kaplan-Meier curves" if cause is None else "Cumulative incidence"
     return chart(title, series, Axis(time), y) if series else None

@@ -43,10 +43,7 @@ def capital(title: str) -> str:
 
 def positive_class(evaluation: Evaluation) -> str:
     """A sentence that names it, where there is one."""
-    overall = evaluation.overall
-    if isinstance(overall, ClassifierMetrics) and len(overall.classes) == 2:
-        return f"The positive class is “{overall.classes[evaluation.positive].name}”."
-    return ""
+    return "" if (name := evaluation.positive_class) is None else f"The positive class is “{name}”."
 
 
 def in_brief(evaluation: Evaluation) -> str:
@@ -59,12 +56,13 @@ def in_brief(evaluation: Evaluation) -> str:
 def beside_linear(evaluation: Evaluation, regression: str) -> Markup:
     def line(one: Comparison) -> Line:
         style, difference = style_of(one.metric, evaluation.overall), one.difference
+        fine = ".4f" if style == ".3f" else style
         verdict = "no clear difference"
         if difference and not difference.low <= 0 <= difference.high:
             verdict = "the forest" if (difference.low > 0) == one.higher_is_better else "the regression"
         return Line(
             capital(one.title),
-            [cell(one.forest, style), cell(one.linear, style), cell(difference, style), Cell(verdict)],
+            [cell(one.forest, style), cell(one.linear, style), cell(difference, fine), Cell(verdict)],
         )
 
     columns = "Forest", capital(regression), "Difference", "Better"
@@ -92,9 +90,13 @@ def sizes(evaluation: Evaluation) -> Markup:
 
 
 def by_group(heading: str, groups: Mapping[str, Metrics], evaluation: Evaluation) -> Markup:
+    overall_main = evaluation.overall.main(evaluation.positive)
+
     def cells(metrics: Metrics) -> dict[str, Cell]:
         shown = {} if groups is evaluation.by_site else _cells(metrics, ["rows"], metrics)
-        for one in metrics.main(evaluation.positive):
+        for one, pooled in zip(metrics.main(evaluation.positive), overall_main, strict=True):
+            if one.at is not None and pooled.estimate is None:  # the follow-up ends before that time
+                continue
             title = one.title if one.at is not None or one.of is None else _title(one.metric)
             shown[capital(title)] = cell(one.estimate, style_of(one.metric, evaluation.overall))
         if isinstance(metrics, ClassifierMetrics):
@@ -121,12 +123,13 @@ def at_risk(metrics: SurvivalMetrics) -> Markup:
     """The rows still followed in each risk group, at a few of the curves' times."""
     groups = metrics.risk_groups
     times = sorted({point.time for group in groups for point in group.curve if point.time > 0})
-    times = times[:: -max(1, math.ceil(len(times) / _TIMES_SHOWN))][::-1]
+    evenly = np.linspace(0, max(times, default=0), _TIMES_SHOWN + 2)[1:-1]
+    times = sorted({times[at] for at in np.searchsorted(times, evenly)}) if times else []
     lines = []
     for group in groups:
         followed = {point.time: point.at_risk for point in group.curve}
         later = {f"At {time:,g}": Cell(f"{followed.get(time, 0):,}") for time in times}
-        lines.append((capital(group.name), _cells(group, ["events", "rows"], metrics) | later))
+        lines.append((capital(group.name), _cells(group, ["rows", "events"], metrics) | later))
     return _table("Predicted risk", lines, "The rows of each group, and those still followed without an event.")
 
 

@@ -63,7 +63,7 @@ def protection_of(forest: Forest) -> str:
     names = (
         "the columns"
         if record.names_paid
-        else f"the columns, classes and levels (those that {record.floor} people share at a site)"
+        else f"the columns, classes and levels (those that at least {record.floor} people share at a site)"
     )
     return (
         f"Training was differentially private ({size}{runs}). The names of {names} are outside that guarantee, "

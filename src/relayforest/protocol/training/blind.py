@@ -7,11 +7,11 @@ import numpy as np
 
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.plan import Update
-from relayforest.trees.route import leaves
 from relayforest.protocol.training.visits import Visits
 from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
+from relayforest.trees.route import leaves
 
 _MADE_UP_A_LEAF = 2  # at least
 _POOL = 3  # times a tree's made-up rows

@@ -10,10 +10,10 @@ import numpy as np
 
 from relayforest.forest.fitted import Rounded
 from relayforest.protocol.messages import Steps
+from relayforest.protocol.training.blind import BlindSplitter
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.plan import Update
 from relayforest.protocol.training.sums import SumByLeaf
-from relayforest.protocol.training.blind import BlindSplitter
 
 TREES_A_ROUND = 20
 NOISY_ROUNDS, EXACT_ROUNDS = 14, 30
