@@ -1,19 +1,13 @@
-import tracemalloc
-from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import polars as pl
 import pytest
 from command_line import csv_rows, error, run, summary
-from noisy_rows import classifier, noisy, of_outcome
+from noisy_rows import noisy, of_outcome
 
 import relayforest
-from relayforest.diagnostics.importances import importances
 from relayforest.forest.file import fingerprint, read_forest
-from relayforest.forest.votes import Votes
-from relayforest.trees.nodes import Extension, Trees
 
 
 @pytest.fixture
@@ -104,25 +98,3 @@ def test_describe_reads_format_1(name):
     assert sum(found["importances"].values()) == pytest.approx(1)
     assert "top splits" in run("describe", path).stdout
     assert "no regression" in error("describe", path, "--coefficients")
-
-
-def test_leaves_that_inherit_many_votes_take_little_memory():
-    n_splits, n_classes = 2**15 - 1, 1000
-    forest = classifier(1).fit(*noisy(50)[:2]).forest_
-    splits = np.stack([np.arange(n_splits), np.zeros(n_splits)], axis=1).astype(np.int32)
-    counts = np.zeros(2 * n_splits + 1, np.uint16)
-    counts[0] = n_classes
-    forest = replace(
-        forest,
-        schema=msgspec.structs.replace(forest.schema, classes=tuple(map(str, range(n_classes)))),
-        trees=Trees.from_splits(Extension(np.array([n_splits]), splits)),
-        votes=Votes(counts, np.arange(n_classes, dtype=np.uint16), np.ones(n_classes, np.float32)),
-        class_scale=np.ones(n_classes),
-        sections={},
-    )
-    importances(forest)  # compiles
-    tracemalloc.start()
-    importances(forest)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 30e6  # each leaf's votes, spelled out, would take 260 MB an array

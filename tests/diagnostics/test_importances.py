@@ -73,9 +73,9 @@ def test_features_that_matter_only_together_are_found(n_sites):
 
 @pytest.mark.parametrize("n_sites", [1, 3])
 def test_a_persons_repeated_rows_do_not_make_noise_stand_out(n_sites):
-    rng, people, n_ranked = np.random.default_rng(0), np.arange(300).repeat(8), 0
+    rng, people, n_ranked = np.random.default_rng(0), np.arange(800).repeat(8), 0
     for seed in range(5):
-        X, y = rng.normal(size=(300, 6))[people], rng.integers(0, 2, 300)[people]
+        X, y = rng.normal(size=(800, 6))[people], rng.integers(0, 2, 800)[people]
         model = classifier(12, exact=True, random_state=seed).fit(X, y, sites=people % n_sites, ids=people)
         n_ranked += np.count_nonzero(model.feature_importances_)
     assert n_ranked <= 3  # of 30

@@ -10,7 +10,7 @@ from relayforest.forest.forest import Forest
 from relayforest.trees.replace import Replacements, leaf_changes
 from relayforest.trees.route import Binned
 
-_FALSE_ALARM = 0.1  # the chance that any useless feature passes a test
+_FALSE_ALARM = 0.05  # the chance that any useless feature passes a test
 _TYPICAL_ROWS = 64
 _MOST_CHANGES = 1 << 23
 

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.limits import MAX_ROWS
@@ -57,7 +58,8 @@ class Coordinator:
         workers: Workers = ONE_THREAD,
     ) -> None:
         self._federation, self._settings, self._given = federation, seeded(settings), given
-        self._batch_size, self._start, self._workers = batch_size, start, workers
+        self._batch_size, self._workers = batch_size, workers
+        self._start = start and start.without_sections(CALIBRATION)  # which would count as part of fitted votes
         self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.outcome)
         self._least_rows = 1 if federation.alone and not federation.rho else federation.terms.floor
         self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
