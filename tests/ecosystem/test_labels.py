@@ -113,3 +113,9 @@ def test_class_weight_is_keyed_by_the_labels_own_values(kind):
 def test_bad_labels_are_refused_with_their_cause(y, cause):
     with pytest.raises(DataError, match=cause):
         RelayForestClassifier(5).fit(X, y)
+
+
+@pytest.mark.parametrize("weight", [1e40, 1e308, 10**400, 1e-320, float("nan")], ids=lambda weight: str(weight)[:6])
+def test_a_class_weight_that_would_spoil_the_model_is_refused(weight):
+    with pytest.raises(ValueError, match="class_weight must be"):
+        RelayForestClassifier(class_weight={0: weight}).fit([[0], [1]], [0, 1])

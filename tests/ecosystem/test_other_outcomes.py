@@ -12,6 +12,8 @@ from command_line import error, run, summary
 
 from relayforest import load
 from relayforest.cli import prediction_columns
+from relayforest.forest.calibration import CALIBRATION, Calibration
+from relayforest.forest.file import read_forest, write_forest
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 TIMES = [0, 30.5, 365, 7, 1e6]
@@ -112,3 +114,19 @@ def test_a_number_or_a_risk_is_explained_in_shaps_shape_for_regression(trained, 
     explanation = model.explain(rows[:9], rows, walks=5)
     assert explanation.values.shape == (9, 5)
     np.testing.assert_allclose(explanation.base_values + explanation.values.sum(axis=1), model.predict(rows[:9]))
+
+
+@pytest.mark.parametrize(("name", "output"), [("number", "prediction"), ("competing causes", "risk")])
+def test_a_calibration_reaches_predict_onnx_and_explanations(trained, rows, name, output, tmp_path):
+    forest = read_forest(trained / f"{name}.forest")
+    calibration = Calibration(0.5, 0.7, tuple(np.linspace(0.3, -0.2, forest.outcome.n_linear).tolist()), rows=100)
+    write_forest(forest.with_section(CALIBRATION, calibration), tmp_path / "m.forest")
+    model = load(tmp_path / "m.forest")
+    expected = model.predict(rows)
+    assert np.abs(expected - load(trained / f"{name}.forest").predict(rows)).mean() > 0.05
+
+    np.testing.assert_allclose(predicted(tmp_path, "m", file=trained / "rows.csv")[output], expected, atol=1e-9)
+    np.testing.assert_allclose(exported(tmp_path, "m", rows, tmp_path)[0][output], expected, atol=1e-6)
+    explanation = model.explain(rows[:5], rows, walks=3)
+    assert explanation.scale == f"calibrated {output}"
+    np.testing.assert_allclose(explanation.base_values + explanation.values.sum(axis=1), expected[:5])
