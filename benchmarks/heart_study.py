@@ -1,4 +1,4 @@
-"""The table of docs/study.md: leave-site-out on the four raw files of the UCI Heart Disease data.
+"""Leave-site-out on the four raw files of the UCI Heart Disease data.
 
 python benchmarks/heart_study.py FOLDER    # that holds processed.*.data
 """

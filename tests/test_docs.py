@@ -37,7 +37,8 @@ def run_shell(script):
     """Plain calls run in this process, which saves each a second of start-up."""
     lines = [shlex.split(line, comments=True) for line in script.splitlines() if line.startswith("relayforest ")]
     if re.search(r"(?m)^(?!relayforest |#|$)|[|<>&;*$]", script):
-        program = f'relayforest() {{ {shlex.quote(sys.executable)} -m relayforest "$@"; }}\n{script}'
+        python = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}'
+        program = f'{python}\nrelayforest() {{ python -m relayforest "$@"; }}\n{script}'
         subprocess.run(["bash", "-euc", program], check=True, stdin=subprocess.DEVNULL)
     else:
         for line in lines:
@@ -47,6 +48,7 @@ def run_shell(script):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, demo, tmp_path, monkeypatch):
     shutil.copytree(demo, tmp_path / "demo")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for kind, code in examples(page):

@@ -95,16 +95,12 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
     """For each site, the positions of its features with each kind of mismatch."""
     schema = forest.schema
     overall, noise = _shares(schema), _noise_of_bins(forest)
-    found = [dict(_odd_columns(schema, sample, overall, noise)) for sample in samples]
-    for kind in found[0]:
-        odd = np.array([one[kind] for one in found])
-        if kind == "empty":  # reading the files gave a notice for these
-            odd[:, np.isin(schema.names, forest.rules.optional)] = False
-        elif len(found) > 4:  # where most sites differ, as in their wards, that is the column's nature
-            odd &= odd.mean(axis=0) <= 0.5
-        for one, own in zip(found, odd, strict=True):
-            one[kind] = np.flatnonzero(own).tolist()
-    return found
+    verdicts = [dict(_odd_columns(schema, sample, overall, noise)) for sample in samples]
+    odd = {kind: np.array([one[kind] for one in verdicts]) for kind in verdicts[0]}
+    odd["empty"] &= ~np.isin(schema.names, forest.rules.optional)  # reading the files gave a notice for these
+    for kind in ("levels", "scale", "constant") if len(samples) > 4 else ():
+        odd[kind] &= odd[kind].mean(axis=0) <= 0.5  # where most sites differ, as in wards, that is the column's nature
+    return [{kind: np.flatnonzero(odd[kind][site]).tolist() for kind in odd} for site in range(len(samples))]
 
 
 def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: float) -> Iterator[tuple[str, np.ndarray]]:

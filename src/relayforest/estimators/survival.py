@@ -56,8 +56,8 @@ class RelayForestSurvival(RelayForest):
 
     def score(self, X: Any, y: Any) -> float:
         """Harrell's C-index: of the pairs of rows whose order is known, the share that `predict` puts in that order."""
-        risks, labels = self.predict(X), times_of(y, checked=False)[0]
-        labels = replace(self.forest_.rules, kind="survival").labels(*columns_of(labels))
+        risks, given = self.predict(X), times_of(y, checked=False)[0]
+        labels = replace(self.forest_.rules, kind="survival").labels(*columns_of(given))
         assert isinstance(labels, Times)
         if len(labels.time) != len(risks) or labels.missing().any():
             raise DataError("y needs a time and an event for each row of X.")

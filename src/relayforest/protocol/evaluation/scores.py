@@ -34,6 +34,7 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
 from relayforest.tables.names import merge_names
 from relayforest.tables.rows import Rows
+from relayforest.tables.rules import NO_RULES
 from relayforest.threads import Workers
 
 _MOST_CELLS = 1 << 25
@@ -98,7 +99,8 @@ class Score(Sum, frozen=True, eq=False):
             asked = content_digest(self) + repr(site.held_out).encode()
             if site.account.pinned(type(self).__name__, asked) != asked:
                 raise Refusal("A job gets the scores of these rows once: a second total could be subtracted.")
-        parts = [_of_known_outcome(rows, self.chosen_evaluator()) for rows in parts]
+        rules = self.forests[0].rules if self.forests else NO_RULES  # the site may hold no study of its own
+        parts = [_of_known_outcome(rules.apply_to_rows(rows), self.chosen_evaluator()) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
 
