@@ -1,12 +1,16 @@
 import datetime as dt
 
 import numpy as np
+import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from table_cells import cells
 
 from relayforest.errors import DataError, Notice
 from relayforest.io import packs
 from relayforest.tables import frames
+from relayforest.tables.options import ReadOptions
 
 
 @pytest.fixture
@@ -147,3 +151,10 @@ def test_columns_that_are_parsed_together_do_not_affect_each_other(read, monkeyp
     assert [table["b"].names[code] for code in table["b"].codes] == ["x", "1.5", "y"]
     expected = [[1.5, np.nan, 1.5], [86400, np.nan, 172800], [np.nan] * 3, [1, 0, np.nan]]
     np.testing.assert_array_equal([table[name].values for name in "acde"], expected)
+
+
+@given(st.lists(st.from_regex(r"[+-]?[0-9]{0,4}([.,][0-9]{0,4})?", fullmatch=True), min_size=1, max_size=30))
+@pytest.mark.parametrize("way", ["point", "comma"])
+def test_plain_numbers_are_read_as_any_others_are(way, texts):
+    quick, slow = (packs.Pack([pl.Series([*texts, "1"])], ReadOptions(), one) for one in (way, None))
+    np.testing.assert_array_equal(*(pack.parsed(packs.NUMBERS, ["point", "comma"]).values for pack in (quick, slow)))

@@ -69,6 +69,11 @@ def test_lists_of_ticked_boxes_are_categories(read, ticks, delimiter):
         assert cells(read(pl.DataFrame({"v": ticks, "w": "x"}).write_csv(separator=delimiter))["v"]) == ticks
 
 
+def test_one_list_does_not_turn_numbers_into_categories(read):
+    with pytest.raises(DataError, match=r"line 62, column 'v'.*ticked"):
+        read(csv(v=[1, 2, 3] * 20 + ["1,2"], w=[0] * 61))
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("numbers", [["0,5", "1", "2,5", "5"], ["1,7", "1,8", "2"], ["1,2", "2,1", "1", "2"]])
 def test_decimals_are_no_ticks(read, numbers):
@@ -160,7 +165,12 @@ def test_codes_that_become_one_number_are_pointed_out(read, codes):
     with pytest.warns(Notice, match="become one number.*--categorical 'v'"):
         read(csv(v=codes))
     with warnings.catch_warnings(action="ignore"):
-        assert cells(read(csv(v=codes), categorical=("v",))["v"]) == codes
+        assert cells(read(csv(v=codes * 3), categorical=("v",))["v"]) == codes * 3
+
+
+def test_a_stray_spelling_joins_its_level(read):
+    with pytest.warns(Notice, match="taken to be one"):
+        assert read(csv(v=["1.0", "2.5"] * 5 + ["1"]), text=["v"])["v"].names == ("1", "2.5")
 
 
 AGES, LABELS = [30, 41, 52, 63, 74, 25, 36, 47], [0, 1] * 4

@@ -20,6 +20,7 @@ from relayforest.tables.options import ReadOptions
 from relayforest.tables.table import Column, Kind, Levels, Numbers
 
 _FAULTS_LISTED = 5
+_FEW_LISTS = 6  # of ticked boxes, which are not to turn a column of numbers into text
 
 
 class CellReader:
@@ -104,8 +105,12 @@ class CellReader:
     def _has_ticks(self, cells: Cells) -> bool:
         if self._given.decimal or self._given.declared or not are_ticks(cells, self._delimiter):
             return False
-        text = "read as categories, as such cells list ticked boxes. If they are numbers, give --decimal comma."
-        self._places.notice(cells.name, text, self._places.first(cells.marked("comma")))
+        lists, advice = cells.marked("comma"), "If it is a number, give --decimal comma."
+        if (count := np.count_nonzero(lists)) < min(np.count_nonzero(cells.present) / 10, _FEW_LISTS):
+            text = f"this cell (and {count - 1} more) may list ticked boxes. If so, give --categorical {cells.name!r}."
+            raise self._places.fault(cells.name, self._places.first(lists), f"{text} {advice}")
+        text = f"read as categories, since a cell like this lists ticked boxes. {advice}"
+        self._places.notice(cells.name, text, self._places.first(lists))
         return True
 
     def _levels(self, cells: Cells, has_ticks: bool = False, is_typed: bool = False) -> Levels:

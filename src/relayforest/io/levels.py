@@ -10,6 +10,7 @@ import polars as pl
 from relayforest.io.packs import DATES, NUMBERS, TRUTHS, Cells, Pack
 from relayforest.io.places import Places
 from relayforest.io.spellings import level_text
+from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.frames import levels_from
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.table import Levels
@@ -36,11 +37,15 @@ def levels_of(
         codes = pack.match("^[A-Z]{2,4}$")
         if codes is not None and codes[used[~gone]].all() and "NA" not in options.missing:
             places.notice(cells.name, "NA is read as missing. If it is a code like the others, give --not-missing NA.")
-    numbers = {word: name for at, word in odd.items() if (name := names[at]) and name.isascii()}
-    if len(set(numbers.values())) < len(numbers) and not (options.trained or options.declared):
-        if are_codes := any(re.search(r"\d\D|[^-\d]\d", name) for name in filter(None, names)):
-            names = [word if word in numbers else name for word, name in zip(words, names, strict=True)]
-        fate = "kept apart, as codes" if are_codes else "taken to be one"
+    numbers = {at: name for at in odd if (name := names[at]) and name.isascii()}
+    if len(set(numbers.values())) < len({words[at] for at in numbers}) and not (options.trained or options.declared):
+        n_cells = np.bincount(cells.codes + 1)[used + 1]
+        common = {at: name for at, name in numbers.items() if n_cells[at] >= DEFAULT_FLOOR}
+        n_spellings = Counter(common.values())
+        are_codes = any(re.search(r"\d\D|[^-\d]\d", name) for name in filter(None, names))
+        for at in (apart := [at for at, name in common.items() if are_codes and n_spellings[name] > 1]):
+            names[at] = words[at]
+        fate = "kept apart, as codes" if apart else "taken to be one"
         places.notice(cells.name, f"spellings of one number, such as 5 and 5.0, are {fate}. If not, correct them.")
     known = set(options.trained.levels.get(cells.name.casefold(), ()) if options.trained else ())
     for at, word in odd.items():

@@ -1,6 +1,7 @@
 """How a site's columns get the names that a study knows them by."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from relayforest.tables.names import match_names
 
 def file_stem(path: str | os.PathLike[str]) -> str:
     """What a site is called that has no other name than its file's."""
-    return Path(Path(path).name.removesuffix(".gz")).stem
+    return Path(re.sub(r"(?<=.)\.(?:gz|bz2|xz|zip)$", "", Path(path).name)).stem
 
 
 @dataclass(frozen=True)

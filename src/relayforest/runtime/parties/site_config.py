@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from relayforest.errors import DataError, Refusal
+from relayforest.errors import DataError, Notice, Refusal
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.job import Job, check_job
@@ -56,6 +57,9 @@ class SiteConfig:
             if job.subgroup and (self.test_path or job.design):
                 self._agreed(file, "subgroup", None, job.subgroup)
         config = replace(self, reading=replace(self.reading, declared=True)) if job.terms.pays_for_names else self
+        if job.terms.pays_for_names and (self.reading.missing or self.reading.not_missing):
+            text = "With epsilon, the model keeps --missing and --not-missing only if the study file states them."
+            warnings.warn(text, Notice, stacklevel=2)
         is_trusted = self.policy.objection("exact", job.terms) is None or self.path is None  # with the rows
         if id_column and not self.id_column and (is_trusted or config._may_name_people(id_column)):
             config = replace(config, id_column=id_column)
