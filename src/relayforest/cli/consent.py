@@ -25,7 +25,11 @@ _OPTIONS = (
         help="Let this site's own sums be known: without masks, where the other sites are too few or too small to "
         "hide it, or once it is lost.",
     ),
-    click.option("--allow-oob", is_flag=True, help="Give exact totals of out-of-bag scores on the training rows."),
+    click.option(
+        "--allow-oob",
+        is_flag=True,
+        help="Give exact totals of out-of-bag scores on the training rows, which the privacy guarantee does not cover.",
+    ),
     click.option(
         "--epsilon",
         type=float,
