@@ -36,7 +36,7 @@ def test_check_shows_what_would_leave_and_sends_nothing(kits, tmp_path):
         ("age", [], 0),
         ("ward", ["east", "north", "west"], 1),
     ]
-    assert (shown["classes"], shown["reached"]) == (["maybe", "no", "yes"], False)
+    assert (shown["classes"], shown["reached"]) == (["no", "yes"], False)
     text = run("site", "--check", kits / "a", table).stdout
     assert "isolation" not in text
     assert "may choose any column as its label" in text
