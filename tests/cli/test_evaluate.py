@@ -23,19 +23,19 @@ def _files(tmp_path, monkeypatch):
     ROWS.write_csv("test.csv")
 
 
-def test_figures_are_those_of_scikit_learn():
+def test_the_metrics_are_those_of_scikit_learn():
     result = summary("evaluate", "m.forest", "test.csv", "--site-column", "site", "--subgroup", "SEX")
     model = load("m.forest")
     groups = [(result, ROWS)]
     groups += [(result["by_site"][site], ROWS.filter(site=site)) for site in "abcde"]
     groups += [(result["by_subgroup"][sex], ROWS.filter(sex=sex)) for sex in "fm"]
-    for figures, rows in groups:
+    for found, rows in groups:
         truth, predicted, risks = rows["ill"].to_numpy(), model.predict(rows), model.predict_proba(rows)
-        assert figures["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted))
-        assert figures["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(truth, predicted))
-        assert figures["auc"] == pytest.approx(metrics.roc_auc_score(truth, risks[:, 1]))
-        assert figures["log_loss"] == pytest.approx(metrics.log_loss(truth, risks))
-        assert figures["confusion"] == metrics.confusion_matrix(truth, predicted).tolist()
+        assert found["accuracy"] == pytest.approx(metrics.accuracy_score(truth, predicted))
+        assert found["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(truth, predicted))
+        assert found["auc"] == pytest.approx(metrics.roc_auc_score(truth, risks[:, 1]))
+        assert found["log_loss"] == pytest.approx(metrics.log_loss(truth, risks))
+        assert found["confusion"] == metrics.confusion_matrix(truth, predicted).tolist()
 
 
 def test_a_file_a_site_is_the_same_as_a_site_column():

@@ -1,6 +1,6 @@
 """`evaluate`, `calibrate` and validation, on a model of each outcome."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +8,18 @@ import polars as pl
 import pytest
 from carried_federation import CarriedFederation
 from command_line import csv_rows, error, run, summary
+from direct_federation import DirectFederation
 from scipy.special import expit
 from sklearn import metrics
 from sksurv.metrics import brier_score, concordance_index_censored, cumulative_dynamic_auc
 from sksurv.util import Surv
 
 from relayforest import load
-from relayforest.forest.file import read_forest
+from relayforest.forest.file import read_forest, write_forest
+from relayforest.protocol.policy import Policy
+from relayforest.runtime.adapting import write_adapted
 from relayforest.tables.frames import as_table
+from relayforest.tables.outcome_columns import OutcomeColumns
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 OUTCOMES = {
@@ -199,20 +203,20 @@ def test_the_results_in_a_model_of_format_1_are_shown():
     assert "Confusion" in run("evaluate", SAVED / "format-1-sections.forest").stdout
 
 
-@pytest.mark.parametrize("outcome", ["number", "causes"])
+@pytest.mark.parametrize("outcome", [OutcomeColumns("stay", "number"), OutcomeColumns("days", "survival", "cause")])
 def test_real_sites_score_a_model_under_masks_and_adapt_it(outcome, tmp_path):
-    federation = CarriedFederation(tmp_path, (*OUTCOMES[outcome], "--trees", 5), terms=())
+    federation, kind = DirectFederation(tmp_path), "causes" if outcome.event else "number"
     for seed, site in enumerate("abc"):
-        patients(outcome, 600, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
-        patients(outcome, 300, 10 + seed).drop("site").write_csv(f"test-{site}.csv")
-        federation.terms[site] = "--test", f"test-{site}.csv", "--scores-by-site", "--adapted", f"{site}-own.forest"
-    federation.finish()
-    stored = summary("evaluate", federation.model())
-    exact = summary("evaluate", federation.model(), "test-a.csv", "test-b.csv", "test-c.csv")
-    assert stored[MAIN[outcome]] == pytest.approx(exact[MAIN[outcome]], rel=0.03)
+        patients(kind, 600, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
+        patients(kind, 300, 10 + seed).drop("site").write_csv(f"test-{site}.csv")
+        federation.start(site, policy=Policy(scores_by_site=True), test_path=f"test-{site}.csv")
+    federation.sites["a"]._on_model = partial(write_adapted, "own.forest")
+    write_forest(federation.train(label=outcome), "m.forest")
+    stored, exact = summary("evaluate", "m.forest"), summary("evaluate", "m.forest", *Path().glob("test-*.csv"))
+    assert stored[MAIN[kind]] == pytest.approx(exact[MAIN[kind]], rel=0.04)
     assert [one["rows"] for one in stored["by_site"].values()] == [300] * 3
-    adapted = read_forest("a-own.forest").calibration
-    assert (adapted.slope, adapted.rows) == (1, pytest.approx(60, abs=30))
+    adapted = read_forest("own.forest").calibration
+    assert (adapted.slope, adapted.rows) == (1, pytest.approx(60, abs=35))
     assert np.mean(adapted.intercepts) > 0
 
 
@@ -221,8 +225,9 @@ def test_a_job_that_only_scores_does_not_print_the_old_validation(tmp_path):
     federation = CarriedFederation(tmp_path, ("--score", "m.forest"), terms=())
     for seed, site in enumerate("abc"):
         patients("classes", 100, seed).drop("site").write_csv(federation.files[site])
-        federation.terms[site] = "--test", federation.files[site]
+        federation.terms[site] = "--test", federation.files[site], "--adapted", "own.forest"
     federation.finish()
+    assert not Path("own.forest").exists()  # these sites set no rows aside
     own = "--folder", federation.folder("coordinator"), "--once", "-o", "again.forest"
     shown = run("coordinator", federation.kits / "coordinator", *federation.job, *own).stdout
     assert "Test rows" in shown

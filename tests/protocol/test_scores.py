@@ -29,17 +29,17 @@ def evaluate(sites, floor=3, subgroup=None, watch=None):
     return carry(steps, {name: WiredSite(site) for name, site in sites.items()}, ONE_THREAD, watch)
 
 
-def test_totals_give_the_figures_of_the_pooled_rows():
+def test_totals_give_the_metrics_of_the_pooled_rows():
     evaluation = evaluate(sites_with(willing="abcde"), subgroup="SEX")
     risks, ill = small_forest().predict(as_table(TEST))[:, 1], (TEST["ill"] == "yes").to_numpy()
     groups = [(evaluation.overall, np.ones(len(ill), bool))]
     groups += [(evaluation.by_site[site], (TEST["site"] == site).to_numpy()) for site in "abcde"]
     groups += [(evaluation.by_subgroup[sex], (TEST["sex"] == sex).to_numpy()) for sex in "fm"]
-    for figures, rows in groups:
-        assert figures.rows == rows.sum()
-        standard_error = (figures.auc.high - figures.auc.low) / 4
-        assert figures.auc.value == pytest.approx(metrics.roc_auc_score(ill[rows], risks[rows]), abs=standard_error)
-        assert figures.brier == pytest.approx(metrics.brier_score_loss(ill[rows], risks[rows]), abs=1e-5)
+    for found, rows in groups:
+        assert found.rows == rows.sum()
+        standard_error = (found.auc.high - found.auc.low) / 4
+        assert found.auc.value == pytest.approx(metrics.roc_auc_score(ill[rows], risks[rows]), abs=standard_error)
+        assert found.brier == pytest.approx(metrics.brier_score_loss(ill[rows], risks[rows]), abs=1e-5)
     assert small_forest().with_section("test", evaluation).section("test", Evaluation) == evaluation
 
 
@@ -66,7 +66,7 @@ def test_what_is_left_after_the_sites_shown_hides_the_others(willing, testing, s
     assert evaluation.overall.rows == TEST["site"].is_in(list(testing[:n_sites])).sum()
 
 
-def test_a_lone_site_that_does_not_allow_its_own_figures_is_not_scored():
+def test_a_lone_site_that_does_not_allow_its_own_metrics_is_not_scored():
     with pytest.warns(Notice, match="site 'b' are not scored"):
         assert evaluate(sites_with(testing="b")) is None
     assert evaluate(sites_with(testing="")) is None

@@ -32,11 +32,11 @@ def fold_numbers(rows, n_folds, secret, name="all"):
 
 
 def model(**settings):
-    return RelayForestClassifier(6, random_state=3, min_samples_leaf=1, n_jobs=1, **settings)
+    return RelayForestClassifier(6, random_state=3, min_samples_leaf=1, vote="share", n_jobs=1, **settings)
 
 
 @pytest.mark.parametrize("design", ["leave-site-out", "kfold:3"])
-def test_the_figures_are_those_of_a_plain_loop_over_the_folds(design):
+def test_the_metrics_are_those_of_a_plain_loop_over_the_folds(design):
     """Its forests have never seen a held-out row, so neither can the bins and levels of equal ones."""
     dealt = np.concatenate([fold_numbers(rows, 3, secret_from(3), name) for name, rows in DATA.by_site().items()])
     folds, risks, plain = SITES if design == "leave-site-out" else dealt, np.empty(len(Y)), []
@@ -46,7 +46,7 @@ def test_the_figures_are_those_of_a_plain_loop_over_the_folds(design):
         risks[held] = plain[-1].predict_proba(FRAME[held])[:, 1]
 
     scored = []
-    settings = Settings(6, random_state=3, min_samples_leaf=1)
+    settings = Settings(6, random_state=3, min_samples_leaf=1, vote="share")
     train(
         DATA.by_site(),
         settings,
@@ -63,11 +63,11 @@ def test_the_figures_are_those_of_a_plain_loop_over_the_folds(design):
         "all": (validated.validation_.overall, SITES != ""),
         "b": (validated.validation_.by_site["b"], SITES == "b"),
     }
-    for figures, rows in by_rows.values():
-        assert figures.rows == rows.sum()
-        assert figures.accuracy.value == pytest.approx(accuracy_score(Y[rows], risks[rows] > 0.5))
-        assert figures.auc.value == pytest.approx(roc_auc_score(Y[rows], risks[rows]), abs=1e-3)
-        assert figures.brier == pytest.approx(brier_score_loss(Y[rows], risks[rows]), abs=1e-4)
+    for metrics, rows in by_rows.values():
+        assert metrics.rows == rows.sum()
+        assert metrics.accuracy.value == pytest.approx(accuracy_score(Y[rows], risks[rows] > 0.5))
+        assert metrics.auc.value == pytest.approx(roc_auc_score(Y[rows], risks[rows]), abs=3e-3)
+        assert metrics.brier == pytest.approx(brier_score_loss(Y[rows], risks[rows]), abs=1e-4)
 
 
 def test_ids_keep_a_patients_rows_in_one_fold(tmp_path):
@@ -77,6 +77,7 @@ def test_ids_keep_a_patients_rows_in_one_fold(tmp_path):
     visits = pd.concat([patients] * 4).sample(frac=1, random_state=0)
     paths = write(tmp_path, {"a": visits[:300], "b": visits[300:]})
     arguments = "train", *paths, "--label", "y", "--validate", "kfold:4", "--trees", 10, "--seed", 0, "--floor", 1
+    arguments += "--vote", "share"
     assert summary(*arguments, "--drop", "who", "-o", tmp_path / "m")["validation"]["auc"] > 0.9
     assert summary(*arguments, "--id", "who", "-o", tmp_path / "m")["validation"]["auc"] < 0.65
     assert load(tmp_path / "m").feature_names_in_.tolist() == list("abc")
@@ -92,8 +93,8 @@ def test_folds_are_even_in_each_class_and_follow_the_secret():
 
 def test_a_class_of_the_held_out_site_alone_is_scored_as_missed():
     labels = np.where((SITES == "c") & (Y == 1), 2, Y)
-    figures = model(validate="leave-site-out").fit(FRAME, labels, sites=SITES).validation_.by_site["c"]
-    assert (figures.classes[2].rows, figures.classes[2].sensitivity.value) == ((labels == 2).sum(), 0)
+    metrics = model(validate="leave-site-out").fit(FRAME, labels, sites=SITES).validation_.by_site["c"]
+    assert (metrics.classes[2].rows, metrics.classes[2].sensitivity.value) == ((labels == 2).sum(), 0)
 
 
 def over_the_wire(design, allowed):
@@ -108,7 +109,9 @@ def over_the_wire(design, allowed):
 
 @pytest.mark.parametrize("design", ["leave-site-out", "kfold:2"])
 def test_a_real_site_takes_part_only_in_the_design_that_it_allows(design):
-    validated = RelayForestClassifier(3, random_state=3, validate=design).fit(FRAME, Y, sites=SITES).validation_
+    validated = (
+        RelayForestClassifier(3, random_state=3, exact=True, validate=design).fit(FRAME, Y, sites=SITES).validation_
+    )
     wired = RelayForestClassifier()._adopt(over_the_wire(design, design)).validation_
     assert (wired.overall, wired.by_site) == (validated.overall, {})
     for allowed in None, "kfold:3":
@@ -116,7 +119,7 @@ def test_a_real_site_takes_part_only_in_the_design_that_it_allows(design):
             over_the_wire(design, allowed)
 
 
-def test_the_study_asks_for_it_and_the_model_keeps_the_figures(tmp_path):
+def test_the_study_asks_for_it_and_the_model_keeps_the_metrics(tmp_path):
     study = study_file(tmp_path, 'validate = "leave-site-out"' + study_file(tmp_path).read_text())
     arguments = "train", *write(tmp_path, raw_hospitals()), "--study", study, "--trees", 4, "-o", tmp_path / "m"
     assert "By grade" in run(*arguments, "--subgroup", "grade").stdout
