@@ -15,12 +15,14 @@ import numpy as np
 import polars as pl
 from public_tables import print_table, read, shuffled
 
-from relayforest import RelayForestClassifier
+from relayforest import RelayForestClassifier, RelayForestSurvival
 from relayforest.errors import Notice
-from relayforest.metrics import ClassifierMetrics
-from relayforest.metrics.classes import ClassEvaluator
+from relayforest.metrics import Metrics, SurvivalMetrics
 from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.scored import Scored
+from relayforest.metrics.rows import evaluator_for, score_parts
+from relayforest.tables.frames import as_column, as_table
+from relayforest.tables.labels import labels_of
+from relayforest.tables.rows import Rows
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
@@ -30,20 +32,19 @@ def halves(folder: Path, name: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     return table[: len(table) // 2], table[len(table) // 2 :]
 
 
-def fitted(train: pl.DataFrame) -> RelayForestClassifier:
-    sites = np.arange(len(train)) % 4
-    return RelayForestClassifier(random_state=0).fit(train.drop("label"), train["label"], sites=sites)
+def outcome_columns(table: pl.DataFrame) -> list[str]:
+    return ["time", "event"] if "event" in table else ["label"]
+
+
+def fitted(train: pl.DataFrame) -> RelayForestClassifier | RelayForestSurvival:
+    outcome, sites = outcome_columns(train), np.arange(len(train)) % 4
+    kind, y = (RelayForestSurvival, train[outcome]) if "event" in outcome else (RelayForestClassifier, train["label"])
+    return kind(random_state=0).fit(train.drop(outcome), y, sites=sites)
 
 
 def thinned(table: pl.DataFrame, label: str, share: float) -> pl.DataFrame:
     common, rare = table.filter(pl.col("label") != label), table.filter(label=label)
     return shuffled(pl.concat([common, rare.head(round(len(common) * share / (1 - share)))]))
-
-
-def main_metrics(whole: ClassifierMetrics) -> np.ndarray:
-    last = whole.classes[-1]
-    slope, intercept = last.calibration_slope.value, last.calibration_intercept.value
-    return np.array([whole.accuracy.value, whole.auc.value, whole.brier, last.sensitivity.value, slope, intercept])
 
 
 def binning(folder: Path) -> None:
@@ -52,25 +53,38 @@ def binning(folder: Path) -> None:
         "adult": adult,
         "adult at 2%": [thinned(half, ">50K", 0.02) for half in adult],
         "letter": halves(folder, "letter"),
+        "support2": halves(folder / "survival", "support2"),
+        "ist": halves(folder / "survival", "ist"),
     }
     lines = []
     for name, (train, test) in cases.items():
-        model = fitted(train)
-        risks, truth = model.predict_proba(test), np.searchsorted(model.classes_, test["label"].to_numpy())
-        evaluator, scored = ClassEvaluator(tuple(map(str, model.classes_))), Scored(risks, truth)
+        forest = fitted(train).forest_
+        columns = [as_column(test[column], column) for column in outcome_columns(test)]
+        rows = Rows(as_table(test.drop(outcome_columns(test))), labels_of(forest.schema.outcome, *columns))
+        evaluator, scored = evaluator_for(forest), score_parts([forest], [rows])[0]
         layout, exact = ScoreLayout(evaluator), main_metrics(evaluator.metrics(evaluator.totals(scored)))
-        lines.append([f"{name}, exact", f"{len(test):,}", "", *(f"{value:.4f}" for value in exact)])
-        for size, floor in [(len(test), 1), *SITES]:
+        lines.append([f"{name}, exact", f"{len(test):,}", "", *(cell(value, ".3f") for value in exact)])
+        for size, floor in SITES:
             sites = np.array_split(np.arange(len(test)), len(test) // size)
             total = sum(layout.encode(scored.take(rows), floor) for rows in sites)
-            changes = main_metrics(evaluator.metrics(layout.decode(total))) - exact
-            cells = [f"{change:+z.4f}" for change in changes]
-            if len(model.classes_) > 2 and floor > 1:
-                cells[-2] = "not given"
-            lines.append(["", f"{size:,}", floor, *cells])
-    print_table(
-        ["Table", "Rows a site", "Floor", "Accuracy", "AUC", "Brier", "Sensitivity", "Slope", "Intercept"], lines
-    )
+            changes = main_metrics(evaluator.metrics(layout.decode(total), floor)) - exact
+            lines.append(["", f"{size:,}", floor, *(cell(change, "+z.3f") for change in changes)])
+    print_table(["Table", "Rows a site", "Floor", "Accuracy or C-index", "AUC", "Brier", "Slope", "Intercept"], lines)
+
+
+def main_metrics(whole: Metrics) -> np.ndarray:
+    """The slope and intercept are those of the last class, or of the middle horizon."""
+    if isinstance(whole, SurvivalMetrics):
+        one = whole.horizons[len(whole.horizons) // 2]
+        found = whole.c_index, one.auc, one.brier
+    else:
+        one, found = whole.classes[-1], (whole.accuracy, whole.auc, whole.brier)
+    found += one.calibration_slope, one.calibration_intercept
+    return np.array([getattr(metric, "value", metric) for metric in found], float)
+
+
+def cell(value: float, style: str) -> str:
+    return "not given" if np.isnan(value) else format(value, style)
 
 
 def cpu_seconds(*arguments: object) -> float:

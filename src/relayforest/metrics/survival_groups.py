@@ -12,6 +12,8 @@ import numpy as np
 from relayforest.metrics.groups import keyed_random, run_means, run_sizes, split_rows
 from relayforest.metrics.scored import Scored
 
+_LEAST_RUNS = 3  # between two horizons, or else those rows join others: a few means hide how the risks vary
+
 
 class SurvivalGroups(NamedTuple):
     sizes: np.ndarray
@@ -28,7 +30,8 @@ def survival_groups(scored: Scored, cells: np.ndarray, horizons: np.ndarray, flo
     nearness = cells[:, :2] / np.maximum(cells[:, :2].std(axis=0), 1)
     found = []
     for same_cause in split_rows(np.arange(len(cells)), causes, nearness, floor, people):
-        for part in split_rows(same_cause, spans, nearness, floor, people):
+        least = min(_LEAST_RUNS * floor, scored.n_people(same_cause))
+        for part in split_rows(same_cause, spans, nearness, least, people):
             ranked = part[np.lexsort((cells[part, 1], spans[part], causes[part]))]
             sizes = run_sizes(ranked, floor, people)
             drawn = ranked[np.cumsum(sizes) - 1 - (random.random() * sizes).astype(np.int64)]

@@ -82,7 +82,7 @@ def train(
 ) -> Forest:
     """Train on each site's rows. `progress` is called with the share done, 1, and the stage.
 
-    With a `design`, the forest holds the figures of its validation, by `subgroup` too. `start` is a model
+    With a `design`, the forest holds the metrics of its validation, by `subgroup` too. `start` is a model
     to add trees to.
     """
     if not 0 < len(parts) <= MAX_SITES:

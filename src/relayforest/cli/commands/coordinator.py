@@ -53,7 +53,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @validate_option
 @id_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
-@click.option("--subgroup", metavar="COLUMN", help="Give the figures by this column too.")
+@click.option("--subgroup", metavar="COLUMN", help="Give the metrics by this column too.")
 @click.option("--no-masking", is_flag=True, help="See each site's own counts. Every site must consent.")
 @folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")

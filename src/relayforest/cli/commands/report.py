@@ -63,8 +63,8 @@ def command(
         check_ungrouped()
     elif forest.settings.epsilon and not held_out:
         raise SettingsError(
-            f"{model} is differentially private, and its budget does not cover figures from a file. "
-            "Give no file, or add --held-out if the file has no training row and its figures may be shown."
+            f"{model} is differentially private, and its budget does not cover metrics from a file. "
+            "Give no file, or add --held-out if the file has no training row and its metrics may be shown."
         )
     with progress_bar("Writing the report"):
         if files:

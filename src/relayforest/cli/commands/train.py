@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @study_option
 @validate_option
 @id_option
-@click.option("--subgroup", metavar="COLUMN", help="Give the validation's figures by this column too.")
+@click.option("--subgroup", metavar="COLUMN", help="Give the validation's metrics by this column too.")
 @click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
 @settings_options
 @json_option
@@ -60,7 +60,7 @@ def command(
     study = study.completed(files.outcome, id_column, design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:
-        raise click.UsageError("--subgroup divides the figures of a validation. Add --validate.")
+        raise click.UsageError("--subgroup divides the metrics of a validation. Add --validate.")
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
