@@ -47,9 +47,10 @@ def _settings(forest: Forest) -> str:
 def _calibration(forest: Forest) -> list[str]:
     if (calibration := forest.calibration) is None:
         return []
-    sentences = [
-        f"The predictions were recalibrated on {counted(calibration.rows, 'row')} that the trees had not seen."
-    ]
+    rows = counted(calibration.rows, "row")
+    sentences = [f"The predictions were recalibrated on {rows} that the trees had not seen."]
+    if calibration.slope == 1:  # intercepts alone may come from training rows
+        sentences = [f"The intercept was updated to the outcomes of {rows}."]
     if calibration.threshold is not None:
         name = forest.schema.classes[calibration.positive]
         sentences.append(f"The class {name!r} was predicted where its risk was at least {calibration.threshold:g}.")

@@ -59,7 +59,6 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
     out_of_bag, spent = forest.section(OUT_OF_BAG, OutOfBag), forest.record.spent if forest.record else {}
     return {
         "trial": trial,
-        "importance_basis": importance_basis(forest),
         "record": forest.record,
         "independent": findings.has_independent_trees(forest),
         "out_of_bag": out_of_bag,
