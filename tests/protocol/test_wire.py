@@ -202,5 +202,5 @@ def test_new_sections_for_a_model_that_a_site_holds_are_checked():
     forest, writer, reader = small_forest(), RequestWriter(), RequestReader("a", ALLOWED)
     reader.read(writer.write(HandOver(forest)))
     unfit = forest.with_section(CALIBRATION, Calibration(0.01, 1.0, (0.0, 0.0, 0.0), rows=50))
-    with pytest.raises(ProtocolError, match="does not fit the classes"):
+    with pytest.raises(ProtocolError, match="calibration does not fit"):
         reader.read(writer.write(HandOver(unfit)))
