@@ -33,7 +33,7 @@ def command(model: str, coefficients: bool, as_json: bool) -> None:
         raise SettingsError(f"{model} has counted votes, and so no regression. Leave out --coefficients.")
     facts = outline(forest) | {"sections": list(forest.sections), "fingerprint": fingerprint(forest)}
     columns, shares = [_column(feature) for feature in forest.schema.features], importances(forest)
-    terms = [one._make(map(_short, one)) for one in forest.coefficients] if coefficients else []
+    terms: list[Coefficient] = [type(one)(*map(_short, one)) for one in forest.coefficients] if coefficients else []
     if as_json:
         facts |= {"training": _training(forest), "settings": asdict(forest.settings), "columns": columns}
         facts |= {"rules": forest.rules or None, "importances": dict(zip(forest.schema.names, shares, strict=True))}
@@ -104,8 +104,9 @@ def _protection(forest: "Forest") -> dict[str, str]:
 def _training(forest: "Forest") -> dict[str, Any] | None:
     import msgspec
 
-    record = forest.record
-    return record and {name: value for name, value in msgspec.structs.asdict(record).items() if name != "importances"}
+    if (record := forest.record) is None:
+        return None
+    return {name: value for name, value in msgspec.structs.asdict(record).items() if name != "importances"}
 
 
 def _print_training(forest: "Forest") -> None:

@@ -11,6 +11,7 @@ from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, SettledPoint, Settling
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
+from relayforest.metrics.results import ClassifierMetrics
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
@@ -113,6 +114,7 @@ class Examiner:
         request = AddMeans(*asked, _donors(forest.schema, counts[:-1].reshape(-1, 256), counts[-1]))
         margin, tree_margins, losses = request.read((yield from self._total(request)))
         outcomes = (yield from self._total(CountErrors(*asked))).reshape(-1, 2)
+        assert isinstance(evaluation.overall, ClassifierMetrics)
         outcomes[-1] = evaluation.overall.rows - evaluation.overall.errors, evaluation.overall.errors
         stops = zip(stops_of(len(forest.trees)), outcomes.tolist(), strict=True)
         disagreement = None
