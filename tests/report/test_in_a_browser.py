@@ -3,6 +3,7 @@
 import io
 import shutil
 import string
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -105,9 +106,10 @@ def sheets(page):
     """The lines of text on each printed sheet, without its number."""
     printed = PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages
     assert round(printed[0].mediabox.width) == 595
+    texts = (unicodedata.normalize("NFKC", sheet.extract_text()) for sheet in printed)  # without ligatures
     return [
-        [line.strip() for line in sheet.extract_text().splitlines() if line.strip() != f"{number} of {len(printed)}"]
-        for number, sheet in enumerate(printed, 1)
+        [line.strip() for line in text.splitlines() if line.strip() != f"{number} of {len(printed)}"]
+        for number, text in enumerate(texts, 1)
     ]
 
 

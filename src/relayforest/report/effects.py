@@ -39,7 +39,7 @@ def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
         if len(bins := _bins_drawn(feature)) > 1:
             varied = rows._replace(bins=np.tile(rows.bins, len(bins)), n_rows=rows.n_rows * len(bins))
             varied.bins[position] = bins.repeat(rows.n_rows)
-            effects.append(Effect(feature, bins, _means(forest, varied), linear and _means(linear, varied)))
+            effects.append(Effect(feature, bins, _means(forest, varied), _means(linear, varied) if linear else None))
     return effects
 
 

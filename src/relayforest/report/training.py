@@ -67,7 +67,7 @@ def protection_of(forest: Forest) -> str:
     )
     return (
         f"Training was differentially private ({size}{runs}). The names of {names} are outside that guarantee, "
-        "and so is any evaluation."
+        f"and so {'are the count of rows left out and' if rows_left_out(forest) else 'is'} any evaluation."
     )
 
 

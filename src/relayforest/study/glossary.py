@@ -43,7 +43,10 @@ _TERMS = {
         "Privacy budget and ledger",
         "The budget is the epsilon and delta that a training may use. The ledger is a site's record of what it spent.",
     ),
-    "residual": ("Residual", "The difference between a patient's real outcome and the model's prediction so far."),
+    "error|residual": (
+        "Error or residual",
+        "The difference between a patient's real outcome and the model's prediction so far.",
+    ),
     "row": ("Row", "One patient's record, or one visit, in a site's table."),
     "score": ("Score", "The model's prediction for a row. Totals of scores show how accurate the model is."),
     "set aside": (
@@ -67,7 +70,8 @@ _TERMS = {
 
 def terms_in(page: str) -> list[tuple[str, str]]:
     """Each term that this HTML uses, or that the meaning of such a term does, with its meaning."""
-    text, used = Markup(page).striptags(), []
+    text = Markup(page).striptags()
+    used: list[tuple[str, str]] = []
     while used != (used := [term for pattern, term in _TERMS.items() if re.search(rf"(?i)\b({pattern})", text)]):
         text += " ".join(meaning for _, meaning in used)
-    return used
+    return sorted(used)

@@ -128,7 +128,9 @@ def measure_importances(fit: Fit, forest: Forest) -> Steps[tuple[float, ...]]:
     if not forest.settings.oob_score:  # the linear start saw these rows, and gained about 1 a coefficient on all rows
         n_terms = np.bincount(forest.fitted_votes.linear.design.features, minlength=n_features)
         rises = rises - n_terms[features] * forest.outcome.n_linear * share * repeats
-    stands_out = (rises > chance_limit(len(features)) * np.sqrt(variances)) | _is_clearly_linear(forest, repeats)[features]
+    stands_out = (rises > chance_limit(len(features)) * np.sqrt(variances)) | _is_clearly_linear(forest, repeats)[
+        features
+    ]
     # Where few rows are set aside, their word is weighed against what the model expects of itself.
     doubts = (_DOUBT * np.maximum(expected[features], rises)) ** 2
     found = np.zeros(n_features)
