@@ -190,3 +190,11 @@ def test_a_full_disk_behind_standard_output_is_one_plain_line(model):
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert result.stderr.endswith("Error: standard output: No space left on device.\n")
     assert result.returncode == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="measures memory as Linux does")
+def test_a_file_of_very_short_rows_takes_little_memory(wards):
+    RelayForestClassifier(1, random_state=0).fit(pl.DataFrame({"dose": range(9)}), np.arange(9) > 4).save("m.forest")
+    Path("many.csv").write_text("dose\n" + "1\n7\n" * 1_500_000)
+    run("predict", "m.forest", "a.csv")
+    assert peak_megabytes("predict", "m.forest", "many.csv") < peak_megabytes("predict", "m.forest", "a.csv") + 150

@@ -235,7 +235,7 @@ def _regrouped(blocks: Iterable[RowBlock]) -> Iterator[RowBlock]:
     waiting: list[RowBlock] = []
     for block in blocks:
         waiting.append(block)
-        if sum(each.cells.height * each.cells.width for each in waiting) >= _CHUNK_CELLS:
+        if sum(each.cells.height * (each.cells.width + 4) for each in waiting) >= _CHUNK_CELLS:
             yield _joined(waiting)
             waiting = []
     if waiting:

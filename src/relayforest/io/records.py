@@ -16,6 +16,7 @@ from relayforest.errors import DataError, Notice
 from relayforest.io.text import Text
 
 _MOST_ROWLIKE_LINES = 4  # in one cell: a note or an address may have a few by chance
+_MOST_CELLS, _CELLS_A_LINE = 3_000_000, 12  # in a block; a line takes as much memory as so many cells
 _QUOTE, _NEWLINE = b'"\n'
 _IN_QUOTES = rb'[^"]*+(?:""[^"]*+)*+'
 _SPARE_SPACES = rb'((?<![^ \n])"%s(?:"|\Z))| +(?=\n)|(?<![^ \n]) +' % _IN_QUOTES
@@ -56,6 +57,9 @@ def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = Fa
         first_line, data = text.line, text.read(size or usual_size)
         if not data:
             return
+        if not size and (end := _bounded_end(data, given[-1])) < len(data):
+            text.unread(data[end:])
+            data = data[:end]
         data = data if given == mark else data.replace(given, mark)
         if mark == b" ":
             data = re.sub(_SPARE_SPACES, rb"\1", data)
@@ -86,6 +90,13 @@ def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = Fa
             raise DataError(f"{text.source} has more than {limits.MAX_EMPTY_ROWS:,} empty lines, which is the limit.")
         n_empty = int(np.count_nonzero(empty & (stops - starts > 1)))
         yield Records(data[: stops[-1]], mark, starts, stops, lengths, first_line + first_lines, n_empty).take(~empty)
+
+
+def _bounded_end(data: bytes, delimiter: int) -> int:
+    """Where to end a block whose cells or lines are so short that they would take far more memory than its bytes."""
+    codes = np.frombuffer(data, np.uint8)
+    cost = np.count_nonzero(codes == delimiter) + _CELLS_A_LINE * np.count_nonzero(codes == _NEWLINE)
+    return data.find(b"\n", len(data) * _MOST_CELLS // max(cost, _MOST_CELLS)) + 1 or len(data)
 
 
 def _marks(data: bytes, delimiter: bytes) -> tuple[np.ndarray, np.ndarray] | None:
