@@ -149,6 +149,11 @@ def test_other_columns_are_kept_with_a_notice(names):
     assert set(found) == {"age"}.union(*names)
 
 
+def test_a_site_with_no_column_in_common_is_an_error():
+    with pytest.raises(DataError, match="'c' has no column in common"):
+        shared_columns({"a": ["age", "sex"], "b": ["age"], "c": ["63", "1"]})
+
+
 def test_without_a_study_a_lacking_column_is_an_empty_one(tmp_path):
     tables, models = alike(), [tmp_path / "empty.forest", tmp_path / "lacking.forest"]
     for model, c in zip(models, [tables["c"], tables["c"].drop(columns="grade")], strict=True):

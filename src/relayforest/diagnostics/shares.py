@@ -95,7 +95,9 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
     """For each site, the positions of its features with each kind of mismatch."""
     schema = forest.schema
     overall, noise = _shares(schema), _noise_of_bins(forest)
-    verdicts = [dict(_odd_columns(schema, sample, overall, noise)) for sample in samples]
+    filled = np.mean([np.count_nonzero(sample.bins, axis=1) / sample.bins.shape[1] for sample in samples], axis=0)
+    noises = noise / np.maximum(filled, 1e-9)  # the fewer values a column has, the more noise moves its shares
+    verdicts = [dict(_odd_columns(schema, sample, overall, noises)) for sample in samples]
     odd = {kind: np.array([one[kind] for one in verdicts]) for kind in verdicts[0]}
     odd["empty"] &= ~np.isin(schema.names, forest.rules.optional)  # reading the files gave a notice for these
     for kind in ("levels", "scale", "constant") if len(samples) > 4 else ():
@@ -103,7 +105,9 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
     return [{kind: np.flatnonzero(odd[kind][site]).tolist() for kind in odd} for site in range(len(samples))]
 
 
-def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: float) -> Iterator[tuple[str, np.ndarray]]:
+def _odd_columns(
+    schema: Schema, sample: Sample, overall: np.ndarray, noise: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
     n_features, width = overall.shape
     places = sample.bins + np.arange(0, overall.size, width)[:, None]
     weights = None if sample.weights is None else np.tile(sample.weights / sample.weights.mean(), n_features)
@@ -117,8 +121,7 @@ def _odd_columns(schema: Schema, sample: Sample, overall: np.ndarray, noise: flo
     # By chance, the gap in a column with many levels grows with the root of their number.
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
     size = np.maximum(present, 1) / sample.rows_a_person / (1 if weights is None else np.mean(weights**2))
-    filled = np.maximum(present, 1) / sample.bins.shape[1]  # the fewer values a column has, the more noise moves it
-    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise / filled)
+    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise)
     is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
     is_coded = schema.is_text | (n_values <= _FEW_CODES)
     scale = np.zeros(n_features, bool)

@@ -3,13 +3,14 @@
 import difflib
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
 
 from relayforest.errors import DataError, Notice, listed
 from relayforest.tables.names import match_names, merge_names
 
-_MOST_PAIRS = 200_000  # of names that are compared; tables that differ in more have little to do with each other
+_MOST_PAIRS = 50_000  # of names that are compared; tables that differ in more have little to do with each other
 _LISTED = 5
 
 
@@ -17,14 +18,14 @@ def shared_columns(by_site: Mapping[str, Sequence[str]]) -> list[str]:
     """Every column that any site has. One notice tells which sites lack which."""
     names = merge_names(by_site.values())
     lacking = {site: lacked(names, own) for site, own in by_site.items()}
-    for site, own in by_site.items():
-        if not lacking[site]:
-            continue
-        others = [other for name, other in by_site.items() if name != site]
-        if len(lacked(own, merge_names(others))) == len(own):
+    n_lacking = Counter(name for own in lacking.values() for name in own)
+    for site, own in lacking.items():
+        held = lacked(names, own) if own else []
+        if held and all(n_lacking[name] == len(by_site) - 1 for name in held):
             raise DataError(f"Site {site!r} has no column in common with the others. Check its header row.")
-        for name, near in near_matches(lacking[site], own):
-            if all(lacked([name, near], other) for other in others):  # a site that has both shows them to be two
+        for name, near in near_matches(own, [name for name in held if n_lacking[name]]):
+            # A site that has both shows them to be two columns.
+            if all(name in other or near in other for other in lacking.values()):
                 raise _misspelt(f"Site {site!r}", name, near)
     notice_lacking(lacking)
     return names
