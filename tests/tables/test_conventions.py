@@ -10,11 +10,15 @@ import pyreadstat
 import pytest
 from click.testing import CliRunner
 from command_line import error, run
+from direct_federation import DirectFederation
 from table_files import parquet, workbook
 
 from relayforest import load
 from relayforest.cli import main
+from relayforest.errors import RelayForestError
+from relayforest.protocol.policy import Policy
 from relayforest.tables.conventions import Convention, shown_by
+from relayforest.tables.options import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 DOSES = np.linspace(0.5, 9.4, 90).round(3)
@@ -178,3 +182,24 @@ def test_only_what_meets_the_floor_leaves_a_site(read):
         ("mark", "b", ",", "comma"),
         Convention("word", "", "-9", "missing"),
     )
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_real_sites_pass_their_conventions_to_the_model(tmp_path, exact):
+    federation = DirectFederation(tmp_path)
+    for name, content in zip("abc", [COMMAS, COMMAS, POINTS], strict=True):
+        federation.files[name].write_text(content + content.split("\n", 1)[1] * 3)
+        federation.start(name, policy=Policy(exact=exact), reading=ReadOptions(missing=("-9",)), label="y")
+    known = federation.train(label="y", exact=exact).trained.conventions
+    assert known.meanings("mark", "v") == {",": {"comma"}, ".": {"point"}}
+    assert known.meanings("word", "v") == {"-9": {"missing"}}
+
+
+def test_only_a_sites_operator_learns_which_cell_is_odd(tmp_path):
+    federation = DirectFederation(tmp_path)
+    for name in "abc":
+        federation.files[name].write_text(THOUSANDS.replace('"500"', '"2,5"') if name == "b" else THOUSANDS)
+    with pytest.raises(RelayForestError) as caught:
+        federation.train(label="y", exact=False)
+    assert "line 2, column 'v'" in " ".join(federation.heard)
+    assert "line 2" not in str(caught.value)

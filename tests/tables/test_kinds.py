@@ -280,7 +280,7 @@ def test_parquet_of_rare_types(read):
 PACKAGE_FRAME = {
     "sex": [1, 2, 1],
     "crp": [1.234, None, 7],
-    "seen": [dt.date(1970, 1, 2)] * 3,
+    "seen": [None, *[dt.date(1970, 1, 2)] * 2],
     "town": ["Bonn", "", "Ulm"],
 }
 
@@ -292,7 +292,7 @@ def test_files_of_statistics_packages(read, tmp_path, form):
     assert list(contents(read((tmp_path / "t").read_bytes(), decimal="comma")).values()) == [
         ("text", ["male", "female", "male"]) if labels else ("number", [1, 2, 1]),
         ("number", [1.234, None, 7]),
-        ("date", [DAY] * 3),
+        ("date", [None, DAY, DAY]),
         ("text", ["Bonn", None, "Ulm"]),
     ]
     with pytest.raises(DataError, match="damaged"):

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 from table_cells import cells
-from table_files import workbook
+from table_files import workbook, zipped
 
 from relayforest.errors import DataError
 from relayforest.tables.options import ReadOptions
@@ -52,6 +52,7 @@ BOMBS = {
     "one line": lambda: gzipped(b"a,y\n", b"1", 10**9),
     "an open quote": lambda: gzipped(b'a,y\n"', b"1,0\n", 10**8),
     "Parquet's first bytes": lambda: gzipped(b"PAR1\x15", b"\0", 10**9),
+    "Parquet's first bytes in an archive": lambda: zipped(b"PAR1\x15".ljust(3 * 10**8)),
     "a long shared text": long_shared_text,
     "a far cell": lambda: workbook(one={"A1": ["a", "y"], "A2": [1, 0], "CU1000000": [1]}),
     "a far cell past the stated size": lambda: edited(BOMBS["a far cell"](), b"A1:CU1000000", b"A1:B2"),

@@ -35,7 +35,7 @@ _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pl.exceptions.PolarsError)
 
 
-def open_contents(file: io.BufferedReader, options: ReadOptions, source: str) -> Contents:
+def open_contents(file: io.BufferedReader, options: ReadOptions, source: str, is_zipped: bool = False) -> Contents:
     start = file.peek(64)
     stream = next((unpack(file) for magic, unpack in _COMPRESSIONS.items() if re.match(magic, start)), file)
     start = stream.peek(64)
@@ -43,7 +43,7 @@ def open_contents(file: io.BufferedReader, options: ReadOptions, source: str) ->
     if not (package or start.startswith((b"PAR1\x15", _ZIP, b"\xd0\xcf\x11\xe0"))):
         contents = open_delimited(stream, options, source)
         return contents if file.seekable() else replace(contents, count_rest=int)
-    if stream is not file or not file.seekable():
+    if stream is not file or is_zipped or not file.seekable():
         stream = io.BytesIO(content := stream.read(limits.MAX_UNPACKED_BYTES + 1))
         if len(content) > limits.MAX_UNPACKED_BYTES:
             raise DataError(
@@ -54,12 +54,12 @@ def open_contents(file: io.BufferedReader, options: ReadOptions, source: str) ->
         return open_package(package, stream, options, source)
     if start.startswith(b"PAR1"):
         return _open_parquet(stream, source)
-    if zipfile.is_zipfile(stream):
+    if zipfile.is_zipfile(stream) and not is_zipped:
         archive = zipfile.ZipFile(stream)
         members = [one for one in archive.infolist() if not (one.is_dir() or one.filename.startswith("__MACOSX"))]
-        if len(members) == 1 and not members[0].flag_bits & 1 and not isinstance(file.raw, zipfile.ZipExtFile):
+        if len(members) == 1 and not members[0].flag_bits & 1:
             member: Any = archive.open(members[0])
-            return open_contents(io.BufferedReader(member), options, source)
+            return open_contents(io.BufferedReader(member), options, source, is_zipped=True)
     return open_workbook(stream, options, source)
 
 
