@@ -57,6 +57,13 @@ def test_nor_does_a_cell_of_another_column(read):
         read(csv(v=["1,234"] * 30, w=[7] * 29 + ["2,5"]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_other_columns_can_bear_a_few_cells_out(read):
+    assert cells(read("v;w\n1.5;0.5\n" + "1.234;0.5\n" * 60)["v"])[-1] == 1.234
+    with pytest.raises(DataError, match="line 2, column 'v'"):
+        read("v;w;z\n1.5;0.5;0,5\n" + "1.234;0.5;0,5\n" * 60)
+
+
 def test_numbers_under_one_show_a_decimal_comma(read):
     with pytest.warns(Notice, match="line 2, column 'v'"):
         assert cells(read(csv(v=["0,512"] * 3 + ["1,234"] * 87))["v"])[-1] == 1.234

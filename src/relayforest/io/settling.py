@@ -76,8 +76,9 @@ class Settler:
                 why = "with epsilon, other cells must not settle it" if self._options.declared else why
                 raise self._places.fault(name, doubt.line, f"{why}: {what}? {advice}")
             if way != expected:
-                witness = name if own else others[way][0]
-                self._check_clues(name, doubt, witness, own.weight if own else weights[way], bool(expected), advice)
+                is_mixed = all(one in anywhere for one in doubt.values)
+                witness, weight = name if own else others[way][0], own.weight if own and is_mixed else weights[way]
+                self._check_clues(name, doubt, witness, weight, bool(expected), advice)
             self.chosen[name] = way
         return {
             name: Numbers(doubt.values[self.chosen[name]], "date" if doubt.mark == "/" else "number")

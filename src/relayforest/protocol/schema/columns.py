@@ -297,7 +297,9 @@ def _merge_column(name: str, held: Mapping[str, Described]) -> Feature:
     kinds = {column.kind: site for site, column in reversed(list(held.items())) if column.kind}
     if len(kinds) > 1:
         listed = " but ".join(f"{KIND_WORDS[kind]} at site {site!r}" for kind, site in kinds.items())
-        raise DataError(f"Column {name!r} holds {listed}. Correct its cells, or use --categorical at every site.")
+        serials = "If the numbers are a spreadsheet's dates, start that site with --dates."
+        advice = serials if "text" not in kinds else "Correct its cells, or use --categorical at every site."
+        raise DataError(f"Column {name!r} holds {listed}. {advice}")
     if "text" not in kinds:
         return Feature(name, next(iter(kinds), "number"))
     return Feature(name, "text", levels=tuple(sorted(merge_names(column.levels for column in held.values()))))
