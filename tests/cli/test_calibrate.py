@@ -30,6 +30,9 @@ def test_a_known_overconfidence_is_undone(n_classes):
 
 
 def test_risks_come_right_on_new_rows_and_keep_their_order():
+    patients(600, 0).write_csv("train.csv")
+    options = "--label", "ill", "--site-column", "site", "--vote", "share", "--trees", 20, "--seed", 0
+    run("train", "train.csv", *options, "-o", "m.forest")  # unlike fitted votes, these need it
     run("calibrate", "m.forest", "held.csv", "-o", "m2.forest")
     before, after = summary("evaluate", "m.forest", "m2.forest", "new.csv")
     assert after["log_loss"] < before["log_loss"]
