@@ -15,7 +15,7 @@ from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_table
-from relayforest.trees.replace import WHOLE_VOTE, Replacements, shrunk_shares
+from relayforest.trees.replace import WHOLE_VOTE, shrunk_shares
 from relayforest.trees.route import leaves
 
 MODELS = [
@@ -94,7 +94,7 @@ def test_the_change_in_scores_is_that_of_scoring_again(settings):
     X = pl.DataFrame(X).with_columns(ward=np.array(list("abc"))[(y + (X[:, 2] > 1)) % 3])
     forest = classifier(8, exact=True, **settings).fit(X, y, sites=sites).forest_
     rows, features = forest.bin(as_table(X)), np.array([4, 0, 2])
-    changes = score_changes(forest, rows, Replacements(features, rows.bins[features, ::-1]))
+    changes = score_changes(forest, rows, features, rows.bins[features, ::-1])
     for place, feature in enumerate(features):
         bins = rows.bins.copy()
         bins[feature] = bins[feature, ::-1]

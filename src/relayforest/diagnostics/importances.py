@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest.diagnostics.split_importances import split_importances
 from relayforest.forest.forest import Forest
-from relayforest.trees.replace import Replacements, leaf_changes
+from relayforest.trees.replace import LeafTable, Replacements, add_leaf_changes
 from relayforest.trees.route import Binned
 
 _FALSE_ALARM = 0.05  # the chance that any useless feature passes a test
@@ -46,13 +46,15 @@ def _is_measured(forest: Forest) -> bool:
     return forest.record is not None and len(forest.record.importances) == len(forest.schema.features)
 
 
-def score_changes(forest: Forest, rows: Binned, replacements: Replacements) -> np.ndarray:
-    """How fitted scores change with each replacement alone, with the shape (rows, features, scores)."""
-    votes, ids = forest.fitted_votes, np.arange(len(forest.trees))
-    changes = leaf_changes(forest.trees, ids, forest.scorer.leaf_of, votes.leaves.steps, rows, replacements)
+def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """How fitted scores change as each of these features alone takes its row of `bins`: (rows, features, scores)."""
+    votes, every = forest.fitted_votes, np.arange(rows.n_rows)
+    leaves = LeafTable(np.arange(len(forest.trees)), forest.scorer.leaf_of, votes.leaves.steps, 0 * every)
+    changes = np.zeros((rows.n_rows, len(features), len(votes.intercepts)), np.float32)
+    add_leaf_changes(forest.trees, leaves, rows, every, Replacements(features, bins, every), changes)
     changes *= np.float32(votes.leaves.unit)
-    first, table = forest.schema.first_bins[replacements.features], votes.bins.steps
-    own, others = table[first + rows.bins[replacements.features].T], table[first + replacements.bins.T]
+    first, table = forest.schema.first_bins[features], votes.bins.steps
+    own, others = table[first + rows.bins[features].T], table[first + bins.T]
     changes += np.subtract(others, own, dtype=np.float32) * np.float32(votes.bins.unit)
     return changes
 
@@ -64,7 +66,6 @@ def reliance(forest: Forest) -> np.ndarray:
     step, found = max(_MOST_CHANGES // (rows.n_rows * forest.outcome.n_outputs), 1), np.zeros(n_features)
     for first in range(0, n_features, step):
         features = np.arange(first, min(first + step, n_features))
-        replacements = Replacements(features, np.roll(rows.bins[features], 1, axis=1))
-        changes = score_changes(forest, rows, replacements)
+        changes = score_changes(forest, rows, features, np.roll(rows.bins[features], 1, axis=1))
         found[features] = np.einsum("ijk,ijk->j", changes, changes) / rows.n_rows
     return found

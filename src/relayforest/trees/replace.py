@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.trees.jit import Pointer, at, helper, int64, kernel, raw
+from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw
 from relayforest.trees.nodes import NODE, OBLIQUE, PAYLOAD, TreeArrays, Trees, tree_of, unpack_rule
 from relayforest.trees.route import Binned, child_of
 
@@ -14,89 +14,135 @@ WHOLE_VOTE = 8000
 
 class Replacements(NamedTuple):
     features: np.ndarray  # int64, distinct
-    bins: np.ndarray  # uint8, (features, rows): what takes the place of each row's bin
+    bins: np.ndarray  # uint8, (features, rows)
+    donors: np.ndarray  # int64: for each row, the column of `bins` that takes the place of its own
 
 
-class _Probe(NamedTuple):
+class LeafTable(NamedTuple):
+    """What the leaves of some trees add."""
+
+    ids: np.ndarray
+    leaf_of: np.ndarray  # int32: for each of those trees' nodes that is a leaf, its row of `values`
+    values: np.ndarray  # int16
+    columns: np.ndarray  # int64: for each row, the first column that it reads
+
+
+class _Walks(NamedTuple):
+    """Scratch. A detour is the way of one row with one replacement, from where that first leaves the row's path."""
+
     slots: np.ndarray  # each feature's place among those that are replaced, or -1
-    bins: np.ndarray
-    values: np.ndarray
-    stride: int  # of `values`
-    columns: np.ndarray
-    leaf_of: np.ndarray
-    turned: np.ndarray  # scratch: the slots that have left this path
-    reached: np.ndarray  # scratch: for each slot the leaf that it then reached, or -1
+    own: np.ndarray  # each row's node
+    moving: np.ndarray  # the rows, and later the detours, that have not reached a leaf
+    detours: np.ndarray  # three words each: the row, the slot and the node
+    has_turned: np.ndarray  # by row and slot
 
 
-def leaf_changes(
-    trees: Trees,
-    ids: np.ndarray,
-    leaf_of: np.ndarray,
-    values: np.ndarray,
-    rows: Binned,
-    replacements: Replacements,
-    columns: np.ndarray | None = None,
-) -> np.ndarray:
-    """How the total of a row's leaves changes with each replacement alone, with the shape (rows, features, columns).
+def add_leaf_changes(
+    trees: Trees, table: LeafTable, rows: Binned, chosen: np.ndarray, replacements: Replacements, changes: np.ndarray
+) -> None:
+    """Add how the total of each chosen row's leaves changes with each replacement alone.
 
-    `leaf_of` has a row of the int16 `values` for each leaf among the nodes of the trees `ids`. With `columns`, each
-    row reads only its own one.
+    `changes` is float32, of the shape (rows, features, columns). The rows' bins are changed meanwhile, and put back.
     """
-    features, stride = replacements.features, values.shape[1]
-    changes = np.zeros((rows.n_rows, len(features), stride if columns is None else 1), np.float32)
-    slots, (turned, reached) = np.full(len(rows.bins), -1), np.full((2, len(features)), -1)
-    slots[features] = np.arange(len(features))
-    columns = np.zeros(rows.n_rows, np.int64) if columns is None else columns.astype(np.int64)
-    bins = np.ascontiguousarray(replacements.bins)
-    probe = _Probe(slots, bins, values, stride, columns, leaf_of, turned, reached)
-    _add_changes(trees.layout, ids, rows._replace(bins=rows.bins.copy()), probe, changes)
-    return changes
+    n_slots, slots = len(replacements.features), np.full(len(rows.bins), -1)
+    slots[replacements.features] = np.arange(n_slots)
+    most = len(chosen) * n_slots + 1  # loops without branches write one past their last
+    own, moving, detours = (np.empty(length, np.int32) for length in (rows.n_rows, most, 3 * most))
+    walks = _Walks(slots, own, moving, detours, np.zeros(len(changes) * n_slots, np.uint8))
+    replacements = replacements._replace(bins=np.ascontiguousarray(replacements.bins))
+    _add_changes(trees.layout, table, rows, chosen, replacements, walks, changes)
 
 
 @kernel
-def _add_changes(trees: TreeArrays, ids: np.ndarray, rows: Binned, asked: _Probe, changes: np.ndarray) -> None:
-    """It changes the rows' bins while it works, and puts them back."""
-    (n_rows, n_slots, width), probe, first_node = changes.shape, raw(asked), 0
-    for turn in range(len(ids)):
-        tree, leaf_of = raw(ids)[turn], at(probe.leaf_of, first_node)
-        nodes, splits, _ = tree_of(raw(trees), tree)
-        for row in range(n_rows):
-            node, n_turned = _follow(nodes, splits, trees.width, raw(rows), row, probe)
-            values = at(probe.values, probe.columns[row])
-            own = at(values, int64(leaf_of[node]) * probe.stride)
-            for i in range(n_turned):
-                slot = probe.turned[i]
-                other = at(values, int64(leaf_of[probe.reached[slot]]) * probe.stride)
-                change = at(raw(changes), (row * n_slots + slot) * width)
-                for column in range(width):
-                    change[column] += int64(other[column]) - int64(own[column])
-                probe.reached[slot] = -1
+def _add_changes(
+    trees: TreeArrays,
+    table: LeafTable,
+    rows: Binned,
+    chosen: np.ndarray,
+    replacements: Replacements,
+    scratch: _Walks,
+    changes: np.ndarray,
+) -> None:
+    (_, n_slots, width), walks, first_node = changes.shape, raw(scratch), 0
+    for turn in range(len(table.ids)):
+        tree, leaf_of = raw(table.ids)[turn], at(raw(table.leaf_of), first_node)
+        for i in range(len(chosen)):
+            walks.moving[i], walks.own[raw(chosen)[i]] = raw(chosen)[i], 0
+        n_moving = len(chosen) * int64(raw(trees.size)[tree] > 0)
+        n_detours = _find_detours(raw(trees), tree, raw(rows), n_moving, n_slots, raw(replacements), walks)
+        _follow_detours(raw(trees), tree, raw(rows), n_detours, raw(replacements), walks)
+        for i in range(n_detours):
+            row, slot = int64(walks.detours[3 * i]), int64(walks.detours[3 * i + 1])
+            values, stride = at(raw(table.values), raw(table.columns)[row]), table.values.shape[1]
+            own = at(values, int64(leaf_of[walks.own[row]]) * stride)
+            other = at(values, int64(leaf_of[walks.detours[3 * i + 2]]) * stride)
+            change = at(raw(changes), (row * n_slots + slot) * width)
+            for column in range(width):
+                change[column] += int64(other[column]) - int64(own[column])
+            walks.has_turned[row * n_slots + slot] = 0
         first_node += 2 * raw(trees.size)[tree] + 1
 
 
 @helper
-def _follow(nodes: Pointer, splits: Pointer, width: int, rows: Binned, row: int, probe: _Probe) -> tuple[int, int]:
-    """The row's leaf, and how many replacements turn off its path. Each is followed from where it first does."""
-    node = n_turned = 0
-    while nodes[2 * node] != node:
-        following = child_of(rows, nodes, splits, width, node, row, False)
-        feature, kind, cut = unpack_rule(int64(nodes[2 * node + 1]))
-        for term in range(cut if kind == OBLIQUE else 1):
-            if kind == OBLIQUE:
-                feature = int64(splits[(int64(nodes[2 * node]) >> 1) * width + PAYLOAD + term]) & 0xFFFF
-            slot = probe.slots[feature]
-            if slot < 0 or probe.reached[slot] >= 0:
-                continue
-            cell, other = at(rows.bins, feature * rows.n_rows + row), node
-            kept, cell[0] = cell[0], probe.bins[slot * rows.n_rows + row]
-            while other != following and nodes[2 * other] != other:
-                other = child_of(rows, nodes, splits, width, other, row, False)
-            cell[0] = kept
-            if other != following:
-                probe.turned[n_turned], probe.reached[slot] = slot, other
-                n_turned += 1
-        node = following
-    return node, n_turned
+def _find_detours(
+    layout: TreeArrays, tree: int, rows: Binned, n_moving: int, n_slots: int, others: Replacements, walks: _Walks
+) -> int:
+    """Move the rows to their leaves. As in `descend`, they go side by side and take hardly a branch."""
+    (nodes, splits, _), n_detours = tree_of(layout, tree), 0
+    while n_moving:
+        n_left = 0
+        for i in range(n_moving):
+            row = int64(walks.moving[i])
+            node = int64(walks.own[row])
+            following = child_of(rows, nodes, splits, layout.width, node, row, False)
+            feature, kind, cut = unpack_rule(int64(nodes[2 * node + 1]))
+            for term in range(cut if kind == OBLIQUE else 1):
+                if kind == OBLIQUE:
+                    feature = int64(splits[(int64(nodes[2 * node]) >> 1) * layout.width + PAYLOAD + term]) & 0xFFFF
+                slot = walks.slots[feature]
+                if slot >= 0:
+                    other = _step(nodes, splits, layout.width, rows, others, row, slot, node)
+                    is_new = int64(other != following) & (1 - int64(walks.has_turned[row * n_slots + slot]))
+                    detour = at(walks.detours, 3 * n_detours)
+                    detour[0], detour[1], detour[2] = row, slot, other
+                    walks.has_turned[row * n_slots + slot] = int64(walks.has_turned[row * n_slots + slot]) | is_new
+                    n_detours += is_new
+            walks.own[row], walks.moving[n_left] = following, row
+            n_left += int64(nodes[2 * following] != following)
+        n_moving = n_left
+    return n_detours
+
+
+@helper
+def _follow_detours(
+    layout: TreeArrays, tree: int, rows: Binned, n_moving: int, others: Replacements, walks: _Walks
+) -> None:
+    nodes, splits, _ = tree_of(layout, tree)
+    for i in range(n_moving):
+        walks.moving[i] = i
+    while n_moving:
+        n_left = 0
+        for i in range(n_moving):
+            detour = at(walks.detours, 3 * int64(walks.moving[i]))
+            node = _step(
+                nodes, splits, layout.width, rows, others, int64(detour[0]), int64(detour[1]), int64(detour[2])
+            )
+            detour[2], walks.moving[n_left] = node, walks.moving[i]
+            n_left += int64(nodes[2 * node] != node)
+        n_moving = n_left
+
+
+@inline
+def _step(
+    nodes: Pointer, splits: Pointer, width: int, rows: Binned, others: Replacements, row: int, slot: int, node: int
+) -> int:
+    """The child to which a row goes with one feature replaced."""
+    cell = at(rows.bins, others.features[slot] * rows.n_rows + row)
+    kept = cell[0]
+    cell[0] = others.bins[slot * rows.n_rows + others.donors[row]]
+    child = child_of(rows, nodes, splits, width, node, row, False)
+    cell[0] = kept
+    return child
 
 
 def shrunk_shares(

@@ -19,7 +19,6 @@ from relayforest.protocol.training.scoring import set_aside
 from relayforest.tables.binning import bin_rows
 from relayforest.tables.table import Labels
 from relayforest.trees.chance import scramble_all
-from relayforest.trees.replace import Replacements
 from relayforest.trees.route import Binned
 
 MOST_FEATURES, MOST_DRAWS, N_QUANTILES = 64, 4, 256
@@ -100,7 +99,7 @@ class SumReplacedLosses(RowSum, frozen=True, eq=False):
         places = scramble_all(keys + self.features[:, None])
         for draw in range(self.n_draws):  # evenly spaced, so that few are enough
             bins = np.take_along_axis(self.quantiles, (places + draw * N_QUANTILES // self.n_draws) % N_QUANTILES, 1)
-            total += losses(score_changes(forest, rows, Replacements(self.features, bins)))
+            total += losses(score_changes(forest, rows, self.features, bins))
         rises = np.nan_to_num(total / self.n_draws / self.dispersion).clip(-_LARGEST_RISE, _LARGEST_RISE)
         return (rises * target.known).reshape(rows.n_rows, -1)
 

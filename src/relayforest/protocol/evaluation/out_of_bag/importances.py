@@ -8,7 +8,7 @@ from relayforest.diagnostics.importances import chance_limit
 from relayforest.protocol.messages import Request
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
-from relayforest.trees.replace import WHOLE_VOTE, Replacements, leaf_changes, shrunk_shares
+from relayforest.trees.replace import WHOLE_VOTE, LeafTable, Replacements, add_leaf_changes, shrunk_shares
 from relayforest.trees.route import leaves
 from relayforest.trees.sample import bags
 
@@ -33,15 +33,15 @@ class MeasureImportances(Request, frozen=True, eq=False):
         rows = random.choice(data.rows.n_rows, min(data.rows.n_rows, _VOTING_ROWS), replace=False)
         voting, labels = data.rows.take(rows), data.labels[rows]
         n_probed = min(len(rows), _PROBED_ROWS, max(_MOST_CHANGES // data.n_features, _LEAST_PROBED))
-        features, gains = np.arange(data.n_features), np.zeros((n_probed, data.n_features), np.float32)
-        shares = np.bincount(labels, minlength=data.n_classes) / len(labels)
+        changes = np.zeros((n_probed, data.n_features, 1), np.float32)
+        shares, columns = np.bincount(labels, minlength=data.n_classes) / len(labels), labels.astype(np.int64)
         for tree in ids[:, None]:
             copies = bags(data, visits.rules.bag_size, visits.bag_key, tree)[0, rows]
             votes = shrunk_shares(trees, tree[0], leaves(trees, voting, tree)[0], copies, labels, shares)
-            left_out = np.flatnonzero(copies[:n_probed] == 0)
-            others = Replacements(features, voting.bins.take(random.integers(len(rows), size=len(left_out)), axis=1))
-            nodes, probed = np.arange(len(votes), dtype=np.int32), voting.take(left_out)
-            gains[left_out] -= leaf_changes(trees, tree, nodes, votes, probed, others, labels[left_out])[:, :, 0]
+            table = LeafTable(tree, np.arange(len(votes), dtype=np.int32), votes, columns)
+            others = Replacements(np.arange(data.n_features), voting.bins, random.integers(len(rows), size=n_probed))
+            add_leaf_changes(trees, table, voting, np.flatnonzero(copies[:n_probed] == 0), others, changes)
+        gains = -changes[:, :, 0]
         if visits.people is not None:
             people = np.unique(visits.people[rows[:n_probed]], return_inverse=True)[1]
             by_row, gains = gains, np.zeros((people.max() + 1, data.n_features), np.float32)
