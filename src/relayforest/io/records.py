@@ -70,7 +70,7 @@ def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = Fa
         line_ends = np.flatnonzero(codes[places] == _NEWLINE)
         last_lines = np.flatnonzero(~quoted[line_ends])  # of each row
         if len(last_lines) == 0:
-            if len(data) > limits.MAX_LINE_BYTES or not (more := text.read(len(data))):
+            if 2 * len(data) > limits.MAX_LINE_BYTES or not (more := text.read(len(data))):
                 raise DataError(f"{text.source}, line {first_line}: a quote is not closed. {_ADVICE}")
             size = len(data) + len(more)
             text.unread(data + more)
