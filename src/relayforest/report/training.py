@@ -21,7 +21,7 @@ def subject_of(forest: Forest) -> str:
     """What it predicts."""
     schema, n_classes = forest.schema, len(forest.schema.classes)
     if schema.outcome == "survival":
-        causes = f", with {n_classes} competing causes" * (n_classes > 1)
+        causes = f" ({n_classes} competing causes)" * (n_classes > 1)
         return f"the time {schema.label!r} to the event {schema.event or 'event'!r}{causes}"
     return (
         f"the number {schema.label!r}"
@@ -102,6 +102,9 @@ def method_of(forest: Forest) -> list[str]:
         f"The leaves' values were fitted to sums of the residuals in {counted(record.rounds, 'round')}"
         + ("." if record.exact else ", with each person's contribution bounded and Gaussian noise on every sum."),
         f"About {record.set_aside:.0%} of the people were set aside to choose the rounds kept and the scores' scale.",
+        f"The job was limited to {exchanges} exchanges, which shortens or leaves out some of those steps."
+        if (exchanges := forest.settings.exchanges)
+        else "",
         *_of_outcome(forest),
         "Missing values were not imputed: they have a term of their own, and each split sends them to one side.",
     ]
