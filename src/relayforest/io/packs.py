@@ -114,8 +114,8 @@ class Pack:
             return [None] * self.shape[0]
         is_plain = ~self._by_cell(self._valued, False).any(axis=1) & self.present.any(axis=1)
         counts = (np.count_nonzero(cells, axis=1).tolist() for cells in (self.marked, self._doubtful))
-        found = zip(*counts, list(map(int, np.argmax(self.marked & ~self._doubtful, axis=1))), strict=True)
-        return [one if plain else None for one, plain in zip(found, is_plain.tolist(), strict=True)]
+        found = zip(*counts, (self.marked & ~self._doubtful).argmax(axis=1).tolist(), strict=True)
+        return [one if plain else None for one, plain in zip(found, np.ravel(is_plain), strict=True)]
 
     def match(self, pattern: str) -> np.ndarray | None:
         """The texts that have it, missing ones aside, and then False for the code -1. None if there are none."""

@@ -96,7 +96,7 @@ def _bounded_end(data: bytes, delimiter: int) -> int:
     """Where to end a block whose cells or lines are so short that they would take far more memory than its bytes."""
     codes = np.frombuffer(data, np.uint8)
     cost = np.count_nonzero(codes == delimiter) + _CELLS_A_LINE * np.count_nonzero(codes == _NEWLINE)
-    return data.find(b"\n", len(data) * _MOST_CELLS // max(cost, _MOST_CELLS)) + 1 or len(data)
+    return data.find(b"\n", len(data) * _MOST_CELLS // max(int(cost), _MOST_CELLS)) + 1 or len(data)
 
 
 def _marks(data: bytes, delimiter: bytes) -> tuple[np.ndarray, np.ndarray] | None:
