@@ -15,7 +15,6 @@ _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are
 _NORMAL_COVERAGE = np.array([2 * NormalDist().cdf(size) - 1 for size in _SIZES])
 _CLIP = 2.0  # times the residuals' root mean square
 _TRUSTED_ROWS = 150  # set aside, at which they count as much as what the training rows suggest
-_LIKELY_GAP = 1.08  # between the residuals of new rows and of training rows
 
 
 class Number(Outcome, frozen=True, eq=False, tag="number"):
@@ -78,12 +77,13 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         return Summary(np.ones(len(cells)), lambda factors: np.bincount(cells, factors, self.summary_size))
 
     def refitted(self, total: np.ndarray, deviation: float) -> Self:
-        """Few rows are set aside in a small table, so there the training rows' residuals help, widened a little."""
+        """Few rows are set aside in a small table, so there the training rows' residuals help, widened to match."""
         trained, aside = (_cumulative(counts, deviation) for counts in total.reshape(2, -1))
         if trained[-1] <= 0:
             return self
-        widened = np.interp(np.log(_SIZES / _LIKELY_GAP), np.log(_SIZES), trained[:-1] / trained[-1])
         effective = aside[-1] ** 2 / max(aside[-1] + 40 * deviation**2, 1e-9)  # rows without noise that tell as much
+        gap = _log_gap(trained, aside, effective, deviation)
+        widened = np.interp(np.log(_SIZES) - gap, np.log(_SIZES), trained[:-1] / trained[-1])
         trust = effective / (effective + _TRUSTED_ROWS)
         coverage = trust * aside[:-1] / max(aside[-1], 1e-9) + (1 - trust) * widened
         return msgspec.structs.replace(self, coverage=np.maximum.accumulate(coverage.clip(0, 1)))
@@ -97,3 +97,11 @@ def _cumulative(counts: np.ndarray, deviation: float) -> np.ndarray:
         span = slice(max(clear[0] - 3, 0), clear[-1] + 3)
         kept[span] = counts[span]
     return np.maximum.accumulate(np.cumsum(kept).clip(0))
+
+
+def _log_gap(trained: np.ndarray, aside: np.ndarray, n_aside: float, deviation: float) -> float:
+    """How much larger the residuals of new rows are than those of training rows. Under noise they hardly differ."""
+    likely, spread = (0.01, 0.05) if deviation else (0.1, 0.3)
+    sizes = np.append(_SIZES, _SIZES[-1])
+    means = [np.diff(counts, prepend=0) @ sizes / max(counts[-1], 1e-9) + 1e-9 for counts in (trained, aside)]
+    return likely + (np.log(means[1] / means[0]) - likely) * spread**2 / (spread**2 + 0.7 / max(n_aside, 1e-9))

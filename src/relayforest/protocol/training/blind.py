@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.plan import Update
-from relayforest.protocol.training.visits import Visits
+from relayforest.protocol.training.visits import BLIND, Visits
 from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
@@ -56,6 +56,8 @@ class BlindSplitter:
         self._votes += self._step
 
     def split(self, ids: np.ndarray) -> None:
+        if self._n_leaves == 1:
+            return
         batch, plan, has_votes = self._fit.batch, self._fit.batch.plan, self._votes.any()
         n_candidates = _LATER_CANDIDATES if has_votes else _CANDIDATES
         settings = replace(
@@ -67,7 +69,7 @@ class BlindSplitter:
         )
         plan = msgspec.structs.replace(plan, settings=settings, floor=_MADE_UP_A_LEAF, bootstrap=True)
         visits = Visits(
-            self._rows, self._targets(), None, batch.schema, plan, "blind", b"", self._workers, self._fit.appeal
+            self._rows, self._targets(), None, batch.schema, plan, BLIND, b"", self._workers, self._fit.appeal
         )
         batch.trees.extend(ids, visits.grow(batch, ids))
 

@@ -22,7 +22,8 @@ _PRIOR = 0.5  # the likely square of a difference between two halves
 _MARGIN = 1.5
 _FOCUS = 0.4
 _LEAST_APPEAL = 0.01
-_APPEAL_POWER = 0.5
+_APPEAL_POWER = 1.0
+_EQUALS = 1.0  # times the root of the number of features: so many have the full appeal, which keeps the trees diverse
 _APPEAL_BASE = 3.0
 
 
@@ -115,4 +116,4 @@ def _appeal(fit: Fit, gains: np.ndarray) -> np.ndarray:
     spread = (np.add.reduceat(rows * fit.bins**2, first[:-1]) / n_rows - means**2).clip(0)
     strength = spread @ fit.outcome.curvature_parts(fit.survey.shares) * fit.curvature * fit.n_fitted / fit.dispersion
     weights = (strength + gains + _APPEAL_BASE) ** _APPEAL_POWER
-    return (weights / weights.max()).clip(_LEAST_APPEAL)
+    return (weights / np.sort(weights)[-round(_EQUALS * len(weights) ** 0.5)]).clip(_LEAST_APPEAL, 1)

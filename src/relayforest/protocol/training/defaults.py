@@ -12,6 +12,7 @@ from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Levels
 
 _SET_ASIDE, _MOST_SET_ASIDE = 0.1, 10_000  # a share of the people; and rows, past which more would tell nothing
+_EXACTLY_SET_ASIDE = 0.05  # without noise fewer will do
 _POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 
 
@@ -42,7 +43,7 @@ def resolve(settings: Settings, federation: Federation, vote: str, weighted: boo
         label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
         vote=vote,
-        set_aside=min(_SET_ASIDE, _MOST_SET_ASIDE / n_rows) if is_fitted else 0.0,
+        set_aside=min(_SET_ASIDE if federation.rho else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows) if is_fitted else 0.0,
     )
 
 

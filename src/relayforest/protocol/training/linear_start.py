@@ -4,6 +4,7 @@ The ridge is estimated from the coefficients themselves (empirical Bayes), and i
 noise drowns the rows. An exact job runs to convergence with L-BFGS; under noise there are a few damped Newton steps.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from relayforest.protocol.training.sums import Gauges, SumGradient, SumProducts
 from relayforest.tables.schema import MISSING_BIN
 
 MOST_TERMS = 256  # X'X grows with their square
+_LEAST_TERMS, _FALSE_DISCOVERIES = 10, 0.35
 _SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.05  # of a person's allowance
 _GRADIENT_SHARES = (0.015, 0.02, 0.025, 0.04, 0.05)
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
@@ -26,7 +28,7 @@ _MOST_EXACT_STEPS = 16
 _CONVERGED = 0.02  # in log-likelihood
 _FIRST_VARIANCE, _LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1e-4, 25.0  # of a coefficient
 _PRIOR_TERMS = 1.0
-_RIDGE_OF_MANY = 2.5  # with many classes and noise, the trees do better from a more timid start
+_RIDGE_OF_MANY = 2.5  # with many classes, the trees do better from a more timid start
 _LEAST_ROWS = 5  # in a bin that gets a term
 _WINSORISED = 0.005
 
@@ -100,7 +102,12 @@ def _screened(fit: Fit, design: Design) -> Steps[Design]:
     gradient, deviation, _ = yield from _gradient(fit, design, (variances.sum() + 1) ** 0.5, _SCREENING_SHARE, False)
     by_chance = variances * fit.n_fitted * fit.mean_square / gradient.shape[1] + deviation**2
     strength = (gradient[:-1] ** 2).mean(axis=1) / by_chance
-    n_kept = int(np.clip(fit.n_fitted / 10, 10, MOST_TERMS))
+    # As many as stand out with a false discovery rate of about a third (Benjamini and Hochberg).
+    spread = 2 / (9 * gradient.shape[1])
+    scores = (np.cbrt(np.sort(strength)[::-1]) - 1 + spread) / spread**0.5  # Wilson and Hilferty's normal scores
+    chances = np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores[:MOST_TERMS].tolist()])
+    passed = np.flatnonzero(chances <= _FALSE_DISCOVERIES * np.arange(1, MOST_TERMS + 1) / len(design))
+    n_kept = max(min(passed.max(initial=0) + 1, int(fit.n_fitted / 10)), _LEAST_TERMS)
     return design.take(np.sort(np.argsort(-strength, kind="stable")[:n_kept]))
 
 
@@ -114,7 +121,7 @@ class _Regression:
         self._length = (self._variances.sum() + 1) ** 0.5
         self._class_parts = fit.outcome.curvature_parts(fit.survey.shares)[: fit.outcome.n_linear]
         self.start, self.weights = fit.intercepts, np.zeros((len(design) + 1, fit.outcome.n_linear))
-        self._caution = _RIDGE_OF_MANY if fit.outcome.n_linear > 2 and not fit.exact else 1.0
+        self._caution = _RIDGE_OF_MANY if fit.outcome.n_linear > 2 else 1.0
         self._prior_variance, self._noise, self._slack = _FIRST_VARIANCE, 0.0, 1.0
 
     def sum_products(self) -> Steps[None]:

@@ -26,7 +26,9 @@ from relayforest.trees.nodes import Extension, Trees
 
 _BASELINE_SHARE = 0.03  # of a person's allowance, each time
 _ROWS_A_LEAF, _ROWS_A_NOISE = 10, 16  # a blind leaf is to hold the first, and the second for each unit of noise
-_EXACT_ROWS_A_LEAF = 10
+# An exact job has blind splits where sites are too small to cut finely, or stop at a leaf of one class.
+_TINY_SITE, _TINY_LEAF, _LEAF_OF_CLASSES = 100, 5, 20
+_EXACT_STAGES = 2
 _MOST_LEAVES, _MOST_VOTES = 4000, 16_000  # in a tree, from blind splits
 _LEAST_MADE_UP = 1000
 _TREES_A_STAGE = 50  # with n_estimators="auto"
@@ -99,8 +101,14 @@ def _last_share(fit: Fit) -> float:
 
 def _blind_leaves(fit: Fit) -> int:
     """How many equal leaves a tree can have before they hold too few rows to stand out from the noise."""
-    noise = votes.noise_a_tree(fit, fit.spending.left * 0.8)
-    rows = _EXACT_ROWS_A_LEAF if fit.exact else _ROWS_A_LEAF + _ROWS_A_NOISE * noise
+    if not fit.exact:
+        rows = _ROWS_A_LEAF + _ROWS_A_NOISE * votes.noise_a_tree(fit, fit.spending.left * 0.8)
+    elif fit.n_fitted < _TINY_SITE * len(fit.batch.plan.sites):
+        rows = _TINY_LEAF
+    elif fit.outcome.split_target(fit.leaves) is None:
+        rows = _LEAF_OF_CLASSES
+    else:
+        return 1
     return int(np.clip(fit.n_fitted / rows, 2, min(_MOST_LEAVES, _MOST_VOTES // fit.outcome.n_outputs + 2)))
 
 
@@ -108,7 +116,8 @@ def _stages(fit: Fit) -> list[int]:
     """The number of trees after each stage of growth. Under noise there is one, since the budget pays for one."""
     settings, n_old = fit.batch.plan.settings, fit.n_voting
     if settings.n_estimators != "auto":
-        return [settings.n_trees] * (settings.n_trees > n_old)
+        n_stages = _EXACT_STAGES if fit.exact else 1
+        return sorted({n_old + (settings.n_trees - n_old) * (stage + 1) // n_stages for stage in range(n_stages)} - {n_old})
     if not fit.exact:
         return [n_trees for n_trees in [min(n_old + DEFAULT_TREES, settings.max_estimators)] if n_trees > n_old]
     return [*range(n_old + _TREES_A_STAGE, settings.max_estimators, _TREES_A_STAGE), settings.max_estimators][

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root at every visit
 _LEAST_FULL_VISITS, _LEAST_VISITS, _MOST_VISITS = 3_000, 50_000, 1 << 20  # of a row to a tree, in one call of a kernel
+BLIND = "blind"  # the name of the coordinator's made-up rows
 _ROWS_A_LEVEL = 30
 _FINEST_RESIDUAL = 255
 _LARGEST_BAG = 100  # times the site's rows
@@ -64,7 +65,7 @@ class Visits:
             self.order = np.flatnonzero(~np.isnan(targets))  # the row at each place of `data`
         else:
             self.order = np.argsort(targets.astype(np.int16), kind="stable")[np.count_nonzero(targets < 0) :]
-        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None)
+        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None, targets.dtype.kind == "f" or name == BLIND)
         labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
             rows=rows.take(self.order),
@@ -157,7 +158,7 @@ def _labels(targets: np.ndarray, n_copies: int) -> tuple[np.ndarray, int]:
     return np.rint((targets.clip(-reach, reach) / reach + 1) * (whole / 2)).astype(np.int32), whole
 
 
-def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool) -> Rules:
+def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split_pure: bool) -> Rules:
     settings = plan.settings
     wanted = settings.max_samples or 1.0
     bag_size = max(1, round(wanted * n_rows)) if isinstance(wanted, float) else wanted
@@ -173,7 +174,7 @@ def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool) -> Ru
         on_values=settings.intervals == "values",
         deflate=settings.deflate,
         n_terms=settings.oblique,
-        split_pure=plan.vote == "fitted",
+        split_pure=split_pure,
         weigh_features=weigh_features,
         rows_a_level=_ROWS_A_LEVEL if plan.vote == "fitted" else 0,
     )

@@ -16,12 +16,12 @@ from relayforest.protocol.training.plan import Update
 from relayforest.protocol.training.sums import SumByLeaf
 
 TREES_A_ROUND = 20
-NOISY_ROUNDS, EXACT_ROUNDS = 14, 30
+NOISY_ROUNDS, EXACT_ROUNDS = 14, 12
 _ROW_WEIGHT = 0.35  # against a clipped residual
 _STRETCH = 1.4
 _AHEAD = 0.0
 _MOMENTUM = 0.8
-_RATE, _EXACT_RATE = 0.8, 0.3
+_RATE, _EXACT_RATE = 0.8, 0.4
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
 _SHRINK, _EXACT_SHRINK = 35.0, 3.0
