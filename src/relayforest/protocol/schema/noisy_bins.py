@@ -21,12 +21,13 @@ class Histogram:
 
     def __init__(self, feature: Feature, public_range: tuple[float, float] | None) -> None:
         self.feature, self.edges = feature, _ANY_DATE if feature.kind == "date" else _ANY_NUMBER
-        if public_range is not None and np.isfinite(public_range).all():
+        self._has_range = public_range is not None and bool(np.isfinite(public_range).all())
+        if public_range is not None and self._has_range:
             low, high = public_range  # it may be far wider than the values are
             inside = self.edges[(self.edges > low + (high - low) / 256) & (self.edges < high)]
             self.edges = np.union1d(np.append(inside, [np.nextafter(low, -np.inf), *np.linspace(low, high, 9)]), [])
         self.rows = np.ones(len(self.edges) - 1)  # the best guess for each cell
-        self.missing, self._n_counts, self.is_whole = 0.0, 0, False
+        self.missing, self._n_counts, self.is_whole, self.is_empty = 0.0, 0, False, False
         self._deviation, self._is_open = 0.0, np.ones(len(self.rows), bool)
 
     @property
@@ -42,7 +43,10 @@ class Histogram:
         is_clear = cells > _CLEAR * deviation
         if fractions is not None:  # the first count, on a grid that is mostly empty
             smooth = np.convolve(cells, [0.5, 1, 0.5], "same")
-            is_clear |= smooth >= min(smooth.max(), _CLEAR * 1.23 * deviation)
+            odds = smooth.clip(0) ** 2 / (3 * deviation**2) - self._oddness()
+            is_clear = (cells.clip(0) ** 2 / (2 * deviation**2) - self._oddness() > _CLEAR**2 / 2) | (odds > _CLEAR**2 / 2)
+            self.is_empty = not is_clear.any() and n_rows - counts[0] < 0.5 * n_rows and counts[0] > _CLEAR * deviation
+            is_clear[odds.argmax()] = True
             self._is_open[:] = False
         is_near = np.convolve(is_clear, [1, 1, 1], "same") > 0 if len(cells) > 2 else np.ones(len(cells), bool)
         is_held = is_clear | (is_near & (cells > _LIKELY * deviation)) | self._is_open
@@ -72,9 +76,19 @@ class Histogram:
 
     def finished(self) -> tuple[np.ndarray, np.ndarray]:
         """The edges, and the rows in each bin."""
+        if self.is_empty:
+            return np.empty(0), np.array([self.missing, 0])
         if len(self.rows) == 1:  # the edges still tell where the values lie
             return self.edges, np.array([self.missing_rows(), 0, self.rows[0], 0])
         return self.edges[1:-1], np.append(self.missing_rows(), self.rows)
+
+    def _oddness(self) -> np.ndarray:
+        """For each cell, the log odds against values lying there. Noise must not pass for values of 1e30."""
+        sizes = np.abs(self.edges[1:] / 2 + self.edges[:-1] / 2)
+        if self.feature.kind == "date" or self._has_range:
+            return 0 * sizes
+        beyond = (np.abs(np.log2(np.where(sizes < 1e-300, 1, sizes)) - 4) - 8).clip(0)
+        return np.minimum(0.4 * beyond, 7) + 1.5 * (self.edges[1:] < 0)
 
     def _crowded(self) -> np.ndarray:
         return self.rows > _CROWDED * self.rows[self._widest_parts() > 1].sum() + 0.2 * self.rows.sum()

@@ -106,7 +106,7 @@ def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps
         if given.outcome != "classes":
             break
         tallies = yield from count_values(spending, _COUNT_SHARE + share / 10, [], tuple(named), first=False)
-        if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.deviation / 0.3):
+        if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_deviation):
             break
     if given.outcome == "classes" and len(named) < 2:
         raise DataError(

@@ -117,7 +117,7 @@ def take_survey(
         columns[place] if has_bins else columns[place].with_rows(rows[place]) for place in back[: len(features)]
     ]
     targets = [Distribution(columns[place].bin_values(), rows[place][1:]) for place in back[len(features) :]]
-    class_rows = tallies.classes[:-1].clip(max(tallies.deviation / 4, 0.5))
+    class_rows = tallies.classes[:-1].clip(max(tallies.outcome_deviation / 2, 0.5))
     bin_rows = np.concatenate([rows[place] for place in back[: len(features)]])
     return Survey(given.schema(features, classes), n_rows, bin_rows, class_rows, targets, tallies.deviation)
 
@@ -147,9 +147,9 @@ def _noisy_bins(
     first = yield from count_values(spending, _SHARES[0], texts + asked(histograms), classes, first=True)
     by_class, n_counts, deviation = first.classes, 1, first.deviation
     for histogram, counts, fractions in zip(histograms, first.bins[len(texts) :], first.fractions, strict=True):
-        histogram.learn(counts, deviation, by_class.sum(), fractions)
+        histogram.learn(counts, first.deviation_of(histogram.feature), by_class.sum(), fractions)
     for turn, share in enumerate([*_SHARES[1:], *[_ZOOM_SHARE] * _MOST_ZOOMS], 1):
-        chosen = [one for one in histograms if turn < len(_SHARES) or one.is_crowded]
+        chosen = [one for one in histograms if not one.is_empty and (turn < len(_SHARES) or one.is_crowded)]
         if not chosen:
             break
         for histogram in chosen:
@@ -158,7 +158,7 @@ def _noisy_bins(
         n_counts += 1
         by_class = by_class + (tallies.classes - by_class) / n_counts
         for histogram, counts in zip(chosen, tallies.bins, strict=True):
-            histogram.learn(counts, tallies.deviation, by_class.sum())
+            histogram.learn(counts, tallies.deviation_of(histogram.feature), by_class.sum())
     found = []
     for feature, counts in zip(texts, first.bins, strict=False):
         is_public = bool(getattr(rules.get(feature.name), "levels", ()))
@@ -168,6 +168,4 @@ def _noisy_bins(
     for histogram in histograms:
         edges, counts = histogram.finished()
         found.append((replace(histogram.feature, edges=edges), counts))
-    return [feature for feature, _ in found], Tallies(
-        [counts for _, counts in found], first.fractions, by_class, deviation
-    )
+    return [feature for feature, _ in found], first._replace(bins=[counts for _, counts in found], classes=by_class)

@@ -45,7 +45,11 @@ class Tallies(NamedTuple):
     bins: list[np.ndarray]  # the rows in each bin of each feature
     fractions: np.ndarray  # for each numeric feature, the rows whose value is not a whole number, if that was asked
     classes: np.ndarray  # the rows in each class or with each cause's event, and last all others
-    deviation: float  # of the noise in each count of a bin
+    deviation: float  # of the noise in each count of a feature's bin
+    outcome_deviation: float  # and in each of the outcome
+
+    def deviation_of(self, feature: Feature) -> float:
+        return self.outcome_deviation if feature.name in (TARGET, EVENT_TIMES) else self.deviation
 
 
 class CountValues(RowSum, frozen=True, eq=False):
@@ -55,7 +59,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
     features: tuple[Feature, ...]  # text first
     classes: tuple[str, ...]
-    class_weight: float  # a few cells can afford to be more precise
+    outcome_weight: float  # the outcome's few cells can afford to be more precise
     count_fractions: bool
 
     def _bounds(self) -> np.ndarray:
@@ -69,7 +73,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         names = [feature.name for feature in self.features]
         check_names(names, "columns", MAX_COLUMNS + 2, least=0)
         check_names(self.classes, "classes", MAX_CLASSES, least=0)
-        require(0 <= self.class_weight < 1e3, "the weight is out of range")
+        require(0 <= self.outcome_weight < 1e3, "the weight is out of range")
         order = [(feature.kind != "text") + feature.name.startswith("\0") for feature in self.features]
         require(order == sorted(order), "the columns are out of order")
         for feature in self.features:
@@ -80,7 +84,12 @@ class CountValues(RowSum, frozen=True, eq=False):
     def longest(self) -> float:
         """Of what a row adds."""
         n_numeric = sum(feature.kind != "text" for feature in self.features) * self.count_fractions
-        return (len(self.features) + n_numeric * _FRACTION_WEIGHT**2 + self.class_weight**2) ** 0.5
+        squares = (self.weights() ** 2).sum() + n_numeric * _FRACTION_WEIGHT**2
+        return float(squares + self.outcome_weight**2) ** 0.5
+
+    def weights(self) -> np.ndarray:
+        """With which each feature's bins are counted."""
+        return np.array([self.outcome_weight if one.name in (TARGET, EVENT_TIMES) else 1.0 for one in self.features])
 
     def terms(self, site: Site) -> RowTerms:
         rows, bounds = site.rows, self._bounds()
@@ -108,7 +117,8 @@ class CountValues(RowSum, frozen=True, eq=False):
             weights = factors[:, None]
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
             positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
-            total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight
+            total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.outcome_weight
+            total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))
             return total
 
         return RowTerms(np.full(table.n_rows, self.longest()), add_up)
@@ -118,9 +128,10 @@ def count_values(
     spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
 ) -> Steps[Tallies]:
     """The `first` count under noise also finds the columns of whole numbers."""
-    weight = 1.0 if spending.exact else 0.4 * len(features) ** 0.5 + 0.3
+    weight = 1.0 if spending.exact else 0.4 * len(features) ** 0.5 + 0.5
     fields = tuple(features), classes, weight, first and not spending.exact
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
     *bins, fractions, by_class = np.split((yield from spending.federation.real_total(request)), request._bounds()[1:-1])
-    return Tallies(bins, fractions / _FRACTION_WEIGHT, by_class / weight, spending.federation.deviation(noise))
+    bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.deviation(noise)
+    return Tallies(bins, fractions / _FRACTION_WEIGHT, by_class / weight, deviation, deviation / weight)

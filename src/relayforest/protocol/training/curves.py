@@ -14,7 +14,7 @@ from relayforest.trees.partitions import add_cell_values
 
 _SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
 _STRETCH = 1.0
-_EXACT_ROUNDS = 5
+_EXACT_ROUNDS = 3
 _THRESHOLD = 7.0  # a chi-square with one degree of freedom
 _SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
 _SHRINK = 1.0
@@ -22,9 +22,9 @@ _PRIOR = 0.5  # the likely square of a difference between two halves
 _MARGIN = 1.5
 _FOCUS = 0.4
 _LEAST_APPEAL = 0.01
-_APPEAL_POWER = 1.0
-_EQUALS = 1.0  # times the root of the number of features: so many have the full appeal, which keeps the trees diverse
-_APPEAL_BASE = 3.0
+_WEAK, _APPEAL_BASE = 10.0, 3.0  # chi-squares: that chance may give, and that every feature of a narrow table is granted
+_FEW_FEATURES = 60  # among more, most are taken to be useless
+_MOST_EQUALS = 8  # the best features have the same appeal, which keeps the trees diverse
 
 
 def fit_curves(fit: Fit, made_up: np.ndarray) -> Steps[None]:
@@ -115,5 +115,6 @@ def _appeal(fit: Fit, gains: np.ndarray) -> np.ndarray:
     means = np.add.reduceat(rows * fit.bins, first[:-1]) / n_rows
     spread = (np.add.reduceat(rows * fit.bins**2, first[:-1]) / n_rows - means**2).clip(0)
     strength = spread @ fit.outcome.curvature_parts(fit.survey.shares) * fit.curvature * fit.n_fitted / fit.dispersion
-    weights = (strength + gains + _APPEAL_BASE) ** _APPEAL_POWER
-    return (weights / np.sort(weights)[-round(_EQUALS * len(weights) ** 0.5)]).clip(_LEAST_APPEAL, 1)
+    strength += gains
+    weights = np.sqrt(strength**2 / (strength + _WEAK) + _APPEAL_BASE * min(_FEW_FEATURES / len(gains), 1) ** 3)
+    return (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), _MOST_EQUALS)]).clip(_LEAST_APPEAL, 1)
