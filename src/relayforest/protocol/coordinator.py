@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError, listed
 from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import RECORD, TrainingRecord
@@ -81,6 +81,8 @@ class Coordinator:
     def _names(self) -> Steps[Agreed]:
         """The columns, levels and classes: by the floor or, with `epsilon`, declared or paid for."""
         federation, given, floor = self._federation, self._given, self._naming_floor
+        if federation.terms.few_trips:
+            return self._declared()
         if not federation.terms.pays_for_names:
             agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
             if not agreed.classes and given.outcome == "classes":
@@ -107,6 +109,24 @@ class Coordinator:
         return Agreed(
             (yield from select_levels(self._spending, features, floor)), classes, False, conventions=conventions
         )
+
+    def _declared(self) -> Agreed:
+        """With `exchanges`, no trip is spent on names."""
+        settings, given = self._settings, self._given
+        if self._vote != "fitted" or self._start or settings.oob_score:
+            raise SettingsError("exchanges goes only with fitted votes, and not with a warm start or oob_score.")
+        features, classes, rules = given.features(), given.public_classes, given.rules.columns
+        names = [one.name for one in features or () if not one.levels and one.kind != "date"]
+        names += [given.label] * (given.outcome != "classes")
+        if features is None or classes is None or any(name not in rules or not rules[name].range for name in names):
+            lacking = listed(repr(name) for name in names if name not in rules or not rules[name].range)
+            raise SettingsError(
+                "With exchanges, the sites do not describe their tables. Give a study file with a list of the "
+                "features, the `levels` of each text column and of the outcome, and the `range` of each number."
+                + f" It lacks that for {lacking}."
+                * bool(features and classes is not None)
+            )
+        return Agreed(features, classes, False)
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start

@@ -19,13 +19,13 @@ class Spending:
         """Of the noise for which a row that adds a vector of this length pays this share."""
         return 0.0 if self.exact else length / (2 * self.federation.rho * share) ** 0.5
 
-    def noise(self, step: str, share: float, length: float, stretch: float = 1.0, ahead: float = 0.0) -> Noise | None:
+    def noise(self, step: str, share: float, length: float, stretch: float = 1.0) -> Noise | None:
         """Spend a share on a sum to which a row adds at most this length.
 
         Most rows add far less. With a `stretch`, the noise is that of so many times the share, and the few rows that
-        cannot pay for it are scaled down. They may borrow the share `ahead` from later sums.
+        cannot pay for it are scaled down.
         """
         if self.exact:
             return None
         self.shares[step] = self.shares.get(step, 0.0) + share
-        return Noise(self.deviation(share * stretch, length), min(1 - self.left + ahead + 1e-9, 1.0))
+        return Noise(self.deviation(share * stretch, length), min(1 - self.left + 1e-9, 1.0))

@@ -13,38 +13,43 @@ _LIKELY = 1.0  # and a cell next to such a one
 _A_PART = 1.5  # the rows that each part of a cell is to get
 _MOST_PARTS, _MOST_PARTS_TO_ZOOM = 16, 128
 _MOST_CELLS = 96
-_CROWDED = 0.6  # of a column's values, in one cell
+_CROWDED = 0.15  # of a column's values, in one cell
 
 
 class Histogram:
     """What is known of one column. Cell i holds the values above `edges[i]`, up to and with `edges[i + 1]`."""
 
-    def __init__(self, feature: Feature, public_range: tuple[float, float] | None) -> None:
+    def __init__(self, feature: Feature, public_range: tuple[float, float] | None, n_parts: int) -> None:
         self.feature, self.edges = feature, _ANY_DATE if feature.kind == "date" else _ANY_NUMBER
         self._has_range = public_range is not None and bool(np.isfinite(public_range).all())
         if public_range is not None and self._has_range:
             low, high = public_range  # it may be far wider than the values are
             inside = self.edges[(self.edges > low + (high - low) / 256) & (self.edges < high)]
-            self.edges = np.union1d(np.append(inside, [np.nextafter(low, -np.inf), *np.linspace(low, high, 9)]), [])
+            self.edges = np.union1d(
+                np.append(inside, [np.nextafter(low, -np.inf), *np.linspace(low, high, n_parts + 1)]), []
+            )
         self.rows = np.ones(len(self.edges) - 1)  # the best guess for each cell
         self.missing, self._n_counts, self.is_whole, self.is_empty = 0.0, 0, False, False
         self._deviation, self._is_open = 0.0, np.ones(len(self.rows), bool)
 
     @property
     def is_crowded(self) -> bool:
-        """Whether most values lie in one cell that can be cut, so that nothing would tell them apart."""
-        return bool((self._crowded() & (self._widest_parts() > 1)).any())
+        """Whether many values lie in one cell that can be cut, so that nothing would tell them apart."""
+        return bool(self._crowded().any())
 
     def learn(self, counts: np.ndarray, deviation: float, n_rows: float, fractions: float | None = None) -> None:
         """`counts` are those of the bins that `edges` make: missing, under the cells, the cells, and above them."""
         self._n_counts += 1
         self.missing += (counts[0] - self.missing) / self._n_counts
-        cells, self._deviation = counts[2:-1], deviation
+        deviation = self._deviation = max(deviation, 0.2)
+        cells = counts[2:-1]
         is_clear = cells > _CLEAR * deviation
         if fractions is not None:  # the first count, on a grid that is mostly empty
             smooth = np.convolve(cells, [0.5, 1, 0.5], "same")
             odds = smooth.clip(0) ** 2 / (3 * deviation**2) - self._oddness()
-            is_clear = (cells.clip(0) ** 2 / (2 * deviation**2) - self._oddness() > _CLEAR**2 / 2) | (odds > _CLEAR**2 / 2)
+            is_clear = (cells.clip(0) ** 2 / (2 * deviation**2) - self._oddness() > _CLEAR**2 / 2) | (
+                odds > _CLEAR**2 / 2
+            )
             self.is_empty = not is_clear.any() and n_rows - counts[0] < 0.5 * n_rows and counts[0] > _CLEAR * deviation
             is_clear[odds.argmax()] = True
             self._is_open[:] = False
@@ -70,7 +75,11 @@ class Histogram:
         parts = self.rows / (_A_PART * self._deviation + 1)
         parts = parts.clip(0, _MOST_PARTS) * min(1, _MOST_CELLS / (parts.clip(1, _MOST_PARTS).sum() + 1))
         if self._n_counts > 1:
-            parts[self._crowded() & (self.rows > 8 * self._deviation)] = _MOST_PARTS_TO_ZOOM
+            parts = np.where(
+                self._crowded(),
+                np.minimum(self.rows / self._deviation * 4 * (self.rows / self.rows.sum()), _MOST_PARTS_TO_ZOOM),
+                parts,
+            )
         self._cut(parts)
         self._is_open = self.rows > 0
 
@@ -91,7 +100,10 @@ class Histogram:
         return np.minimum(0.4 * beyond, 7) + 1.5 * (self.edges[1:] < 0)
 
     def _crowded(self) -> np.ndarray:
-        return self.rows > _CROWDED * self.rows[self._widest_parts() > 1].sum() + 0.2 * self.rows.sum()
+        """A cell that is narrow beside the spread of the values holds one value, or as good as one."""
+        low, high = self.rows.cumsum().searchsorted(self.rows.sum() * np.array([0.1, 0.9]))
+        is_wide = (np.diff(self.edges) > (self.edges[high + 1] - self.edges[low]) / 30) & (self._widest_parts() > 1)
+        return is_wide & (self.rows > max(_CROWDED * self.rows.sum(), 8 * self._deviation))
 
     def _widest_parts(self) -> np.ndarray:
         widths = np.diff(self.edges)

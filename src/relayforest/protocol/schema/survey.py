@@ -16,7 +16,7 @@ from relayforest.protocol.spending import Spending
 from relayforest.tables.schema import Feature, Schema
 
 _SHARES = 0.035, 0.02, 0.02  # of a person's allowance, for the counts of all columns
-_ZOOM_SHARE, _MOST_ZOOMS = 0.01, 3  # for further counts of the columns that are still crowded
+_ZOOM_SHARE, _MOST_ZOOMS = 0.01, 4  # for further counts of the columns that are still crowded
 _LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 _FENCE = 4  # times the way from the median to the 2nd or 98th percentile
@@ -67,7 +67,10 @@ class Survey(NamedTuple):
         )
         times = times[times > 0] if last > 0 else 4.0 ** np.arange(-5, 16)
         times = np.unique(2 ** ((np.ceil(np.log2(times) * _TIME_LATTICE) + 0.37) / _TIME_LATTICE))
-        return Survival(times, np.outer(self.shares, np.full(len(times), 1 / len(times))).clip(1e-9))
+        bounds = np.append(0, times)
+        followed = everyone.rows @ ((everyone.values[:, None] - bounds[:-1]) / np.diff(bounds)).clip(0, 1)
+        seen = np.bincount(times.searchsorted(events.values).clip(max=len(times) - 1), events.rows, len(times)) + 0.5
+        return Survival(times, np.outer(self.class_rows, seen / seen.sum() / (followed + 1)).clip(1e-9, 10))
 
 
 def _number(target: Distribution) -> Number:
@@ -103,7 +106,7 @@ def take_survey(
     columns = features + [Feature(name, "number") for name in _OF_OUTCOME[given.outcome] if not has_bins]
     order = sorted(range(len(columns)), key=lambda place: columns[place].kind != "text")
     columns = [columns[place] for place in order]
-    if has_bins or spending.exact:
+    if has_bins or (spending.exact and not spending.federation.terms.few_trips):
         columns = columns if has_bins else (yield from exact_edges(spending, columns, floor))
         tallies = yield from count_values(spending, sum(_SHARES), columns, classes, first=False)
         if not has_bins:
@@ -139,16 +142,18 @@ def _noisy_bins(
     if given.rules.label_rule:
         rules = rules | dict.fromkeys([TARGET, EVENT_TIMES], given.rules.label_rule)
     texts = [column for column in columns if column.kind == "text"]
-    histograms = [Histogram(one, getattr(rules.get(one.name), "range", None)) for one in columns[len(texts) :]]
+    shares = [sum(_SHARES)] if spending.federation.terms.few_trips else [*_SHARES, *[_ZOOM_SHARE] * _MOST_ZOOMS]
+    n_parts = 8 if len(shares) > 1 else 32
+    histograms = [Histogram(one, getattr(rules.get(one.name), "range", None), n_parts) for one in columns[len(texts) :]]
 
     def asked(histograms: list[Histogram]) -> list[Feature]:
         return [replace(one.feature, edges=one.edges) for one in histograms]
 
-    first = yield from count_values(spending, _SHARES[0], texts + asked(histograms), classes, first=True)
+    first = yield from count_values(spending, shares[0], texts + asked(histograms), classes, first=True)
     by_class, n_counts, deviation = first.classes, 1, first.deviation
     for histogram, counts, fractions in zip(histograms, first.bins[len(texts) :], first.fractions, strict=True):
         histogram.learn(counts, first.deviation_of(histogram.feature), by_class.sum(), fractions)
-    for turn, share in enumerate([*_SHARES[1:], *[_ZOOM_SHARE] * _MOST_ZOOMS], 1):
+    for turn, share in enumerate(shares[1:], 1):
         chosen = [one for one in histograms if not one.is_empty and (turn < len(_SHARES) or one.is_crowded)]
         if not chosen:
             break

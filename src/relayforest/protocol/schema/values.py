@@ -127,9 +127,9 @@ class CountValues(RowSum, frozen=True, eq=False):
 def count_values(
     spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
 ) -> Steps[Tallies]:
-    """The `first` count under noise also finds the columns of whole numbers."""
+    """The `first` count on a fixed grid also finds the columns of whole numbers."""
     weight = 1.0 if spending.exact else 0.4 * len(features) ** 0.5 + 0.5
-    fields = tuple(features), classes, weight, first and not spending.exact
+    fields = tuple(features), classes, weight, first
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
     *bins, fractions, by_class = np.split((yield from spending.federation.real_total(request)), request._bounds()[1:-1])

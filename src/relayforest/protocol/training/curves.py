@@ -4,6 +4,8 @@ The bins of a feature are halved again and again. The difference between the mea
 far as it stands out from chance and noise, as in wavelet shrinkage. So a table without curves gets none.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from relayforest.protocol.messages import Steps
@@ -13,8 +15,6 @@ from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
 _SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
-_STRETCH = 1.0
-_EXACT_ROUNDS = 3
 _THRESHOLD = 7.0  # a chi-square with one degree of freedom
 _SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
 _SHRINK = 1.0
@@ -22,20 +22,23 @@ _PRIOR = 0.5  # the likely square of a difference between two halves
 _MARGIN = 1.5
 _FOCUS = 0.4
 _LEAST_APPEAL = 0.01
-_WEAK, _APPEAL_BASE = 10.0, 3.0  # chi-squares: that chance may give, and that every feature of a narrow table is granted
+_WEAK, _APPEAL_BASE = (
+    10.0,
+    3.0,
+)  # chi-squares: that chance may give, and that every feature of a narrow table is granted
 _FEW_FEATURES = 60  # among more, most are taken to be useless
 _MOST_EQUALS = 8  # the best features have the same appeal, which keeps the trees diverse
 
 
-def fit_curves(fit: Fit, made_up: np.ndarray) -> Steps[None]:
+def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = _SHARES, rate: float = 1.0) -> Steps[None]:
     """Also sets each feature's appeal to the trees. Later rounds spend only on the features that look curved."""
     schema, first = fit.batch.schema, fit.batch.schema.first_bins
     features, gains = np.flatnonzero(~schema.is_text & (np.diff(first) > 3)), np.zeros(len(schema.features))
-    for share in (0.0,) * _EXACT_ROUNDS if fit.exact else _SHARES:
+    for share in shares:
         if not len(features):
             break
         length, bins = fit.clip * len(features) ** 0.5, spans(first[features], np.diff(first)[features])
-        weights, noise = fit.gauges(length), fit.spending.noise("curves", share, length, _STRETCH)
+        weights, noise = fit.gauges(length), fit.spending.noise("curves", share, length)
         unit, largest = 0.002 * fit.dispersion**0.5, fit.survey.n_rows
         request = SumByBin(fit.batch, fit.clip, weights, False, features, noise=noise, largest=largest, unit=unit)
         total, deviation = yield from fit.total(request)
@@ -46,13 +49,13 @@ def fit_curves(fit: Fit, made_up: np.ndarray) -> Steps[None]:
         step = np.zeros(fit.bins.shape)
         step[bins], gain = _shrunk(fit, offsets(np.diff(first)[features]), sums, curvature, deviation)
         gains[features] = np.maximum(gains[features], gain)
-        fit.move(bins=step / _overlap(made_up, first, step))
+        fit.move(bins=rate * step / _overlap(made_up, first, step))
         if not fit.exact:
             features = np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
         features = features[gains[features] > 1]
         if fit.exact and gain.sum() < 2 * _THRESHOLD:
             break
-    fit.appeal = _appeal(fit, gains)
+    fit.appeal = appeal_of(fit, gains)
     fit.move()
 
 
@@ -102,13 +105,14 @@ def _shrunk(
 
 def _overlap(made_up: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
     """Features that go together would each correct the same error. This is about how many times over."""
+    made_up = np.ascontiguousarray(made_up[:, :1000])
     together, apart = np.zeros((made_up.shape[1], step.shape[1]), np.float32), np.zeros((made_up.shape[1], 1), "f4")
     add_cell_values(made_up, first, step.astype(np.float32), together)
     add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), apart)
     return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0) * 1.15
 
 
-def _appeal(fit: Fit, gains: np.ndarray) -> np.ndarray:
+def appeal_of(fit: Fit, gains: np.ndarray) -> np.ndarray:
     """Features that matter by themselves are likelier to matter together."""
     first, rows = fit.batch.schema.first_bins, fit.survey.bin_rows[:, None]
     n_rows = np.add.reduceat(rows, first[:-1]) + 1e-9

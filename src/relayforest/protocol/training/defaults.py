@@ -43,7 +43,9 @@ def resolve(settings: Settings, federation: Federation, vote: str, weighted: boo
         label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
         vote=vote,
-        set_aside=min(_SET_ASIDE if federation.rho else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows) if is_fitted else 0.0,
+        set_aside=min(_SET_ASIDE if federation.rho else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows)
+        if is_fitted
+        else 0.0,
     )
 
 

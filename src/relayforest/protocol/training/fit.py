@@ -1,6 +1,7 @@
 """The coordinator's side of a fit: the model so far, and the asking for sums that all its steps share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.row_sums import RowSum
 from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.spending import Spending
+from relayforest.protocol.together import TwoSums
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.sums import Gauges, Summarise
 
@@ -35,6 +37,7 @@ class Fit:
         self.bins = np.zeros((batch.schema.first_bins[-1], outcome.n_outputs))
         self.leaves = np.zeros((0, outcome.n_outputs), np.float32)  # of the first `n_voting` trees
         self.n_voting = 0
+        self._gathered: list[RowSum] | None = None
         self.appeal: np.ndarray | None = None
         # Means over the rows, as the gauges last had them.
         self.curvature, self.mean_square = outcome.typical(survey.shares)
@@ -69,9 +72,30 @@ class Fit:
 
     def total(self, request: RowSum) -> Steps[tuple[np.ndarray, float]]:
         """The total, and the deviation of the noise in each cell."""
-        total = yield from self.federation.real_total(request)
+        if self._gathered is None:
+            total = yield from self.federation.real_total(request)
+        else:
+            self._gathered.append(request)
+            total = (yield {})["total"]  # to `together`, and no further
         self._progress()
         return total, self.federation.deviation(request.noise)
+
+    def together(self, first: Steps[Any], second: Steps[Any]) -> Steps[list[Any]]:
+        """Run two steps, each of which asks for one total or none, in one round. Returns their results."""
+        self._gathered, results = [], [None, None]
+        waiting = [(place, step) for place, step in enumerate((first, second)) if next(step, None) is not None]
+        requests, self._gathered = self._gathered, None
+        if len(requests) == 2:
+            both = TwoSums.of(*requests)
+            totals = both.parts((yield from self.federation.real_total(both)))
+        else:
+            totals = [(yield from self.federation.real_total(requests[0]))]
+        for (place, step), total in zip(waiting, totals, strict=True):
+            try:
+                step.send({"total": total})
+            except StopIteration as end:
+                results[place] = end.value
+        return results
 
     def gauges(self, length: float, *, loss: bool = False, loss_set_aside: float = 0.0) -> Gauges:
         """The weights for a sum to which a row's residuals add at most this length."""

@@ -3,6 +3,8 @@
 Clipping, shrinking and stopping early all leave the scores a little off. This makes the risks right on average.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from relayforest.protocol.messages import Steps
@@ -13,42 +15,64 @@ SHARE = 0.05  # of a person's allowance
 _SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside are asked
 _LIKELY_SCALE = 1.0
 _LOSS_CLIP = 2.5
-_LARGEST_ERROR = 1.5  # times the clip of the votes
+_LARGEST_ERROR = 1.3  # times the clip of the votes
+_LEAST_SET_ASIDE = 20
 _SCORE_WEIGHT = 0.15
 
 
-def last_fit(fit: Fit) -> Steps[None]:
-    has_summary = bool(fit.outcome.summary_size)
-    share = fit.spending.left / (3 if has_summary else 2) * 0.95
-    center = yield from _fit_intercepts(fit, share)
+class Errors(NamedTuple):
+    """Sums of residuals."""
+
+    whole: np.ndarray  # over all rows
+    set_aside: np.ndarray | None  # over the rows set aside, scaled up to all rows; only in an exact job
+    center: np.ndarray  # the scores from which stretching leaves the mean prediction as it is
+    deviation: float
+
+
+def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
+    """Exact trees know their training rows by heart, so those rows' errors mislead. There, the errors `before_trees`
+    are taken instead, plus what the trees have changed in those of the rows set aside."""
+    share = fit.spending.left / (3 if fit.outcome.summary_size else 2) * 0.95
+    center = yield from _fit_intercepts(fit, share, before_trees)
     yield from _fit_scale(fit, center)
+    if fit.outcome.has_baseline:
+        yield from fit.refit_outcome("last fit", fit.spending.left)
+    for _ in range(2 if fit.exact else not fit.outcome.has_baseline):
+        yield from _fit_intercepts(fit, share, before_trees)
     if not fit.outcome.has_baseline:
-        yield from _fit_intercepts(fit, share)
-    yield from fit.refit_outcome("last fit", fit.spending.left)
+        yield from fit.refit_outcome("last fit", fit.spending.left)
 
 
-def _fit_intercepts(fit: Fit, share: float) -> Steps[np.ndarray]:
-    """Returns the scores from which stretching leaves the mean prediction as it is."""
-    clip, n_rows = _LARGEST_ERROR * fit.clip, fit.survey.n_rows
-    weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip, 1.5, share / 2)
-    weight = _SCORE_WEIGHT * fit.mean_square**0.5 / fit.curvature / fit.outcome.n_outputs**0.5
+def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
+    clip, n_rows, width = _LARGEST_ERROR * fit.clip, fit.survey.n_rows, fit.outcome.n_outputs
+    weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip)
+    weight = _SCORE_WEIGHT * fit.mean_square**0.5 / fit.curvature / width**0.5
     request = SumErrors(fit.batch, clip, weights, True, weight, noise=noise, largest=8 * n_rows, unit=1e-4)
     total, deviation = yield from fit.total(request)
     fit.read_gauges(weights, total, deviation, n_rows)
-    errors, scores = total[: -len(weights)].reshape(2, -1)
-    whole = n_rows * fit.curvature * fit.outcome.curvature_parts(fit.survey.shares)
+    errors, scores, aside = np.split(total[: -len(weights)], [width, 2 * width])
+    rows, weight = fit.survey.bin_rows, weight * n_rows * fit.curvature
+    mean = fit.intercepts + rows @ fit.bins * (len(fit.batch.schema.features) / rows.sum())
+    center = mean + (scores / weight - mean) / (1 + (2 * deviation / weight) ** 2)
+    has_enough = len(aside) and aside[-1] >= _LEAST_SET_ASIDE
+    return Errors(errors, aside[:-1] * n_rows / aside[-1] if has_enough else None, center, deviation)
+
+
+def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.ndarray]:
+    """Returns the centre of the scores."""
+    errors, set_aside, center, deviation = yield from sum_errors(fit, share)
+    if before is not None and before.set_aside is not None and set_aside is not None:
+        errors = before.whole + set_aside - before.set_aside
+    whole = fit.survey.n_rows * fit.curvature * fit.outcome.curvature_parts(fit.survey.shares)
     shift = np.arcsinh(1.5 * errors / (whole + 10 * deviation**2 / (whole * fit.dispersion))) / 1.5
     fit.move(shift)
-    rows = fit.survey.bin_rows
-    mean = fit.intercepts + rows @ fit.bins * (len(fit.batch.schema.features) / rows.sum())
-    trust = 1 / (1 + (2 * deviation / (weight * n_rows * fit.curvature)) ** 2)
-    return mean + trust * (scores / (weight * n_rows * fit.curvature) + shift - mean)
+    return center + shift
 
 
 def _fit_scale(fit: Fit, center: np.ndarray) -> Steps[None]:
     # Only the rows set aside pay, and they have most of their allowance left.
     clip = 0.0 if fit.exact else _LOSS_CLIP * fit.dispersion
-    noise = fit.spending.noise("last fit", 1e-3, clip, 150, 0.0)
+    noise = fit.spending.noise("last fit", 1e-3, clip, 150)
     request = TryScales(fit.batch, center, clip, noise=noise, largest=4 * fit.survey.n_rows, unit=1e-4 * fit.dispersion)
     changes, deviation = yield from fit.total(request)
     # The loss is about a parabola in the logarithm of the scale. Noise widens what is known of its slope.

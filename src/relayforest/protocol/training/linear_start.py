@@ -21,7 +21,6 @@ _LEAST_TERMS, _FALSE_DISCOVERIES = 10, 0.35
 _SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.05  # of a person's allowance
 _GRADIENT_SHARES = (0.015, 0.02, 0.025, 0.04, 0.05)
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
-_STRETCH = 1.0
 _CLIP = 1.0
 _LATE_NOISE = 0.6  # of one step's noise, that is left in the mean of the last steps
 _MOST_EXACT_STEPS = 16
@@ -61,22 +60,21 @@ def mean_and_deviation(values: np.ndarray, rows: np.ndarray) -> tuple[float, flo
     return float(mean * unit), float(np.sqrt((values - mean) ** 2 @ shares) * unit)
 
 
-def fit_linear_start(fit: Fit, all_rows: bool, n_steps: int | None = None) -> Steps[LinearStart]:
+def fit_linear_start(fit: Fit, all_rows: bool) -> Steps[LinearStart]:
     """Leaves the regression in `fit`. `all_rows` takes in those set aside, which then flatter it a little."""
     design = design_of(fit.survey)
     if len(design) > MOST_TERMS:
         design, all_rows = (yield from _screened(fit, design)), False
-    regression = _Regression(fit, design, all_rows)
-    yield from regression.sum_products()
-    yield from regression.converge() if fit.exact else regression.approach()
-    errors = yield from regression.errors()
-    width = fit.outcome.n_outputs - fit.outcome.n_linear
-    coefficients, errors = (np.pad(part, ((0, 0), (0, width))) for part in (regression.weights, errors))
-    linear = Linear(design, regression.start + coefficients[-1], coefficients[:-1], errors.astype(np.float32))
-    return LinearStart(linear, regression.correlations())
+    regression = Regression(fit, design, all_rows)
+    yield from regression.sum_products(_PRODUCTS_SHARE)
+    if fit.exact:
+        yield from regression.converge()
+    for share, damping in () if fit.exact else zip(_GRADIENT_SHARES, _DAMPING, strict=True):
+        yield from regression.step(share, damping)
+    return regression.result((yield from regression.errors()))
 
 
-def _variances(fit: Fit, design: Design) -> np.ndarray:
+def variances_of(fit: Fit, design: Design) -> np.ndarray:
     """Of each term, from the bins' shares."""
     terms, values = design.by_bin(fit.batch.schema)
     squares = np.bincount(terms, fit.survey.bin_rows * values**2, len(design) + 1)[:-1] / fit.survey.n_rows
@@ -88,7 +86,7 @@ def _gradient(
 ) -> Steps[tuple[np.ndarray, float, Gauges]]:
     """The gradient, the deviation of its noise, and the gauges. `length` is that of a typical row's terms."""
     clip = fit.clip * length * _CLIP
-    weights, noise = fit.gauges(clip, loss=fit.exact), fit.spending.noise("linear start", share, clip, _STRETCH)
+    weights, noise = fit.gauges(clip, loss=fit.exact), fit.spending.noise("linear start", share, clip)
     largest = 8 * fit.survey.n_rows
     request = SumGradient(fit.batch, clip, weights, all_rows, design, noise=noise, largest=largest, unit=1e-5)
     total, deviation = yield from fit.total(request)
@@ -98,7 +96,7 @@ def _gradient(
 
 def _screened(fit: Fit, design: Design) -> Steps[Design]:
     """The terms that tell most by themselves."""
-    variances = _variances(fit, design)
+    variances = variances_of(fit, design)
     gradient, deviation, _ = yield from _gradient(fit, design, (variances.sum() + 1) ** 0.5, _SCREENING_SHARE, False)
     by_chance = variances * fit.n_fitted * fit.mean_square / gradient.shape[1] + deviation**2
     strength = (gradient[:-1] ** 2).mean(axis=1) / by_chance
@@ -111,22 +109,23 @@ def _screened(fit: Fit, design: Design) -> Steps[Design]:
     return design.take(np.sort(np.argsort(-strength, kind="stable")[:n_kept]))
 
 
-class _Regression:
+class Regression:
     """`weights` has a row for each term, and last what is added to the intercepts."""
 
     def __init__(self, fit: Fit, design: Design, all_rows: bool) -> None:
         self._fit, self._design, self._all_rows = fit, design, all_rows
-        self._by_bin, self._variances = design.by_bin(fit.batch.schema), _variances(fit, design)
+        self._by_bin, self._variances = design.by_bin(fit.batch.schema), variances_of(fit, design)
         self._n_rows = fit.survey.n_rows if all_rows else fit.n_fitted
         self._length = (self._variances.sum() + 1) ** 0.5
         self._class_parts = fit.outcome.curvature_parts(fit.survey.shares)[: fit.outcome.n_linear]
         self.start, self.weights = fit.intercepts, np.zeros((len(design) + 1, fit.outcome.n_linear))
         self._caution = _RIDGE_OF_MANY if fit.outcome.n_linear > 2 else 1.0
+        self._before: tuple[np.ndarray, np.ndarray] | None = None  # the last step, and the gradient that it followed
         self._prior_variance, self._noise, self._slack = _FIRST_VARIANCE, 0.0, 1.0
 
-    def sum_products(self) -> Steps[None]:
+    def sum_products(self, share: float) -> Steps[None]:
         fit, clip = self._fit, 0.0 if self._fit.exact else 1.3 * self._length
-        noise = fit.spending.noise("linear start", _PRODUCTS_SHARE, clip**2 / np.sqrt(2))
+        noise = fit.spending.noise("linear start", share, clip**2 / np.sqrt(2))
         request = SumProducts(fit.batch, self._design, clip, False, noise=noise, largest=16 * self._n_rows, unit=1e-3)
         total, deviation = yield from fit.total(request)
         products, known = request.matrix(total)[:-1, :-1], np.diag(self._variances * fit.survey.n_rows)
@@ -140,9 +139,16 @@ class _Regression:
         self._sizes = sizes.clip(1e-9 * self._n_rows)
         self._doubt = deviation * len(sizes) ** 0.5
 
-    def correlations(self) -> np.ndarray:
+    def result(self, errors: np.ndarray | None) -> LinearStart:
+        """Without `errors`, they are not known."""
+        weights, errors = self._wide(self.weights), np.nan * self.weights[:-1] if errors is None else errors
+        linear = Linear(self._design, self.start + weights[-1], weights[:-1], self._wide(errors).astype(np.float32))
         products = (self._axes * self._sizes) @ self._axes.T
-        return products / np.outer(*[np.sqrt(products.diagonal())] * 2)
+        return LinearStart(linear, products / np.outer(*[np.sqrt(products.diagonal())] * 2))
+
+    def _wide(self, matrix: np.ndarray) -> np.ndarray:
+        """With zeros for the scores that the regression does not fit."""
+        return np.hstack([matrix, np.zeros((len(matrix), self._fit.outcome.n_outputs - matrix.shape[1]))])
 
     def _curvatures(self) -> tuple[np.ndarray, np.ndarray]:
         """Along each axis, for each score: that of the loss, and that of the ridge."""
@@ -178,23 +184,22 @@ class _Regression:
             self._prior_variance = float(np.clip(variance, _LEAST_VARIANCE, _MOST_VARIANCE))
 
     def _go_to(self, weights: np.ndarray) -> None:
-        fit, self.weights = self._fit, weights
-        wide = np.pad(weights, ((0, 0), (0, fit.outcome.n_outputs - weights.shape[1])))
-        fit.intercepts = self.start + wide[-1] - self._design.means @ wide[:-1]
-        fit.bins = self._by_bin.table(wide[:-1])
+        fit, step, self.weights = self._fit, self._wide(weights - self.weights), weights
+        fit.intercepts = fit.intercepts + step[-1] - self._design.means @ step[:-1]
+        fit.bins = fit.bins + self._by_bin.table(step[:-1])
         fit.send_whole()
 
-    def approach(self) -> Steps[None]:
-        before: tuple[np.ndarray, np.ndarray] | None = None
-        for share, damping in zip(_GRADIENT_SHARES, _DAMPING, strict=True):
-            gradient, deviation, _ = yield from _gradient(self._fit, self._design, self._length, share, self._all_rows)
-            self._noise = _LATE_NOISE * deviation
-            if before is not None:
-                self._measure_slack(before[0], before[1] - gradient, deviation)
-            self._estimate_ridge(gradient)
-            step = damping * self._newton(gradient - self._pull(self.weights))
-            before = step, gradient
-            self._go_to(self.weights + step)
+    def step(self, share: float, damping: float = 1.0, *, with_intercepts: bool = True) -> Steps[None]:
+        """One Newton step."""
+        gradient, deviation, _ = yield from _gradient(self._fit, self._design, self._length, share, self._all_rows)
+        self._noise = _LATE_NOISE * deviation
+        if self._before is not None and not self._fit.n_voting:
+            self._measure_slack(self._before[0], self._before[1] - gradient, deviation)
+        self._estimate_ridge(gradient)
+        step = damping * self._newton(gradient - self._pull(self.weights))
+        step[-1] *= with_intercepts
+        self._before = step, gradient
+        self._go_to(self.weights + step)
 
     def _measure_slack(self, step: np.ndarray, fall: np.ndarray, deviation: float) -> None:
         """The gradient's fall along the last step tells how much more curved the loss is than was assumed."""
@@ -248,11 +253,11 @@ class _Regression:
             direction += step * (size - (fall * direction).sum() / (step * fall).sum())
         return direction
 
-    def errors(self) -> Steps[np.ndarray]:
+    def errors(self) -> Steps[np.ndarray | None]:
         """The posterior deviation of each coefficient, less its reference level's. Not known with several scores."""
         fit, design = self._fit, self._design
         if self.weights.shape[1] > 1:
-            return np.full((len(design), self.weights.shape[1]), np.nan)
+            return None
         if fit.exact:
             request = SumProducts(fit.batch, design, 0.0, True, noise=None, largest=64 * self._n_rows, unit=1e-5)
             information = request.matrix((yield from fit.total(request))[0]) * self._n_rows / fit.survey.n_rows

@@ -15,6 +15,7 @@ from relayforest.protocol.training import last_fit, votes
 from relayforest.protocol.training.blind import BlindSplitter, rows_to_make_up
 from relayforest.protocol.training.choosing import relay_choices
 from relayforest.protocol.training.curves import fit_curves
+from relayforest.protocol.training.few_trips import fit_in_few_trips
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.growth import relay
 from relayforest.protocol.training.linear_start import LinearStart, fit_linear_start
@@ -57,19 +58,36 @@ def fit_forest(
     outcome, intercepts = survey.outcome(spending) if start is None else (start.outcome, start.fitted_votes.intercepts)
     batch = Batch(schema, plan, start.trees if start else Trees(1, split_width(schema, settings.oblique)))
     fit = Fit(batch, spending, survey, outcome, intercepts, lambda: progress(1 - 0.1 ** (next(turns) / _EXPECTED_SUMS)))
-    if start is None:
-        fit.send_whole()
-        linear = yield from _linear_start(fit)
-        linear_outcome = fit.outcome
-    else:
+    if start is not None:
         old = start.fitted_votes
         fit.bins, fit.leaves, fit.n_voting = old.bins.values().astype(float), old.leaves.values(), len(start.trees)
+    fit.send_whole()
+    if settings.exchanges is not None:
+
+        def prepare(linear: LinearStart) -> tuple[np.ndarray, BlindSplitter]:
+            _plant(fit, _stages(fit)[-1])
+            made_up = _made_up(fit, linear, random)
+            return made_up, BlindSplitter(fit, made_up, _blind_leaves(fit), random, workers)
+
+        linear, rounds = yield from fit_in_few_trips(fit, settings.exchanges, prepare)
+        linear_outcome = fit.outcome
+    elif start is None:
+        linear = yield from _linear_start(fit)
+        linear_outcome = fit.outcome
+        rounds = yield from _curves_and_trees(fit, linear, random, workers)
+    else:
         linear, linear_outcome = LinearStart(old.linear, np.eye(len(old.linear.design))), old.linear_outcome
-        fit.send_whole()
-    n_leaves = _blind_leaves(fit)
-    made_up = made_up_bins(survey, linear, max(rows_to_make_up(n_leaves), _LEAST_MADE_UP), random)
-    yield from fit_curves(fit, np.ascontiguousarray(made_up[:, :_LEAST_MADE_UP]))
-    rounds = votes.Rounds(0, 0.0, 0.0)
+        rounds = yield from _curves_and_trees(fit, linear, random, workers)
+    parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
+    return Fitted(fit.batch.trees, FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts), rounds, fit)
+
+
+def _curves_and_trees(
+    fit: Fit, linear: LinearStart, random: np.random.Generator, workers: Workers
+) -> Steps[votes.Rounds]:
+    n_leaves, made_up, rounds = _blind_leaves(fit), _made_up(fit, linear, random), votes.Rounds(0, 0.0, 0.0)
+    yield from fit_curves(fit, made_up)
+    before_trees = (yield from last_fit.sum_errors(fit, 0.0)) if fit.exact and not fit.n_voting else None
     for n_trees in _stages(fit):
         ids = _plant(fit, n_trees)
         yield from (
@@ -77,13 +95,16 @@ def fit_forest(
         )
         splitter = BlindSplitter(fit, made_up, n_leaves, random, workers)
         n_rounds = votes.EXACT_ROUNDS if fit.exact else votes.NOISY_ROUNDS
-        stage = yield from votes.fit_votes(fit, splitter, spending.left - _last_share(fit), n_rounds)
+        stage = yield from votes.fit_votes(fit, splitter, fit.spending.left - _last_share(fit), n_rounds)
         rounds = votes.Rounds(rounds.asked + stage.asked, rounds.kept + stage.kept, rounds.gain + stage.gain)
-        if stage.gain < _WORTH_A_STAGE and settings.n_estimators == "auto":
+        if stage.gain < _WORTH_A_STAGE and fit.batch.plan.settings.n_estimators == "auto":
             break
-    yield from last_fit.last_fit(fit)
-    parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
-    return Fitted(fit.batch.trees, FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts), rounds, fit)
+    yield from last_fit.last_fit(fit, before_trees)
+    return rounds
+
+
+def _made_up(fit: Fit, linear: LinearStart, random: np.random.Generator) -> np.ndarray:
+    return made_up_bins(fit.survey, linear, max(rows_to_make_up(_blind_leaves(fit)), _LEAST_MADE_UP), random)
 
 
 def _linear_start(fit: Fit) -> Steps[LinearStart]:
@@ -105,7 +126,7 @@ def _blind_leaves(fit: Fit) -> int:
         rows = _ROWS_A_LEAF + _ROWS_A_NOISE * votes.noise_a_tree(fit, fit.spending.left * 0.8)
     elif fit.n_fitted < _TINY_SITE * len(fit.batch.plan.sites):
         rows = _TINY_LEAF
-    elif fit.outcome.split_target(fit.leaves) is None:
+    elif fit.outcome.split_target(fit.leaves) is None or fit.batch.plan.settings.exchanges:
         rows = _LEAF_OF_CLASSES
     else:
         return 1
@@ -117,8 +138,10 @@ def _stages(fit: Fit) -> list[int]:
     settings, n_old = fit.batch.plan.settings, fit.n_voting
     if settings.n_estimators != "auto":
         n_stages = _EXACT_STAGES if fit.exact else 1
-        return sorted({n_old + (settings.n_trees - n_old) * (stage + 1) // n_stages for stage in range(n_stages)} - {n_old})
-    if not fit.exact:
+        return sorted(
+            {n_old + (settings.n_trees - n_old) * (stage + 1) // n_stages for stage in range(n_stages)} - {n_old}
+        )
+    if not fit.exact or settings.exchanges:
         return [n_trees for n_trees in [min(n_old + DEFAULT_TREES, settings.max_estimators)] if n_trees > n_old]
     return [*range(n_old + _TREES_A_STAGE, settings.max_estimators, _TREES_A_STAGE), settings.max_estimators][
         : None if settings.max_estimators > n_old else 0

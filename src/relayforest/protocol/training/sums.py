@@ -15,6 +15,7 @@ from relayforest.protocol.training.scoring import ScoredRows
 
 MAX_PRODUCT_TERMS = 1000
 SCALES = np.array([0.5, 0.7, 0.85, 1.2, 1.45, 1.8])
+_LONGEST_GAUGES = np.array([0.3, 0.3, 0.25, 0.3, 0.6], np.float32)[:, None]  # against the longest residuals
 _BLOCK_CELLS = 1 << 17
 
 
@@ -74,7 +75,8 @@ class _ResidualSum(FitSum, frozen=True, eq=False):
         if weights.loss_set_aside:
             gauges[4] = scored.change_set_aside() * weights.loss_set_aside
         if self.clip > 0:
-            gauges.clip(-self.clip * reach / 2, self.clip * reach / 2, out=gauges)
+            limits = self.clip * reach * _LONGEST_GAUGES
+            gauges.clip(-limits, limits, out=gauges)
         whole = np.sqrt((clipped * used * reach) ** 2 + np.einsum("ij,ij->j", gauges, gauges)) * 1.00001
         return RowTerms(whole, lambda f: np.append(sums((f * kept).astype(np.float32)), (gauges * f).sum(axis=1)))
 
@@ -226,19 +228,22 @@ class SumByLeaf(_ResidualSum, frozen=True, eq=False):
 
 
 class SumErrors(_ResidualSum, frozen=True, eq=False):
-    """The residuals of all rows, and then their scores, weighted by curvature."""
+    """The residuals of all rows, their scores weighted by curvature and, in an exact job, the residuals of the rows
+    set aside and their number."""
 
     discloses: ClassVar[str] = "The sum of the model's errors and of its scores, to make its mean prediction right."
 
     score_weight: float
 
     def size(self) -> int:
-        return 2 * self.width + len(self.gauges)
+        return 2 * self.width + (self.width + 1) * (self.noise is None) + len(self.gauges)
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         residuals, curvature = scored.residuals_for(self.noise)
         values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
+        if self.noise is None:
+            values = np.column_stack([values, residuals * scored.set_aside[:, None], scored.set_aside])
         return self._terms(scored, row_lengths(values), 1.0, lambda f: np.einsum("i,ij->j", f, values, dtype=float))
 
 

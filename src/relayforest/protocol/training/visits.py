@@ -65,7 +65,9 @@ class Visits:
             self.order = np.flatnonzero(~np.isnan(targets))  # the row at each place of `data`
         else:
             self.order = np.argsort(targets.astype(np.int16), kind="stable")[np.count_nonzero(targets < 0) :]
-        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None, targets.dtype.kind == "f" or name == BLIND)
+        self.rules = _rules(
+            plan, len(schema.features), len(self.order), appeal is not None, targets.dtype.kind == "f" or name == BLIND
+        )
         labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
             rows=rows.take(self.order),

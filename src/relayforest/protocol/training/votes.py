@@ -19,11 +19,13 @@ TREES_A_ROUND = 20
 NOISY_ROUNDS, EXACT_ROUNDS = 14, 12
 _ROW_WEIGHT = 0.35  # against a clipped residual
 _STRETCH = 1.4
-_AHEAD = 0.0
 _MOMENTUM = 0.8
 _RATE, _EXACT_RATE = 0.8, 0.6
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
+_ONLY_STEP = 3.0  # times the usual, if there is just one round
+_DOUBT = 0.2  # the log odds against each further round, before the rows set aside are asked
+_LEAST_SHRINK = 0.6
 _SHRINK, _EXACT_SHRINK = 35.0, 3.0
 _LOSS_WEIGHT = 3.0
 _HOPELESS = 4.0  # in log-likelihood
@@ -58,7 +60,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
         length, row_weight = fit.clip * (end - start) ** 0.5, _ROW_WEIGHT * fit.clip * (turn < n_groups)
         weight = (1.0 if fit.exact else _LOSS_WEIGHT * length) / fit.dispersion
         weights = fit.gauges(length, loss_set_aside=weight * (turn > 0))
-        noise = fit.spending.noise("votes", each, length, _STRETCH, _AHEAD * each * (n_rounds - 1 - turn))
+        noise = fit.spending.noise("votes", each, length, _STRETCH if n_rounds > 1 else 1.0)
         unit = 0.01 * fit.dispersion**0.5
         largest = max(largest, 300.0) if fit.exact else fit.n_fitted * length / 5
         request = SumByLeaf(
@@ -75,7 +77,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
                 break
         sums = total[: -len(weights)].reshape(batch.trees.first_leaves(np.arange(start, end))[-1], -1)
         if fit.exact:
-            bottoms = (sums[:, -1].clip(0) + _EXACT_SHRINK * curvature) / _EXACT_RATE
+            bottoms = (sums[:, -1].clip(0) + max(_EXACT_SHRINK * curvature, _LEAST_SHRINK)) / _EXACT_RATE
         else:
             if row_weight:
                 sizes[start] = _leaf_sizes(
@@ -84,7 +86,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
             shrink = 5 + _SHRINK * deviation / ((end - start) * gauged[2]) ** 0.5
             bottoms = curvature * (sizes[start] + shrink) / _RATE
         rate = (
-            min((turn + 1) / _RAMP, 1)
+            (min((turn + 1) / min(_RAMP, n_rounds), 1) if n_rounds > 1 else _ONLY_STEP)
             / (end - start)
             * (_RATE_OF_MANY if fit.batch.schema.outcome == "classes" and fit.outcome.n_outputs > 2 else 1)
         )
@@ -94,8 +96,10 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
         if turn + 1 < n_groups:
             splitter.follow(updates[-1])
     else:  # the last step is not scored; it is taken to do half as much as the one before
-        losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if len(losses) > 1 else -_HOPELESS)
-    chances = np.exp((min(losses) - np.array(losses)) / (_TEMPERATURE + variance**0.5))
+        losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if len(losses) > 1 else -10 * _HOPELESS)
+    chances = np.exp(
+        (min(losses) - np.array(losses)) / (_TEMPERATURE + variance**0.5) - _DOUBT * fit.exact * np.arange(len(losses))
+    )
     chances /= chances.sum()
     _add_up(fit, updates, chances)
     fit.curvature, fit.squared_curvature, fit.mean_square = gauged

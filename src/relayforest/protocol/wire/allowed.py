@@ -20,6 +20,7 @@ from relayforest.protocol.schema.columns import CountClasses, CountLevels, Descr
 from relayforest.protocol.schema.edges import CountCells
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import CountValues
+from relayforest.protocol.together import TwoSums
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
@@ -52,6 +53,7 @@ ALLOWED: tuple[type[Request], ...] = (
     SumByLeaf,
     SumErrors,
     TryScales,
+    TwoSums,
     SumReplacedLosses,
     Label,
     OfferScores,
