@@ -16,7 +16,6 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from relayforest import RelayForestClassifier
 from relayforest.metrics.classes import classifier_metrics
 from relayforest.partition import deal
-from relayforest.privacy.membership import leak_of
 
 SEED = 7  # no default was chosen on it
 DEALT = ("letter", "pendigits", "satellite", "optdigits", "dry_bean")
@@ -107,7 +106,8 @@ def thinned(table: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
 def rare_outcomes(folder: Path) -> None:
     def figures(model, rows: Split, train, test) -> list[float]:
         members, risk = model.predict_proba(train)[rows.y == 1, 1], model.predict_proba(test)[:, 1]
-        leak = leak_of(members, risk[rows.y_test == 1]).auc.value
+        scores = np.append(members, risk[rows.y_test == 1])
+        leak = roc_auc_score(np.arange(len(scores)) < len(members), scores)
         return [roc_auc_score(rows.y_test, risk), risk.mean() / rows.y_test.mean(), leak]
 
     found = {"Central": [], "4 sites": [], "10 sites": []}

@@ -1,7 +1,7 @@
 """The figures of docs/privacy.md. FOLDER holds NAME.csv.gz files with the class in `label`.
 
     python benchmarks/privacy.py budget FOLDER [--peer PYTHON]   accuracy under a budget, beside diffprivlib
-    python benchmarks/privacy.py leak FOLDER                     the membership test at each level
+    python benchmarks/privacy.py leak FOLDER                     the readings of `audit` in each mode
     python benchmarks/privacy.py masks FOLDER                    the work that masks add, with no network
     python benchmarks/privacy.py loopback FOLDER [--sites N]     the real commands, with and without masks
 
@@ -20,21 +20,20 @@ from pathlib import Path
 
 import numpy as np
 from public_tables import print_table, read, split
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
 from relayforest import RelayForestClassifier, partition
 from relayforest.errors import Notice
 from relayforest.estimators.inputs import training_set
-from relayforest.privacy.membership import leak_of
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.masks.federation import MaskedFederation
+from relayforest.research.leaks import READERS, paired_tests, trainer
 from relayforest.runtime.local import carry, simulated_sites
 from relayforest.runtime.network.loopback import free_port, running_command
 from relayforest.runtime.parties.authority import Authority
 from relayforest.runtime.wired import Traffic, WiredSite
-from relayforest.settings import Settings
+from relayforest.settings import Settings, preset
 from relayforest.threads import ONE_THREAD
 
 N_SITES = 10
@@ -79,29 +78,16 @@ def budget(options):
 
 
 def leak(options):
-    lines = []
-    for name in "adult", "letter":
-        rows, sites = dealt(options.folder, name, 0, most_rows=20_000)
-        X, y, _, X_test, y_test = rows
-        numbers = rows.matrices()
-        models = {"scikit-learn, pooled": (RandomForestClassifier(random_state=0).fit(numbers[0], y), *numbers)}
-        for title, model in {
-            "classic": RelayForestClassifier.preset("classic"),
-            "default": RelayForestClassifier(),
-            "floor 10": RelayForestClassifier(min_samples_leaf=10),
-            "epsilon 1": RelayForestClassifier(epsilon=1),
-        }.items():
-            models[title] = model.set_params(random_state=0).fit(X, y, sites=sites), X, X_test
-        for count in 2, 4:
-            model = RelayForestClassifier(random_state=0).fit(X, y, sites=np.arange(len(y)) % count)
-            models[f"default, {count} sites"] = model, X, X_test
-        for title, (model, train, test) in models.items():
-            inside, outside = (model.predict_proba(x)[np.arange(len(c)), c] for x, c in [(train, y), (test, y_test)])
-            overall = leak_of(inside, outside)
-            worst = max(leak_of(inside[y == c], outside[y_test == c]).auc.value for c in np.unique(y))
-            figures = f"{overall.auc.value:.3f}", f"{worst:.3f}", f"{overall.true_positives.value:.1%}"
-            lines.append([name, title, f"{model.score(test, y_test):.1%}", *figures])
-    print_table(["Table", "Model", "Accuracy", "Membership AUC", "Worst class", "Found at 1%"], lines)
+    models = {"default": Settings(), "epsilon 1": Settings(epsilon=1), "exact": Settings(exact=True)}
+    models["classic"], lines = Settings(**preset("classic")), []
+    for name in "heart", "german_credit", "adult", "electricity":
+        rows = split(read(options.folder, name), 0, 8000)
+        data = training_set(rows.X, rows.y, partition.iid(rows.y, 4, random_state=0))
+        for title, settings in models.items():
+            found = paired_tests(data.by_site(), trainer(settings, data.given), np.random.default_rng(0))
+            right = {reading.reader: f"{reading.right.value:.0%}" for reading in found}
+            lines.append([name, title, found[0].people, *map(right.get, READERS)])
+    print_table(["Table", "Model", "People probed", *map(str.capitalize, READERS)], lines)
 
 
 def through_the_wire(data, kind):

@@ -8,13 +8,14 @@ from polars.testing import assert_frame_equal
 
 import relayforest
 from relayforest.estimators.inputs import training_set
+from relayforest.research.comparison import trials
 from relayforest.research.comparison.methods import INGREDIENTS, methods_for
 from relayforest.research.comparison.splits import hold_out
 from relayforest.settings import Settings
 
-pytestmark = pytest.mark.filterwarnings("ignore:The sites differ")
+pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 QUICK = "--label", "ill", "--trees", 5, "--seed", 0, "--repeats", 2
-TOGETHER = ["union", "classic", "default", "default without floor", "central"]
+TOGETHER = ["union", "classic", "default", "exact", "linear start", "exact linear start", "central", "pooled boosting"]
 
 
 def compared(*arguments, **more):
@@ -25,23 +26,65 @@ def by_method(table):
     return {line["method"]: line for line in table.to_dicts()}
 
 
-def test_with_one_class_a_site_only_refinement_reaches_the_central_forest():
+def test_with_one_class_a_site_only_fitted_votes_reach_the_central_forest():
     y = np.arange(300) % 3
     X = y[:, None] + np.random.default_rng(0).random((300, 2)) / 2
-    table = compared(X, y, n_sites=3, partition="chunks:1", class_weight={0: 1}, without="refinement")
+    table = compared(X, y, n_sites=3, partition="chunks:1", class_weight={0: 1}, exact=True)
     lines, alone = by_method(table), table.filter(method="alone")
-    assert table["method"].to_list() == ["alone"] * 3 + [*TOGETHER[:-1], "default without refinement", "central"]
+    assert table["method"].to_list() == ["alone"] * 3 + TOGETHER
     assert lines["central"]["accuracy"] == 1
-    assert lines["default"]["accuracy"] > 0.9
-    for name in "alone", "union", "classic", "default without refinement":
+    assert min(lines[name]["accuracy"] for name in ("exact", "pooled boosting")) > 0.9
+    for name in "alone", "union", "classic":
         assert lines[name]["accuracy"] == pytest.approx(1 / 3)
-        assert lines[name]["gain"] == pytest.approx(lines["default"]["accuracy"] - 1 / 3)
+        assert lines[name]["gain"] == pytest.approx(lines["exact"]["accuracy"] - 1 / 3)
+    assert lines["union"]["log_loss"] == pytest.approx(np.log(3))
     assert alone["rows"].to_list() == [75] * 3
     assert alone["own_accuracy"].to_list() == [1] * 3
-    assert alone["own_gain"].mean() == pytest.approx(lines["default"]["accuracy"] - 1)
+    assert alone["own_gain"].mean() == pytest.approx(lines["exact"]["accuracy"] - 1)
     assert lines["union"]["rounds"] < lines["classic"]["rounds"] < lines["default"]["rounds"]
-    assert 0 < lines["classic"]["bytes"] < lines["default"]["bytes"]
+    assert min(lines[name]["bytes"] for name in ("classic", "default", "exact")) > 1000
     assert lines["central"]["bytes"] is None
+
+
+def test_a_number_is_compared_by_its_error_and_a_gain_is_a_fall_in_it():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1200, 2))
+    y = 3 * abs(X[:, 0]) + X[:, 1] + random.normal(0, 0.5, 1200)
+    lines = by_method(compared(X, y, outcome="number", n_sites=2, partition="dirichlet:5", exact=True, repeats=1))
+    assert list(lines) == ["alone", *(name for name in TOGETHER if name != "classic")]
+    for name in "exact", "central", "pooled boosting":
+        assert lines[name]["rmse"] < 0.9
+        assert lines[name]["calibration_slope"] == pytest.approx(1, abs=0.2)
+    assert lines["exact linear start"]["gain"] == pytest.approx(
+        lines["exact linear start"]["rmse"] - lines["exact"]["rmse"]
+    )
+    assert lines["exact linear start"]["gain"] > 0.8
+
+
+def test_survival_is_scored_at_the_median_event_and_a_site_without_events_has_no_model(wards):
+    random = np.random.default_rng(0)
+    x, site = random.normal(size=1600), np.repeat(["a", "b", "c"], [790, 790, 20])
+    time = random.exponential(np.exp(-1.5 * x))
+    event = np.where((time < 2) & (site != "c"), random.choice([1, 2], 1600), 0)
+    pl.DataFrame({"x": x, "days": time.clip(max=2), "died": event, "site": site}).write_csv("times.csv")
+    options = "--time", "days", "--event", "died", "--site-column", "site", *QUICK[2:6], "--repeats", 1
+    assert "Brier score are at time" in run("compare", "times.csv", *options, "-o", "out.csv").stdout
+    table = pl.read_csv("out.csv")
+    assert table["horizon"][0] == pytest.approx(np.median(time[event > 0]), rel=0.01)
+    assert table.filter(pl.col("c_index").is_null())["site"].to_list() == ["c"]
+    lines = by_method(table)
+    assert min(lines[name]["c_index"] for name in ("default", "exact", "central", "pooled boosting")) > 0.7
+    assert lines["pooled boosting"]["brier"] == pytest.approx(lines["exact linear start"]["brier"], abs=0.02)
+
+
+def test_the_forests_of_many_sites_are_scored_on_a_sample_against_the_federation_there(monkeypatch):
+    monkeypatch.setattr(trials, "_SITES_IN_FULL", 1)
+    monkeypatch.setattr(trials, "_LEAST_SAMPLE", 1)
+    y = np.arange(400) % 2
+    alone = compared(y[:, None], y, sites=np.arange(400) % 4, exact=True, repeats=1).filter(method="alone")
+    assert 25 * alone["accuracy"].to_numpy() == pytest.approx(np.rint(25 * alone["accuracy"].to_numpy()))
+    assert 0.5 not in alone["accuracy"]
+    assert (alone["accuracy"] + alone["gain"]).to_numpy() == pytest.approx(1)
 
 
 def test_a_site_that_knows_one_class_scores_chance_whatever_its_share():
@@ -70,7 +113,7 @@ def test_a_study_recodes_each_cell_once(wards):
     for name in "ab":
         pl.read_csv(f"{name}.csv").with_columns(ill=pl.col("sex") == "f").write_csv(f"{name}.csv")
     lines = summary("compare", "a.csv", "b.csv", *QUICK, "--study", "study.toml")
-    assert min(line["accuracy"] for line in lines) > 0.8
+    assert min(line["accuracy"] for line in lines if line["method"] in ("alone", "exact", "central")) > 0.8
 
 
 def test_each_class_of_each_site_gives_its_share_of_test_rows():
@@ -83,13 +126,13 @@ def test_each_class_of_each_site_gives_its_share_of_test_rows():
     ) == list(range(240))
 
 
-def test_each_ingredient_is_part_of_the_default():
+def test_each_ingredient_is_part_of_the_exact_mode():
     methods = methods_for(Settings(), ["each"]).federated
-    assert len({repr(settings) for settings in methods.values()}) == len(INGREDIENTS) + 2
+    assert len({repr(settings) for settings in methods.values()}) == len(INGREDIENTS) + 3
 
 
 def test_own_settings_get_a_line_and_leave_the_yardsticks_alone():
-    mine = Settings(7, max_depth=2, min_samples_leaf=9)
+    mine = Settings(7, exact=True, max_depth=2, min_samples_leaf=9)
     methods = methods_for(mine, ["floor"])
     assert methods.baseline == methods.federated["default"] == Settings(7)
     assert methods.federated[methods.chosen] == mine
@@ -104,7 +147,7 @@ def test_files_a_site_column_and_the_library_give_one_table(wards):
     assert pl.read_csv("out.csv").to_dicts() == lines
     table = pl.read_csv("all.csv")
     library = compared(table.drop("ill", "ward"), table["ill"], table["ward"], n_estimators=5)
-    assert_frame_equal(library.drop("bytes"), pl.DataFrame(lines).drop("bytes"))
+    assert_frame_equal(library.drop("bytes"), pl.DataFrame(lines, library.schema).drop("bytes"))
 
 
 def test_dealt_sites_are_numbered_from_the_largest(wards):

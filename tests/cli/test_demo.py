@@ -6,9 +6,11 @@ from relayforest.forest.file import fingerprint, read_forest
 
 def test_the_federation_beats_every_site_and_its_files_give_the_same_model(tmp_path):
     folder = tmp_path / "new" / "demo"
-    *alone, federation, central = summary("demo", "--seed", 3, "-o", folder)["results"]
+    *alone, federation, exact, central = summary("demo", "--seed", 3, "-o", folder)["results"]
     assert len(alone) == 4
-    assert max(site["accuracy"] for site in alone) + 0.05 < federation["accuracy"] > central["accuracy"] - 0.05
+    assert max(site["accuracy"] for site in alone) + 0.05 < exact["accuracy"] > central["accuracy"] - 0.03
+    assert exact["accuracy"] > federation["accuracy"] > sum(site["accuracy"] for site in alone) / 4
+    assert [read_forest(folder / name).record.exact for name in ("model.forest", "exact.forest")] == [False, True]
 
     rows = csv_rows(run("predict", folder / "model.forest", folder / "test.csv", "--keep", "digit").stdout)
     assert sum(row["digit"] == row["prediction"] for row in rows) / len(rows) == federation["accuracy"]

@@ -104,7 +104,6 @@ def test_raw_chi_square_in_place_of_the_score_is_caught():
         ("majority", {"vote": "pooled"}),
         ("all-labels", {"vote": "pooled"}),
         ("consistency", {"vote": "pooled"}),
-        ("cost", {"refine": 2}),
     ],
 )
 def test_a_setting_that_breaks_the_conditions_is_caught(monkeypatch, name, forced):

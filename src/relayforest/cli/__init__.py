@@ -19,7 +19,7 @@ COMMANDS = {
     "describe": "Show what a model predicts, and the columns that it needs.",
     "export": "Write a model as an ONNX file.",
     "compare": "Set each site alone, the federation and a central forest side by side.",
-    "audit": "Test how well a model's scores give away who was in its training rows.",
+    "audit": "Test how much a job's model would give away about the people in your table.",
     "study": "Draft a study file, check tables against it, and write its annex.",
     "experiments": "Test each result of the theory, and write a page of figures.",
     "federation": "Make the kits with which sites and a coordinator know each other.",

@@ -1,1 +1,1 @@
-"""Masks, noise and its accounting, and the membership test. docs/privacy.md says what each protects."""
+"""Masks, noise and its accounting. docs/privacy.md says what each protects."""

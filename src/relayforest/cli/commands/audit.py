@@ -1,82 +1,86 @@
-"""`relayforest audit`: the membership test, for whoever holds the rows."""
+"""`relayforest audit`: a rehearsal of what a job would give away, for whoever holds the rows."""
 
-import os
 from typing import TYPE_CHECKING
 
 import click
 
-from relayforest.cli.outcome_options import outcome_options, site_option
-from relayforest.cli.output import json_option, print_json, print_table
-from relayforest.cli.reading import read_options
-from relayforest.cli.settings import jobs_option
-from relayforest.errors import SettingsError
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.cli.output import json_option, print_json, print_table, progress_bar
+from relayforest.cli.settings import settings_options
+from relayforest.cli.sites import site_options
+from relayforest.cli.study_options import id_option, study_option
+from relayforest.settings import Settings
 from relayforest.tables.roles import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.privacy.membership import Audit
+    from relayforest.protocol.study import Study
+    from relayforest.research.leaks import Reading
 
-_FEW_ROWS = 100  # under which 1% of them is less than a row
+_SITES = 4
 
 
 @click.command()
-@click.argument("model")
-@click.option("--train", required=True, multiple=True, metavar="FILE", help="Rows that trained it. Repeatable.")
-@click.option("--test", required=True, multiple=True, metavar="FILE", help="Like rows that did not. Repeatable.")
-@outcome_options
-@site_option
-@jobs_option
+@site_options
+@click.option("--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many. Default: 4.")
+@click.option(
+    "--repeats",
+    type=click.IntRange(1, 10),
+    metavar="N",
+    help="Each trains four models, and probes another tenth of the people. Default: enough for 1,000 people.",
+)
+@study_option
+@id_option
+@settings_options
 @json_option
-@read_options
 def command(
-    model: str,
-    train: tuple[str, ...],
-    test: tuple[str, ...],
-    outcome: OutcomeColumns | None,
-    site: str | None,
+    files: SiteFiles,
+    n_sites: int | None,
+    repeats: int | None,
+    study: "Study",
+    id_column: str | None,
+    settings: Settings,
     workers: Workers,
     as_json: bool,
-    reading: ReadOptions,
 ) -> None:
-    """Test how well MODEL's scores tell its training rows from others. Nothing leaves this machine.
+    """Test how much models with these settings give away about the people in FILES. Nothing leaves this machine.
+
+    It trains pairs of models that differ in a tenth of the people, and tries to tell which model had which.
 
     \b
-    relayforest audit m.forest --train train.csv --test test.csv
+    relayforest audit ours.csv --label outcome
+    relayforest audit ours.csv --study study.toml --exact
     """
-    from relayforest.forest.file import read_forest
-    from relayforest.privacy.membership import audit_rows
-    from relayforest.runtime.held_out_files import read_test_files
+    import numpy as np
 
-    if both := [path for path in test if os.path.realpath(path) in map(os.path.realpath, train)]:
-        raise SettingsError(f"{both[0]} is given as both --train and --test. Test on rows that the model never saw.")
-    forest = read_forest(model)
-    members, others = (
-        [
-            rows
-            for path in paths
-            for rows in read_test_files(forest, SiteFiles([path], outcome, reading=reading, site=site))[0].values()
-        ]
-        for paths in (train, test)
-    )
-    (print_json if as_json else _print_audit)(audit_rows(forest, members, others, workers))
+    from relayforest.research.comparison.splits import Dealing, sites_drawer
+    from relayforest.research.leaks import paired_tests, trainer
+    from relayforest.runtime.site_files import read_sites
+
+    study = study.completed(files.outcome, id_column)
+    settings = study.resolve(settings)
+    random = np.random.default_rng(settings.random_state)
+    with progress_bar("Reading") as progress:
+        sites = read_sites(study.files(files), declared=settings.epsilon is not None)
+        parts = sites_drawer(sites.parts, Dealing(n_sites), _SITES)(random)
+        fit = trainer(settings, study.given(sites.outcome, sites.lacked), workers)
+        readings = paired_tests(parts, fit, random, repeats, progress)
+    exact = settings.is_exact(alone=len(parts) == 1)
+    if as_json:
+        lines = [reading._asdict() for reading in readings]
+        print_json({"worst": lines[0], "readings": lines, "exact": exact, "sites": len(parts)})
+        return
+    mode = "exact models" if exact else f"models with noise (epsilon {settings.budget()[0]:g})"
+    _print_readings(readings, f"{mode} at {len(parts):,} simulated site(s)")
 
 
-def _print_audit(audit: "Audit") -> None:
+def _print_readings(readings: list["Reading"], models: str) -> None:
     from relayforest.metrics import metric_text
 
-    leaks = [("all rows", audit.overall), *((f"class {name}", leak) for name, leak in audit.classes.items())]
-    print_table(
-        ["", "training rows", "other rows", "AUC", "found at 1% false alarms"],
-        [
-            [name, one.members, one.others, metric_text(one.auc, ".3f"), metric_text(one.true_positives, ".1%")]
-            for name, one in leaks
-        ],
-    )
+    worst = readings[0]
+    click.echo(f"Worst reading: {worst.reader}, right for {metric_text(worst.right, '.0%')} of the people.")
+    click.echo(f"Guessing is right for 50%. The test probed {worst.people:,} people, in {models}.\n")
+    print_table(("reading", "right"), ((one.reader, metric_text(one.right, ".1%")) for one in readings))
     click.echo(
-        "\nIn brackets: 95% intervals. Guessing gives an AUC of 0.5, and finds 1% of the training rows.\n"
-        "A higher figure shows a leak, if both files come from the same population. A low one rules out only this test."
+        "\nThe intervals in brackets hold together with 95% confidence. One that starts above 50% shows a leak.\n"
+        "A low reading rules out only these readers, who know every row but the probed ones."
     )
-    if any(0 < leak.others < _FEW_ROWS for _, leak in leaks):
-        click.echo(f"With fewer than {_FEW_ROWS} other rows, a class's last figure says little.")

@@ -19,6 +19,16 @@ if TYPE_CHECKING:
 
 Line = dict[str, Any]
 
+_SHARES = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auc": "AUC", "c_index": "C-index"}
+_TITLES = {name: f"{title} %" for name, title in _SHARES.items()} | {
+    "log_loss": "log loss",
+    "calibration_slope": "slope",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r_squared": "R squared",
+    "brier": "Brier",
+}
+
 
 def _sizes(text: str) -> list[float]:
     try:
@@ -37,11 +47,11 @@ def _sizes(text: str) -> list[float]:
     multiple=True,
     metavar="INGREDIENTS",
     callback=split_names,
-    help="Add a line with each of these switched off: refinement,node-bootstrap,... or each.",
+    help="Add a line with each of these switched off: floor,node-bootstrap,... or each.",
 )
 @click.option("--repeats", default=3, show_default=True, metavar="N", help="With other held-out rows and seeds.")
 @click.option("--test-share", default=0.25, show_default=True, metavar="P", help="Of each site's rows, held out.")
-@click.option("-o", "--output", metavar="FILE", help="Write the figures as CSV too.")
+@click.option("-o", "--output", metavar="FILE", help="Write the metrics as CSV too.")
 @study_option
 @id_option
 @settings_options
@@ -66,19 +76,21 @@ def command(
     \b
     relayforest compare a.csv b.csv c.csv --label outcome
     relayforest compare all.csv --label outcome --sites 10 --partition dirichlet:0.1
+    relayforest compare all.csv --time days --event died --site-column hospital
     """
     from relayforest.io.writing import write_csv
+    from relayforest.research.comparison.judging import METRICS
     from relayforest.research.comparison.methods import methods_for
     from relayforest.research.comparison.splits import Dealing, sites_drawer
     from relayforest.research.comparison.trials import run_trials
     from relayforest.runtime.site_files import read_sites
 
     study = study.completed(files.outcome, id_column)
-    methods = methods_for(study.resolve(settings), without)
+    methods = methods_for(study.resolve(settings), without, study.outcome.kind)
     if output:
         check_output(output, [*files.paths, study_path()])
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files))
+        sites = read_sites(study.files(files), declared=settings.epsilon is not None)
         draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
         table = run_trials(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress
@@ -91,32 +103,36 @@ def command(
         return
     dealt = f"The rows are dealt to simulated sites ({partition or 'iid'}). " if len(sites.parts) == 1 else ""
     click.echo(f"{dealt}Each site holds out {test_share:.0%} of its rows.")
-    click.echo(f"Figures are means ± standard deviations over {repeats} repeats." if repeats > 1 else "One repeat.")
-    _print_sites([line for line in table.to_dicts() if line["site"] is not None], methods.chosen)
-    _print_methods([line for line in table.to_dicts() if line["site"] is None])
+    click.echo(f"Metrics are means ± standard deviations over {repeats} repeats." if repeats > 1 else "One repeat.")
+    lines, metrics = table.to_dicts(), METRICS[sites.outcome.kind]
+    _print_sites([line for line in lines if line["site"] is not None], metrics[0], methods.chosen)
+    _print_methods([line for line in lines if line["site"] is None], metrics)
+    at_time = f" It, the AUC and the Brier score are at time {lines[0]['horizon']:g}." if "horizon" in table else ""
+    click.echo(f"\nThe slope is the calibration slope, which is 1 at best.{at_time}")
 
 
-def _print_sites(lines: list[Line], chosen: str) -> None:
-    figures = (("accuracy", ""), ("gain", "+"), ("own_accuracy", ""), ("own_gain", "+"))
+def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
+    columns = main, "gain", f"own_{main}", "own_gain"
     print_table(
         ("site", "rows", "on all test rows", "gain", "on its own", "gain"),
-        ([line["site"], line["rows"], *(_percent(line, *figure) for figure in figures)] for line in lines),
-        f"Each site alone: its accuracy in %, and what it gains by federating ({chosen})",
+        ([line["site"], line["rows"], *(_text(line, column, main) for column in columns)] for line in lines),
+        f"Each site alone: its {_TITLES[main]}, and what it gains by federating ({chosen})",
     )
 
 
-def _print_methods(lines: list[Line]) -> None:
+def _print_methods(lines: list[Line], metrics: tuple[str, ...]) -> None:
     def cells(line: Line) -> list[object]:
-        figures = (_percent(line, name) for name in ("accuracy", "balanced_accuracy", "auc"))
         cost = ("", "") if line["rounds"] is None else (f"{line['rounds']:6,}", f"{line['bytes'] / 1e3:9,.0f}")
-        return [line["method"], *figures, *cost]
+        return [line["method"], *(_text(line, name, name) for name in metrics), *cost]
 
-    header = ("method", "accuracy", "balanced", "AUC", "rounds", "kB a site")
-    print_table(header, map(cells, lines), "Together, on all test rows, in %")
+    header = "method", *(_TITLES[name] for name in metrics), "rounds", "kB a site"
+    print_table(header, map(cells, lines), "Together, on all test rows")
 
 
-def _percent(line: Line, name: str, sign: str = "") -> str | None:
-    if line[name] is None:
+def _text(line: Line, column: str, metric: str) -> str | None:
+    if line[column] is None:
         return None
-    spread = line[f"{name}_sd"]
-    return f"{100 * line[name]:{sign}z5.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
+    style = ".1f" if metric in _SHARES else "#.4g" if metric in ("rmse", "mae") else ".3f"
+    scale, sign, spread = 100 if metric in _SHARES else 1, "+" * column.endswith("gain"), line[f"{column}_sd"]
+    mean = format(scale * line[column], sign + "z" + style)
+    return f"{mean:>6}" + ("" if spread is None else f" ± {scale * spread:{style}}")

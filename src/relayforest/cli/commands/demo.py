@@ -1,6 +1,7 @@
 """`relayforest demo`: four sites that each know a few digits, alone and together."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,13 +30,13 @@ if TYPE_CHECKING:
     default="relayforest-demo",
     metavar="DIR",
     show_default=True,
-    help="For the sites' files, test.csv, model.forest and report.html.",
+    help="For the sites' files, test.csv, model.forest, exact.forest and report.html.",
 )
 @click.option("--network", is_flag=True, help="Train as real sites do: processes of their own, with TLS on loopback.")
 @jobs_option
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
-    """Deal handwritten digits unevenly to four sites, and compare each alone with the federation."""
+    """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.protocol.schema.columns import PublicSchema
     from relayforest.report.findings import trial_of
@@ -68,20 +69,29 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         tested = {"test": Rows(test.features, test.labels)}
         write_report(report, forest, model.name, trial_of(forest, tested, evaluate_rows(forest, tested), workers))
 
-        results = _results(parts, forest, tested["test"], workers)
+        exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
+        write_forest(exact, exact_model := folder / "exact.forest")
+        results = _results(parts, forest, exact, tested["test"], workers)
 
     if as_json:
-        print_json({"results": results, "test_rows": test.features.n_rows, "model": model, "report": report})
+        paths = {"model": model, "exact_model": exact_model, "report": report}
+        print_json({"results": results, "test_rows": test.features.n_rows, **paths})
         return
     click.echo(
         f"Four sites hold uneven shares of the ten digits. {test.features.n_rows} other rows test each forest.\n"
     )
     print_table(list(results[0]), (list(line.values()) for line in results))
-    click.echo(f"\nThe federation's model is {model}, and {report} is a report on it.")
+    click.echo(
+        "\nBy default a federation adds noise that protects each row, which costs most on a table as small as this.\n"
+        "With --exact it adds none, and its model can give single rows away.\n"
+        f"\nThe default model is {model}, and {report} is a report on it. The exact one is {exact_model}."
+    )
     click.echo(f"Try:\n  relayforest predict {model} {files.test}")
 
 
-def _results(parts: dict[str, "Rows"], federated: "Forest", test: "Rows", workers: Workers) -> list[dict[str, Any]]:
+def _results(
+    parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
+) -> list[dict[str, Any]]:
     from relayforest.protocol.schema.columns import PublicSchema
     from relayforest.runtime.local import train
     from relayforest.tables.labels import class_positions
@@ -96,4 +106,5 @@ def _results(parts: dict[str, "Rows"], federated: "Forest", test: "Rows", worker
 
     pooled = pool(list(parts.values()))
     alone = [result(f"{name} alone", rows) for name, rows in parts.items()]
-    return [*alone, result("federation", pooled, federated), result("central, rows pooled", pooled)]
+    together = [result("federation", pooled, federated), result("federation, exact", pooled, exact)]
+    return [*alone, *together, result("central, rows pooled", pooled)]

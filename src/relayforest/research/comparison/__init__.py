@@ -5,9 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from relayforest.errors import SettingsError
 from relayforest.research.comparison.methods import methods_for
 from relayforest.research.comparison.splits import Dealing, sites_drawer
 from relayforest.research.comparison.trials import run_trials
+from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeKind
 
 
 def compare(
@@ -15,6 +17,7 @@ def compare(
     y: Any,
     sites: Any = None,
     *,
+    outcome: OutcomeKind = "classes",
     n_sites: int | None = None,
     partition: str | None = None,
     sizes: Sequence[float] | None = None,
@@ -26,34 +29,39 @@ def compare(
     preset: str = "default",
     **settings: Any,
 ) -> pl.DataFrame:
-    """Each site alone, the union of their forests, federated forests and a central one: a row for each.
+    """Each site alone, the federation in both modes, and models of the pooled rows: a line for each.
 
     Parameters
     ----------
     X, y, sites, sample_weight, ids
-        As for `RelayForestClassifier.fit`.
+        As for the estimator's `fit`.
+    outcome : "classes", "number" or "survival"
+        What `y` holds, as `RelayForestClassifier`, `RelayForestRegressor` or `RelayForestSurvival` takes it.
     n_sites, partition, sizes
         Without `sites`, how the rows are dealt: to 10 sites by default; "iid" (the default), "dirichlet:0.1",
         "chunks:2" or "feature"; and the sites' relative sizes.
     without : str or list of str
-        Ingredients to switch off, each in a row of its own; or "each". docs/compare.md lists them, and the columns.
+        Ingredients to switch off, each in a line of its own; or "each". docs/compare.md lists them, and the columns.
     repeats : int
         How often rows are dealt, held out and trained on.
     test_share : float
         The share of each site's rows that is held out.
     preset, **settings
-        As for `RelayForestClassifier`. `n_estimators`, `class_weight`, `random_state` and `n_jobs` hold for every
-        forest; any other setting adds the row "your settings".
+        As for the estimator. `n_estimators`, `class_weight`, `random_state` and `n_jobs` hold for every forest; any
+        other setting adds the line "your settings".
     """
-    from relayforest.estimators.parameters import (  # imports scikit-learn
-        Parameters,
-        settings_of,
-        study_and_rows,
-        workers_of,
-    )
+    from relayforest.estimators.classifier import RelayForestClassifier  # imports scikit-learn
+    from relayforest.estimators.inputs import training_set
+    from relayforest.estimators.parameters import settings_of, study_of, workers_of
+    from relayforest.estimators.study_rows import under_study
 
-    model = Parameters.preset(preset, **settings)
-    study, data = study_and_rows(model, X, y, sites, sample_weight, ids)
-    methods = methods_for(study.resolve(settings_of(model)), [without] if isinstance(without, str) else without)
+    if outcome not in OUTCOME_KEYS:
+        raise SettingsError(f"outcome must be 'classes', 'number' or 'survival', not {outcome!r}.")
+    model = RelayForestClassifier.preset(preset, **settings)  # it takes the settings of every outcome
+    study, without = study_of(model), [without] if isinstance(without, str) else without
+    data = training_set(X, y, sites, sample_weight, outcome, checked=model.study is None)
+    if model.study is not None or ids is not None:
+        data = under_study(data, study, ids)
+    methods = methods_for(study.resolve(settings_of(model)), without, outcome)
     draw = sites_drawer(data.by_site(), Dealing(n_sites, partition, sizes))
     return run_trials(draw, methods, data.given, repeats, test_share, workers_of(model))

@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 from relayforest.errors import SettingsError
 from relayforest.settings import Settings, preset
+from relayforest.tables.outcome_columns import OutcomeKind
 
-# What takes the place of each ingredient of the default method.
+# What takes the place of each ingredient of the exact mode.
 INGREDIENTS: dict[str, dict[str, Any]] = {
     "floor": {"min_samples_leaf": 1, "label_floor": None},
-    "refinement": {"refine": False},
-    "blend": {"vote": "share"},
-    "contrast": {"contrast": 0.0},
     "all-rows": {"bootstrap": True},
     "node-bootstrap": {"node_bootstrap": False},
     "chi-square": {"selector": "gini"},
     "deflation": {"deflate": False},
     "bin-intervals": {"intervals": "values"},
     "random-order": {"order": "fixed"},
+    "fitted-votes": {"vote": "share"},
 }
 _SHARED = ("n_estimators", "max_estimators", "settled_share", "settled_confidence", "class_weight", "random_state")
 
@@ -29,19 +28,18 @@ class Methods(NamedTuple):
     chosen: str  # the federated method whose gain over the others is reported
 
 
-def methods_for(settings: Settings, without: Sequence[str] = ()) -> Methods:
+def methods_for(settings: Settings, without: Sequence[str] = (), outcome: OutcomeKind = "classes") -> Methods:
     """The yardsticks keep their own settings but for the trees, the class weights and the seed."""
-    shared = {name: getattr(settings, name) for name in _SHARED}
-    default = Settings(**shared)
-    chosen = "default" if settings == default else "your settings"
-    federated = {
-        "classic": Settings(**preset("classic", **shared)),
-        "default": default,
-        "default without floor": replace(default, **INGREDIENTS["floor"]),
-        chosen: settings,
-    }
-    for name in INGREDIENTS if "each" in without else without:
-        if name not in INGREDIENTS:
-            raise SettingsError(f"There is no ingredient {name!r}. Choose from {', '.join(INGREDIENTS)}, or each.")
-        federated[f"{chosen} without {name}"] = replace(settings, **INGREDIENTS[name])
-    return Methods(default, federated, chosen)
+    shared, has_classes = {name: getattr(settings, name) for name in _SHARED}, outcome == "classes"
+    federated = {"classic": Settings(**preset("classic", **shared))} if has_classes else {}
+    federated |= {"default": Settings(**shared), "exact": Settings(exact=True, **shared)}
+    settings = replace(settings, positive=None)  # it changes no prediction
+    chosen = next((name for name, own in federated.items() if own == settings), "your settings")
+    federated[chosen] = settings
+    whole = chosen if settings.is_exact(alone=False) else "exact"
+    names = [name for name in INGREDIENTS if has_classes or name != "fitted-votes"]
+    for name in names if "each" in without else without:
+        if name not in names:
+            raise SettingsError(f"There is no ingredient {name!r}. Choose from {', '.join(names)}, or each.")
+        federated[f"{whole} without {name}"] = replace(federated[whole], **INGREDIENTS[name])
+    return Methods(federated["default"], federated, chosen)

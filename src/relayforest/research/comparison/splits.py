@@ -9,6 +9,7 @@ import numpy as np
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.partition import deal
 from relayforest.tables.rows import Rows
+from relayforest.tables.table import Labels, Levels, Numbers
 
 DEFAULT_SITES = 10
 
@@ -24,32 +25,33 @@ class Dealing(NamedTuple):
     sizes: Sequence[float] | None = None
 
 
-def sites_drawer(parts: Parts, dealing: Dealing) -> Drawer:
+def sites_drawer(parts: Parts, dealing: Dealing, default_sites: int = DEFAULT_SITES) -> Drawer:
     """Several sites stay as they are. One table is dealt anew each time, and its sites numbered from the largest."""
     if len(parts) > 1:
         if any(given is not None for given in dealing):
             raise SettingsError("The rows have sites already. Leave out the number of sites, partition and sizes.")
         return lambda random: parts
     (rows,), sizes = parts.values(), dealing.sizes
-    n_sites = dealing.n_sites if dealing.n_sites is not None else DEFAULT_SITES if sizes is None else len(sizes)
+    n_sites = dealing.n_sites if dealing.n_sites is not None else default_sites if sizes is None else len(sizes)
     people, owners = _people(rows)
 
     def draw(random: np.random.Generator) -> Parts:
         how = dealing.partition or "iid"
-        sites = deal(how, people.features, people.labels, n_sites, sizes=sizes, random_state=random)[owners]
+        sites = deal(how, people.features, _strata(people.labels), n_sites, sizes=sizes, random_state=random)[owners]
         counts = np.bincount(sites)
         by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         if len(by_size) < n_sites:
             text = f"The partition {how} gives rows to only {len(by_size):,} of the {n_sites:,} sites."
             warnings.warn(text, Notice, stacklevel=2)
         named = {f"site {rank:0{len(str(n_sites))}}": site for rank, site in enumerate(by_size, 1)}
-        return {name: rows.take(np.flatnonzero(sites == site), name) for name, site in named.items()}
+        places = np.split(np.argsort(sites, kind="stable"), np.cumsum(counts))
+        return {name: rows.take(places[site], name) for name, site in named.items()}
 
     return draw
 
 
 def hold_out(parts: Parts, share: float, random: np.random.Generator) -> tuple[Parts, Parts]:
-    """Each site's training rows and test rows. Every class gives its share, to the nearest person."""
+    """Each site's training rows and test rows. Every stratum gives its share, to the nearest person."""
     training, test = {}, {}
     for name, rows in parts.items():
         people, owners = _people(rows)
@@ -57,11 +59,19 @@ def hold_out(parts: Parts, share: float, random: np.random.Generator) -> tuple[P
         in_turn = np.diff(np.floor(np.arange(count + 1) * share + random.random())) > 0
         held = np.zeros(count, bool)
         if not in_turn.all():  # a site keeps its only person
-            held[np.lexsort((random.random(count), people.labels.codes))] = in_turn
+            held[np.lexsort((random.random(count), _strata(people.labels).codes))] = in_turn
         training[name], test[name] = rows.take(np.flatnonzero(~held[owners])), rows.take(np.flatnonzero(held[owners]))
     if not any(rows.features.n_rows for rows in test.values()):
         raise DataError("There are too few rows to hold any out.")
     return training, test
+
+
+def _strata(labels: Labels) -> Levels:
+    """The classes, the quarters of a number, or how follow-up ended."""
+    if isinstance(labels, Numbers):
+        ranks = np.searchsorted(np.sort(labels.values), labels.values)
+        return Levels((4 * ranks // max(len(ranks), 1)).astype(np.int32), tuple("1234"))
+    return labels if isinstance(labels, Levels) else labels.event
 
 
 def _people(rows: Rows) -> tuple[Rows, np.ndarray]:

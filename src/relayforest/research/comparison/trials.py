@@ -1,35 +1,39 @@
 """Training and scoring each method in each repeat, and the table of their means."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from relayforest.errors import Notice, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
-from relayforest.metrics.curves import area_under_roc
-from relayforest.metrics.scored import Scored
-from relayforest.metrics.tally import tally_of
-from relayforest.protocol.schema.columns import PublicSchema, in_class_order
+from relayforest.protocol.messages import Request
+from relayforest.protocol.pool import POOL, PooledSum
+from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.research.comparison.boosting import boosted
+from relayforest.research.comparison.judging import METRICS, Judge
 from relayforest.research.comparison.methods import Methods
 from relayforest.research.comparison.splits import Drawer, Parts, hold_out
-from relayforest.runtime.local import train
+from relayforest.runtime.local import Watcher, train
 from relayforest.runtime.wired import Traffic
 from relayforest.settings import Settings, is_whole
-from relayforest.tables.labels import class_positions
+from relayforest.tables.labels import require_learnable
 from relayforest.tables.names import match_names
-from relayforest.tables.pooling import pool
+from relayforest.tables.pooling import joined_labels, pool
 from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels
 from relayforest.threads import Workers
 
 MAX_REPEATS = 1000
-ALONE, UNION, CENTRAL = "alone", "union", "central"
-_SPREAD = ("accuracy", "balanced_accuracy", "auc", "gain", "own_accuracy", "own_gain")
+ALONE, UNION, CENTRAL, BOOSTING = "alone", "union", "central", "pooled boosting"
+_LINEAR_STARTS = {"default": "linear start", "exact": "exact linear start"}
 _COUNTED = ("rows", "rounds", "bytes")
+_SITES_COUNTED = 10  # whose messages are written out to be measured
+_SITES_IN_FULL, _LEAST_SAMPLE = 20, 1000  # more sites' own forests are scored on a sample of the test rows
 
 Record = dict[str, Any]
 
@@ -51,85 +55,126 @@ def run_trials(
     with warnings.catch_warnings():
         for repeat, random in enumerate(np.random.default_rng(methods.baseline.random_state).spawn(repeats)):
             training, test = hold_out(draw(random), test_share, random)
-            trial = _Trial(training, test, given, int(random.integers(2**63)), workers)
-            n_records = len(methods.federated) + len(training) + 2
+            trial = _Trial(training, test, given, random, workers)
+            n_records = len(methods.federated) + len(_LINEAR_STARTS) + len(training) + 3
             for done, record in enumerate(trial.records(methods, count_traffic=repeat == 0), 1):
                 warnings.simplefilter("ignore", Notice)  # the first forest has given those about the sites
                 records.append(record)
                 if progress:
                     progress(repeat + done / n_records, repeats, f"Repeat {repeat + 1} of {repeats}")
-    return _means(records, [ALONE, UNION, *methods.federated, CENTRAL])
+    order = [ALONE, UNION, *methods.federated, *_LINEAR_STARTS.values(), CENTRAL, BOOSTING]
+    table, horizon = _means(records, order, METRICS[given.outcome]), trial.judge.horizon
+    return table if horizon is None else table.with_columns(horizon=horizon)
 
 
 class _Trial:
     """One repeat: every method trains on the same rows, with the same seed."""
 
-    def __init__(self, training: Parts, test: Parts, given: PublicSchema, seed: int, workers: Workers) -> None:
-        self._training, self._given, self._seed, self._workers = training, given, seed, workers
+    def __init__(
+        self, training: Parts, test: Parts, given: PublicSchema, random: np.random.Generator, workers: Workers
+    ) -> None:
+        self._training, self._given, self._random, self._workers = training, given, random, workers
         self._pooled, self._test = pool(list(training.values())), pool(list(test.values()))
         self._own_training, self._own_test = _places(training), _places(test)
-        self._classes = in_class_order(self._test.labels.names)
-        self._truth = class_positions(self._test.labels.as_levels(), self._classes)
+        self._seed, self._main = int(random.integers(2**32)), METRICS[given.outcome][0]
+        self.judge = Judge.of(joined_labels([self._pooled.labels, self._test.labels]))
 
     def records(self, methods: Methods, count_traffic: bool) -> Iterator[Record]:
         # The chosen method goes first: every gain needs it, and it finds what is wrong between the sites' columns.
         for name in dict.fromkeys([methods.chosen, *methods.federated]):
-            traffic = Traffic() if count_traffic else None
-            probabilities = self._predict(self._train(self._training, methods.federated[name], traffic))
+            cost = _Cost(list(self._training)) if count_traffic else None
+            forest = self._train(self._training, methods.federated[name], cost)
+            predictions = self._predict(forest, self._test)
             if name == methods.chosen:
-                self._chosen_right = self._right(probabilities)
-            yield self._record(name, probabilities) | (_cost(traffic) if traffic else {})
+                self._chosen, self._bar = predictions, self.judge.metrics(predictions, self._test)[self._main]
+            yield self._record(name, predictions) | (cost.record() if cost else {})
+            if name in _LINEAR_STARTS and (start := forest.linear_start()):
+                yield self._record(_LINEAR_STARTS[name], self._predict(start, self._test))
+        central = self._train({CENTRAL: self._pooled}, methods.baseline)
+        yield self._record(CENTRAL, self._predict(central, self._test))
+        yield self._record(
+            BOOSTING, boosted(self.judge.evaluator, central, self._pooled, self._test.features, self._seed)
+        )
         yield from self._alone_and_merged(methods.baseline)
-        yield self._record(CENTRAL, self._predict(self._train({CENTRAL: self._pooled}, methods.baseline)))
 
     def _alone_and_merged(self, settings: Settings) -> Iterator[Record]:
-        total, sizes = np.zeros((len(self._truth), len(self._classes))), []
-        for site, rows in self._own_training.items():
-            if len(rows):
-                part = self._pooled.take(rows, f"site {site!r}")
-                forest = self._train({site: part}, _for_classes_of(part, settings))
-                probabilities, own = self._predict(forest), self._own_test[site]
-                total += probabilities
+        n_rows = self._test.features.n_rows
+        size = max(n_rows * _SITES_IN_FULL // len(self._training), _LEAST_SAMPLE)
+        sample = np.sort(self._random.permutation(n_rows)[:size])
+        test, total, sizes = self._test.take(sample), np.zeros_like(self._chosen[sample]), []
+        bar = self.judge.metrics(self._chosen[sample], test)[self._main]
+        for site, places in self._own_training.items():
+            record: Record = {"method": ALONE, "site": site, "rows": len(places)}
+            if forest := self._alone(site, self._pooled.take(places, f"site {site!r}"), settings):
+                total += (predictions := self._predict(forest, test))
                 sizes.append(len(to_bytes(forest)))
-                record = self._record(ALONE, probabilities) | {"site": site, "rows": len(rows)}
-                if len(own):
-                    accuracy = self._right(probabilities)[own].mean()
-                    record |= {"own_accuracy": accuracy, "own_gain": self._chosen_right[own].mean() - accuracy}
-                yield record
-        yield self._record(UNION, total / len(sizes)) | {"rounds": 1, "bytes": np.mean(sizes)}
+                record |= self._judged(predictions, test, bar) | self._on_own_rows(forest, self._own_test[site])
+            yield record
+        if sizes:
+            cost = {"rows": self._pooled.features.n_rows, "rounds": 1, "bytes": np.mean(sizes)}
+            yield {"method": UNION} | cost | self._judged(total / len(sizes), test, bar)
 
-    def _train(self, parts: Parts, settings: Settings, traffic: Traffic | None = None) -> Forest:
-        return train(parts, replace(settings, random_state=self._seed), self._given, self._workers, watch=traffic)
+    def _alone(self, site: str, rows: Rows, settings: Settings) -> Forest | None:
+        """None for a site that has nothing to learn from, such as no event."""
+        try:
+            require_learnable(rows.labels, site, causes=())
+            return self._train({site: rows}, _for_classes_of(rows, settings))
+        except DataError:
+            return None
 
-    def _predict(self, forest: Forest) -> np.ndarray:
-        """For the test rows, with a column for every class, also one that this forest never met."""
-        own = forest.predict(forest.bin(self._test.features, self._workers, quiet=True), self._workers)
-        return np.pad(own, ((0, 0), (0, 1)))[:, match_names(self._classes, forest.schema.classes)]
+    def _on_own_rows(self, forest: Forest, places: np.ndarray) -> Record:
+        if not len(places):
+            return {}
+        rows = self._test.take(places)
+        bar = self.judge.metrics(self._chosen[places], rows)[self._main]
+        found = self._judged(self._predict(forest, rows), rows, bar)
+        return {f"own_{name}": found[name] for name in (self._main, "gain")}
 
-    def _right(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities.argmax(axis=1) == self._truth
+    def _train(self, parts: Parts, settings: Settings, watch: Watcher | None = None) -> Forest:
+        return train(parts, replace(settings, random_state=self._seed), self._given, self._workers, watch=watch)
 
-    def _record(self, method: str, probabilities: np.ndarray) -> Record:
-        """Without `classifier_metrics`, whose intervals and calibration would take as long as training."""
-        right, sizes = self._right(probabilities), np.bincount(self._truth)
-        histograms = tally_of(Scored(probabilities, self._truth))[0].histograms
-        areas = [area for area, _ in filter(None, map(area_under_roc, histograms))]
-        return {
-            "method": method,
-            "rows": self._pooled.features.n_rows,
-            "accuracy": right.mean(),
-            "balanced_accuracy": np.mean(np.bincount(self._truth, right)[sizes > 0] / sizes[sizes > 0]),
-            "auc": np.mean(areas) if areas else None,
-            "gain": self._chosen_right.mean() - right.mean(),
-        }
+    def _predict(self, forest: Forest, rows: Rows) -> np.ndarray:
+        return self.judge.predictions(forest, rows.features, self._workers)
+
+    def _record(self, method: str, predictions: np.ndarray) -> Record:
+        found = self._judged(predictions, self._test, self._bar)
+        return {"method": method, "rows": self._pooled.features.n_rows} | found
+
+    def _judged(self, predictions: np.ndarray, rows: Rows, bar: float | None) -> Record:
+        """`bar` is the chosen method's main metric on these rows."""
+        metrics = self.judge.metrics(predictions, rows)
+        own = metrics[self._main]
+        gain = None if own is None or bar is None else own - bar if self._main == "rmse" else bar - own
+        return metrics | {"gain": gain}
+
+
+class _Cost:
+    """Watches a job for its rounds, and for the bytes of a few sites."""
+
+    def __init__(self, sites: list[str]) -> None:
+        self._sites, self._rounds, self._traffic = sites[:: -(-len(sites) // _SITES_COUNTED)], 0, Traffic()
+
+    def __call__(self, requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
+        self._rounds += 1
+        if POOL in requests:  # it stands for a request to each site
+            request, reply = requests[POOL], replies[POOL]
+            if isinstance(request, PooledSum):
+                request, reply = request.counts, np.rint(reply / request.counts.step(1)).astype(np.int64)
+            requests, replies = dict.fromkeys(self._sites, request), dict.fromkeys(self._sites, reply)
+        if counted := {site: requests[site] for site in self._sites if site in requests}:
+            self._traffic(counted, replies)
+
+    def record(self) -> Record:
+        both_ways = self._traffic.sent + self._traffic.received
+        return {"rounds": self._rounds, "bytes": both_ways.total() / len(self._sites)}
 
 
 def _for_classes_of(rows: Rows, settings: Settings) -> Settings:
     """Without the weights of classes that this site lacks."""
-    if not isinstance(weights := settings.class_weight, dict):
+    if not isinstance(weights := settings.class_weight, dict) or not isinstance(rows.labels, Levels):
         return settings
-    own = [rows.labels.names[at] for at in np.flatnonzero(rows.labels.counts())]
-    kept = {name: weights[name] for name, at in zip(weights, match_names(list(weights), own), strict=True) if at >= 0}
+    places = match_names(list(weights), rows.labels.used().names)
+    kept = {name: weights[name] for name, at in zip(weights, places, strict=True) if at >= 0}
     return replace(settings, class_weight=kept)
 
 
@@ -139,13 +184,10 @@ def _places(parts: Parts) -> dict[str, np.ndarray]:
     return dict(zip(parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
 
 
-def _cost(traffic: Traffic) -> Record:
-    return {"rounds": traffic.rounds, "bytes": (traffic.sent + traffic.received).total() / len(traffic.sent)}
-
-
-def _means(records: list[Record], order: list[str]) -> pl.DataFrame:
-    schema = {"method": pl.String, "site": pl.String} | dict.fromkeys(_COUNTED + _SPREAD, pl.Float64)
+def _means(records: list[Record], order: list[str], metrics: tuple[str, ...]) -> pl.DataFrame:
+    varying = *metrics, "gain", f"own_{metrics[0]}", "own_gain"
+    schema = {"method": pl.String, "site": pl.String} | dict.fromkeys(_COUNTED + varying, pl.Float64)
     counts = [pl.col(name).mean().round().cast(pl.Int64) for name in _COUNTED]
-    spreads = [each for name in _SPREAD for each in (pl.col(name).mean(), pl.col(name).std().alias(f"{name}_sd"))]
+    spreads = [each for name in varying for each in (pl.col(name).mean(), pl.col(name).std().alias(f"{name}_sd"))]
     table = pl.DataFrame(records, schema).group_by("method", "site").agg(*counts, *spreads)
     return table.sort(pl.col("method").cast(pl.Enum(order)), "site")

@@ -20,10 +20,10 @@ _VARIANTS = (*_WITHOUT, "One site's labels")
 _PARTS = ("Bootstrap", "Score", "Order", "All labels")  # that the variants take away
 
 
-def _errors(lab: Lab, method: str, train: Data, test: Data, n_trees: int) -> list[float]:
+def _errors(lab: Lab, train: Data, test: Data, n_trees: int) -> list[float]:
     """Of the whole method, then of each of `_VARIANTS`."""
-    whole = lab.fit(train, method, n_estimators=n_trees)
-    others = (lab.fit(train, method, n_estimators=n_trees, **changes).forest for changes in _WITHOUT.values())
+    whole = lab.fit(train, "classic", n_estimators=n_trees)
+    others = (lab.fit(train, "classic", n_estimators=n_trees, **changes).forest for changes in _WITHOUT.values())
     return [*(error(forest, test) for forest in (whole.forest, *others)), _error_by_one_site(lab, whole, train, test)]
 
 
@@ -40,29 +40,28 @@ def _error_by_one_site(lab: Lab, fit: Fit, train: Data, test: Data) -> float:
     "What each part is worth",
     "The second bootstrap, the Wilson-Hilferty selector, a random order for each tree, and labels from all sites are "
     "each hoped to lower the error. No theorem says that they do.",
-    "One part at a time is taken away, on the same random splits of three small tables, dealt to five sites evenly "
-    "and unevenly (Dirichlet 0.5). Intervals are over splits, so they describe these tables only.",
+    "One part of classic at a time is taken away, on the same random splits of three small tables, dealt to five "
+    "sites evenly and unevenly (Dirichlet 0.5). Intervals are over splits, so they describe these tables only.",
 )
 def ablation(lab: Lab) -> Iterator[Finding]:
     n_splits, n_trees = lab.size((4, 30), (40, 100))
     cases = [(name, partition) for name in TABLES for partition in ("iid", "dirichlet:0.5")]
-    for method in "classic", "default":
-        measured = []
-        for name, partition in cases:
-            splits = (split(lab, bundled(name)) for _ in range(n_splits))
-            federations = ((dealt(lab, train, partition, 5), test) for train, test in splits)
-            measured.append([_errors(lab, method, train, test, n_trees) for train, test in federations])
-        errors = 100 * np.transpose(measured, (2, 0, 1))  # by variant, case and split
-        costs = errors[1:] - errors[0]
-        for variant, cost in zip(_VARIANTS, costs, strict=True):
-            yield hope(f"{variant} in {method}: points of error added", cost.mean(axis=0))
+    measured = []
+    for name, partition in cases:
+        splits = (split(lab, bundled(name)) for _ in range(n_splits))
+        federations = ((dealt(lab, train, partition, 5), test) for train, test in splits)
+        measured.append([_errors(lab, train, test, n_trees) for train, test in federations])
+    errors = 100 * np.transpose(measured, (2, 0, 1))  # by variant, case and split
+    costs = errors[1:] - errors[0]
+    for variant, cost in zip(_VARIANTS, costs, strict=True):
+        yield hope(f"{variant}: points of error added", cost.mean(axis=0))
 
-        series = [
-            plotted(sites, range(len(_VARIANTS)), Mean(costs[:, start::2].mean(axis=1)), "bars")
-            for start, sites in enumerate(("Even sites", "Uneven sites"))
-        ]
-        axes = Axis("Part taken away", names=_PARTS), Axis("Points of error added")
-        yield Figure(method, f"The preset {method}, as a mean over the tables.", series, *axes)
-        header = "Table", "Sites", "Whole method", *_VARIANTS
-        rows = [(*case, *means) for case, means in zip(cases, errors.mean(axis=2).T, strict=True)]
-        yield Sheet(f"{method}-errors", f"Test errors of the preset {method}, in percent.", header, rows)
+    series = [
+        plotted(sites, range(len(_VARIANTS)), Mean(costs[:, start::2].mean(axis=1)), "bars")
+        for start, sites in enumerate(("Even sites", "Uneven sites"))
+    ]
+    axes = Axis("Part taken away", names=_PARTS), Axis("Points of error added")
+    yield Figure("classic", "The preset classic, as a mean over the tables.", series, *axes)
+    header = "Table", "Sites", "Whole method", *_VARIANTS
+    rows = [(*case, *means) for case, means in zip(cases, errors.mean(axis=2).T, strict=True)]
+    yield Sheet("classic-errors", "Test errors of the preset classic, in percent.", header, rows)

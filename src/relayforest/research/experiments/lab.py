@@ -17,7 +17,8 @@ from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.visits import Visits
-from relayforest.runtime.local import Watcher, carry, simulated_sites, train
+from relayforest.runtime.local import Watcher, carry, train
+from relayforest.runtime.simulation import simulated_sites
 from relayforest.settings import Settings, preset
 from relayforest.tables.rows import Rows, by_site
 from relayforest.tables.table import Column, Levels, Numbers, Table
@@ -62,7 +63,7 @@ class Lab:
         return int(self.random.integers(2**63))
 
     def fit(self, data: Data, method: str, watch: Watcher | None = None, /, **changes: Any) -> Fit:
-        """Train with a preset, these changes and a fresh seed."""
+        """Train with a preset, these changes and a fresh seed. Votes must be counted, as the theory assumes."""
         plans: list[Plan] = []
 
         def note(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
@@ -94,7 +95,7 @@ class Lab:
         schema, settings = fit.forest.schema, fit.forest.settings
         stump = replace(fit.batch, trees=Trees(1, split_width(schema, settings.oblique), max_depth=1))
         [site] = self.sites(data).values()
-        splits = site.answer(Grow(stump, np.zeros(1, np.int64), 0)).splits
+        splits = site.answer(Grow(stump, np.zeros(1, np.int64))).splits
         return int(unpack_rules(splits[0, RULE])[0]) if len(splits) else -1
 
 

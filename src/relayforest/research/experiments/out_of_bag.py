@@ -34,8 +34,9 @@ def _left_out(lab: Lab, n_rows: int, n_bags: int) -> np.ndarray:
     "Out-of-bag votes estimate the error",
     "A bootstrap leaves out (1 - 1/n)^n of the rows, about 36.8%. The votes of the trees that left a row out estimate "
     "the error on new rows; on random labels that is chance.",
-    "The row must neither grow nor label those trees. Here: the default on 400 rows of two normal classes, from "
-    "alike to far apart. Only a third of the 200 trees vote on each row, so the estimate may be off by 0.015.",
+    "The row must neither grow nor label those trees. Here: counted votes (share) on 400 rows of two normal "
+    "classes, from alike to far apart. Only a third of the 200 trees vote on each row, so the estimate may be off "
+    "by 0.015.",
 )
 def out_of_bag(lab: Lab) -> Iterator[Finding]:
     sizes = [2, 5, 20, 100, 500]
@@ -47,7 +48,7 @@ def out_of_bag(lab: Lab) -> Iterator[Finding]:
 
     def errors(n_sites: int, distance: float) -> tuple[float, float]:
         train, test = clouds(lab, 400, n_sites, distance), clouds(lab, 1000, 1, distance)
-        figures, on_test = _examined(lab, train, test, "default")
+        figures, on_test = _examined(lab, train, test, "default", vote="share")
         return figures.errors[-1].error, on_test
 
     distances = lab.size([0, 2.0], [0, 1.5, 3])

@@ -81,13 +81,12 @@ def order(lab: Lab) -> Iterator[Finding]:
 class _Spent(NamedTuple):
     rounds: int
     tree_visits: int
-    passes: int  # that the settings allow
     splits: int
     sent: int  # bytes, by all sites
     received: int
 
 
-def _spent(lab: Lab, data: Data, method: str, n_trees: int) -> _Spent:
+def _spent(lab: Lab, data: Data, n_trees: int) -> _Spent:
     """What growth and adjustment take, without the agreement on columns and bins."""
     traffic, visits = Traffic(), []
 
@@ -96,9 +95,9 @@ def _spent(lab: Lab, data: Data, method: str, n_trees: int) -> _Spent:
             traffic(requests, replies)
             visits.extend(asked)
 
-    forest = lab.fit(data, method, note, n_estimators=n_trees).forest
-    passes, splits = 1 + forest.settings.passes(forest.n_sites), int(forest.trees.sizes.sum())
-    return _Spent(traffic.rounds, sum(visits), passes, splits, traffic.sent.total(), traffic.received.total())
+    forest = lab.fit(data, "classic", note, n_estimators=n_trees).forest
+    splits = int(forest.trees.sizes.sum())
+    return _Spent(traffic.rounds, sum(visits), splits, traffic.sent.total(), traffic.received.total())
 
 
 @experiment(
@@ -112,15 +111,10 @@ def _spent(lab: Lab, data: Data, method: str, n_trees: int) -> _Spent:
 def cost(lab: Lab) -> Iterator[Finding]:
     n_trees, counts, digits = 100, np.array(lab.size([2, 5, 10], [2, 5, 10, 20, 40])), bundled("digits")
     federations = [dealt(lab, digits, "iid", int(n_sites)) for n_sites in counts]
-    setup, classic, default = (
-        _Spent(*np.transpose([_spent(lab, data, method, size) for data in federations]))
-        for method, size in (("classic", 1), ("classic", n_trees), ("default", n_trees))
-    )
+    setup, classic = (_Spent(*np.transpose([_spent(lab, data, size) for data in federations])) for size in (1, n_trees))
     rounds, visits = np.transpose([relay_cost(n_trees, n_sites) for n_sites in counts])
     yield near("Rounds of classic", Exact(classic.rounds), rounds)
     yield near("Tree visits of classic", Exact(classic.tree_visits), visits)
-    yield within("Rounds of the default, with refinement", Exact(default.rounds), high=rounds * default.passes)
-    yield within("Tree visits of the default", Exact(default.tree_visits), high=visits * default.passes)
     items = (counts + 1) * classic.splits + counts * (classic.splits + n_trees)
     formula, counted = setup.sent + setup.received + 8 * items, classic.sent + classic.received
     yield within("Bytes of classic", Exact(counted), high=formula)
@@ -128,19 +122,6 @@ def cost(lab: Lab) -> Iterator[Finding]:
     series = [Series("Counted", counts, counted / 1e6, "points"), Series("Formula", counts, formula / 1e6, "dashed")]
     caption = f"Growth and adjustment in classic, with {n_trees} trees."
     yield Figure("bytes", caption, series, Axis("Sites", log=True), Axis("Megabytes", log=True))
-    for method, spent in ("classic", classic), ("default", default):
-        columns = {
-            "Sites": counts,
-            "Rounds": spent.rounds,
-            "Formula's rounds": rounds * spent.passes,
-            "Tree visits": spent.tree_visits,
-            "Formula's visits": visits * spent.passes,
-            "Bytes a site sends": spent.sent // counts,
-            "Bytes a site gets": spent.received // counts,
-        }
-        yield Sheet(
-            method,
-            f"The preset {method} with {n_trees} trees.",
-            list(columns),
-            np.transpose(list(columns.values())).tolist(),
-        )
+    header = "Sites", "Rounds", "Tree visits", "Bytes a site sends", "Bytes a site gets"
+    columns = counts, classic.rounds, classic.tree_visits, classic.sent // counts, classic.received // counts
+    yield Sheet("classic", f"The preset classic with {n_trees} trees.", header, np.transpose(columns).tolist())

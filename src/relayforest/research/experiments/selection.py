@@ -101,10 +101,10 @@ def bias(lab: Lab) -> Iterator[Finding]:
     yield figure("selectors", "The two selectors, without resampling.", {"Score": score, "Gini": gini})
     resampled = {
         "classic": useless_choices(lab, n_shown, "classic"),
-        "Default, two bootstraps": useless_choices(lab, n_shown, "default", bootstrap=True),
-        "Default, second only": useless_choices(lab, n_shown, "default", bootstrap=False),
+        "Deflated, two bootstraps": useless_choices(lab, n_shown, "classic", deflate=True),
+        "Deflated, second only": useless_choices(lab, n_shown, "classic", deflate=True, bootstrap=False),
     }
-    caption = "The score after bootstraps. Repeated rows inflate the statistic; only the default divides that out."
+    caption = "The score after bootstraps. Repeated rows inflate the statistic; the setting deflate divides that out."
     yield figure("bootstraps", caption, resampled)
 
 

@@ -18,7 +18,7 @@ from relayforest.threads import ONE_THREAD
 from relayforest.trees.route import Binned
 
 _FEDERATION = (
-    "Trees must be independent given the data. Here they grow as by default, refinement included, on 500 digits "
+    "Trees must be independent given the data, as with counted votes. Here the vote is share, on 500 digits "
     "dealt unevenly to five sites. Half of the trees stand for the infinite forest, and the other half is cut into "
     "small forests. "
 )
@@ -26,16 +26,16 @@ _TREES = Axis("Trees", log=True)
 _DELTA = 0.05
 
 
-def _large_forest(lab: Lab, n_trees: int, vote: str) -> tuple[Forest, Data]:
+def _large_forest(lab: Lab, n_trees: int) -> tuple[Forest, Data]:
     """With twice this many trees, and its test rows."""
     train, test = split(lab, bundled("digits"))
     train = dealt(lab, train.take(np.arange(500)), "dirichlet:0.5", 5)
-    return lab.fit(train, "default", n_estimators=2 * n_trees, vote=vote).forest, test.take(np.arange(150))
+    return lab.fit(train, "default", n_estimators=2 * n_trees, vote="share").forest, test.take(np.arange(150))
 
 
-def _votes(lab: Lab, n_trees: int, vote: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _votes(lab: Lab, n_trees: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """On test rows: each vote of this many trees, the mean votes of as many others, and the true classes."""
-    forest, test = _large_forest(lab, n_trees, vote)
+    forest, test = _large_forest(lab, n_trees)
     votes = votes_of(forest, test.X)
     return votes[:n_trees], votes[n_trees:].mean(axis=0, dtype=float), test.y
 
@@ -56,11 +56,11 @@ def _growing_forests(votes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     "More trees settle the forest",
     "As trees are added, each class's mean vote tends to its expectation almost surely. So does the prediction, "
     "where one class leads, and so does the error. This is convergence in the number of trees, not consistency.",
-    _FEDERATION + "The vote is the default, blend. The error must come three quarters of its way to the limit.",
+    _FEDERATION + "The error must come three quarters of its way to the limit.",
 )
 def convergence(lab: Lab) -> Iterator[Finding]:
     n_trees, sizes = lab.size((2000, [1, 3, 10, 30, 100]), (9000, [1, 3, 10, 30, 100, 300]))
-    votes, limit, truth = _votes(lab, n_trees, "blend")
+    votes, limit, truth = _votes(lab, n_trees)
     forests, one_tree = _growing_forests(votes, sizes), votes.var(axis=0, dtype=float).sum(axis=1).mean()
     distance = np.square(forests - limit).sum(axis=3).mean(axis=2)
     predicted = one_tree * (1 / np.array(sizes) + 1 / n_trees)
@@ -88,12 +88,11 @@ def convergence(lab: Lab) -> Iterator[Finding]:
     "With J classes, some mean vote is e or more from its expectation with probability at most 2 J exp(-2 M e²). If "
     "the best class leads by Δ, the prediction differs from the infinite forest's with probability at most "
     "(J - 1) exp(-M Δ² / 2), so (2 / Δ²) ln((J - 1) / δ) trees suffice.",
-    _FEDERATION
-    + "Votes must lie from 0 to 1: vote=share. Δ is a lower confidence bound; rows where that is 0 are left out.",
+    _FEDERATION + "Votes must lie from 0 to 1. Δ is a lower confidence bound; rows where that is 0 are left out.",
 )
 def stability(lab: Lab) -> Iterator[Finding]:
     n_trees, sizes = lab.size(2000, 9000), [1, 3, 10, 30, 100, 200]
-    votes, limit, _ = _votes(lab, n_trees, "share")
+    votes, limit, _ = _votes(lab, n_trees)
     gaps, n_classes = gap_lower_bound(limit, n_trees, FALSE_ALARM / len(limit)), limit.shape[1]
     limit_error = error_margin(n_trees, 2 * limit.size, FALSE_ALARM)
     votes, limit, gaps = votes[:, gaps > 0], limit[gaps > 0], gaps[gaps > 0]
@@ -143,12 +142,12 @@ def _marks(forest: Forest, rows: Binned, trees: range, delta: float) -> tuple[np
     "A prediction marked settled stays",
     "From the observed votes alone, a row is ever marked settled with another class than the infinite forest's with "
     "probability at most δ, however often one looks while adding trees.",
-    _FEDERATION + "The vote is the default, blend; the marks are those of predict --stability, with δ = 0.05. Rows "
+    _FEDERATION + "The marks are those of predict --stability, with δ = 0.05. Rows "
     "that the large forest has not settled are left out.",
 )
 def settling(lab: Lab) -> Iterator[Finding]:
     n_trees, looks = lab.size((1500, [3, 10, 20, 50, 100]), (6000, [3, 10, 20, 30, 50, 100, 150, 200]))
-    forest, test = _large_forest(lab, n_trees, "blend")
+    forest, test = _large_forest(lab, n_trees)
     rows = forest.bin(test.X)
     leaders, known = _marks(forest, rows, range(n_trees, 2 * n_trees), FALSE_ALARM / rows.n_rows)
     firsts = range(0, n_trees, looks[-1])
