@@ -4,7 +4,8 @@ import os
 import secrets
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -95,18 +96,17 @@ class CoordinatorRun:
 
     def train(self, carrier: Carrier, after_round: Callable[[], None] = lambda: None) -> Forest:
         steps = self.work.steps()
-        requests = next(steps)
+        with self._forgetting_on_fault():
+            requests = next(steps)
         while True:
             is_new = self.rounds >= len(self._journal)
             stored = self._ask(carrier, requests) if is_new else self._journal[self.rounds]
             replies, forest = self._read(requests, stored), None
             try:
-                requests = steps.send(replies)
+                with self._forgetting_on_fault():
+                    requests = steps.send(replies)
             except StopIteration as end:
                 forest = end.value
-            except (DataError, SettingsError):
-                self._journal.discard()  # the same replies would fail in the same way
-                raise
             if is_new:  # only now, so that a round that ended the run is asked again
                 self._journal.append(stored)
             self.rounds += 1
@@ -114,6 +114,14 @@ class CoordinatorRun:
                 return forest
             if is_new:
                 after_round()
+
+    @contextmanager
+    def _forgetting_on_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except (DataError, SettingsError):
+            self._journal.discard()  # the same replies would fail in the same way
+            raise
 
     def deliveries(self, forest: Forest) -> dict[str, bytes]:
         """The model for each site, where no confirmation comes back."""

@@ -14,16 +14,18 @@ from relayforest.protocol.jobs.disclosure import disclosure_of
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
+from relayforest.protocol.together import TwoSums
 from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records
 from relayforest.trees.nodes import Extension
 
 
 def in_words(request: Request) -> str:
     """What the reply discloses. It follows from the request alone."""
-    disclosure = disclosure_of(request)
+    disclosure, inner = disclosure_of(request), request.counts if isinstance(request, Masked) else request
+    parts = [f"(1) {inner.first.discloses}", f"(2) {inner.second.discloses}"] if isinstance(inner, TwoSums) else []
     fold = f"It is for validation, and goes without {request.held_out}." if request.held_out else ""
     masks = f"It is masked for a total over {len(request.sites)} sites." if isinstance(request, Masked) else ""
-    return " ".join(filter(None, [disclosure.sentence, disclosure.protection, masks, fold]))
+    return " ".join(filter(None, [disclosure.sentence, *parts, disclosure.protection, masks, fold]))
 
 
 class SentLog:
