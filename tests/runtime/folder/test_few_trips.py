@@ -41,7 +41,8 @@ def test_a_job_without_a_study_can_be_put_right_and_inspect_names_both_of_two_su
     assert "Give a study file" in federation.step("coordinator", status=1)["said"]
     federation.job = (*federation.job, "--study", study)
     federation.trip()
-    (answer,) = federation.folder("a").glob("*answer*")
+    federation.trip()
+    (answer,) = federation.folder("a").glob("*-02-answer*")
     shown = summary("inspect", answer, "--kit", federation.kits / "a")["discloses"]
     assert SumProducts.discloses in shown
     assert SumGradient.discloses in shown
