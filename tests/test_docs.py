@@ -1,6 +1,7 @@
 """Runs the `python` and `sh` examples of each page in order, in a folder that has the demo's files."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -10,11 +11,12 @@ from pathlib import Path
 import pytest
 from command_line import run
 
+from relayforest import __version__
 from relayforest.cli import COMMANDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLE = re.compile(r"^( *)```(python|sh)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 # Installing, testing, measuring and starting servers have their own checks.
 NOT_RUN = re.compile(r"^.*(?:\b(?:pip|venv|pytest|benchmarks)\b|\.ci/run|--network).*$", re.MULTILINE)
@@ -74,3 +76,17 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_page_on_the_command_line_has_every_command():
     text = (ROOT / "docs/command-line.md").read_text("utf-8")
     assert [name for name in COMMANDS if f"`{name}`" not in text] == []
+
+
+def test_the_reference_is_up_to_date():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == made, "Run: python docs/make_reference.py"
+
+
+def test_the_readme_lists_every_page():
+    text = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text] == []
+
+
+def test_the_changelog_opens_with_this_version():
+    assert re.findall(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"))[0] == __version__

@@ -76,35 +76,38 @@ _SHARE = Allowed(lambda value: isinstance(value, float) and 0 < value <= 1, "a s
 class Settings:
     n_estimators: int | str | None = _setting(
         None, "--trees", "N", _whole(1, MAX_TREES), _AUTO, _NONE,
-        help="The number of trees, 100 unless it is given. With 'auto', trees are added while they help.")
+        help="The number of trees, 100 unless it is given. With 'auto', an exact model gets trees for as long as "
+        "they help.")
     exact: bool | str = _setting(
         "auto", "--exact/--no-exact", "", _FLAG, _AUTO,
-        help="Train without noise. That predicts better, and the model can give single rows away. By default only a "
-        "lone site on this machine is exact, and all else is differentially private.")
+        help="Train without noise. That predicts better, but the model can give single rows away. By default training "
+        "is differentially private, except with one site on this machine, or with a preset or a vote that is counted.")
     epsilon: float | None = _setting(
         None, "--epsilon", "E", _number(MIN_EPSILON, MAX_EPSILON), _NONE,
-        help="A privacy budget in place of the default 8; smaller is more private. It covers the names of classes and "
-        "levels too, and its noise never follows a seed.")
+        help="The epsilon of differential privacy, in place of the default 8; smaller is more private. A budget that "
+        "you set covers the names of classes and levels too, and its noise never follows a seed.")
     delta: float = _setting(
         DEFAULT_DELTA, "--delta", "D", _number(1e-30, 0.01),
         help="The delta of (epsilon, delta)-differential privacy: the chance that the guarantee fails. Keep it well "
-        "under one over the number of rows.")
+        "under one over the number of rows. To change it, give epsilon too.")
     positive: str | None = _setting(
         None, "--positive", "CLASS", Allowed(lambda value: isinstance(value, str), "a class"), _NONE, classes_only=True,
-        help="Of two classes, the one that sensitivity, risks and explanations speak of. By default it is 1 or yes, "
-        "and otherwise the rarer class.")
+        help="Of two classes, the one that sensitivity, risks, odds ratios and explanations are about. By default it "
+        "is 1, yes, true or positive where the classes are such a pair, and otherwise the rarer class.")
     class_weight: dict[str, float] | str | None = _setting(  # noqa: RUF009
         None, "--class-weight", "WEIGHTS", _words("balanced"),
         Allowed(_are_class_weights, "a dictionary from classes to weights, each 0 or from 1e-12 to 1e12"), _NONE,
         classes_only=True,
-        help="Multiplies each class's odds: by given weights, or 'balanced' by the class counts of all sites.")
+        help="Multiply each class's predicted odds by a weight. 'balanced' makes the weights inversely proportional "
+        "to the classes' sizes over all sites.")
     min_samples_leaf: int | str = _setting(
         "auto", "--min-samples-leaf --floor", "N", _AUTO, _whole(1),
-        help="The minimum cell size, or floor: the fewest of its rows for which a site names a level or, in an exact "
-        "job, makes a side of a split. By default it is 3, or 1 for a central forest.")
+        help="The minimum cell size, or floor: the fewest people for whom a site names a level or, in an exact job, "
+        "makes a side of a split. By default it is 3, or 1 for a classifier on one site without noise.")
     max_features: int | float | str | None = _setting(
         "sqrt", "--max-features", "N", _words("sqrt", "log2"), _whole(1, 100_000), _SHARE, _NONE,
-        help="How many features are candidates at a node: 'sqrt' of their number, 'log2', a count, a share, or all.")
+        help="How many features are drawn as candidates for a split: 'sqrt' or 'log2' of their number, a count, or a "
+        "share, where 1.0 is all. With noise it holds only for the splits that the coordinator makes.")
     max_depth: int | None = _setting(
         None, "--max-depth", "N", _whole(1), _NONE,
         help="The most splits from the root to a leaf. By default there is no limit.")
@@ -118,20 +121,20 @@ class Settings:
         "the columns, their levels and their ranges.")
     random_state: int | None = _setting(
         None, "--seed", "N", Allowed(lambda value: is_whole(value, 0, 2**63 - 1), "a whole number from 0"), _NONE,
-        help="One seed gives one model on one machine, whatever the threads. It seeds the default noise too, so a "
-        "seeded model is a trial without the privacy guarantee.")
+        help="A seed, which makes training on one machine repeatable. There it seeds the default noise too, so the "
+        "model is a trial without the privacy guarantee. At real sites, and with epsilon, noise never follows it.")
     vote: str = _setting(
         "auto", "--vote", "KIND", _words("auto", "fitted", "pooled", "share", "count"), classes_only=True,
-        help="What a leaf votes by: a value 'fitted' to the residuals, its 'pooled' class shares, or the 'count' or "
-        "'share' of the sites' majorities. The last three are exact. By default a central forest is pooled, and any "
-        "other is fitted.")
+        help="What a leaf holds: a value that is 'fitted' to the residuals, the 'pooled' class shares of its rows, or "
+        "the 'count' or 'share' of sites at which each class leads there. The last three are counted votes, and have "
+        "no noise. By default one site without noise has pooled votes, and any other model has fitted ones.")
     bootstrap: bool | str = _setting(
         "auto", "--bootstrap/--no-bootstrap", "", _FLAG, _AUTO,
         help="In an exact job, grow each tree on a bootstrap sample of a site's rows. By default that is done with one "
         "site, with row weights, and where counted votes are scored out of bag.")
     max_samples: int | float | None = _setting(
         None, "--max-samples", "N", _whole(1), _SHARE, _NONE,
-        help="The size of that sample: a number of rows, or a share of the site's.")
+        help="The size of the bootstrap sample: a number of rows, or a share of the site's.")
     selector: str = _setting(
         "wh", "--selector", "wh|gini", _words("wh", "gini"),
         help="Choose a node's feature by the Wilson-Hilferty score of a chi-square test ('wh'), or by 'gini' gain.")
@@ -140,35 +143,39 @@ class Settings:
         help="In an exact job, choose the split of a node with over a tenth of the site's rows on a second bootstrap.")
     explore: float = _setting(
         0.0, "--explore", "P", _number(0, 1),
-        help="The chance that a node takes a random candidate.")
+        help="The chance that a node is split on a random one of its candidate features, and not on the best.")
     intervals: str = _setting(
         "bins", "--intervals", "bins|values", _words("bins", "values"),
         help="Whether the chi-square test takes a node's mean and deviation on the numbers of the 'bins', or on the "
         "'values' that they stand for.")
     deflate: bool = _setting(
         True, "--deflate/--no-deflate", "", _FLAG,
-        help="Correct a bootstrap sample's chi-square for its repeated rows.")
+        help="Correct the chi-square of a bootstrap sample for its repeated rows, which favour features with "
+        "many levels.")
     label_rows: str = _setting(
         "all", "--label-rows", "all|bag", _words("all", "bag"), classes_only=True,
         help="Whether counted votes come from 'all' rows, or from the tree's own bootstrap sample ('bag').")
     label_floor: int | None = _setting(
         None, "--label-floor", "N", _whole(1), _NONE, classes_only=True,
-        help="A floor for the sites' majority labels that differs from that of splits.")
+        help="With the vote 'count' or 'share', the fewest rows for which a site names a leaf's majority class. By "
+        "default it is the floor.")
     oblique: int = _setting(
         0, "--oblique", "N", _whole(0, MAX_TERMS),
-        help="Split on random linear combinations of this many features. It needs the selector 'gini'.")
+        help="Split on random linear combinations of this many features, or with 0 on single ones. It needs the "
+        "selector 'gini'.")
     order: str = _setting(
         "random", "--order", "random|fixed", _words("random", "fixed"),
         help="Whether each tree draws its own 'random' order of the sites, or all follow a 'fixed' one.")
     settled_share: float = _setting(
         0.8, "--settled-share", "P", _SHARE, _whole(1, 1), classes_only=True,
-        help="With counted votes, 'auto' adds trees until more would not change this share of the predictions.")
+        help="With counted votes and the number of trees on 'auto', stop once this share of the out-of-bag "
+        "predictions is settled, which means that more trees would not change them.")
     settled_confidence: float = _setting(
         0.95, "--settled-confidence", "P", _number(1e-9, 1 - 1e-9), classes_only=True,
-        help="How sure it must be that more trees would leave a prediction as it is.")
+        help="The confidence at which a prediction counts as settled.")
     max_estimators: int = _setting(
         2000, "--max-trees", "N", _whole(1, MAX_TREES),
-        help="The most trees that 'auto' grows.")
+        help="The most trees to grow when their number is 'auto'.")
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -129,6 +129,6 @@ def test_an_untrained_model_says_so(method, arguments):
 
 
 def test_the_manual_has_every_setting_with_its_default():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")
-    listed = {name: literal_eval(default) for name, default in re.findall(r"(?m)^\| `(\w+)` \| `(.+?)` \|", manual)}
+    manual = (Path(__file__).parents[2] / "docs" / "reference.md").read_text("utf-8")
+    listed = {name: literal_eval(default) for name, default in re.findall(r"(?m)^\| `(\w+)`\*? \| `(.+?)` \|", manual)}
     assert listed == RelayForestClassifier().get_params()

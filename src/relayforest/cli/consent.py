@@ -43,7 +43,13 @@ _OPTIONS = (
         metavar="E",
         help="The most that all jobs on these rows may spend together. Default: --epsilon if given, or else 25.",
     ),
-    click.option("--delta", type=float, default=DEFAULT_DELTA, metavar="D", help="Of those two. Default: 1e-6."),
+    click.option(
+        "--delta",
+        type=float,
+        default=DEFAULT_DELTA,
+        metavar="D",
+        help="The delta that goes with those two epsilons. Default: 1e-6.",
+    ),
     click.option(
         "--ledger",
         type=click.Path(file_okay=False, path_type=Path),

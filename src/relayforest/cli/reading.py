@@ -23,21 +23,41 @@ def _columns(flag: str, text: str) -> Callable[..., Any]:
 
 
 _OPTIONS = (
-    click.option("--header/--no-header", default=None, help="Without one, the columns are x0, x1, ..."),
-    _columns("--categorical", "Read these as categories, though they hold numbers: a,b,c."),
-    _columns("--numeric", "Read these as measurements, though they look like IDs."),
-    _columns("--dates", "Read these as dates, though they hold a spreadsheet's serial numbers."),
-    _columns("--drop", "Leave these out."),
-    click.option("--missing", multiple=True, metavar="WORD", help="This too means a missing value. Repeatable."),
-    click.option("--not-missing", multiple=True, metavar="WORD", help="This is a real value, such as NA for Namibia."),
     click.option(
-        "--encoding", default="utf-8", metavar="NAME", help="Of text files, if not UTF-8: cp1252, utf-16, ..."
+        "--header/--no-header",
+        default=None,
+        help="Whether the first line names the columns. Without a header they are x0, x1, ...",
     ),
-    click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="Between cells, if not , ; | tab or space."),
+    _columns("--categorical", "Read these columns as categories, though they hold numbers: a,b,c."),
+    _columns("--numeric", "Read these columns as measurements, though they look like IDs."),
+    _columns("--dates", "Read these columns as dates, though they hold a spreadsheet's serial numbers."),
+    _columns("--drop", "Leave these columns out."),
+    click.option("--missing", multiple=True, metavar="WORD", help="Another spelling of a missing value. Repeatable."),
+    click.option(
+        "--not-missing", multiple=True, metavar="WORD", help="A word that is a real value here, such as NA for Namibia."
+    ),
+    click.option(
+        "--encoding",
+        default="utf-8",
+        metavar="NAME",
+        help="The encoding of a text file that is not UTF-8, such as cp1252.",
+    ),
+    click.option(
+        "--delimiter",
+        metavar="CHAR",
+        callback=_delimiter,
+        help="The character between cells, if it is not , ; | a tab or a space.",
+    ),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1,234 is in doubt."),
-    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Where 03/04/2020 is in doubt."),
-    click.option("--skip-rows", type=click.IntRange(0, 10**6), metavar="N", help="Lines above the header."),
-    click.option("--sheet", metavar="NAME", help="Of a workbook, if not the first."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        help="The order of day, month and year, where 03/04/2020 is in doubt.",
+    ),
+    click.option(
+        "--skip-rows", type=click.IntRange(0, 10**6), metavar="N", help="The number of lines above the header."
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read, if not the first."),
 )
 
 

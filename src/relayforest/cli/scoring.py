@@ -47,7 +47,7 @@ _GROUP_OPTIONS = (
         type=click.IntRange(1, MAX_ROWS),
         default=1,
         metavar="N",
-        help="Use only totals over at least N people, as real sites do. Default: exact metrics.",
+        help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none.",
     ),
     click.option(
         "--at",

@@ -41,14 +41,20 @@ def _workers(ctx: click.Context, param: click.Parameter, n_jobs: int) -> Workers
 
 
 jobs_option = click.option(
-    "--jobs", "workers", type=int, default=-1, metavar="N", callback=_workers, help="Threads. Default: one a core."
+    "--jobs",
+    "workers",
+    type=int,
+    default=-1,
+    metavar="N",
+    callback=_workers,
+    help="The number of threads. Default: one for each core.",
 )
 _preset_option = click.option(
     "--preset",
     "preset_name",
     type=click.Choice(list(PRESETS), case_sensitive=False),
     default="default",
-    help="Start from these settings; other options change them.",
+    help="Start from these settings, which other options change. All but default train without noise.",
 )
 
 

@@ -39,12 +39,15 @@ study_option = click.option(
     "--study", metavar="FILE", callback=_study, help="A study file: the agreed columns and rules."
 )
 id_option = click.option(
-    "--id", "id_column", metavar="COLUMN", help="Not a feature: rows with one value here stay in one fold."
+    "--id",
+    "id_column",
+    metavar="COLUMN",
+    help="Tells which rows are one person's, so that they are protected together and stay in one fold.",
 )
 validate_option = click.option(
     "--validate",
     "design",
     metavar="DESIGN",
     callback=parse_design,
-    help="Also score forests on rows that they never saw: leave-site-out, or kfold:5.",
+    help="Also train without each site (leave-site-out) or fold (kfold:5), and score the rows left out.",
 )

@@ -38,10 +38,10 @@ class RelayForest(BaseEstimator):
     __metadata_request__fit: ClassVar = {"sites": True, "ids": True}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sites: Any = None, ids: Any = None) -> Self:
-        """Train on an array or a data frame.
+        """Train on an array or a data frame, and return the model.
 
-        `sites` names the site of each row; all are simulated on this machine. `ids` names the person of each row, so
-        that one person's rows share a privacy allowance and stay in one fold.
+        `sites` names the site of each row, and all are simulated on this machine. Without it, the rows are one site.
+        `ids` names the person of each row, so that one person's rows are protected together and stay in one fold.
         """
         settings, study, start = settings_of(self), study_of(self), start_of(self)
         data = training_set(X, y, sites, sample_weight, self.outcome_kind, checked=self.study is None)
@@ -53,16 +53,17 @@ class RelayForest(BaseEstimator):
 
     @property
     def validation_(self) -> Evaluation:
-        """With `validate`: the metrics of the held-out rows, `overall` and `by_site`."""
+        """After a fit with `validate`, the metrics of the rows that were left out, as `overall` and `by_site`."""
         if not self.__sklearn_is_fitted__() or (found := self.forest_.section(VALIDATION, Evaluation)) is None:
             raise AttributeError("validation_ comes of a fit with validate='leave-site-out' or 'kfold:5'.")
         return found
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the rise in loss, on rows that the model was not fitted to, when it is replaced.
+        """Permutation importances: how much worse the model predicts when a feature's values are replaced at random.
 
-        A feature that does not stand out from chance has 0. They add up to 1, unless none stands out.
+        They come from rows that the model was not fitted to, and a feature that does not stand out from chance has 0.
+        They add up to 1, unless all are 0. Some models have no such rows; `relayforest describe` says what theirs mean.
         """
         check_is_fitted(self)
         return importances(self.forest_)
@@ -96,15 +97,16 @@ class RelayForest(BaseEstimator):
         write_onnx(self.forest_, path, level, times)
 
     def onnx_input(self, X: Any) -> np.ndarray:
-        """X as the exported model takes it: float64, in the model's order, with levels as codes."""
+        """The rows as the ONNX file takes them: a float64 matrix in the model's order of columns, with coded levels."""
         rows = self._rows(X)
         return coded_rows(self.forest_, rows)
 
     def explain(self, X: Any, background: Any, *, walks: int = DEFAULT_WALKS) -> "shap.Explanation":
-        """Each feature's effect on each row's prediction, against the rows of `background`.
+        """Each feature's effect on each row's prediction, compared with the rows of `background`: its Shapley value.
 
-        The values add up with `base_values` to the prediction: for classes, to `predict_proba`. More `walks` make
-        them more precise. Needs the extra `explain`.
+        The values add up with `base_values` to the prediction, which for classes is `predict_proba`. They are
+        estimated from `walks` random orders of the features, so more are slower and more precise. Needs the extra
+        `explain`.
         """
         from relayforest.export.explanation import explanation
 

@@ -17,9 +17,9 @@ from relayforest.forest.forest import Forest
 
 @with_parameters
 class RelayForestClassifier(ClassifierMixin, RelayForest):
-    """A forest for classes, whose trees are passed from site to site. Without `sites` it is a central forest.
+    """A forest that predicts a class, trained on the rows of one or more sites.
 
-    With several sites it is differentially private, unless `exact=True`.
+    With several sites it is differentially private, unless `exact=True`. With one it is an ordinary random forest.
 
     Attributes
     ----------
@@ -27,14 +27,14 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         The classes, in the order of `predict_proba`'s columns. A private model lacks any that no site has enough rows
         to name.
     n_features_in_, feature_names_in_
-        As in scikit-learn.
+        The number of features, and their names if `X` had any.
     n_sites_, n_estimators_ : int
-        The sites that took part, and the trees that were grown.
+        The number of sites that took part, and that of the trees.
     oob_score_, oob_score_by_site_, out_of_bag_ : float, dict, OutOfBag
         With `oob_score=True`: the accuracy on rows that the model was not fitted to, that of each site, and all
         other metrics.
     forest_ : Forest
-        The columns, the trees and their votes. `forest_.coefficients` are those of the linear start.
+        The trained model. `forest_.coefficients` lists those of the regression with which the fit began.
     """
 
     outcome_kind = "classes"
@@ -42,7 +42,10 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:
-        """The settings of "default", "classic", "bagging", "forest-ri" or "forest-rc", with these changes."""
+        """An untrained model with the settings of "default", "classic", "bagging", "forest-ri" or "forest-rc".
+
+        Keyword arguments change them. All but the first train without noise.
+        """
         return cls(**settings.preset(name, **changes))
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -50,12 +53,12 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         return self._predictions(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row, or the one that a stored threshold decides."""
+        """The likeliest class of each row, unless `relayforest calibrate --threshold` has set another rule."""
         positions = self._positions(X)
         return self.classes_[positions]
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`: minus infinity for a class with no vote."""
+        """The logarithm of `predict_proba`, which is minus infinity where that is 0."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
@@ -65,7 +68,7 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def predict_settled(self, X: Any, confidence: float | None = None) -> np.ndarray:
-        """For each row, whether its class does not hang on which trees were grown. That does not make it right.
+        """For each row, whether its class would stay if other trees had been grown. That does not make it right.
 
         With counted votes it is a test against a forest of endlessly many trees; with fitted votes, a rule of thumb.
         `confidence` is by default the `settled_confidence` of the fit.

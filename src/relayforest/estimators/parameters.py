@@ -19,12 +19,16 @@ Estimator = TypeVar("Estimator", bound=type)
 
 # Those that shape no model, and so are no settings: each one's type, default and meaning.
 _OTHERS = {
-    "study": (str | os.PathLike | Study | None, None, "A study file, with the agreed columns and their rules."),
+    "study": (
+        str | os.PathLike | Study | None,
+        None,
+        "The path of a study file, with the columns and rules that the sites agreed on.",
+    ),
     "validate": (
         str | None,
         None,
-        "'leave-site-out' or 'kfold:5': train again without each fold, and keep the metrics of the held-out rows as "
-        "`validation_`.",
+        "With 'leave-site-out' or 'kfold:5', also train without each site or fold in turn, and keep the metrics of "
+        "the rows that were left out as `validation_`.",
     ),
     "warm_start": (bool, False, "Let `fit` keep the trees that it has, and add more up to `n_estimators`."),
     "n_jobs": (int | None, -1, "The number of threads; -1 is one for each core."),

@@ -12,9 +12,9 @@ from relayforest.outcomes import Number
 
 @with_parameters
 class RelayForestRegressor(RegressorMixin, RelayForest):
-    """A forest for a number, whose trees are passed from site to site.
+    """A forest that predicts a number, trained on the rows of one or more sites.
 
-    With several sites it is differentially private, unless `exact=True`.
+    With several sites it is differentially private, unless `exact=True`. `score` gives R squared.
 
     Attributes
     ----------
@@ -32,7 +32,10 @@ class RelayForestRegressor(RegressorMixin, RelayForest):
         return self._predictions(X)[:, 0]
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """A lower and an upper bound for each row, between which this share of all new rows' numbers lie."""
+        """A lower and an upper bound for each row, with the shape (rows, 2).
+
+        The intervals all have one width, and are meant to hold the true number in the share `level` of new rows.
+        """
         scores, outcome = self._scores(X), self.forest_.outcome
         assert isinstance(outcome, Number)
         return outcome.interval(scores, level)

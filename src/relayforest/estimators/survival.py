@@ -17,7 +17,7 @@ from relayforest.tables.table import Times
 
 @with_parameters
 class RelayForestSurvival(RelayForest):
-    """A forest for the time to an event, whose trees are passed from site to site.
+    """A forest that predicts the time to an event, trained on the rows of one or more sites.
 
     `y` is scikit-survival's structured array, or a data frame with the columns `time` and `event`. An event of 0 means
     that follow-up ended without one; 1, 2 and so on are competing causes. With several sites the model is
@@ -25,8 +25,6 @@ class RelayForestSurvival(RelayForest):
 
     Attributes
     ----------
-    causes_ : ndarray
-        The events' codes, in the order of `predict_incidence`'s last axis.
     n_features_in_, feature_names_in_, n_sites_, n_estimators_, forest_
         As in `RelayForestClassifier`.
     oob_score_, oob_score_by_site_, out_of_bag_ : float, dict, OutOfBag
@@ -38,6 +36,7 @@ class RelayForestSurvival(RelayForest):
 
     @property
     def causes_(self) -> np.ndarray:
+        """The events' codes, in the order of `predict_incidence`'s last axis."""
         return np.array(list(map(int, self.forest_.schema.classes)))
 
     def predict(self, X: Any) -> np.ndarray:

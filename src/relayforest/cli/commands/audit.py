@@ -21,12 +21,12 @@ _SITES = 4
 
 @click.command()
 @site_options
-@click.option("--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many. Default: 4.")
+@click.option("--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many sites. Default: 4.")
 @click.option(
     "--repeats",
     type=click.IntRange(1, 10),
     metavar="N",
-    help="Each trains four models, and probes another tenth of the people. Default: enough for 1,000 people.",
+    help="Each repeat trains four models, and tests another tenth of the people. Default: enough for 1,000 people.",
 )
 @study_option
 @id_option

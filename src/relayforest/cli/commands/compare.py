@@ -39,18 +39,26 @@ def _sizes(text: str) -> list[float]:
 
 @click.command()
 @site_options
-@click.option("--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many. Default: 10.")
-@click.option("--partition", metavar="HOW", help="To deal by: iid (default), dirichlet:0.1, chunks:2 or feature.")
+@click.option(
+    "--sites", "n_sites", type=int, metavar="N", help="Deal one table's rows to this many sites. Default: 10."
+)
+@click.option(
+    "--partition", metavar="HOW", help="How to deal the rows: iid (default), dirichlet:0.1, chunks:2 or feature."
+)
 @click.option("--sizes", type=_sizes, metavar="8,1,1", help="The relative sizes of the dealt sites. Default: equal.")
 @click.option(
     "--without",
     multiple=True,
     metavar="INGREDIENTS",
     callback=split_names,
-    help="Add a line with each of these switched off: floor,node-bootstrap,... or each.",
+    help="Add a line with each of these parts of the method switched off: floor,node-bootstrap,... or each.",
 )
-@click.option("--repeats", default=3, show_default=True, metavar="N", help="With other held-out rows and seeds.")
-@click.option("--test-share", default=0.25, show_default=True, metavar="P", help="Of each site's rows, held out.")
+@click.option(
+    "--repeats", default=3, show_default=True, metavar="N", help="How often to repeat it, with other held-out rows."
+)
+@click.option(
+    "--test-share", default=0.25, show_default=True, metavar="P", help="The share of each site's rows to hold out."
+)
 @click.option("-o", "--output", metavar="FILE", help="Write the metrics as CSV too.")
 @study_option
 @id_option

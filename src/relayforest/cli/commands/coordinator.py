@@ -38,7 +38,13 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @outcome_options
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
-@click.option("--sites", multiple=True, metavar="A,B,C", callback=split_names, help="Default: all that KIT lists.")
+@click.option(
+    "--sites",
+    multiple=True,
+    metavar="A,B,C",
+    callback=split_names,
+    help="The sites that take part. Default: all that KIT lists.",
+)
 @click.option(
     "--min-sites", type=click.IntRange(1), metavar="N", help="Go on without sites that stay away, while N are left."
 )
@@ -54,7 +60,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @id_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
 @click.option("--subgroup", metavar="COLUMN", help="Give the metrics by this column too.")
-@click.option("--no-masking", is_flag=True, help="See each site's own counts. Every site must consent.")
+@click.option("--no-masking", is_flag=True, help="See each site's own sums. Every site must consent.")
 @folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")
 @settings_options

@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, metavar="N", help="Deals and trains. Default: 0.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**63 - 1),
+    default=0,
+    metavar="N",
+    help="The seed for dealing the rows and for training. Default: 0.",
+)
 @click.option(
     "-o",
     "--output",
@@ -30,7 +36,7 @@ if TYPE_CHECKING:
     default="relayforest-demo",
     metavar="DIR",
     show_default=True,
-    help="For the sites' files, test.csv, model.forest, exact.forest and report.html.",
+    help="The folder for the sites' files, test.csv, model.forest, exact.forest and report.html.",
 )
 @click.option("--network", is_flag=True, help="Train as real sites do: processes of their own, with TLS on loopback.")
 @jobs_option

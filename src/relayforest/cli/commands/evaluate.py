@@ -34,11 +34,25 @@ class _Result(NamedTuple):
 @site_option
 @group_options
 @positive_option
-@click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
+@click.option(
+    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
+)
 @click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every metric, with its interval, as CSV.")
 @click.option("--methods", "methods_path", metavar="FILE", help="Write a methods paragraph for a paper.")
-@click.option("--delta", type=Chance(), default=0.05, metavar="P", help="That the certificate fails. Default: 0.05.")
-@click.option("--margin", type=Chance(), default=0.02, metavar="E", help="Wanted of it. Default: 0.02.")
+@click.option(
+    "--delta",
+    type=Chance(),
+    default=0.05,
+    metavar="P",
+    help="The chance that the bound on a classifier's error fails. Default: 0.05.",
+)
+@click.option(
+    "--margin",
+    type=Chance(),
+    default=0.02,
+    metavar="E",
+    help="Say how many rows would bring that bound this close to the test error. Default: 0.02.",
+)
 @jobs_option
 @json_option
 @read_options

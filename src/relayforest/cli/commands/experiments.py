@@ -11,7 +11,9 @@ from relayforest.errors import RelayForestError
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--quick", is_flag=True, help="Fewer trials: seconds instead of minutes, with wider intervals.")
-@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="For all random numbers. Default: 0.")
+@click.option(
+    "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of all random numbers. Default: 0."
+)
 @click.option(
     "-o",
     "--output",
@@ -19,7 +21,7 @@ from relayforest.errors import RelayForestError
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
     metavar="DIR",
-    help="For index.html, and each figure and table as SVG and CSV.",
+    help="The folder for index.html, and each figure and table as SVG and CSV.",
 )
 @json_option
 def command(names: tuple[str, ...], quick: bool, seed: int, folder: Path, as_json: bool) -> None:

@@ -25,8 +25,14 @@ from relayforest.threads import Workers
 @site_option
 @group_options
 @positive_option
-@click.option("--extra-class", multiple=True, metavar="CLASS", help="One that training lacked: its rows are errors.")
-@click.option("--held-out", is_flag=True, help="For a private model: FILES hold no training row, and need no noise.")
+@click.option(
+    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
+)
+@click.option(
+    "--held-out",
+    is_flag=True,
+    help="For a model with epsilon: vouch that FILES hold no training row, and that their metrics may be shown.",
+)
 @jobs_option
 @read_options
 def command(

@@ -38,13 +38,17 @@ _table = click.Path(exists=True, dir_okay=False)
 @click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
 @outcome_options
 @click.option(
-    "--columns", multiple=True, metavar="COLUMNS", callback=split_names, help="Those on offer: a,b,c. Default: all."
+    "--columns",
+    multiple=True,
+    metavar="COLUMNS",
+    callback=split_names,
+    help="The columns that a job may use: a,b,c. Default: all.",
 )
 @click.option(
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
     metavar="N",
-    help=f"Refuse a job that would describe fewer people at a time. Default: the study's, or {DEFAULT_FLOOR}.",
+    help=f"The minimum cell size: refuse a job that has a lower one. Default: the study's, or {DEFAULT_FLOOR}.",
 )
 @click.option(
     "--test",

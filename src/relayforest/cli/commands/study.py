@@ -41,9 +41,15 @@ def command() -> None:
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
     metavar="N",
-    help=f"Fix the floor. No value that fewer rows have, or fewer than {DEFAULT_FLOOR}, is written.",
+    help=f"The minimum cell size. No level that fewer rows have, or fewer than {DEFAULT_FLOOR}, is written.",
 )
-@click.option("-o", "--output", default="study.toml", metavar="FILE", help="Default: study.toml. - prints it.")
+@click.option(
+    "-o",
+    "--output",
+    default="study.toml",
+    metavar="FILE",
+    help="Where to write, or - to print it. Default: study.toml.",
+)
 @read_options
 def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: str, reading: ReadOptions) -> None:
     """Draft a study file from the columns of FILE.
@@ -118,7 +124,7 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
 
 @command.command()
 @click.argument("file")
-@click.option("-o", "--output", metavar="FILE", help="Default: FILE with the ending .html.")
+@click.option("-o", "--output", metavar="FILE", help="Where to write. Default: FILE with the ending .html.")
 @click.option(
     "--site", "sites", multiple=True, metavar="NAME", help="A hospital; repeat it. Default: those that FILE names."
 )

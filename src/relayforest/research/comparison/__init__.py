@@ -29,7 +29,9 @@ def compare(
     preset: str = "default",
     **settings: Any,
 ) -> pl.DataFrame:
-    """Each site alone, the federation in both modes, and models of the pooled rows: a line for each.
+    """Compare each site alone, the federation with and without noise, and models of the pooled rows.
+
+    The result has a line of metrics for each, from rows that were held out.
 
     Parameters
     ----------
@@ -41,7 +43,7 @@ def compare(
         Without `sites`, how the rows are dealt: to 10 sites by default; "iid" (the default), "dirichlet:0.1",
         "chunks:2" or "feature"; and the sites' relative sizes.
     without : str or list of str
-        Ingredients to switch off, each in a line of its own; or "each". docs/compare.md lists them, and the columns.
+        Parts of the method to switch off, each in a line of its own, or "each" for all. docs/compare.md lists them.
     repeats : int
         How often rows are dealt, held out and trained on.
     test_share : float
