@@ -1,128 +1,164 @@
-"""The tables of docs/accuracy.md: what federating loses against scikit-learn's forest on the pooled rows.
+"""The tables of docs/accuracy.md. The central forest is scikit-learn's, on the pooled rows."""
 
-python benchmarks/accuracy.py DATA
-"""
-
-from collections.abc import Iterator
+import tempfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import Split, print_table, read, run_parts, split
+from public_tables import MODES, Split, print_table, public, read, run_parts, split, split_at
+from scipy.special import logit
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sksurv.nonparametric import kaplan_meier_estimator
 
-from relayforest import RelayForestClassifier
-from relayforest.metrics.classes import classifier_metrics
 from relayforest.partition import deal
 
-SEED = 7  # no default was chosen on it
-DEALT = ("letter", "pendigits", "satellite", "optdigits", "dry_bean")
-DEALT += ("spambase", "adult", "bank", "electricity", "waveform")
-REAL_SITES = ("heart", "vowel", "rain_australia", "flights")
-PARTITIONS = ("iid", "dirichlet:0.5", "dirichlet:0.1", "chunks:2", "feature")
-METHODS = {
-    "Classic": RelayForestClassifier.preset("classic", random_state=SEED),
-    "Default": RelayForestClassifier(random_state=SEED),
-    "No floor": RelayForestClassifier(min_samples_leaf=1, random_state=SEED),
-}
+SEED = 7
+SEEDS = range(SEED, SEED + 3)
+MOST_ROWS = 20_000
+PARTITIONS = "iid", "dirichlet:0.5", "dirichlet:0.1", "chunks:2", "feature"
 
 
 @cache
-def case(folder: Path, name: str) -> tuple[Split, np.ndarray]:
-    """The rows, and the central forest's probabilities for those held out."""
-    rows = split(read(folder, name), SEED, 20_000)
+def _central(folder: Path, name: str) -> tuple[Split, float]:
+    """The rows, and the central forest's accuracy."""
+    rows = public(folder, name, SEED, MOST_ROWS)
     train, test = rows.matrices()
-    return rows, RandomForestClassifier(random_state=SEED, n_jobs=-1).fit(train, rows.y).predict_proba(test)
+    return rows, RandomForestClassifier(random_state=SEED, n_jobs=-1).fit(train, rows.y).score(test, rows.y_test)
 
 
-def federations(rows: Split) -> Iterator[tuple[str, np.ndarray]]:
-    if rows.sites is not None:
-        yield "real sites", rows.sites
-    else:
-        yield from ((partition, deal(partition, rows.X, rows.y, 10, random_state=SEED)) for partition in PARTITIONS)
+def _in_modes(rows: Split, sites: np.ndarray, seed: int = SEED, **settings: object) -> list:
+    return [rows.fit(sites, random_state=seed, **mode, **settings) for mode in MODES.values()]
 
 
-def points_lost(rows: Split, central: np.ndarray, sites: np.ndarray) -> list[float]:
-    scores = [model.fit(rows.X, rows.y, sites=sites).score(rows.X_test, rows.y_test) for model in METHODS.values()]
-    return [100 * (np.mean(central.argmax(axis=1) == rows.y_test) - score) for score in scores]
+def _points_lost(rows: Split, central: float, sites: np.ndarray) -> list[float]:
+    return [100 * (central - model.score(rows.X_test, rows.y_test)) for model in _in_modes(rows, sites)]
 
 
 def overall(folder: Path) -> None:
-    lost = {
-        (name, partition): points_lost(*case(folder, name), sites)
-        for name in DEALT + REAL_SITES
-        for partition, sites in federations(case(folder, name)[0])
-    }
-    groups = {f"All {len(lost)}": list(lost.values())}
-    for group in *PARTITIONS, *DEALT, *REAL_SITES:
-        groups[group] = [points for key, points in lost.items() if group in key]
-    rows = [
-        [group, *(f"{np.mean(one):.2f}" + f" ({max(one):.1f})" * (len(one) > 1) for one in np.transpose(points))]
-        for group, points in groups.items()
-    ]
-    print_table(["Federations", *METHODS], rows)
+    """Points of accuracy lost in 54 federations: the mean, and the worst."""
+    dealt = "letter pendigits satellite optdigits dry_bean spambase adult bank electricity waveform"
+    names, lost = [*dealt.split(), "heart", "vowel", "rain_australia", "flights"], {}
+    for name in names:
+        rows, central = _central(folder, name)
+        for partition in PARTITIONS if rows.sites is None else ["real"]:
+            sites = rows.sites if partition == "real" else deal(partition, rows.X, rows.y, 10, random_state=SEED)
+            lost["All", name, partition] = _points_lost(rows, central, sites)
+    lines = []
+    for group in "All", *PARTITIONS, *names:
+        modes = np.transpose([points for key, points in lost.items() if group in key])
+        lines.append([group, *(f"{one.mean():z.2f}" + f" ({one.max():z.1f})" * (len(one) > 1) for one in modes)])
+    print_table(["Federations", *MODES], lines)
 
 
 def extremes(folder: Path) -> None:
     lines = []
     for name in "letter", "spambase", "electricity", "nursery", "german_credit", "vehicle", "madelon":
-        rows, central = case(folder, name)
+        rows, central = _central(folder, name)
         dealings = {f"{count} sites": deal("iid", rows.X, rows.y, count, random_state=SEED) for count in (2, 10, 100)}
         dealings["One class a site"] = rows.y
-        dealings["One of 10 is 100 times larger"] = deal(
-            "iid", rows.X, rows.y, 10, sizes=[100] + [1] * 9, random_state=SEED
-        )
-        lost = [points_lost(rows, central, sites)[1:] for sites in dealings.values()]
-        lines.append([name, *(f"{default:.1f} / {no_floor:.1f}" for default, no_floor in lost)])
-    print_table(["Table", *dealings], lines)
+        uneven = deal("iid", rows.X, rows.y, 10, sizes=[100] + [1] * 9, random_state=SEED)
+        dealings["One of 10 is 100 times larger"] = uneven
+        lost = (_points_lost(rows, central, sites) for sites in dealings.values())
+        lines.append([name, *(f"{default:z.1f} / {exact:z.1f}" for default, exact in lost)])
+    print_table(["Points lost, default / exact", *dealings], lines)
 
 
-def risks(folder: Path) -> None:
-    def figures(truth: np.ndarray, probabilities: np.ndarray) -> list[float]:
-        slope = classifier_metrics(probabilities, truth, ("0", "1")).classes[1].calibration_slope
-        return [roc_auc_score(truth, probabilities[:, 1]), brier_score_loss(truth, probabilities[:, 1]), slope.value]
+def three_sites(folder: Path) -> None:
+    scores = []
+    for seed in SEEDS:
+        rows = public(folder, "adult", seed)
+        sites = deal("dirichlet:0.5", rows.X, rows.y, 3, random_state=seed)
+        scores.append([model.score(rows.X_test, rows.y_test) for model in _in_modes(rows, sites, seed)])
+    print_table(["Accuracy", *MODES], [["adult at three sites", *(f"{one:.1%}" for one in np.mean(scores, axis=0))]])
 
+
+def _slope(y: np.ndarray, risks: np.ndarray) -> float:
+    return LogisticRegression(C=np.inf).fit(logit(risks.clip(1e-4, 1 - 1e-4))[:, None], y).coef_.item()
+
+
+def exchanges(folder: Path) -> None:
+    """A full run beside one of four trips, which is given the true levels and ranges."""
     found = {}
-    for name in DEALT + REAL_SITES:
-        rows, central = case(folder, name)
-        if central.shape[1] == 2:
-            models = (METHODS["Default"].fit(rows.X, rows.y, sites=sites) for _, sites in federations(rows))
-            reference = figures(rows.y_test, central)
-            found[name] = [[*figures(rows.y_test, model.predict_proba(rows.X_test)), *reference] for model in models]
-    found["All"] = [one for table in found.values() for one in table]
-    means = {name: np.mean(figures, axis=0) for name, figures in found.items()}
-    lines = [[name, *(f"{mean[at]:.4f}" for at in (0, 3, 1, 4)), f"{mean[2]:.2f}"] for name, mean in means.items()]
-    print_table(["Table", "AUC", "Central AUC", "Brier", "Central Brier", "Calibration slope"], lines)
+    for name in "stroke", "stroke_hospitals", "heart", "rain_australia", "flights":
+        runs = []
+        for seed in SEEDS:
+            rows = public(folder, name, seed, MOST_ROWS)
+            with tempfile.TemporaryDirectory() as scratch:
+                few_trips = {"exchanges": 4, "study": rows.write_study(Path(scratch, "study.toml"))}
+                models = [rows.fit(rows.sites, random_state=seed, **settings) for settings in ({}, few_trips)]
+            risks = [model.predict_proba(rows.X_test)[:, 1] for model in models]
+            full, few = (100 * roc_auc_score(rows.y_test, one) for one in risks)
+            runs.append([full, few, full - few, *(_slope(rows.y_test, one) for one in risks)])
+        found[name] = np.mean(runs, axis=0)
+    found["Mean"] = np.mean(list(found.values()), axis=0)
+    header = ["Table", "AUC, full run", "AUC, four trips", "Points lost", "Slope, full run", "Slope, four trips"]
+    print_table(header, [[name, *(f"{value:z.2f}" for value in means)] for name, means in found.items()])
 
 
-def thinned(table: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
-    table = table.with_columns(label=pl.len().over("label") < len(table) / 2)
-    common, rare = table.filter(~pl.col("label")), table.filter("label")
+def _thinned(table: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
+    table = table.with_columns(label=(pl.len().over("label") < len(table) / 2).cast(int))
+    common, rare = table.filter(label=0), table.filter(label=1)
     return pl.concat([common, rare.sample(round(len(common) * share / (1 - share)), seed=seed)])
 
 
-def rare_outcomes(folder: Path) -> None:
-    def figures(model, rows: Split, train, test) -> list[float]:
-        members, risk = model.predict_proba(train)[rows.y == 1, 1], model.predict_proba(test)[:, 1]
-        scores = np.append(members, risk[rows.y_test == 1])
-        leak = roc_auc_score(np.arange(len(scores)) < len(members), scores)
-        return [roc_auc_score(rows.y_test, risk), risk.mean() / rows.y_test.mean(), leak]
-
-    found = {"Central": [], "4 sites": [], "10 sites": []}
+def rare(folder: Path) -> None:
+    """The outcome is thinned to 2%, at ten sites."""
+    lines = []
     for name in "adult", "bank", "electricity":
-        for seed in range(SEED, SEED + 3):
-            rows = split(thinned(read(folder, name), 0.02, seed), seed)
-            central = RandomForestClassifier(random_state=seed, n_jobs=-1).fit(rows.matrices()[0], rows.y)
-            found["Central"].append(figures(central, rows, *rows.matrices()))
-            for count in 4, 10:
-                sites = deal("iid", rows.X, rows.y, count, random_state=seed)
-                model = RelayForestClassifier(random_state=seed).fit(rows.X, rows.y, sites=sites)
-                found[f"{count} sites"].append(figures(model, rows, rows.X, rows.X_test))
-    lines = [[name, *(f"{value:.3f}" for value in np.mean(runs, axis=0))] for name, runs in found.items()]
-    print_table(["Forest", "AUC", "Mean risk / observed", "Leak"], lines)
+        rows = split(_thinned(read(folder, name), 0.02, SEED), SEED)
+        models = [model for depth in (None, 4) for model in _in_modes(rows, rows.sites_or(10), max_depth=depth)]
+        ratios = (model.predict_proba(rows.X_test)[:, 1].mean() / rows.y_test.mean() for model in models)
+        lines.append([name, *(f"{ratio:.2f}" for ratio in ratios)])
+    print_table(["Mean risk / observed", *MODES, *(f"{mode}, `max_depth=4`" for mode in MODES)], lines)
+
+
+def seeds(folder: Path) -> None:
+    """For each test patient, the highest less the lowest risk from eight seeds on the same rows."""
+    rows, lines = public(folder, "stroke", SEED), []
+    for mode, settings in MODES.items():
+        models = (rows.fit(rows.sites, random_state=SEED + turn, **settings) for turn in range(8))
+        moves = 100 * np.ptp([model.predict_proba(rows.X_test)[:, 1] for model in models], axis=0)
+        lines.append([mode, *(f"{move:.1f}" for move in np.quantile(moves, [0.5, 0.95]))])
+    print_table(["Points that a risk on stroke moves over eight seeds", "Median patient", "95th percentile"], lines)
+
+
+def intervals(folder: Path) -> None:
+    lines = []
+    for name in "warfarin", "opt_dental", "chem97", "kc_housing", "loans", "abalone", "diamonds":
+        rows = public(folder, f"regression/{name}", SEED, MOST_ROWS)
+        bounds = (model.predict_interval(rows.X_test, 0.9).T for model in _in_modes(rows, rows.sites_or(10)))
+        covered = (np.mean((low <= rows.y_test) & (rows.y_test <= high)) for low, high in bounds)
+        lines.append([name, f"{len(rows.y_test):,}", *(f"{share:.1%}" for share in covered)])
+    print_table(["Within the 90% interval", "Test rows", *MODES], lines)
+
+
+def survival(folder: Path) -> None:
+    """The test rows' mean predicted survival at their median time, beside their Kaplan-Meier estimate."""
+    lines = []
+    for name in "tcga_brca", "rotterdam_gbsg", "aids2", "support2", "ist":
+        rows = public(folder, f"survival/{name}", SEED, MOST_ROWS)
+        time, event = rows.y_test.to_numpy().astype(float).T
+        (steps, curve), median = kaplan_meier_estimator(event > 0, time), np.median(time)
+        predicted = [model.predict_survival(rows.X_test, [median]) for model in _in_modes(rows, rows.sites_or(10))]
+        shares = curve[steps <= median][-1], *map(np.mean, predicted)
+        lines.append([name, f"{len(time):,}", f"{median:,.0f}", *(f"{share:.1%}" for share in shares)])
+    print_table(["Survival at the median time", "Test rows", "Days", "Kaplan-Meier", *MODES], lines)
+
+
+def flamby(folder: Path) -> None:
+    """FLamby's own split of tcga_brca, at its six regions, scored on all test rows together."""
+    folds = pl.read_csv(folder / "survival/tcga_brca.flamby_split.txt")
+    train, test = (folds.filter(fold=fold)["row"].to_numpy() for fold in ("train", "test"))
+    rows = split_at(read(folder, "survival/tcga_brca"), train, test, "survival")
+    fits = (_in_modes(rows, rows.sites, seed) for seed in range(SEED, SEED + 5))
+    modes = np.transpose([[model.score(rows.X_test, rows.y_test) for model in models] for models in fits])
+    cells = (f"{one.mean():.3f} ({one.min():.3f} to {one.max():.3f})" for one in modes)
+    print_table(["C-index over five seeds", *MODES], [["FLamby's split of tcga_brca", *cells]])
 
 
 if __name__ == "__main__":
-    run_parts({"overall": overall, "extremes": extremes, "risks": risks, "rare": rare_outcomes}, __doc__)
+    parts = extremes, three_sites, rare, seeds, exchanges, intervals, survival, flamby, overall
+    run_parts({part.__name__: part for part in parts}, __doc__)
