@@ -63,7 +63,7 @@ def binning(folder: Path) -> None:
         rows = Rows(as_table(test.drop(outcome_columns(test))), labels_of(forest.schema.outcome, *columns))
         evaluator, scored = evaluator_for(forest), score_parts([forest], [rows])[0]
         layout, exact = ScoreLayout(evaluator), main_metrics(evaluator.metrics(evaluator.totals(scored)))
-        lines.append([f"{name}, exact", f"{len(test):,}", "", *(cell(value, ".3f") for value in exact)])
+        lines.append([f"{name}, no floor", f"{len(test):,}", "", *(cell(value, ".3f") for value in exact)])
         for size, floor in SITES:
             sites = np.array_split(np.arange(len(test)), len(test) // size)
             total = sum(layout.encode(scored.take(rows), floor) for rows in sites)
