@@ -15,8 +15,9 @@ _LISTED = 5
 
 
 def shared_columns(by_site: Mapping[str, Sequence[str]]) -> list[str]:
-    """Every column that any site has. One notice tells which sites lack which."""
-    names = merge_names(by_site.values())
+    """Every column that any site has, in the order that most sites have. One notice tells which sites lack which."""
+    orders = Counter(map(tuple, by_site.values()))
+    names = merge_names(sorted(by_site.values(), key=lambda own: -orders[tuple(own)]))
     lacking = {site: lacked(names, own) for site, own in by_site.items()}
     n_lacking = Counter(name for own in lacking.values() for name in own)
     for site, own in lacking.items():
