@@ -65,9 +65,11 @@ class Visits:
             self.order = np.flatnonzero(~np.isnan(targets))  # the row at each place of `data`
         else:
             self.order = np.argsort(targets.astype(np.int16), kind="stable")[np.count_nonzero(targets < 0) :]
-        self.rules = _rules(
-            plan, len(schema.features), len(self.order), appeal is not None, targets.dtype.kind == "f" or name == BLIND
-        )
+        # A site with one class would grow nothing. The classic vote leaves it at that, and fitted votes split blindly.
+        ends = targets[self.order[:1]], targets[self.order[-1:]]
+        has_one_class = len(plan.sites) > 1 and plan.vote in ("pooled", "share") and np.array_equal(*ends)
+        split_pure = targets.dtype.kind == "f" or name == BLIND or has_one_class
+        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None, split_pure)
         labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
             rows=rows.take(self.order),
