@@ -45,7 +45,7 @@ def training_set(
         raise DataError("This estimator requires y to be passed, but the target y is None.")
     labels, given, classes = _outcome(kind, y, checked)
     site_names = None if sites is None else as_column(sites, "sites").as_levels()
-    weights = None if sample_weight is None else _weights(sample_weight, table.n_rows)
+    weights = None if sample_weight is None else weights_of(sample_weight, table.n_rows)
     site_codes = None if site_names is None else site_names.codes
     for name, values in ("y", labels.missing()), ("sites", site_codes), ("sample_weight", weights):
         if values is not None and len(values) != table.n_rows:
@@ -192,7 +192,7 @@ def _label_name(y: Any, default: str = "label") -> str:
     return name if isinstance(name, str) and name else default
 
 
-def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def weights_of(sample_weight: Any, n_rows: int) -> np.ndarray:
     column = as_column(np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight, "sample_weight")
     if not isinstance(column, Numbers):
         raise DataError("sample_weight holds text. Give each row a number of at least 0.")
