@@ -22,16 +22,16 @@ class Run(NamedTuple):
         return [message for message in self.messages if isinstance(message[1], kind)]
 
     def visits(self, tree):
-        """(site, pass, the tree's splits before, and after) for each of its visits."""
+        """(site, the tree's splits before, and after) for each of its visits."""
         size = 0
         for site, request, reply in self.of_kind(Grow):
             for added in reply.counts[request.ids == tree]:
-                yield site, request.turn, size, size + added
+                yield site, size, size + added
                 size += added
 
 
-def watched_run(X, y, sites=None, **settings):
-    data, messages = training_set(X, y, sites), []
+def watched_run(X, y, sites=None, kind="classes", **settings):
+    data, messages = training_set(X, y, sites, kind=kind), []
     parts = data.by_site()
 
     def watch(requests, replies):
@@ -39,9 +39,8 @@ def watched_run(X, y, sites=None, **settings):
 
     forest = train(parts, Settings(**{"random_state": 0, **settings}), data.given, watch=watch)
     bins = {site: forest.bin(rows.features, quiet=True).bins for site, rows in parts.items()}
-    return Run(
-        forest, bins, {site: class_numbers(rows, forest.schema.classes) for site, rows in parts.items()}, messages
-    )
+    labels = {site: class_numbers(rows, forest.schema.classes) for site, rows in parts.items() if kind == "classes"}
+    return Run(forest, bins, labels, messages)
 
 
 def noisy_table(n_rows, n_classes=2, seed=0):

@@ -1,6 +1,6 @@
 import gzip
 import shutil
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,9 @@ from command_line import error, run, summary
 
 from relayforest import RelayForestClassifier, load
 from relayforest.cli import main
-from relayforest.cli.settings import OPTIONS
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.runtime.site_files import site_names
-from relayforest.settings import Settings, preset
+from relayforest.settings import DESCRIBED, Settings, preset
 
 pytestmark = pytest.mark.usefixtures("wards")
 WARDS = "a.csv", "b.csv", "c.csv"
@@ -42,7 +41,8 @@ def test_files_in_any_order_a_site_column_and_the_library_give_one_model():
 
 
 def test_every_setting_has_an_option():
-    assert OPTIONS.keys() == {field.name for field in fields(Settings)}
+    shown = run("train", "--help").stdout
+    assert [name for name, one in DESCRIBED.items() if one.flags.split()[0].split("/")[0] not in shown] == []
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,10 @@ def test_every_setting_has_an_option():
         ("--no-bootstrap --no-deflate --floor 5", {"bootstrap": False, "deflate": False, "min_samples_leaf": 5}),
         ("--class-weight yes=5,no=0.5", {"class_weight": {"yes": 5, "no": 0.5}}),
         ("--class-weight Balanced --selector GINI", {"class_weight": "balanced", "selector": "gini"}),
+        ("--exact --positive no", {"exact": True, "positive": "no"}),
+        ("--epsilon 20 --delta 1e-7", {"epsilon": 20, "delta": 1e-7}),
         ("--preset classic", preset("classic")),
-        ("--preset classic --refine 2 --deflate", preset("classic", refine=2, deflate=True)),
+        ("--preset classic --deflate", preset("classic", deflate=True)),
     ],
 )
 def test_options_become_settings(options, changes):
@@ -102,7 +104,8 @@ def test_files_with_one_name_are_different_sites():
     for ward in "abc":
         Path(ward).mkdir()
         shutil.copy(f"{ward}.csv", f"{ward}/data.csv")
-    assert fingerprint(trained("a/data.csv", "b/data.csv", "c/data.csv")) == fingerprint(trained(*WARDS))
+    nested = trained("a/data.csv", "b/data.csv", "c/data.csv", "--preset", "classic")
+    assert fingerprint(nested) == fingerprint(trained(*WARDS, "--preset", "classic"))
 
 
 def test_standard_input_and_other_formats_give_the_same_model():
@@ -150,9 +153,9 @@ def test_train_and_describe_summarise_the_model():
 
 
 def test_a_stray_letter_case_in_a_site_or_a_level_gives_the_clean_model():
-    clean = fingerprint(trained("all.csv", "--site-column", "ward"))
+    clean = fingerprint(trained("all.csv", "--site-column", "ward", "--exact"))
     Path("all.csv").write_text(Path("all.csv").read_text().replace(",b\n", ",B\n", 9).replace(",f,", ",F,", 2))
-    assert fingerprint(trained("all.csv", "--site-column", "ward")) == clean
+    assert fingerprint(trained("all.csv", "--site-column", "ward", "--exact")) == clean
 
 
 @pytest.mark.parametrize(("old", "new", "count", "column"), [(",f,", ",F,", 3, "sex"), (",yes", ",Yes", 1, "ill")])

@@ -101,10 +101,10 @@ def test_class_weight_is_keyed_by_the_labels_own_values(kind):
 @pytest.mark.parametrize(
     ("y", "cause"),
     [
-        (of("a", None, "b"), "missing in 10"),
-        (of(1, np.nan, 2), "missing in 10"),
-        (pd.Series(of(1, None, 2), dtype="Int64"), "missing in 10"),
-        ([None] * 30, "missing in 30"),
+        (of("a", None, "b"), "missing .*in 10 row"),
+        (of(1, np.nan, 2), "missing .*in 10 row"),
+        (pd.Series(of(1, None, 2), dtype="Int64"), "missing .*in 10 row"),
+        ([None] * 30, "missing .*in 30 row"),
         (of(0.5, 1, 2), "continuous"),
         (of(np.inf, 1, 2), "infinity"),
         ([0, 1], "30 rows, but y has 2"),

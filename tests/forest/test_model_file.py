@@ -22,12 +22,35 @@ from relayforest.trees.route import Binned
 HEAD = 48
 SAVED = Path(__file__).parent / "saved"
 X, Y = noisy_table(90, 3)
+CAUSES = np.rec.fromarrays([np.arange(90) // 2 % 3, 100 / (1 + Y) + X.whole], names="event,time")
+MODELS = {
+    "two classes": (Y > 0, "classes", {}),
+    "three classes": (Y, "classes", {"exact": True}),
+    "counted votes": (Y, "classes", preset("forest-rc")),
+    "number": (Y + X.whole / 3, "number", {"exact": True}),
+    "survival": (CAUSES, "survival", {"exact": True}),
+}
+pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
 
-@pytest.fixture(scope="module", params=["default", "forest-rc"])
+@pytest.fixture(scope="module", params=MODELS)
 def forest(request):
-    sites = np.array(["St Mary", "St Luke"])[np.arange(90) % 2]
-    return watched_run(X, Y, sites, **preset(request.param, n_estimators=3)).forest
+    y, kind, settings = MODELS[request.param]
+    return watched_run(
+        X, y, np.array(["St Mary", "St Luke"])[np.arange(90) % 2], kind, n_estimators=3, **settings
+    ).forest
+
+
+def all_outputs(forest, rows):
+    """Whatever a model of this outcome can say about these rows."""
+    outputs, scores = {"predictions": forest.predict(rows)}, forest.scores(rows)
+    if forest.schema.outcome == "number":
+        outputs["intervals"] = forest.outcome.interval(scores, 0.9)
+    if forest.schema.outcome == "survival":
+        outputs["incidence"] = forest.outcome.incidence(scores, [10, 60])
+    if forest.has_fitted_votes:
+        outputs["linear start"] = forest.linear_start().predict(rows)
+    return outputs
 
 
 def resealed(content, body):
@@ -38,7 +61,8 @@ def test_a_model_comes_back_whole_and_holds_no_sites_name(forest):
     content = to_bytes(forest.with_section("from a later release", {"kept": 1}))
     again = from_bytes(content)
     assert to_bytes(again) == content
-    np.testing.assert_array_equal(again.predict(as_table(X)), forest.predict(as_table(X)))
+    np.testing.assert_equal(all_outputs(again, as_table(X)), all_outputs(forest, as_table(X)))
+    np.testing.assert_equal(again.coefficients, forest.coefficients)
     assert b"St Mary" not in content
 
 
@@ -47,7 +71,9 @@ def test_a_saved_model_opens_and_predicts_as_it_did(path, tmp_path):
     run("describe", path)
     run("report", path, "-o", tmp_path / "report.html")
     then, model = json.loads(path.with_suffix(".json").read_text()), load(path)
-    np.testing.assert_allclose(model.predict_proba(pd.DataFrame(then["rows"])), then["probabilities"], atol=1e-6)
+    now = all_outputs(model.forest_, as_table(pd.DataFrame(then["rows"])))
+    for name, values in (then.get("outputs") or {"predictions": then["probabilities"]}).items():
+        np.testing.assert_allclose(now[name], values, atol=1e-6, rtol=1e-5)
     assert sorted(model.forest_.sections) == then["sections"]
 
 
@@ -85,7 +111,7 @@ def test_an_unknown_field_that_could_shape_predictions_is_refused(place):
         from_bytes(saved_with("sections", (*place, "novel"), 1))
 
 
-def test_an_unknown_field_among_figures_is_passed_over():
+def test_an_unknown_field_among_metrics_is_passed_over():
     forest = from_bytes(saved_with("sections", ("sections", "test", "novel"), 1))
     assert forest.section("test", Evaluation).overall.rows == 150
 
@@ -133,7 +159,7 @@ def places_in(value, path=()):
     return [place for key, part in parts for place in [(*path, key), *places_in(part, (*path, key))]]
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.data())
 def test_a_forged_file_with_a_right_checksum_is_refused_or_safe_to_use(forest, data):
     content = to_bytes(forest)
@@ -145,14 +171,19 @@ def test_a_forged_file_with_a_right_checksum_is_refused_or_safe_to_use(forest, d
         place = data.draw(st.integers(0, len(old) - 1))
         parent[key] = old[:place] + data.draw(st.binary(min_size=1, max_size=1)) + old[place + 1 :]
     else:
-        parent[key] = data.draw(st.sampled_from([None, -1, 0, 3, 2**40, 1e300, "", "text", "<i4", [], {}, b""]))
+        parent[key] = data.draw(
+            st.sampled_from([None, -1, 0, 3, 2**40, 1e300, 1e-300, np.nan, "", "text", "<i4", [], {}, b""])
+        )
     try:
         forged = from_bytes(resealed(content, msgspec.msgpack.encode(body)))
     except ModelFileError:
         return
     bins = np.random.default_rng(0).integers(0, [[one.n_bins] for one in forged.schema.features], (4, 50), np.uint8)
-    probabilities = forged.predict(Binned(bins, forged.schema.standard, 50))
-    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    outputs = all_outputs(forged, Binned(bins, forged.schema.standard, 50))
+    assert all(np.isfinite(values).all() for values in outputs.values())
+    assert {one.feature for one in forged.coefficients} <= set(forged.schema.names)
+    if forged.schema.outcome == "classes":
+        np.testing.assert_allclose(outputs["predictions"].sum(axis=1), 1)
 
 
 def test_many_classes_do_not_make_a_file_large():

@@ -4,7 +4,7 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def sites_may_differ():
+def tables_may_be_small_and_sites_may_differ():
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The sites differ")
+        warnings.filterwarnings("ignore", "The sites differ|The noise that protects")
         yield

@@ -20,7 +20,8 @@ def keys_of(values):
 
 def agreed(values, n_sites):
     rows = np.arange(len(values))
-    return watched_run(np.reshape(values, (len(rows), -1)), rows % 2, rows // 2 % n_sites, n_estimators=1, max_depth=1)
+    X, sites = np.reshape(values, (len(rows), -1)), rows // 2 % n_sites
+    return watched_run(X, rows % 2, sites, n_estimators=1, max_depth=1, vote="pooled")
 
 
 @given(arrays(np.float64, 20, elements=FINITE))
@@ -55,7 +56,7 @@ def test_bins_hold_about_equal_shares(shape, n_sites):
 def test_values_a_unit_apart_are_told_apart_however_far_from_zero(origin, n_sites):
     steps = np.tile(np.arange(40), 24)
     X, y = origin + steps[:, None].astype(float), steps >= 17
-    model = RelayForestClassifier(10, random_state=0).fit(X, y, sites=np.arange(960) // 40 % n_sites)
+    model = RelayForestClassifier(10, exact=True, random_state=0).fit(X, y, sites=np.arange(960) // 40 % n_sites)
     assert model.score(X, y) == 1
 
 
@@ -90,6 +91,6 @@ def test_only_the_commonest_levels_that_meet_the_floor_are_named(n_sites):
 
 def test_a_site_uses_a_level_that_only_another_could_name():
     column = np.array(["x", "x", "y", "z", "x", "x", "x", "z", "y", "y", "y", "y"], dtype=object)[:, None]
-    run = watched_run(column, np.arange(12) % 2, np.arange(12) >= 4, n_estimators=1)
+    run = watched_run(column, np.arange(12) % 2, np.arange(12) >= 4, n_estimators=1, exact=True)
     assert run.forest.schema.features[0].levels == ("x", "y")
     assert list(run.bins["0"][0]) == [2, 2, 3, 1]

@@ -11,6 +11,7 @@ from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import carry, simulated_sites, train
 from relayforest.settings import Settings
@@ -18,10 +19,11 @@ from relayforest.threads import ONE_THREAD
 
 X, Y = noisy_table(300, 3)
 SITES = np.array(["north", "east", "west"])[np.arange(300) % 3]
+EXACT = Settings(8, exact=True, random_state=0)
 
 
 def fitted(X=X, y=Y, sites=SITES, **settings):
-    return RelayForestClassifier(**{"n_estimators": 8, "random_state": 0, **settings}).fit(X, y, sites=sites)
+    return RelayForestClassifier(8, exact=True, random_state=0, **settings).fit(X, y, sites=sites)
 
 
 def from_frames(frames, labels=None):
@@ -29,7 +31,7 @@ def from_frames(frames, labels=None):
     labels = labels or {site: np.arange(len(frame)) % 2 for site, frame in frames.items()}
     rows = {site: training_set(frame, labels[site]).rows for site, frame in frames.items()}
     parts = {site: one.take(np.arange(len(frames[site])), f"site {site!r}") for site, one in rows.items()}
-    return train(parts, Settings(8, random_state=0), PublicSchema())
+    return train(parts, EXACT, PublicSchema())
 
 
 def test_sites_with_different_classes_give_one_column_for_each():
@@ -51,11 +53,15 @@ def test_levels_and_columns_match_by_their_text_at_each_site_and_at_prediction()
         model.predict(X.drop(columns="gaps"))
 
 
-def test_a_column_that_one_site_lacks_is_named_and_one_that_it_alone_has_is_left_out():
-    with pytest.raises(DataError, match="Site 'b' has no column 'gaps'"):
-        from_frames({"a": X, "b": X.drop(columns="gaps"), "c": X})
-    with pytest.warns(Notice, match="'extra' is left out"):
-        assert from_frames({"a": X, "b": X.assign(extra=1), "c": X}).schema.names == list(X)
+@pytest.mark.parametrize("odd", "abc")
+def test_one_site_with_its_columns_in_another_order_does_not_change_the_model(odd):
+    frames = {"a": X[:100], "b": X[100:200], "c": X[200:]}
+    assert fingerprint(from_frames(frames | {odd: frames[odd].iloc[:, ::-1]})) == fingerprint(from_frames(frames))
+
+
+def test_a_column_that_one_site_spells_in_another_way_is_an_error():
+    with pytest.raises(DataError, match=r"has no column 'gaps?', but it has 'gaps?'"):
+        from_frames({"a": X, "b": X.rename(columns={"gaps": "gap"}), "c": X})
 
 
 def test_a_column_of_numbers_here_and_text_there_names_both_sites():
@@ -75,11 +81,9 @@ def test_a_column_wholly_missing_at_one_site_is_used_by_the_others(column):
 def test_a_site_under_the_floor_is_left_out_with_a_notice(n_rows):
     parts = training_set(X, Y, SITES).by_site()
     with pytest.warns(Notice, match="Site 'tiny' has fewer rows"):
-        forest = train(
-            parts | {"tiny": parts["east"].take(np.arange(n_rows))}, Settings(8, random_state=0), PublicSchema()
-        )
+        forest = train(parts | {"tiny": parts["east"].take(np.arange(n_rows))}, EXACT, PublicSchema())
     assert forest.n_sites == 3
-    assert fingerprint(forest) == fingerprint(train(parts, Settings(8, random_state=0), PublicSchema()))
+    assert fingerprint(forest) == fingerprint(train(parts, EXACT, PublicSchema()))
 
 
 def test_a_level_first_seen_at_prediction_gives_one_notice_with_the_count():
@@ -98,7 +102,7 @@ def test_one_class_is_predicted_with_certainty(sites):
     [
         ({"X": X[:0], "y": Y[:0], "sites": None}, "0 sample"),
         ({"X": X[:6], "y": Y[:6], "sites": SITES[:6]}, "each site has fewer rows than the floor"),
-        ({"y": np.where(np.arange(300) == 4, np.nan, Y)}, r"missing in 1 row.* of site 'east'"),
+        ({"y": np.where(np.arange(300) == 4, np.nan, Y)}, r"missing .* in 1 row.*, first in data row 5"),
         ({"X": X.assign(gaps=np.where(np.arange(300) == 5, -np.inf, 1))}, "'gaps' of site 'west' contains infinity"),
         ({"X": X.assign(gaps=np.inf), "sites": None}, "'gaps' of X contains infinity"),
         ({"X": np.zeros((3000, 1)), "y": np.arange(3000), "sites": None}, "3,000 different values"),
@@ -127,14 +131,15 @@ def test_one_seed_gives_one_model_on_any_threads(preset, sites):
 
 
 def test_neither_the_sites_order_nor_batches_nor_cached_positions_change_the_model(monkeypatch):
-    data = training_set(X, Y, SITES)
+    data, settings = training_set(X, Y, SITES), Settings(8, vote="share", random_state=0)
 
     def model(order=sorted, batch_size=None):
         parts = {site: data.by_site()[site] for site in order(data.by_site())}
-        coordinator = Coordinator(Federation(parts), Settings(8, random_state=0), data.given, batch_size=batch_size)
+        federation = Federation(parts, terms=JobTerms.of(settings, parts, None, simulated=True))
+        coordinator = Coordinator(federation, settings, data.given, batch_size=batch_size)
         return fingerprint(carry(coordinator.run(), simulated_sites(parts, 0, ONE_THREAD), ONE_THREAD))
 
-    expected = fingerprint(fitted().forest_)
+    expected = fingerprint(fitted(vote="share").forest_)
     assert model() == model(order=reversed) == model(batch_size=3) == expected
     monkeypatch.setattr("relayforest.protocol.training.visits._KEPT_POSITIONS", 0)
     assert model() == expected
@@ -144,7 +149,7 @@ def test_neither_the_sites_order_nor_batches_nor_cached_positions_change_the_mod
 @pytest.mark.parametrize("preset", ["default", "classic", "forest-rc"])
 @pytest.mark.parametrize("n_nearby", [9, 70, 300])
 def test_growing_nodes_on_a_copy_of_their_rows_does_not_change_the_model(monkeypatch, n_nearby, preset, sites):
-    model = RelayForestClassifier.preset(preset, n_estimators=8, random_state=0)
+    model = RelayForestClassifier.preset(preset, n_estimators=8, exact=True, random_state=0)
     expected = fingerprint(model.fit(X, Y, sites=sites).forest_)
     monkeypatch.setattr("relayforest.trees.workspace._nearby_rows", lambda data, rules: n_nearby)
     assert fingerprint(model.fit(X, Y, sites=sites).forest_) == expected

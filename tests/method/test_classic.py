@@ -17,7 +17,7 @@ def test_each_split_has_the_best_score_and_the_best_cut_and_each_site_grows_unti
     run = watched_run(X, y, np.arange(len(y)) % n_sites, **preset("classic", n_estimators=1, **NO_CHANCE))
     features, splits = run.forest.schema.features, plain.tree_splits(run.forest.trees, 0)
     assert len(splits) > 30
-    for site, _, before, after in run.visits(0):
+    for site, before, after in run.visits(0):
         reach = plain.rows_at_nodes(splits[:after], run.bins[site])
         for split in splits[before:after]:
             bins, labels, chosen = (

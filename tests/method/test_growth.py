@@ -1,0 +1,103 @@
+"""Growth for fitted votes, and the kernels that add up rows, each against a plain version."""
+
+import numpy as np
+import pandas as pd
+import plain_method as plain
+import pytest
+from watched_run import noisy_table, watched_run
+
+from relayforest.protocol.training.growth import Grow
+from relayforest.protocol.training.plan import Batch, Plan
+from relayforest.protocol.training.visits import Visits
+from relayforest.settings import Settings
+from relayforest.tables.frames import as_table
+from relayforest.threads import ONE_THREAD
+from relayforest.trees.nodes import Trees, offsets
+from relayforest.trees.partitions import add_cell_values, sum_by_side, sum_in_cells
+
+SIZES = np.array([1, 7, 256])  # of three partitions
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_rows_are_added_to_their_cells_and_cells_to_their_rows(width, dtype):
+    random, first = np.random.default_rng(0), offsets(SIZES)
+    cells = random.integers(0, SIZES[:, None], (3, 500)).astype(dtype)
+    members = (first[:-1, None, None] + cells[:, :, None] == np.arange(first[-1])).sum(axis=0)
+    values, sums = random.normal(size=(500, width)).astype(np.float32), np.ones((first[-1], width))
+    sum_in_cells(cells, first, values, sums)
+    np.testing.assert_allclose(sums, 1 + members.T @ values, atol=1e-9)
+    steps, scores = random.integers(-999, 999, sums.shape, np.int16), np.ones((500, width), np.float32)
+    add_cell_values(cells, first, steps, scores)
+    np.testing.assert_array_equal(scores, 1 + members @ steps)
+
+
+@pytest.mark.parametrize("columns", [["skewed", "gaps"], ["whole", "gaps", "ward"]])
+def test_rows_are_added_on_their_side_of_each_candidate(columns):
+    (X, y), random, first = noisy_table(400), np.random.default_rng(0), offsets(np.array([1, 4]))
+    forest = watched_run(X[columns], y, n_estimators=2).forest
+    rows, splits = forest.bin(as_table(X)), random.choice(forest.trees.splits().splits, (5, 6))
+    cells, values = random.integers(0, [[1], [4]], (2, 400), np.int32), random.normal(size=(400, 3)).astype(np.float32)
+    sums = np.zeros((5, 6, 2, 3))
+    sum_by_side(cells, first, splits, rows, values, sums.reshape(-1, 3))
+    for cell, candidate, side in np.ndindex(5, 6, 2):
+        inside = (first[:-1, None] + cells == cell).any(axis=0)
+        chosen = inside & (plain.goes_right(splits[cell, candidate], rows.bins) == side)
+        np.testing.assert_allclose(sums[cell, candidate, side], values[chosen].sum(axis=0), atol=1e-4)
+
+
+def grown_on(X, residuals, **changes):
+    """The features, the rows' bins, and the splits of one tree that leaves nothing to chance."""
+    forest = watched_run(X, np.arange(len(X)) % 2, n_estimators=1, max_depth=1).forest
+    settings = Settings(selector="gini", node_bootstrap=False, max_features=None, **changes)
+    plan, rows = Plan(settings, ("a",), 0, 3, 3, False, "fitted"), forest.bin(as_table(X))
+    batch = Batch(forest.schema, plan, Trees(1, forest.trees.layout.width, settings.max_depth))
+    visits = Visits(rows, residuals, None, forest.schema, plan, 0, b"", ONE_THREAD)
+    return forest.schema.features, rows.bins, visits.grow(batch, np.arange(1)).splits
+
+
+def fall_in_squares(right, residuals):
+    return sum(residuals[side].sum() ** 2 / side.sum() for side in (right, ~right)) - residuals.sum() ** 2 / len(right)
+
+
+def test_a_split_on_residuals_lowers_their_variance_as_far_as_any_can():
+    X, y = noisy_table(900, 20)
+    X = X.assign(gaps=X.gaps.fillna(0), ward=X.ward.fillna("e"))
+    residuals = np.append([-127.5, 127.5], 10.0 * y[2:] - 95.5)  # which rounding to 256 steps leaves as they are
+    features, bins, splits = grown_on(X, residuals, max_depth=3)
+    assert len(splits) == 7
+    for split, reach in zip(splits, plain.rows_at_nodes(splits, bins)[splits[:, 0]], strict=True):
+        sides = [side for one in zip(features, bins[:, reach], strict=True) for side in plain.all_sides(*one)]
+        best = max(fall_in_squares(side, residuals[reach]) for side in sides if 3 <= side.sum() <= len(side) - 3)
+        assert fall_in_squares(plain.goes_right(split, bins[:, reach]), residuals[reach]) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("n_levels", [6, 70])
+def test_levels_are_cut_in_the_order_of_their_names_unless_each_has_many_rows(n_levels):
+    last = n_levels * 2 // 3
+    effects = 2.0 * (np.arange(n_levels) > last) + 3.0 * (np.arange(n_levels) == 1)
+
+    def sent_with_the_last(rows_a_level):
+        levels = np.tile(np.arange(n_levels), rows_a_level)
+        _, bins, splits = grown_on(pd.DataFrame({"x": [f"l{i:02}" for i in levels]}), effects[levels], max_depth=1)
+        right = plain.goes_right(splits[0], bins)[:n_levels]
+        return np.flatnonzero(right == right[-1]).tolist()
+
+    assert sent_with_the_last(5) == [*range(last + 1, n_levels)]
+    assert sent_with_the_last(40) == [1, *range(last + 1, n_levels)]
+
+
+@pytest.mark.parametrize(
+    ("n_sites", "options", "expected"),
+    [(1, {}, True), (2, {}, False), (2, {"max_samples": 0.5}, True), (1, {"bootstrap": False}, False)],
+)
+def test_the_first_bootstrap_is_on_where_nothing_else_makes_trees_differ(n_sites, options, expected):
+    run = watched_run(*noisy_table(60), np.arange(60) % n_sites, n_estimators=1, exact=True, **options)
+    assert run.of_kind(Grow)[0][1].batch.plan.bootstrap == expected
+
+
+@pytest.mark.parametrize("mode", [{}, {"exact": True}, {"vote": "share"}], ids=str)
+def test_no_leaf_is_deeper_than_max_depth_whoever_grew_it(mode):
+    run = watched_run(*noisy_table(4000, 3), np.arange(4000) % 4, n_estimators=4, max_depth=3, **mode)
+    splits = [plain.tree_splits(run.forest.trees, tree) for tree in range(4)]
+    assert max(plain.rows_at_nodes(one, run.bins["0"]).sum(axis=0).max() for one in splits) == 4

@@ -1,0 +1,59 @@
+"""The linear start against the regressions of other libraries on the pooled rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from lifelines import CoxPHFitter
+from made_up_outcomes import EFFECTS, ESTIMATORS, fit, made_up, terms_of
+from sklearn.linear_model import LogisticRegression
+
+from relayforest.tables.frames import as_table
+
+
+def estimates_and_errors(model):
+    found = {(one.feature, one.level): (one.estimate, one.error) for one in model.forest_.coefficients}
+    return np.array([found[term] for term in EFFECTS]).T
+
+
+def pooled_regression(kind, X, y):
+    if kind == "survival":
+        cox = CoxPHFitter().fit(pd.DataFrame(terms_of(X)).join(y), "time", "event")
+        return cox.params_.to_numpy(), cox.standard_errors_.to_numpy()
+    design = sm.add_constant(terms_of(X))
+    found = sm.Logit(y, design).fit(disp=False) if kind == "classes" else sm.OLS(y, design).fit()
+    return found.params[1:], found.bse[1:]
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_an_exact_start_is_the_pooled_regression_with_its_standard_errors(kind):
+    X, y = made_up(kind, 4000)
+    model = fit(kind, X, y, exact=True, n_estimators=1)
+    (estimates, errors), (expected, expected_errors) = estimates_and_errors(model), pooled_regression(kind, X, y)
+    np.testing.assert_allclose(estimates / errors, expected / errors, atol=0.5)
+    np.testing.assert_allclose(errors, expected_errors, rtol=0.1)
+    assert {one.reference for one in model.forest_.coefficients} == {None, "a"}
+
+
+def test_an_exact_start_for_many_classes_is_the_multinomial_regression():
+    X, values = made_up("number", 3000)
+    y = pd.qcut(values, 4, labels=False)
+    start = fit("classes", X, y, exact=True, n_estimators=1).forest_.linear_start()
+    expected = LogisticRegression(C=1e6, solver="newton-cholesky").fit(terms_of(X), y).predict_proba(terms_of(X))
+    assert abs(start.predict(as_table(X)) - expected).mean() < 0.012
+
+
+def test_coefficients_are_log_odds_of_the_positive_class():
+    X, y = made_up("classes", 1000)
+    of_one, of_zero = (estimates_and_errors(fit("classes", X, y, exact=True, positive=one)) for one in (None, 0))
+    assert of_one[0, 0] > 0
+    np.testing.assert_allclose(of_zero, of_one * [[-1], [1]])
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_under_noise_the_coefficients_intervals_mostly_hold_the_truth(kind):
+    truth = np.array([*EFFECTS.values()])
+    found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(12)]
+    misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
+    assert np.mean(misses < 1.96) >= 0.7  # of 60, many of which go together
+    assert np.median(misses) > 0.3  # nor are they far too wide

@@ -1,0 +1,132 @@
+"""Numbers and times to an event as real tables have them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import KaplanMeierFitter
+from made_up_outcomes import fit, made_up
+from sksurv.util import Surv
+
+from relayforest.errors import DataError, SettingsError
+from relayforest.forest.file import fingerprint
+
+BOTH_MODES = pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
+X, STAY = made_up("number", 3000)
+FOLLOWED = made_up("survival", 3000)[1]
+
+
+def with_first(values, first):
+    return np.append(first, np.asarray(values)[1:])
+
+
+@BOTH_MODES
+@pytest.mark.parametrize(
+    "shape", [lambda y: y, lambda y: np.exp(y / 2), lambda y: 1e9 - y], ids=["plain", "skewed", "far"]
+)
+def test_intervals_cover_their_share_of_new_rows(shape, exact):
+    model, (new, y) = fit("number", X, shape(STAY), exact=exact), made_up("number", 5000, seed=1)
+    assert model.score(new, shape(y)) > 0.2
+    for level, margin in (0.5, 0.06), (0.9, 0.035):
+        low, high = model.predict_interval(new, level).T
+        assert np.mean((low <= shape(y)) & (shape(y) <= high)) == pytest.approx(level, abs=margin)
+
+
+@pytest.mark.parametrize("level", [0, 1, 90, "0.9", True, np.nan])
+def test_a_level_that_is_no_share_is_refused(level):
+    with pytest.raises(SettingsError, match="level must be a share"):
+        fit("number", X[:60], STAY[:60], sites=1, n_estimators=1).predict_interval(X, level)
+
+
+@pytest.mark.parametrize("settings", [{}, {"exact": True}, {"sites": 1}], ids=str)
+@pytest.mark.parametrize("factor", [1e3, -1e100])
+def test_one_value_that_is_far_too_large_does_no_harm(factor, settings):
+    new = made_up("number", 3000, seed=1)
+    clean, spoilt = (fit("number", X, y, **settings) for y in (STAY, with_first(STAY, factor * STAY[0])))
+    assert spoilt.score(*new) > clean.score(*new) - 0.03
+    assert np.diff(spoilt.predict_interval(X[:1])) == pytest.approx(np.diff(clean.predict_interval(X[:1])), rel=0.3)
+
+
+@BOTH_MODES
+@pytest.mark.parametrize(
+    "time",
+    [
+        FOLLOWED.time,
+        np.ceil(FOLLOWED.time / 100) * 100,
+        FOLLOWED.time * (np.arange(3000) % 10 > 0),
+        with_first(FOLLOWED.time, 1e9),
+    ],
+    ids=["plain", "tied", "some 0", "one wild"],
+)
+def test_mean_survival_follows_kaplan_meier_and_no_ones_time_is_on_the_grid(time, exact):
+    model, at = fit("survival", X, FOLLOWED.assign(time=time), exact=exact), [200, 400, 800]
+    expected = KaplanMeierFitter().fit(time, FOLLOWED.event).predict(at)
+    np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.035)
+    assert model.score(*made_up("survival", 2000, seed=1)) > 0.65
+    assert not np.isin(model.forest_.outcome.times, time).any()
+
+
+@BOTH_MODES
+def test_times_that_are_all_0_give_a_model(exact):
+    survival = fit("survival", X, FOLLOWED.assign(time=0), exact=exact).predict_survival(X, [0, 1])
+    assert ((survival >= 0) & (survival <= 1)).all()
+
+
+@BOTH_MODES
+def test_a_site_without_events_takes_part(exact):
+    sites = np.where((FOLLOWED.event == 0) & (np.arange(3000) % 2 == 0), 2, np.arange(3000) % 2)
+    model = fit("survival", X, FOLLOWED, sites, exact=exact)
+    assert model.n_sites_ == 3
+    expected = KaplanMeierFitter().fit(FOLLOWED.time, FOLLOWED.event).predict(400)
+    assert model.predict_survival(X, 400).mean() == pytest.approx(expected, abs=0.03)
+
+
+@BOTH_MODES
+def test_each_competing_cause_has_its_own_incidence(exact):
+    random, group = np.random.default_rng(0), np.arange(6000) % 2
+    rates = np.array([[0.2, 0.6], [1.0, 0.3]])
+    waits = np.column_stack([random.uniform(0, 4, 6000), random.exponential(1 / rates[group])])
+    y = pd.DataFrame({"time": waits.min(axis=1), "event": waits.argmin(axis=1)})
+    model, whole = fit("survival", group[:, None], y, exact=exact), rates.sum(axis=1, keepdims=True)
+    incidence = model.predict_incidence([[0], [1]], [1])[:, 0]
+    assert model.causes_.tolist() == [1, 2]
+    np.testing.assert_allclose(incidence, rates / whole * (1 - np.exp(-whole)), atol=0.05)
+    np.testing.assert_allclose(model.predict_survival([[0], [1]], [1])[:, 0], 1 - incidence.sum(axis=1))
+
+
+@BOTH_MODES
+def test_survival_curves_cross_where_the_hazards_do(exact):
+    group = np.arange(6000) % 2
+    time = np.random.default_rng(0).weibull(np.where(group, 2.0, 0.7))
+    model = fit("survival", group[:, None], pd.DataFrame({"time": time.clip(0, 2), "event": time < 2}), exact=exact)
+    early, late = np.diff(model.predict_survival([[0], [1]], [0.3, 1.7]), axis=0)[0]  # truly 0.26 and -0.18
+    assert early > 0.1
+    assert late < -0.02
+
+
+def test_scikit_survivals_array_and_a_frame_give_one_model():
+    forms = FOLLOWED, FOLLOWED.iloc[:, ::-1], Surv.from_arrays(FOLLOWED.event, FOLLOWED.time)
+    assert len({fingerprint(fit("survival", X, y, n_estimators=2).forest_) for y in forms}) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "message"),
+    [
+        ("number", np.full(3000, 4.5), "same in every row"),
+        ("number", with_first(STAY, np.nan), "target of y is missing .* data row 1"),
+        ("number", with_first(STAY, -np.inf), "target of y is infinity"),
+        ("number", ["long", "short"] * 1500, "holds text"),
+        ("survival", FOLLOWED.assign(time=with_first(FOLLOWED.time, -1)), "time of y is negative in 1 row"),
+        ("survival", FOLLOWED.assign(time=with_first(FOLLOWED.time, np.nan)), "time or event of y is missing"),
+        ("survival", FOLLOWED.assign(time=with_first(FOLLOWED.time, np.inf)), "time of y is infinity"),
+        ("survival", FOLLOWED.assign(event=with_first(FOLLOWED.event, np.nan)), "time or event of y is missing"),
+        ("survival", FOLLOWED.assign(event=with_first(FOLLOWED.event, -1)), "unknown code in 1 row"),
+        ("survival", FOLLOWED.assign(event=with_first(FOLLOWED.event, 0.5)), "unknown code in 1 row"),
+        ("survival", FOLLOWED.assign(event=with_first(FOLLOWED.event, 9)), "skip a number"),
+        ("survival", FOLLOWED.assign(event=0), "Every row of y is censored"),
+        ("survival", FOLLOWED.time, "columns `time` and `event`"),
+    ],
+    ids=lambda value: value[:25] if isinstance(value, str) else "",
+)
+def test_an_outcome_that_cannot_be_is_refused_with_its_cause(kind, y, message):
+    with pytest.raises(DataError, match=message):
+        fit(kind, X, y)
