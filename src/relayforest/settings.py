@@ -105,9 +105,10 @@ class Settings:
         help="The minimum cell size, or floor: the fewest people for whom a site names a level or, in an exact job, "
         "makes a side of a split. By default it is 3, or 1 for a classifier on one site without noise.")
     max_features: int | float | str | None = _setting(
-        "sqrt", "--max-features", "N", _words("sqrt", "log2"), _whole(1, 100_000), _SHARE, _NONE,
+        "auto", "--max-features", "N", _words("auto", "sqrt", "log2"), _whole(1, 100_000), _SHARE, _NONE,
         help="How many features are drawn as candidates for a split: 'sqrt' or 'log2' of their number, a count, or a "
-        "share, where 1.0 is all. With noise it holds only for the splits that the coordinator makes.")
+        "share, where 1.0 is all. The default is 'sqrt', or up to twice that for trees that are grown on residuals. "
+        "With noise it holds only for the splits that the coordinator makes.")
     max_depth: int | None = _setting(
         None, "--max-depth", "N", _whole(1), _NONE,
         help="The most splits from the root to a leaf. By default there is no limit.")
@@ -227,13 +228,16 @@ class Settings:
     def needs_out_of_bag(self) -> bool:
         return self.oob_score or self.n_estimators == "auto"
 
-    def candidates(self, n_features: int) -> int:
+    def candidates(self, n_features: int, fitted: bool = False) -> int:
         """How many features a node draws."""
         wanted = self.max_features
         if wanted is None:
             return n_features
+        root = round(math.sqrt(n_features))
+        if wanted == "auto" and fitted:  # few features are still telling once the linear start has had its share
+            return max(root, min(round(0.45 * n_features), 2 * root))
         if isinstance(wanted, str):
-            return round(math.sqrt(n_features)) if wanted == "sqrt" else n_features.bit_length()
+            return n_features.bit_length() if wanted == "log2" else root
         if isinstance(wanted, Integral):
             return int(wanted) if self.oblique else min(int(wanted), n_features)
         return max(1, int(wanted * n_features))

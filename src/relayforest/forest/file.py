@@ -141,8 +141,9 @@ def _from_format_1(body: memoryview) -> bytes:
     stored = unpack(body, dict[str, msgspec.Raw])
     settings = unpack(stored.get("settings", b""), dict[str, Any])
     settings = {name: value for name, value in settings.items() if name not in ("contrast", "refine")}
-    if settings.get("vote") == "blend":
-        settings["vote"] = "auto"
+    for name, old_default in ("vote", "blend"), ("max_features", "sqrt"):
+        if settings.get(name) == old_default:
+            settings[name] = "auto"
     return pack(stored | {"settings": settings})
 
 

@@ -140,7 +140,7 @@ class Coordinator:
         )
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)
-        plan = resolve(settings, federation, self._vote, agreed.weighted, survey.n_rows)
+        plan = resolve(settings, federation, self._vote, agreed.weighted, survey.n_rows, survey.n_events)
         self.stage = "Fitting"
         fitted = yield from fit_forest(
             self._spending, survey, plan, start, self._workers, partial(setattr, self, "done")

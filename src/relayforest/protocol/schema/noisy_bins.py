@@ -12,7 +12,7 @@ _CLEAR = 3.3  # past which a cell is taken to hold rows
 _LIKELY = 1.0  # and a cell next to such a one
 _A_PART = 1.5  # the rows that each part of a cell is to get
 _MOST_PARTS, _MOST_PARTS_TO_ZOOM = 16, 128
-_MOST_CELLS = 96
+_MOST_CELLS, _LEAST_BINS = 96, 24
 _CROWDED = 0.15  # of a column's values, in one cell
 
 
@@ -87,6 +87,8 @@ class Histogram:
         """The edges, and the rows in each bin."""
         if self.is_empty:
             return np.empty(0), np.array([self.missing, 0])
+        if len(self.rows) < _LEAST_BINS / 2:  # finer thresholds cost nothing, though their rows are a guess
+            self._cut((self.rows / self.rows.sum() * _LEAST_BINS).clip(0, 8))
         if len(self.rows) == 1:  # the edges still tell where the values lie
             return self.edges, np.array([self.missing_rows(), 0, self.rows[0], 0])
         return self.edges[1:-1], np.append(self.missing_rows(), self.rows)

@@ -45,6 +45,13 @@ class Survey(NamedTuple):
     def shares(self) -> np.ndarray:
         return self.class_rows / (self.class_rows.sum() if self.schema.outcome == "classes" else self.n_rows)
 
+    @property
+    def n_events(self) -> float:
+        """The rows that carry the information: those with an event, or outside the largest class."""
+        if self.schema.outcome == "classes":
+            return float(self.class_rows.sum() - self.class_rows.max())
+        return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
+
     def by_feature(self) -> list[np.ndarray]:
         return np.split(self.bin_rows, self.schema.first_bins[1:-1])
 

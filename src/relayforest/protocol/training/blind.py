@@ -62,7 +62,7 @@ class BlindSplitter:
         n_candidates = _LATER_CANDIDATES if has_votes else _CANDIDATES
         settings = replace(
             plan.settings,
-            max_features=n_candidates if plan.settings.max_features == "sqrt" else plan.settings.max_features,
+            max_features=n_candidates if plan.settings.max_features == "auto" else plan.settings.max_features,
             max_samples=_bag_size(self._n_leaves),
             bootstrap=True,
             node_bootstrap=False,

@@ -15,6 +15,7 @@ from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
 _SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
+_WITH_FEW_SCORES = 2.5  # times those
 _THRESHOLD = 7.0  # a chi-square with one degree of freedom
 _SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
 _SHRINK = 1.0
@@ -30,11 +31,12 @@ _FEW_FEATURES = 60  # among more, most are taken to be useless
 _MOST_EQUALS = 8  # the best features have the same appeal, which keeps the trees diverse
 
 
-def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = _SHARES, rate: float = 1.0) -> Steps[None]:
+def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = (), rate: float = 1.0) -> Steps[None]:
     """Also sets each feature's appeal to the trees. Later rounds spend only on the features that look curved."""
     schema, first = fit.batch.schema, fit.batch.schema.first_bins
     features, gains = np.flatnonzero(~schema.is_text & (np.diff(first) > 3)), np.zeros(len(schema.features))
-    for share in shares:
+    step, before = np.zeros(fit.bins.shape), np.zeros(fit.bins.shape)  # the last step, and the sums that it followed
+    for share in shares or np.multiply(_SHARES, 1 if fit.has_many_classes else _WITH_FEW_SCORES).tolist():
         if not len(features):
             break
         length, bins = fit.clip * len(features) ** 0.5, spans(first[features], np.diff(first)[features])
@@ -46,10 +48,16 @@ def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = _SHARES,
         sums = total[: -len(weights)].reshape(len(bins), -1)
         rows = fit.survey.bin_rows[bins] * (1 - fit.batch.plan.set_aside)
         sums, curvature = (sums[:, :-1], sums[:, -1].clip(0)) if fit.exact else (sums, rows * fit.curvature)
+        # The fall of the sums along the last step shows whether it went too far. If so, part is taken back.
+        slope, fall = (step * before)[bins].sum(), (step[bins] * (before[bins] - sums)).sum()
+        kept = float(np.clip(slope / fall, 0.1, 1)) if fall > 1.2 * slope > 0 else 1.0
+        rate, back = rate * kept, (1 - kept) * step
+        before[bins] = sums = kept * sums + (1 - kept) * before[bins]
         step = np.zeros(fit.bins.shape)
         step[bins], gain = _shrunk(fit, offsets(np.diff(first)[features]), sums, curvature, deviation)
         gains[features] = np.maximum(gains[features], gain)
-        fit.move(bins=rate * step / _overlap(made_up, first, step))
+        step *= rate / _overlap(made_up, first, step)
+        fit.move(bins=step - back)
         if not fit.exact:
             features = np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
         features = features[gains[features] > 1]

@@ -12,7 +12,7 @@ from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Levels
 
 _SET_ASIDE, _MOST_SET_ASIDE = 0.1, 10_000  # a share of the people; and rows, past which more would tell nothing
-_EXACTLY_SET_ASIDE = 0.05  # without noise fewer will do
+_EXACTLY_SET_ASIDE, _RARE = 0.05, 0.08  # without noise fewer will do, unless the outcome is rare
 _POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 
 
@@ -26,7 +26,9 @@ def resolved_vote(settings: Settings, federation: Federation, outcome: str) -> s
     return settings.vote if settings.vote != "auto" else "pooled" if is_central else "fitted"
 
 
-def resolve(settings: Settings, federation: Federation, vote: str, weighted: bool, n_rows: float) -> Plan:
+def resolve(
+    settings: Settings, federation: Federation, vote: str, weighted: bool, n_rows: float, n_events: float = np.inf
+) -> Plan:
     sites, floor, is_fitted = tuple(federation.sites), federation.terms.floor, vote == "fitted"
     needs_out_of_bag = settings.needs_out_of_bag and not is_fitted
     if needs_out_of_bag and settings.bootstrap is False:
@@ -43,7 +45,9 @@ def resolve(settings: Settings, federation: Federation, vote: str, weighted: boo
         label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
         vote=vote,
-        set_aside=min(_SET_ASIDE if federation.rho else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows)
+        set_aside=min(
+            _SET_ASIDE if federation.rho or n_events < _RARE * n_rows else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows
+        )
         if is_fitted
         else 0.0,
     )

@@ -49,6 +49,11 @@ class Fit:
         return self.survey.n_rows * (1 - self.batch.plan.set_aside)
 
     @property
+    def has_many_classes(self) -> bool:
+        """Then splits part the classes, and not high residuals from low ones."""
+        return self.outcome.split_target(self.leaves[:0]) is None
+
+    @property
     def dispersion(self) -> float:
         return self.outcome.dispersion(self.mean_square)
 

@@ -16,7 +16,7 @@ _SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside
 _LIKELY_SCALE = 1.0
 _LOSS_CLIP = 2.5
 _LARGEST_ERROR = 1.3  # times the clip of the votes
-_LEAST_SET_ASIDE = 20
+_HALF_TRUSTED = 60  # rows set aside
 _SCORE_WEIGHT = 0.15
 
 
@@ -37,7 +37,7 @@ def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
     yield from _fit_scale(fit, center)
     if fit.outcome.has_baseline:
         yield from fit.refit_outcome("last fit", fit.spending.left)
-    for _ in range(2 if fit.exact else not fit.outcome.has_baseline):
+    for _ in range(2 if before_trees else not fit.outcome.has_baseline):
         yield from _fit_intercepts(fit, share, before_trees)
     if not fit.outcome.has_baseline:
         yield from fit.refit_outcome("last fit", fit.spending.left)
@@ -54,7 +54,7 @@ def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
     rows, weight = fit.survey.bin_rows, weight * n_rows * fit.curvature
     mean = fit.intercepts + rows @ fit.bins * (len(fit.batch.schema.features) / rows.sum())
     center = mean + (scores / weight - mean) / (1 + (2 * deviation / weight) ** 2)
-    has_enough = len(aside) and aside[-1] >= _LEAST_SET_ASIDE
+    has_enough = len(aside) and aside[-1] > 0
     return Errors(errors, aside[:-1] * n_rows / aside[-1] if has_enough else None, center, deviation)
 
 
@@ -62,7 +62,8 @@ def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.n
     """Returns the centre of the scores."""
     errors, set_aside, center, deviation = yield from sum_errors(fit, share)
     if before is not None and before.set_aside is not None and set_aside is not None:
-        errors = before.whole + set_aside - before.set_aside
+        n_rows = fit.survey.n_rows - fit.n_fitted
+        errors = errors + (before.whole + set_aside - before.set_aside - errors) * n_rows / (n_rows + _HALF_TRUSTED)
     whole = fit.survey.n_rows * fit.curvature * fit.outcome.curvature_parts(fit.survey.shares)
     shift = np.arcsinh(1.5 * errors / (whole + 10 * deviation**2 / (whole * fit.dispersion))) / 1.5
     fit.move(shift)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.forest import Forest
@@ -26,10 +27,11 @@ from relayforest.threads import Workers
 from relayforest.trees.nodes import Extension, Trees
 
 _BASELINE_SHARE = 0.03  # of a person's allowance, each time
-_ROWS_A_LEAF, _ROWS_A_NOISE = 10, 16  # a blind leaf is to hold the first, and the second for each unit of noise
+_ROWS_A_LEAF, _ROWS_A_NOISE = 10, (40, 16)  # a blind leaf is to hold the first, and the second for each unit of noise
 # An exact job has blind splits where sites are too small to cut finely, or stop at a leaf of one class.
 _TINY_SITE, _TINY_LEAF, _LEAF_OF_CLASSES = 100, 5, 20
 _EXACT_STAGES = 2
+_COARSE_FLOOR = 8  # in the first stage: small leaves learn noise before they learn broad shapes
 _MOST_LEAVES, _MOST_VOTES = 4000, 16_000  # in a tree, from blind splits
 _LEAST_MADE_UP = 1000
 _TREES_A_STAGE = 50  # with n_estimators="auto"
@@ -65,7 +67,7 @@ def fit_forest(
     if settings.exchanges is not None:
 
         def prepare(linear: LinearStart) -> tuple[np.ndarray, BlindSplitter]:
-            _plant(fit, _stages(fit)[-1])
+            _plant(fit, _stages(fit)[-1], plan.floor)
             made_up = _made_up(fit, linear, random)
             return made_up, BlindSplitter(fit, made_up, _blind_leaves(fit), random, workers)
 
@@ -87,9 +89,13 @@ def _curves_and_trees(
 ) -> Steps[votes.Rounds]:
     n_leaves, made_up, rounds = _blind_leaves(fit), _made_up(fit, linear, random), votes.Rounds(0, 0.0, 0.0)
     yield from fit_curves(fit, made_up)
-    before_trees = (yield from last_fit.sum_errors(fit, 0.0)) if fit.exact and not fit.n_voting else None
-    for n_trees in _stages(fit):
-        ids = _plant(fit, n_trees)
+    # With a straight link, trees that know their rows by heart leave the mean as it is.
+    is_misled = fit.exact and not fit.n_voting and fit.batch.schema.outcome != "number"
+    before_trees = (yield from last_fit.sum_errors(fit, 0.0)) if is_misled else None
+    stages, floor = _stages(fit), fit.batch.plan.floor
+    for n_trees in stages:
+        is_coarse = fit.exact and not fit.n_voting and len(stages) > 1 and not fit.has_many_classes
+        ids = _plant(fit, n_trees, max(floor, _COARSE_FLOOR * is_coarse))
         yield from (
             relay(fit.federation, fit.batch, ids, lambda _: None) if fit.exact else relay_choices(fit, ids, random)
         )
@@ -123,10 +129,10 @@ def _last_share(fit: Fit) -> float:
 def _blind_leaves(fit: Fit) -> int:
     """How many equal leaves a tree can have before they hold too few rows to stand out from the noise."""
     if not fit.exact:
-        rows = _ROWS_A_LEAF + _ROWS_A_NOISE * votes.noise_a_tree(fit, fit.spending.left * 0.8)
+        rows = _ROWS_A_LEAF + _ROWS_A_NOISE[fit.has_many_classes] * votes.noise_a_tree(fit, fit.spending.left * 0.8)
     elif fit.n_fitted < _TINY_SITE * len(fit.batch.plan.sites):
         rows = _TINY_LEAF
-    elif fit.outcome.split_target(fit.leaves) is None or fit.batch.plan.settings.exchanges:
+    elif fit.has_many_classes or fit.batch.plan.settings.exchanges:
         rows = _LEAF_OF_CLASSES
     else:
         return 1
@@ -148,12 +154,12 @@ def _stages(fit: Fit) -> list[int]:
     ]
 
 
-def _plant(fit: Fit, n_trees: int) -> np.ndarray:
+def _plant(fit: Fit, n_trees: int, floor: int) -> np.ndarray:
     """Start a batch with the trees that vote, and bare roots for the rest. Returns the new trees' numbers."""
     old, n_old = fit.batch, fit.n_voting
     trees = Trees(n_trees, old.trees.layout.width, old.plan.settings.max_depth)
     if n_old:
         trees.extend(np.arange(n_old), Extension(*old.trees.splits(np.arange(n_old))))
-    fit.batch = Batch(old.schema, old.plan, trees)
+    fit.batch = Batch(old.schema, structs.replace(old.plan, floor=floor), trees)
     fit.send_whole()
     return np.arange(n_old, n_trees)

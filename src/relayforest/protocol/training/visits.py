@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root at every visit
 _LEAST_FULL_VISITS, _LEAST_VISITS, _MOST_VISITS = 3_000, 50_000, 1 << 20  # of a row to a tree, in one call of a kernel
 BLIND = "blind"  # the name of the coordinator's made-up rows
-_ROWS_A_LEVEL = 30
+_ROWS_A_LEVEL = 20
 _FINEST_RESIDUAL = 255
 _LARGEST_BAG = 100  # times the site's rows
 # Simulated sites hold the very same plan, and through it share their buffers: one set a thread, not one a site.
@@ -170,7 +170,7 @@ def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split
         raise SettingsError(f"max_samples may be at most {_LARGEST_BAG} times a site's rows. Lower it.")
     return Rules(
         floor=plan.floor,
-        n_candidates=settings.candidates(n_features),
+        n_candidates=settings.candidates(n_features, plan.vote == "fitted" and split_pure),
         bag_size=bag_size if plan.bootstrap and n_rows else 0,
         node_bootstrap=settings.node_bootstrap,
         gini=settings.selector == "gini",

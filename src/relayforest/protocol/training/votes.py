@@ -18,15 +18,16 @@ from relayforest.protocol.training.sums import SumByLeaf
 TREES_A_ROUND = 20
 NOISY_ROUNDS, EXACT_ROUNDS = 14, 12
 _ROW_WEIGHT = 0.35  # against a clipped residual
-_STRETCH = 1.4
+# Pairs are for few scores, and for many classes, whose votes need far more.
+_STRETCH = 0.9, 1.4
 _MOMENTUM = 0.8
 _RATE, _EXACT_RATE = 0.8, 0.6
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
 _ONLY_STEP = 3.0  # times the usual, if there is just one round
-_DOUBT = 0.2  # the log odds against each further round, before the rows set aside are asked
+_DOUBT, _FEW_EVENTS = 0.2, 6.0
 _LEAST_SHRINK = 0.6
-_SHRINK, _EXACT_SHRINK = 35.0, 3.0
+_SHRINK, _EXACT_SHRINK = (45.0, 35.0), 3.0
 _LOSS_WEIGHT = 3.0
 _HOPELESS = 4.0  # in log-likelihood
 _TEMPERATURE = 1.5
@@ -40,7 +41,7 @@ class Rounds(NamedTuple):
 
 def noise_a_tree(fit: Fit, share: float) -> float:
     """The noise of one round in one leaf, in clipped residuals, if the votes may spend this share."""
-    return fit.spending.deviation(share * _STRETCH / NOISY_ROUNDS)
+    return fit.spending.deviation(share * _STRETCH[fit.has_many_classes] / NOISY_ROUNDS)
 
 
 def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) -> Steps[Rounds]:
@@ -51,6 +52,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
     groups = list(pairwise((first_new + np.arange(n_groups + 1) * n_new // n_groups).tolist()))
     each, gauged = share / n_rounds, (fit.curvature, fit.squared_curvature, fit.mean_square)
     curvature = min(max(fit.squared_curvature / fit.curvature, fit.curvature), 8 * fit.curvature)
+    doubt = _doubt(fit)
     updates: list[Update] = []
     sizes: dict[int, np.ndarray] = {}
     losses, variance, largest = [0.0], 0.0, fit.n_fitted / 50
@@ -60,7 +62,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
         length, row_weight = fit.clip * (end - start) ** 0.5, _ROW_WEIGHT * fit.clip * (turn < n_groups)
         weight = (1.0 if fit.exact else _LOSS_WEIGHT * length) / fit.dispersion
         weights = fit.gauges(length, loss_set_aside=weight * (turn > 0))
-        noise = fit.spending.noise("votes", each, length, _STRETCH if n_rounds > 1 else 1.0)
+        noise = fit.spending.noise("votes", each, length, _STRETCH[fit.has_many_classes] if n_rounds > 1 else 1.0)
         unit = 0.01 * fit.dispersion**0.5
         largest = max(largest, 300.0) if fit.exact else fit.n_fitted * length / 5
         request = SumByLeaf(
@@ -83,12 +85,12 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
                 sizes[start] = _leaf_sizes(
                     sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * (end - start)
                 )
-            shrink = 5 + _SHRINK * deviation / ((end - start) * gauged[2]) ** 0.5
+            shrink = 5 + _SHRINK[fit.has_many_classes] * deviation / ((end - start) * gauged[2]) ** 0.5
             bottoms = curvature * (sizes[start] + shrink) / _RATE
         rate = (
             (min((turn + 1) / min(_RAMP, n_rounds), 1) if n_rounds > 1 else _ONLY_STEP)
             / (end - start)
-            * (_RATE_OF_MANY if fit.batch.schema.outcome == "classes" and fit.outcome.n_outputs > 2 else 1)
+            * (_RATE_OF_MANY if fit.has_many_classes else 1)
         )
         steps = Rounded.of(np.multiply(sums[:, : fit.outcome.n_outputs], (rate / bottoms)[:, None], dtype=np.float32))
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, steps, start, end, 1.0, _MOMENTUM * (turn > 0)))
@@ -97,13 +99,19 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
             splitter.follow(updates[-1])
     else:  # the last step is not scored; it is taken to do half as much as the one before
         losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if len(losses) > 1 else -10 * _HOPELESS)
-    chances = np.exp(
-        (min(losses) - np.array(losses)) / (_TEMPERATURE + variance**0.5) - _DOUBT * fit.exact * np.arange(len(losses))
-    )
+    chances = np.exp((min(losses) - np.array(losses)) / (_TEMPERATURE + variance**0.5) - doubt * np.arange(len(losses)))
     chances /= chances.sum()
     _add_up(fit, updates, chances)
     fit.curvature, fit.squared_curvature, fit.mean_square = gauged
     return Rounds(len(updates), float(chances @ np.arange(len(chances))), -float(chances @ losses))
+
+
+def _doubt(fit: Fit) -> float:
+    """The log odds against each further round. Exact trees overfit so fast that a few events must not vouch for them."""
+    if fit.has_many_classes:
+        return _DOUBT * fit.exact
+    information = (fit.survey.n_rows - fit.n_fitted) * fit.curvature
+    return _DOUBT + fit.exact * min(_FEW_EVENTS / max(information, 1e-9), 1)
 
 
 def _leaf_sizes(counts: np.ndarray, deviation: float, n_rows: float) -> np.ndarray:
