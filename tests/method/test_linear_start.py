@@ -51,9 +51,9 @@ def test_coefficients_are_log_odds_of_the_positive_class():
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_under_noise_the_coefficients_intervals_mostly_hold_the_truth(kind):
+def test_under_noise_the_coefficients_intervals_hold_the_truth(kind):
     truth = np.array([*EFFECTS.values()])
     found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(12)]
     misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
-    assert np.mean(misses < 1.96) >= 0.7  # of 60, many of which go together
-    assert np.median(misses) > 0.3  # nor are they far too wide
+    assert np.mean(misses < 1.96) >= 0.85
+    assert np.median(misses) > 0.25  # nor are they far too wide

@@ -23,6 +23,7 @@ _GRADIENT_SHARES = (0.015, 0.02, 0.025, 0.04, 0.05)
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
 _CLIP = 1.0
 _LATE_NOISE = 0.6  # of one step's noise, that is left in the mean of the last steps
+_NOISY_BIAS = 0.08  # the share by which clipping and stopping early leave coefficients off, however many the rows
 _MOST_EXACT_STEPS = 16
 _CONVERGED = 0.02  # in log-likelihood
 _FIRST_VARIANCE, _LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1e-4, 25.0  # of a coefficient
@@ -266,7 +267,7 @@ class Regression:
         else:
             loss = self._curvatures()[0][:, 0] * min(self._slack, 1.0)
             precision = loss**2 / (fit.dispersion * loss + self._noise**2) + 1 / self._prior_variance
-            covariance = (self._axes / precision) @ self._axes.T
+            covariance = (self._axes / precision) @ self._axes.T + np.outer(*[_NOISY_BIAS * self.weights[:-1, 0]] * 2)
         covariance, own, other = (
             np.pad(covariance, (0, 1)),
             np.arange(len(design)),
