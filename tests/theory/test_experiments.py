@@ -68,7 +68,7 @@ def test_a_fixed_order_fails_the_command_and_the_page_says_so(monkeypatch, tmp_p
 
 
 def test_rotating_one_order_is_caught_though_its_shares_are_even(monkeypatch):
-    monkeypatch.setattr(growth, "site_orders", lambda plan, trees, turn: (trees[:, None] + np.arange(4)) % 4)
+    monkeypatch.setattr(growth, "site_orders", lambda plan, trees: (trees[:, None] + np.arange(4)) % 4)
     claims = contradicted("order")
     assert "The share of each of the 24 orders" in claims
     assert "Each site's share of each position" not in claims

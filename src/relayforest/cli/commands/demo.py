@@ -102,12 +102,15 @@ def _results(
     from relayforest.runtime.local import train
     from relayforest.tables.labels import class_positions
     from relayforest.tables.pooling import pool
+    from relayforest.tables.table import Levels
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
+        assert isinstance(rows.labels, Levels)
+        assert isinstance(test.labels, Levels)
         forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
         predicted = forest.decide(forest.predict(test.features, workers))
         accuracy = (predicted == class_positions(test.labels, forest.schema.classes)).mean()
-        n_digits = (rows.labels.counts() > 0).sum()
+        n_digits = len(rows.labels.used().names)
         return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 
     pooled = pool(list(parts.values()))

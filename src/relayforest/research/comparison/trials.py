@@ -159,7 +159,7 @@ class _Cost:
         if POOL in requests:  # it stands for a request to each site
             request, reply = requests[POOL], replies[POOL]
             if isinstance(request, PooledSum):
-                request, reply = request.counts, np.rint(reply / request.counts.step(1)).astype(np.int64)
+                reply, request = np.rint(reply / request.counts.step(1)).astype(np.int64), request.counts
             requests, replies = dict.fromkeys(self._sites, request), dict.fromkeys(self._sites, reply)
         if counted := {site: requests[site] for site in self._sites if site in requests}:
             self._traffic(counted, replies)

@@ -123,5 +123,7 @@ def cost(lab: Lab) -> Iterator[Finding]:
     caption = f"Growth and adjustment in classic, with {n_trees} trees."
     yield Figure("bytes", caption, series, Axis("Sites", log=True), Axis("Megabytes", log=True))
     header = "Sites", "Rounds", "Tree visits", "Bytes a site sends", "Bytes a site gets"
-    columns = counts, classic.rounds, classic.tree_visits, classic.sent // counts, classic.received // counts
-    yield Sheet("classic", f"The preset classic with {n_trees} trees.", header, np.transpose(columns).tolist())
+    columns = np.array(
+        [counts, classic.rounds, classic.tree_visits, classic.sent // counts, classic.received // counts]
+    )
+    yield Sheet("classic", f"The preset classic with {n_trees} trees.", header, columns.T.tolist())
