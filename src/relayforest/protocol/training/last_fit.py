@@ -16,6 +16,7 @@ _SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside
 _LIKELY_SCALE = 1.0
 _LOSS_CLIP = 2.5
 _LARGEST_ERROR = 1.3  # times the clip of the votes
+_PRIOR = 3.0  # the curvature of the belief that the intercepts are right as they are
 _HALF_TRUSTED = 60  # rows set aside
 _SCORE_WEIGHT = 0.15
 
@@ -27,6 +28,7 @@ class Errors(NamedTuple):
     set_aside: np.ndarray | None  # over the rows set aside, scaled up to all rows; only in an exact job
     center: np.ndarray  # the scores from which stretching leaves the mean prediction as it is
     deviation: float
+    curvature: float  # the mean
 
 
 def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
@@ -55,17 +57,20 @@ def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
     mean = fit.intercepts + rows @ fit.bins * (len(fit.batch.schema.features) / rows.sum())
     center = mean + (scores / weight - mean) / (1 + (2 * deviation / weight) ** 2)
     has_enough = len(aside) and aside[-1] > 0
-    return Errors(errors, aside[:-1] * n_rows / aside[-1] if has_enough else None, center, deviation)
+    return Errors(errors, aside[:-1] * n_rows / aside[-1] if has_enough else None, center, deviation, fit.curvature)
 
 
 def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.ndarray]:
     """Returns the centre of the scores."""
-    errors, set_aside, center, deviation = yield from sum_errors(fit, share)
+    errors, set_aside, center, deviation, curvature = yield from sum_errors(fit, share)
     if before is not None and before.set_aside is not None and set_aside is not None:
-        n_rows = fit.survey.n_rows - fit.n_fitted
+        n_rows, curvature = fit.survey.n_rows - fit.n_fitted, max(curvature, before.curvature)
         errors = errors + (before.whole + set_aside - before.set_aside - errors) * n_rows / (n_rows + _HALF_TRUSTED)
-    whole = fit.survey.n_rows * fit.curvature * fit.outcome.curvature_parts(fit.survey.shares)
-    shift = np.arcsinh(1.5 * errors / (whole + 10 * deviation**2 / (whole * fit.dispersion))) / 1.5
+    whole = fit.survey.n_rows * curvature * fit.outcome.curvature_parts(fit.survey.shares)
+    shift = (
+        np.arcsinh(1.5 * errors / (whole + _PRIOR * fit.dispersion + 10 * deviation**2 / (whole * fit.dispersion)))
+        / 1.5
+    )
     fit.move(shift)
     return center + shift
 

@@ -29,8 +29,8 @@ from relayforest.trees.nodes import Extension, Trees
 _BASELINE_SHARE = 0.03  # of a person's allowance, each time
 _ROWS_A_LEAF, _ROWS_A_NOISE = 10, (40, 16)  # a blind leaf is to hold the first, and the second for each unit of noise
 # An exact job has blind splits where sites are too small to cut finely, or stop at a leaf of one class.
-_TINY_SITE, _TINY_LEAF, _LEAF_OF_CLASSES = 100, 5, 20
-_EXACT_STAGES = 2
+_TINY_SITE, _TINY_LEAF, _LEAF_OF_CLASSES = 100, 5, 8
+_LOPSIDED = 0.3
 _COARSE_FLOOR = 8  # in the first stage: small leaves learn noise before they learn broad shapes
 _MOST_LEAVES, _MOST_VOTES = 4000, 16_000  # in a tree, from blind splits
 _LEAST_MADE_UP = 1000
@@ -89,8 +89,8 @@ def _curves_and_trees(
 ) -> Steps[votes.Rounds]:
     n_leaves, made_up, rounds = _blind_leaves(fit), _made_up(fit, linear, random), votes.Rounds(0, 0.0, 0.0)
     yield from fit_curves(fit, made_up)
-    # With a straight link, trees that know their rows by heart leave the mean as it is.
-    is_misled = fit.exact and not fit.n_voting and fit.batch.schema.outcome != "number"
+    # Trees that know their rows by heart move the mean prediction only where most rows lie on one side of the link.
+    is_misled = fit.exact and not fit.n_voting and fit.survey.n_events < _LOPSIDED * fit.survey.n_rows
     before_trees = (yield from last_fit.sum_errors(fit, 0.0)) if is_misled else None
     stages, floor = _stages(fit), fit.batch.plan.floor
     for n_trees in stages:
@@ -100,7 +100,7 @@ def _curves_and_trees(
             relay(fit.federation, fit.batch, ids, lambda _: None) if fit.exact else relay_choices(fit, ids, random)
         )
         splitter = BlindSplitter(fit, made_up, n_leaves, random, workers)
-        n_rounds = votes.EXACT_ROUNDS if fit.exact else votes.NOISY_ROUNDS
+        n_rounds = votes.EXACT_ROUNDS // min(len(stages), 2) if fit.exact else votes.NOISY_ROUNDS
         stage = yield from votes.fit_votes(fit, splitter, fit.spending.left - _last_share(fit), n_rounds)
         rounds = votes.Rounds(rounds.asked + stage.asked, rounds.kept + stage.kept, rounds.gain + stage.gain)
         if stage.gain < _WORTH_A_STAGE and fit.batch.plan.settings.n_estimators == "auto":
@@ -143,7 +143,8 @@ def _stages(fit: Fit) -> list[int]:
     """The number of trees after each stage of growth. Under noise there is one, since the budget pays for one."""
     settings, n_old = fit.batch.plan.settings, fit.n_voting
     if settings.n_estimators != "auto":
-        n_stages = _EXACT_STAGES if fit.exact else 1
+        # Amounts gain from trees that are grown on later residuals; classes gain more from fitting all trees together.
+        n_stages = 2 if fit.exact and fit.batch.schema.outcome != "classes" else 1
         return sorted(
             {n_old + (settings.n_trees - n_old) * (stage + 1) // n_stages for stage in range(n_stages)} - {n_old}
         )

@@ -16,12 +16,12 @@ from relayforest.protocol.training.plan import Update
 from relayforest.protocol.training.sums import SumByLeaf
 
 TREES_A_ROUND = 20
-NOISY_ROUNDS, EXACT_ROUNDS = 14, 12
+NOISY_ROUNDS, EXACT_ROUNDS = 14, 22
 _ROW_WEIGHT = 0.35  # against a clipped residual
 # Pairs are for few scores, and for many classes, whose votes need far more.
 _STRETCH = 0.9, 1.4
 _MOMENTUM = 0.8
-_RATE, _EXACT_RATE = 0.8, 0.6
+_RATE, _EXACT_RATE = 0.8, 0.45
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
 _ONLY_STEP = 3.0  # times the usual, if there is just one round
@@ -90,7 +90,7 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
         rate = (
             (min((turn + 1) / min(_RAMP, n_rounds), 1) if n_rounds > 1 else _ONLY_STEP)
             / (end - start)
-            * (_RATE_OF_MANY if fit.has_many_classes else 1)
+            * (_RATE_OF_MANY if fit.has_many_classes and not fit.exact else 1)
         )
         steps = Rounded.of(np.multiply(sums[:, : fit.outcome.n_outputs], (rate / bottoms)[:, None], dtype=np.float32))
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, steps, start, end, 1.0, _MOMENTUM * (turn > 0)))
@@ -107,11 +107,11 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
 
 
 def _doubt(fit: Fit) -> float:
-    """The log odds against each further round. Exact trees overfit so fast that a few events must not vouch for them."""
+    """The log odds against each further round. Exact trees overfit fast, so a few events must not vouch for them."""
     if fit.has_many_classes:
-        return _DOUBT * fit.exact
+        return 0.0
     information = (fit.survey.n_rows - fit.n_fitted) * fit.curvature
-    return _DOUBT + fit.exact * min(_FEW_EVENTS / max(information, 1e-9), 1)
+    return min(_FEW_EVENTS / max(information, 1e-9), 1) if fit.exact else _DOUBT
 
 
 def _leaf_sizes(counts: np.ndarray, deviation: float, n_rows: float) -> np.ndarray:
