@@ -9,7 +9,8 @@ from direct_federation import trained, write_patients
 from relayforest.runtime.parties.authority import Authority
 
 SEED = 7
-EXACT = ("--label", "outcome", "--exact", "--trees", 5, "--seed", SEED)
+# Shallow trees with counted votes take the fewest trips.
+EXACT = ("--label", "outcome", "--vote", "share", "--max-depth", 2, "--trees", 5, "--seed", SEED)
 
 
 class CarriedFederation:

@@ -1,17 +1,19 @@
 import datetime
 import hashlib
 import re
-import subprocess
-import sys
-from contextlib import ExitStack
 
 import pytest
 from command_line import run
-from direct_federation import write_patients
+from direct_federation import DirectFederation, write_patients
 from markupsafe import Markup
 from pages import words
 
-from relayforest.runtime.parties.authority import Authority
+from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.policy import Policy
+from relayforest.protocol.study_terms import policy_under
+from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+from relayforest.settings import Settings
+from relayforest.study.file import read_study
 
 STUDY = """
 label = "outcome"
@@ -82,20 +84,16 @@ def test_it_follows_the_study(tmp_path, top, said, unsaid):
 
 
 def sent_log_of_a_job(folder):
-    """That of one of three sites, each a process of its own, which share a folder with their coordinator."""
-    Authority.found(kits := folder / "kits", "localhost", 8002, list("abc"), 365)
-    (folder / "exchange").mkdir()
-    shared = "--folder", folder / "exchange", "--study", folder / "study.toml"
-    with ExitStack() as stack:
-        sites = []
-        for seed, site in enumerate("abc"):
-            rows, test = (write_patients(folder / f"{name}.csv", seed) for name in (site, f"{site}-test"))
-            command = sys.executable, "-m", "relayforest", "site", kits / site, rows, "--test", test, *shared
-            sites.append(stack.enter_context(subprocess.Popen([*command, "-o", folder / f"{site}.forest"])))
-            stack.callback(sites[-1].kill)
-        run("coordinator", kits / "coordinator", *shared, "--trees", 3, "-o", folder / "model.forest")
-        assert [site.wait() for site in sites] == [0, 0, 0]
-    return (kits / "a/sent.log").read_text("utf-8")
+    """That of one of three real sites, whose messages are handed over as the bytes that a network would carry."""
+    federation, study = DirectFederation(folder), read_study(folder / "study.toml")
+    for seed, site in enumerate(federation.names):
+        test = write_patients(folder / f"{site}-test.csv", seed)
+        federation.start(site, policy=policy_under(study, Policy(unmasked=False)), study=study, test_path=str(test))
+    settings = study.resolve(Settings(3, max_depth=3))
+    job = Job("outcome", settings, federation.names, masked=study.masked(False), study=study, design=study.validate)
+    coordinator = CoordinatorRun(job, folder / "coordinator", None, 1)
+    coordinator.hand_over(federation, coordinator.train(federation))
+    return (folder / "a/sent.log").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -110,7 +108,7 @@ def test_it_lists_all_that_a_real_site_sends_as_its_log_has_it(tmp_path, top):
     for kind, line in sent:
         assert line.startswith(listed[kind])
 
-    run("report", tmp_path / "model.forest", "-o", tmp_path / "report.html")
+    run("report", tmp_path / "a/model.forest", "-o", tmp_path / "report.html")
     printed = (tmp_path / "report.html").read_text("utf-8")
     assert "separate parties" in printed
     assert {kind for kind, _ in sent} <= set(re.findall(r"In the log: (\w+)", printed)) <= listed.keys()
