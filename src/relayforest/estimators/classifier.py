@@ -87,4 +87,6 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         elif start_of(self) is None:  # in the labels' own type
             kept = set(forest.schema.classes)
             self.classes_ = data.classes[[name in kept for name in data.given.classes or map(class_name, data.classes)]]
+            if self.classes_.dtype.kind == "U":  # its width must not tell of a class that the model leaves out
+                self.classes_ = np.array(self.classes_.tolist())
         return super()._adopt(forest)

@@ -1,6 +1,7 @@
 """The one site that stands for all in a noisy simulation: a sum is then taken, and its noise drawn, only once."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -23,9 +24,13 @@ class PooledSite(Site):
 
     def __init__(self, members: Sequence[Site], account: Account) -> None:
         first, self._members = members[0], members
-        rows = pool([member.rows for member in members])
+        rows = pool([member.rows for member in members], as_spelt=True)
         super().__init__(POOL, rows, first.policy, first.secret, first.workers, None, account, first.terms)
         self.allowance = Allowance.joined([member.allowance for member in members])
+
+    @cached_property
+    def largest_weight(self) -> float:
+        return max(member.largest_weight for member in self._members)
 
     def draws(self, purpose: str) -> np.ndarray:
         return np.concatenate([member.draws(purpose) for member in self._members])

@@ -116,7 +116,12 @@ class Site:
         if self.terms.budget is None:
             return np.ones(self.rows.features.n_rows) if weights is None else weights
         people = self.allowance.people
-        return (1 if weights is None else weights / weights.max(initial=0)) / np.bincount(people)[people]
+        return (1 if weights is None else weights / self.largest_weight) / np.bincount(people)[people]
+
+    @cached_property
+    def largest_weight(self) -> float:
+        """It is taken to be public. A fold keeps that of all rows, or else more people could change it."""
+        return 1.0 if self.rows.weights is None else float(self.rows.weights.max(initial=0))
 
     def naming_floor(self, asked: int) -> int:
         """The floor for names. Unless it answers exactly, a real site keeps to its own: the names at one floor after
@@ -150,7 +155,7 @@ class Site:
             self._rest = Site(
                 self.name, rows, self.policy, self.secret, self.workers, None, self.account, self.terms, self.identity
             )
-            self._rest.held_out = held_out
+            self._rest.held_out, self._rest.largest_weight = held_out, self.largest_weight
         return self._rest
 
     def _require_part_of_job(self, held_out: Fold | str) -> None:

@@ -60,14 +60,12 @@ def protection_of(forest: Forest) -> str:
             f"Noise was added as for {size}, but it followed a seed, so this is a trial without the privacy guarantee."
         )
     runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
-    names = (
-        "the columns"
-        if record.names_paid
-        else f"the columns, classes and levels (those that at least {record.floor} people share at a site)"
-    )
+    # A real site names what meets its own floor, which may be lower than the job's.
+    common = f"at least {record.floor} people share at a site" if record.simulated else "meet a site's own floor"
+    names = "the columns" if record.names_paid else f"the columns, classes and levels (those that {common})"
     return (
         f"Training was differentially private ({size}{runs}). The names of {names} are outside that guarantee, "
-        f"and so {'are the count of rows left out and' if rows_left_out(forest) else 'is'} any evaluation."
+        "and so are the way in which the files were read and any evaluation."
     )
 
 

@@ -9,18 +9,21 @@ from relayforest.tables.rows import Rows
 from relayforest.tables.table import Column, Labels, Levels, Numbers, Table, Times
 
 
-def pool(parts: Sequence[Rows]) -> Rows:
-    """The parts' rows in order, with the columns that all of them have."""
+def pool(parts: Sequence[Rows], *, as_spelt: bool = False) -> Rows:
+    """The parts' rows in order, with the columns that all of them have.
+
+    Which spellings are one level depends on all rows. With `as_spelt` none are joined, so no row changes another.
+    """
     weights = [part.weights for part in parts if part.weights is not None]
     return Rows(
-        _joined_tables([part.features for part in parts]),
-        joined_labels([part.labels for part in parts]),
+        _joined_tables([part.features for part in parts], as_spelt),
+        joined_labels([part.labels for part in parts], as_spelt),
         np.concatenate(weights) if weights else None,
         _joined_ids(parts),
     )
 
 
-def _joined_tables(tables: Sequence[Table]) -> Table:
+def _joined_tables(tables: Sequence[Table], as_spelt: bool) -> Table:
     n_rows, first = sum(table.n_rows for table in tables), tables[0]
     if all(table.stored is first.stored for table in tables):  # parts of one table: no cell is copied
         rows = np.concatenate([np.arange(table.n_rows) if table.rows is None else table.rows for table in tables])
@@ -29,17 +32,17 @@ def _joined_tables(tables: Sequence[Table]) -> Table:
     own_names = [[*table.names, None] for table in tables]
     places = [[own[at] for at in match_names(names, table.names)] for table, own in zip(tables, own_names, strict=True)]
     columns = {
-        name: joined([table[own] for table, own in zip(tables, spellings, strict=True)])
+        name: joined([table[own] for table, own in zip(tables, spellings, strict=True)], as_spelt)
         for name, *spellings in zip(names, *places, strict=True)
         if None not in spellings
     }
     return Table(columns, n_rows, "the pooled rows", ruled=first.ruled)
 
 
-def joined_labels(parts: list[Labels]) -> Labels:
+def joined_labels(parts: list[Labels], as_spelt: bool = False) -> Labels:
     if times := [part for part in parts if isinstance(part, Times)]:
         return Times(np.concatenate([part.time for part in times]), _joined_levels([part.event for part in times]))
-    return joined([part for part in parts if not isinstance(part, Times)])
+    return joined([part for part in parts if not isinstance(part, Times)], as_spelt)
 
 
 def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
@@ -57,14 +60,15 @@ def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
     return Levels(np.concatenate(codes), tuple(map(str, range(n_people))))
 
 
-def joined(columns: list[Column]) -> Column:
+def joined(columns: list[Column], as_spelt: bool = False) -> Column:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     if len(numbers) < len(columns):
-        return _joined_levels([column.as_levels() for column in columns])
+        return _joined_levels([column.as_levels() for column in columns], as_spelt)
     is_date = any(column.kind == "date" for column in numbers)
     return Numbers(np.concatenate([column.values for column in numbers]), "date" if is_date else "number")
 
 
-def _joined_levels(columns: list[Levels]) -> Levels:
-    names = tuple(sorted(merge_names(column.names for column in columns)))
+def _joined_levels(columns: list[Levels], as_spelt: bool = False) -> Levels:
+    lists = [column.names for column in columns]
+    names = tuple(sorted(set().union(*lists) if as_spelt else merge_names(lists)))
     return Levels(np.concatenate([column.positions_in(names) for column in columns]), names)

@@ -70,7 +70,7 @@ def command(
             sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first
         )
     left_out = sum(rows.left_out for rows in sites.parts.values())
-    if left_out and settings.epsilon is None:  # that budget covers all that the model says
+    if left_out and forest.record and forest.record.exact:  # no budget pays for an exact count
         forest = forest.with_section(LEFT_OUT, left_out)
     write_forest(forest, output)
 

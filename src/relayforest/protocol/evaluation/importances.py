@@ -69,6 +69,7 @@ class SumReplacedLosses(RowSum, frozen=True, eq=False):
             lambda: bin_rows(schema, site.rows_for(schema).features, site.workers, oblique=oblique, quiet=True),
         )
         rows = np.flatnonzero(set_aside(site, self.share))
+        forest.outcome.target(site.rows.labels.take(rows[:0]), schema.classes)  # a misfit fails with no rows as well
         keys = (site.draws("replacements")[rows] * 2.0**53).astype(np.int64)
         rises = np.empty((len(rows), len(self.features)))
         step = max(_MOST_CHANGES // (len(self.features) * forest.outcome.n_outputs), 1)

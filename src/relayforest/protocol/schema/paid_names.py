@@ -12,14 +12,13 @@ from relayforest.errors import DataError, Notice, listed
 from relayforest.limits import MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
-from relayforest.protocol.people import person_numbers
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import PublicSchema, class_column
 from relayforest.protocol.schema.values import TARGET, count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import Spending
-from relayforest.tables.names import merge_names
+from relayforest.tables.names import case_twins, merge_names
 from relayforest.tables.schema import Feature
 
 _LEVELS_SHARE = 0.06  # of a person's allowance
@@ -53,7 +52,7 @@ class SelectNames(Paid, frozen=True, eq=False):
         """
         rows, deviation = site.rows, self.noise.deviation
         lengths = np.zeros(rows.features.n_rows)
-        lengths[np.unique(person_numbers(rows), return_index=True)[1]] = len(self.columns) ** 0.5 / deviation
+        lengths[np.unique(site.allowance.people, return_index=True)[1]] = len(self.columns) ** 0.5 / deviation
         counted = (site.allowance.charge(lengths, self.noise.spend_to) == 1) & (lengths > 0)
         chance = site.terms.names_delta * min(1 / (2 * deviation**2 * site.terms.rho), 1 / len(self.columns))
         if chance < 1e-300:
@@ -96,6 +95,12 @@ def select_levels(spending: Spending, features: list[Feature], floor: int) -> St
             "apart. If the levels are public, list them in a study file."
         )
         warnings.warn(text, Notice, stacklevel=2)
+    if spending.federation.simulated and (twinned := [repr(name) for name in columns if case_twins(levels[name])]):
+        text = (
+            f"Some levels of {listed(twinned)} differ only in case, and with epsilon they are kept apart. If they are "
+            "one level, spell them alike, or list the levels in a study file."
+        )
+        warnings.warn(text, Notice, stacklevel=2)
     return [replace(feature, levels=tuple(levels.get(feature.name, feature.levels))) for feature in features]
 
 
@@ -113,4 +118,9 @@ def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps
             "With epsilon, a class is named only if it has many rows, and fewer than two have. Declare the classes as "
             "the label's `levels` in a study file, or raise epsilon."
         )
-    return given.among(merge_names([list(named)]))
+    if case_twins(list(named)):
+        raise DataError(
+            "Some classes differ only in case, and with epsilon the rows may not decide whether they are one class. "
+            "Spell them alike, or declare the classes as the label's `levels` in a study file."
+        )
+    return given.among(list(named))

@@ -74,8 +74,8 @@ class CountValues(RowSum, frozen=True, eq=False):
         check_names(names, "columns", MAX_COLUMNS + 2, least=0)
         check_names(self.classes, "classes", MAX_CLASSES, least=0)
         require(0 <= self.outcome_weight < 1e3, "the weight is out of range")
-        order = [(feature.kind != "text") + feature.name.startswith("\0") for feature in self.features]
-        require(order == sorted(order), "the columns are out of order")
+        order = [(feature.name in (TARGET, EVENT_TIMES), feature.kind != "text") for feature in self.features]
+        require(order == sorted(order) and (True, False) not in order, "the columns are out of order")
         for feature in self.features:
             check_names(feature.levels, "levels", MAX_LEVELS, least=0)
             if feature.kind != "text":
