@@ -14,6 +14,7 @@ from relayforest.tables.table import Labels, Numbers
 _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are counted
 _NORMAL_COVERAGE = np.array([2 * NormalDist().cdf(size) - 1 for size in _SIZES])
 _CLIP = 2.0  # times the residuals' root mean square
+_FEW_ROWS = 3.0
 _TRUSTED_ROWS = 150  # set aside, at which they count as much as what the training rows suggest
 
 
@@ -86,6 +87,8 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         widened = np.interp(np.log(_SIZES) - gap, np.log(_SIZES), trained[:-1] / trained[-1])
         trust = effective / (effective + _TRUSTED_ROWS)
         coverage = trust * aside[:-1] / max(aside[-1], 1e-9) + (1 - trust) * widened
+        if not deviation:  # few rows understate the tails, the more so as the linear start has seen them
+            coverage = np.interp(np.log(_SIZES) - _FEW_ROWS / max(aside[-1], 10), np.log(_SIZES), coverage)
         return msgspec.structs.replace(self, coverage=np.maximum.accumulate(coverage.clip(0, 1)))
 
 
@@ -101,7 +104,7 @@ def _cumulative(counts: np.ndarray, deviation: float) -> np.ndarray:
 
 def _log_gap(trained: np.ndarray, aside: np.ndarray, n_aside: float, deviation: float) -> float:
     """How much larger the residuals of new rows are than those of training rows. Under noise they hardly differ."""
-    likely, spread = (0.01, 0.05) if deviation else (0.1, 0.3)
+    likely, spread = (0.01, 0.05) if deviation else (0.2, 0.4)
     sizes = np.append(_SIZES, _SIZES[-1])
     means = [np.diff(counts, prepend=0) @ sizes / max(counts[-1], 1e-9) + 1e-9 for counts in (trained, aside)]
     return likely + (np.log(means[1] / means[0]) - likely) * spread**2 / (spread**2 + 0.7 / max(n_aside, 1e-9))

@@ -67,10 +67,8 @@ def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.n
         n_rows, curvature = fit.survey.n_rows - fit.n_fitted, max(curvature, before.curvature)
         errors = errors + (before.whole + set_aside - before.set_aside - errors) * n_rows / (n_rows + _HALF_TRUSTED)
     whole = fit.survey.n_rows * curvature * fit.outcome.curvature_parts(fit.survey.shares)
-    shift = (
-        np.arcsinh(1.5 * errors / (whole + _PRIOR * fit.dispersion + 10 * deviation**2 / (whole * fit.dispersion)))
-        / 1.5
-    )
+    doubt = _PRIOR * fit.dispersion + 10 * deviation**2 / (whole * fit.dispersion)
+    shift = np.arcsinh(1.5 * errors / (whole + doubt)) / 1.5  # a Newton step, held back where it is long
     fit.move(shift)
     return center + shift
 

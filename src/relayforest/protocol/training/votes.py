@@ -21,11 +21,11 @@ _ROW_WEIGHT = 0.35  # against a clipped residual
 # Pairs are for few scores, and for many classes, whose votes need far more.
 _STRETCH = 0.9, 1.4
 _MOMENTUM = 0.8
-_RATE, _EXACT_RATE = 0.8, 0.45
+_RATE, _EXACT_RATE = 0.8, 0.55
 _RATE_OF_MANY = 2.0
 _RAMP = 3  # rounds
 _ONLY_STEP = 3.0  # times the usual, if there is just one round
-_DOUBT, _FEW_EVENTS = 0.2, 6.0
+_DOUBT, _FEW_EVENTS = 0.2, 8.0
 _LEAST_SHRINK = 0.6
 _SHRINK, _EXACT_SHRINK = (45.0, 35.0), 3.0
 _LOSS_WEIGHT = 3.0
@@ -110,8 +110,8 @@ def _doubt(fit: Fit) -> float:
     """The log odds against each further round. Exact trees overfit fast, so a few events must not vouch for them."""
     if fit.has_many_classes:
         return 0.0
-    information = (fit.survey.n_rows - fit.n_fitted) * fit.curvature
-    return min(_FEW_EVENTS / max(information, 1e-9), 1) if fit.exact else _DOUBT
+    n_events = fit.survey.n_events * fit.batch.plan.set_aside
+    return min(_FEW_EVENTS / max(n_events, 1e-9), 1) if fit.exact else _DOUBT
 
 
 def _leaf_sizes(counts: np.ndarray, deviation: float, n_rows: float) -> np.ndarray:
