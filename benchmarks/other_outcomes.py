@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from public_tables import print_table, public, run_parts
 from sklearnex.ensemble import RandomForestRegressor as OneDal
-from timing import CORES, fastest, geometric_mean, process_seconds
+from timing import CORES, fastest, geometric_mean, process_seconds, seconds
 
 from relayforest import RelayForestRegressor, RelayForestSurvival
 from relayforest.metrics.concordance import concordance
 
 NUMBERS = "abalone", "warfarin", "loans", "kc_housing", "diamonds"
-SURVIVAL = "tcga_brca", "rotterdam_gbsg", "support2", "ist", "child"
+SURVIVAL = "tcga_brca", "rotterdam_gbsg", "support2", "ist"
 PEERS = Path(__file__).absolute().parent / "peers"
 
 
@@ -54,8 +54,9 @@ def survival(folder: Path, rscript: Path, python: Path) -> None:
     for name in SURVIVAL:
         rows, model = public(folder, f"survival/{name}"), RelayForestSurvival(random_state=0)
         (X, test), (time, event) = rows.matrices(filled=True), rows.y_test.to_numpy().astype(float).T
-        results = {"relayforest": [*fastest({"": partial(model.fit, X, rows.y)}, 2, np.inf).values()]}
-        results["relayforest"] += list(model.predict(test))
+        if not found:
+            model.fit(X, rows.y)  # loads the kernels
+        results = {"relayforest": [seconds(partial(model.fit, X, rows.y)), *model.predict(test)]}
         with tempfile.TemporaryDirectory() as scratch:
             np.savetxt(Path(scratch, "train.csv"), np.column_stack([rows.y.to_numpy(), X]), "%.10g", ",")
             np.savetxt(Path(scratch, "test.csv"), test, "%.10g", ",")

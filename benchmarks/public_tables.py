@@ -9,6 +9,7 @@ import json
 import re
 import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
@@ -142,10 +143,18 @@ def run_parts(parts: dict[str, Callable], description: str, **needs: str) -> Non
     parser.add_argument("--write", action="store_true", help=f"put the tables in docs/, between {marks}")
     options = parser.parse_args()
     warnings.simplefilter("ignore", Notice)
+    failed = []
     for part in options.only:
         start = time.perf_counter()
-        with redirect_stdout(io.StringIO()) as printed:
-            parts[part](options.folder, *(getattr(options, name).absolute() for name in needs))
+        try:
+            with redirect_stdout(io.StringIO()) as printed:
+                parts[part](options.folder, *(getattr(options, name).absolute() for name in needs))
+        except Exception:  # the other parts are still worth their time
+            traceback.print_exc()
+            failed.append(part)
+            continue
         print(f"{part}, in {time.perf_counter() - start:.0f} s:\n\n{printed.getvalue()}", end="", flush=True)
         if options.write:
             _write_on_pages(part, printed.getvalue())
+    if failed:
+        raise SystemExit(f"These parts failed: {', '.join(failed)}.")

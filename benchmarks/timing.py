@@ -29,7 +29,7 @@ def process_seconds(words: list, folder: Path | None = None, **variables: str) -
     def run() -> None:
         done = subprocess.run(list(map(str, words)), cwd=folder, env=os.environ | variables, capture_output=True)
         if done.returncode:
-            raise SystemExit(f"{words} failed:\n{(done.stdout + done.stderr).decode()[-4000:]}")
+            raise RuntimeError(f"{words} failed:\n{(done.stdout + done.stderr).decode()[-4000:]}")
 
     return seconds(run)
 

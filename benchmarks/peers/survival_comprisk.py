@@ -12,13 +12,13 @@ from comprisk import CompetingRiskForest
 
 folder, threads = Path(sys.argv[1]), int(sys.argv[2])
 train, test = (np.loadtxt(folder / name, delimiter=",") for name in ("train.csv", "test.csv"))
-forest = CompetingRiskForest(100, n_jobs=threads, random_state=0)
+forest = CompetingRiskForest(n_jobs=threads, random_state=0)
 
 
-def fit(rows):
-    forest.fit(rows[:, 2:], rows[:, 0], rows[:, 1].astype(int))
+def fit(rows, n_trees):
+    forest.set_params(n_estimators=n_trees).fit(rows[:, 2:], rows[:, 0], rows[:, 1].astype(int))
 
 
-fit(train[:300])  # compiles its kernels
-seconds = min(timeit.repeat(lambda: fit(train), number=1, repeat=2))
+fit(train[:300], 2)  # compiles its kernels
+seconds = timeit.timeit(lambda: fit(train, 100), number=1)
 np.savetxt(folder / "result.txt", [seconds, *forest.predict(test)])

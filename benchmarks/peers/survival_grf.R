@@ -9,13 +9,10 @@ test <- as.matrix(read.csv("test.csv", header = FALSE))
 
 # A grid of times, the fast log-rank split and no out-of-bag predictions are its own ways to be quick.
 grid <- unique(quantile(train[train[, 2] > 0, 1], seq(0, 1, length.out = 100), names = FALSE))
-seconds <- Inf
-for (turn in 1:2) {
-  seconds <- min(seconds, system.time(forest <- survival_forest(
-    train[, -(1:2)], train[, 1], train[, 2],
-    failure.times = grid, num.trees = 100, fast.logrank = TRUE, compute.oob.predictions = FALSE,
-    num.threads = threads, seed = 0
-  ))[["elapsed"]])
-}
+seconds <- system.time(forest <- survival_forest(
+  train[, -(1:2)], train[, 1], train[, 2],
+  failure.times = grid, num.trees = 100, fast.logrank = TRUE, compute.oob.predictions = FALSE,
+  num.threads = threads, seed = 0
+))[["elapsed"]]
 survival <- predict(forest, test, prediction.type = "Nelson-Aalen", num.threads = threads)$predictions
 writeLines(as.character(c(seconds, -rowSums(log(survival)))), "result.txt")
