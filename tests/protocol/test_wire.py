@@ -21,8 +21,9 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import JobTerms, Policy
-from relayforest.protocol.schema.columns import CountClasses, PublicSchema
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.edges import CountCells, OwnEdges
+from relayforest.protocol.schema.level_counts import CountClasses
 from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label

@@ -17,7 +17,8 @@ from relayforest.protocol.evaluation.importances import measure_importances
 from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImportances
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import Agreed, CountClasses, PublicSchema, agree_on_columns, count_levels
+from relayforest.protocol.schema.columns import Agreed, PublicSchema, agree_on_columns
+from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
 from relayforest.protocol.schema.survey import Survey, exact_edges, take_survey
 from relayforest.protocol.spending import Spending

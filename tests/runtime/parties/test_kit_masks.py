@@ -12,7 +12,7 @@ from relayforest.errors import Refusal, RelayForestError
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.schema.columns import CountClasses
+from relayforest.protocol.schema.level_counts import CountClasses
 from relayforest.protocol.wire.codec import RequestWriter
 from relayforest.runtime.parties import PartyError, identity
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun

@@ -10,13 +10,11 @@ import numpy as np
 
 from relayforest.errors import DataError, Notice
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
-from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
+from relayforest.protocol.messages import Request, Steps, check_floor, check_names
 from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
-from relayforest.protocol.training.visits import class_numbers
 from relayforest.tables.absent import lacked, shared_columns
 from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
@@ -24,7 +22,7 @@ from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.schema import FIRST_LEVEL_BIN, MAX_NAMED_LEVELS, Feature, Schema
+from relayforest.tables.schema import Feature, Schema
 from relayforest.tables.table import CENSORED, Kind, Levels, Times
 
 _FEW_SINGLE_CLASSES = 25
@@ -168,58 +166,6 @@ def check_class_count(count: int, source: str) -> None:
         )
 
 
-class CountClasses(Sum, frozen=True, eq=False):
-    """The rows in each class that meets the floor."""
-
-    discloses: ClassVar[str] = "The number of rows in each class that meets the floor."
-
-    classes: tuple[str, ...]
-    floor: int
-
-    def least_floor(self) -> int:
-        return self.floor
-
-    def size(self) -> int:
-        return len(self.classes)
-
-    def answer(self, site: Site) -> Counts:
-        counts = np.bincount(class_numbers(site.rows, self.classes) + 1)[1:]
-        return Counts.of_dense(counts * (counts >= self.floor))
-
-    def check(self) -> None:
-        check_floor(self.floor)
-        check_names(self.classes, "classes", MAX_CLASSES)
-
-
-class CountLevels(Sum, frozen=True, eq=False):
-    """The rows with each of these levels that meets the floor, column after column."""
-
-    discloses: ClassVar[str] = "The number of rows with each level that meets the floor."
-
-    levels: dict[str, tuple[str, ...]]
-    floor: int
-
-    def least_floor(self) -> int:
-        return self.floor
-
-    def size(self) -> int:
-        return sum(map(len, self.levels.values()))
-
-    def answer(self, site: Site) -> Counts:
-        parts, names = [], sorted(self.levels)
-        table = site.rows.features.with_columns(names)
-        for name, own_name in zip(names, table.find(names), strict=True):
-            # As rows are binned: a stray spelling counts for the level that it joins.
-            places = table[own_name].as_levels().positions_in(self.levels[name], singly=True)
-            parts.append(np.bincount(places + 1, minlength=len(self.levels[name]) + 1)[1:])
-        counts = np.concatenate(parts)
-        return Counts.of_dense(counts * (counts >= self.floor))
-
-    def check(self) -> None:
-        check_floor(self.floor)
-        check_names(list(self.levels), "columns", MAX_COLUMNS)
-
-
 class Agreed(NamedTuple):
     features: list[Feature]  # as yet without bin edges, and perhaps with too many levels
     classes: tuple[str, ...]
@@ -243,19 +189,6 @@ def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: in
     lacking = tuple(sorted({name for own in held for name in lacked(names, own)}))
     conventions = merged(reply.conventions for reply in descriptions.values())
     return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()), lacking, conventions)
-
-
-def count_levels(federation: Federation, features: list[Feature], floor: int) -> Steps[list[Feature]]:
-    """The features, each with its commonest levels only, from exact counts that meet the floor."""
-    most_uncounted = MAX_NAMED_LEVELS if len(federation.sites) == 1 else 1
-    if not (counted := {feature.name: feature.levels for feature in features if len(feature.levels) > most_uncounted}):
-        return features
-    request, names = CountLevels(counted, floor), sorted(counted)
-    total = (yield from federation.total(request)).dense(request.size())
-    counts = dict(zip(names, np.split(total, np.cumsum([len(counted[name]) for name in names])), strict=False))
-    return [
-        with_commonest(one, np.append([0, 0], counts[one.name]))[0] if one.name in counts else one for one in features
-    ]
 
 
 def _label_type(classes: Sequence[str]) -> str:
@@ -313,11 +246,3 @@ def _with_public(features: list[Feature], rules: ColumnRules) -> list[Feature]:
             found = features[position]
             features[position] = Feature(found.name, rule.kind, levels=tuple(sorted(rule.levels)) or found.levels)
     return features
-
-
-def with_commonest(feature: Feature, rows: np.ndarray, least: float = 0) -> tuple[Feature, np.ndarray]:
-    """From the rows in each bin: the feature with the commonest levels that have `least`, and its bins' rows."""
-    counts = rows[FIRST_LEVEL_BIN:]
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts >= least), MAX_NAMED_LEVELS)])
-    rows = np.concatenate([[rows[0], rows[1:].sum() - counts[kept].sum()], counts[kept]])
-    return Feature(feature.name, "text", levels=tuple(feature.levels[level] for level in kept)).with_rows(rows), rows

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from relayforest.outcomes import AnyOutcome, Classes, Number, Survival
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import PublicSchema, with_commonest
+from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.noisy_bins import Histogram
 from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
 from relayforest.protocol.spending import Spending

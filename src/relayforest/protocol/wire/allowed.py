@@ -16,8 +16,9 @@ from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
-from relayforest.protocol.schema.columns import CountClasses, CountLevels, Describe
+from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.schema.edges import CountCells
+from relayforest.protocol.schema.level_counts import CountClasses, CountLevels
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import CountValues
 from relayforest.protocol.together import TwoSums
