@@ -74,7 +74,7 @@ class Scorer(NamedTuple):
     def scores(self, rows: Binned, part: slice) -> np.ndarray:
         votes = self.votes
         of_bins, of_leaves = np.zeros((2, part.stop - part.start, len(votes.intercepts)), np.float32)
-        add_cell_values(np.ascontiguousarray(rows.bins[:, part]), self.first_bins, votes.bins.steps, of_bins)
+        add_cell_values(rows.bins, self.first_bins, votes.bins.steps, part.start, of_bins)
         layout = self.trees.layout
         add_leaf_values(layout, self.first_nodes, self.leaf_of, votes.leaves.steps, rows, part.start, of_leaves)
         return votes.intercepts + of_bins * np.float64(votes.bins.unit) + of_leaves * np.float64(votes.leaves.unit)

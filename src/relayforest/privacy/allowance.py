@@ -38,10 +38,9 @@ class Allowance:
             totals = np.bincount(self.people, totals, len(self.spent))
         paid = min(spend_to, 1.0) * self.rho - self.spent
         paid *= 2
-        np.fmin(totals, np.sqrt(np.maximum(paid, 0, out=paid), out=paid), out=paid)
-        factors = np.ones(len(paid))
-        over = np.flatnonzero(paid != totals)
-        factors[over] = np.nan_to_num(paid[over] / totals[over])
+        np.fmin(totals, np.sqrt(paid.clip(0, np.inf, out=paid), out=paid), out=paid)
+        factors = np.divide(paid, totals, out=np.ones(len(paid)), where=paid != totals)
+        factors[np.isnan(factors)] = 0
         paid *= paid
         paid /= 2
         self.spent += paid

@@ -23,7 +23,7 @@ class SumBlocked(RelayForestError):
 
 
 class Federation:
-    """Takes totals without masks. In a noisy simulation it asks the pooled site, and mimics the noise under masks."""
+    """Takes totals without masks. A simulation asks the pooled site where it can, and mimics masked noise."""
 
     def __init__(self, sites: Iterable[str], min_sites: int | None = None, terms: JobTerms | None = None) -> None:
         self.invited = tuple(sorted(sites))  # a site's rank is its place here
@@ -108,7 +108,7 @@ class Federation:
 
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         """As float64."""
-        if self.simulated and request.noise is not None:
+        if self.simulated and (request.noise is not None or (request.rounds_each_row and len(self.sites) > 1)):
             return (yield {POOL: PooledSum(request, self.deviation(request.noise))})[POOL]
         replies = yield from self.ask_all(request)
         return reduce(np.add, replies.values()) * float(request.step(1))

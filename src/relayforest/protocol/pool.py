@@ -1,5 +1,7 @@
-"""The one site that stands for all in a noisy simulation: a sum is then taken, and its noise drawn, only once."""
+"""The one site that stands for all in a simulation: a sum is then taken, and any noise drawn, only once."""
 
+import threading
+import weakref
 from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
@@ -12,7 +14,7 @@ from relayforest.protocol.folds import HeldOut
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.row_sums import RowSum
-from relayforest.protocol.site import Site
+from relayforest.protocol.site import InPool, Site
 from relayforest.tables.pooling import pool
 
 POOL = ""  # its name, which no site has
@@ -27,6 +29,9 @@ class PooledSite(Site):
         rows = pool([member.rows for member in members], as_spelt=True)
         super().__init__(POOL, rows, first.policy, first.secret, first.workers, None, account, first.terms)
         self.allowance = Allowance.joined([member.allowance for member in members])
+        bounds, lock = np.cumsum([0, *(member.rows.features.n_rows for member in members)]).tolist(), threading.Lock()
+        for member, start, end in zip(members, bounds, bounds[1:], strict=False):
+            member.in_pool = InPool(weakref.ref(self), slice(start, end), lock)
 
     @cached_property
     def largest_weight(self) -> float:
@@ -40,15 +45,18 @@ class PooledSite(Site):
 
 
 class PooledSum(Request, frozen=True, eq=False):
-    """A noisy total as float64, with as much noise as real sites would put in it together."""
+    """A total as float64, with as much noise as real sites would put in it together."""
 
     basis: ClassVar[Basis] = "noisy"
 
     counts: RowSum
     deviation: float
 
+    def own_basis(self) -> Basis:
+        return self.counts.own_basis()
+
     def answer(self, site: Site) -> np.ndarray:
-        step = self.deviation / _STEPS_A_DEVIATION
+        step = self.deviation / _STEPS_A_DEVIATION or self.counts.unit
         total = self.counts.vector(site, step, self.deviation)
         total *= step
         return total

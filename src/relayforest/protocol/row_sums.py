@@ -74,6 +74,9 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
     basis: ClassVar[Basis] = "noisy"
     reply_type: ClassVar[Any] = np.ndarray
     signed: ClassVar[bool] = True
+    # Whether each row's exact term is a whole number of units. Then it is all one to the total how the rows are shared
+    # among sites, and a simulation may ask the pooled site.
+    rounds_each_row: ClassVar[bool] = False
 
     noise: Noise | None  # None: exact, which needs the site's consent to exact jobs
     largest: float  # the most that a cell's total is expected to be, either way. If it is more, the sum is sent twice.
@@ -81,6 +84,24 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
 
     def terms(self, site: Site) -> RowTerms:
         raise NotImplementedError
+
+    def rounded(self, site: Site, values: np.ndarray, grain: int = 1, rows: Any = np.s_[:]) -> np.ndarray:
+        """Without noise, these rows' values as whole multiples of `grain` units. Each row rounds up by a chance of its
+        own, so small values are not lost. They are left in those multiples: see `scale`."""
+        if self.noise is not None:
+            return values
+        chances = site.kept("rounding", (), lambda: site.draws("rounding").astype(np.float32) * 0.999 + 5e-4)
+        whole = values * (1 / self.scale(grain))
+        whole += chances[rows].reshape(-1, *[1] * (values.ndim - 1))
+        return np.floor(whole, out=whole)
+
+    def column_sums(self, site: Site, values: np.ndarray, rows: Any = np.s_[:]) -> np.ndarray:
+        """The total of these rows' values, each `rounded`."""
+        return np.einsum("i...->...", self.rounded(site, values, 1, rows), dtype=np.float64) * self.scale()
+
+    def scale(self, grain: int = 1) -> float:
+        """What 1 stands for in `rounded` values."""
+        return float(self.unit * grain) if self.noise is None else 1.0
 
     def own_basis(self) -> Basis:
         return "exact" if self.noise is None else "noisy"
@@ -105,7 +126,8 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
         """The site's sum in whole steps, as float64. Unless it is exact, it has noise of this deviation."""
         terms, factors = self.terms(site), site.row_factors
         if self.noise is None:
-            return np.rint(np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64))
+            steps = np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64)
+            return np.rint(steps, out=steps)
         lengths = factors * np.maximum(terms.lengths, _LEAST_LENGTH)
         lengths /= self.noise.deviation
         scaled = site.allowance.charge(lengths, self.noise.spend_to)

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -39,6 +40,14 @@ class Identity(Protocol):
         """The private mask key in the site's kit, and the public ones that these certificates vouch for."""
 
 
+class InPool(NamedTuple):
+    """Where a simulated site's rows are among those of the pooled site, which bins and scores them for all."""
+
+    site: Callable[[], "Site | None"]  # a weak reference
+    rows: slice
+    lock: AbstractContextManager  # since sites answer side by side
+
+
 def secret_from(seed: int) -> bytes:
     """For an exact job: the secret of a simulated site, and of a real one that is to give the simulated model."""
     return hashlib.sha256(f"site {seed}".encode()).digest()
@@ -65,6 +74,7 @@ class Site:
         self.held_out: HeldOut = None  # what the training that it serves goes without
         self._kept: dict[str, tuple[Sequence[object], Any]] = {}
         self._rest: Site | None = None
+        self.in_pool: InPool | None = None
 
     def answer(self, request: Servable) -> Any:
         try:

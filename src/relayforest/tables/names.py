@@ -26,6 +26,8 @@ def number_in(text: str) -> float | None:
 
 def match_names(names: Sequence[str], known: Sequence[str], *, singly: bool = False) -> list[int]:
     """The position of each name in `known`, or -1. `singly`: whatever other spellings are among the names."""
+    if names == known and len(set(names)) == len(names):
+        return list(range(len(names)))
     exact = {name: position for position, name in enumerate(known)}
     if all(name in exact for name in names):
         return [exact[name] for name in names]
@@ -38,16 +40,17 @@ def match_names(names: Sequence[str], known: Sequence[str], *, singly: bool = Fa
 
 def merge_names(lists: Iterable[Sequence[str]]) -> list[str]:
     """Every name in these tables' lists once, in order of appearance, in its commonest spelling."""
-    lists = list(lists)
-    twins = set().union(*map(case_twins, lists))
-    spellings: dict[str, Counter[str]] = {}
-    for names in lists:
+    repeats = Counter(map(tuple, lists))  # sites mostly have the same list
+    twins = set().union(*map(case_twins, repeats))
+    spellings: dict[str, dict[str, int]] = {}
+    for names, n_lists in repeats.items():
         for name in names:
-            key = name if name.casefold() in twins else name.casefold()
-            spellings.setdefault(key, Counter())[name] += 1
-    return [counts.most_common(1)[0][0] for counts in spellings.values()]
+            counts = spellings.setdefault(name if name.casefold() in twins else name.casefold(), {})
+            counts[name] = counts.get(name, 0) + n_lists
+    return [max(counts, key=counts.__getitem__) for counts in spellings.values()]
 
 
 def case_twins(names: Sequence[str]) -> set[str]:
     """The names, case-folded, that have more than one spelling here."""
-    return {key for key, count in Counter(name.casefold() for name in names).items() if count > 1}
+    counts = Counter(map(str.casefold, names))
+    return {key for key, count in counts.items() if count > 1} if len(counts) < len(names) else set()

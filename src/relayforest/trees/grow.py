@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.trees.chance import start_stream
-from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw, stack_block
+from relayforest.trees.jit import Pointer, at, inline, int64, kernel, raw
 from relayforest.trees.nearby import bring_near, send_back
-from relayforest.trees.nodes import NODE, PAYLOAD, RULE, SUBSET, Extension, TreeArrays, Trees, tree_of, unpack_rule
-from relayforest.trees.route import Positions, goes_right
+from relayforest.trees.nodes import NODE, Extension, TreeArrays, Trees, tree_of
+from relayforest.trees.route import Positions, partition
 from relayforest.trees.sample import draw_bag, group_by_leaf, own_sample, resample
 from relayforest.trees.split import choose_split
 from relayforest.trees.workspace import Rules, Scratch, Training
@@ -124,27 +124,9 @@ def _grow_waiting(
             continue
 
         split[NODE] = node
-        middle = start + _partition(data, work, members, end - start, split)
+        middle = start + partition(data.rows, split, members, end - start, work.spare)
         left = 2 * (n_old + n_new) + 1
         n_waiting = _push(data, rules, work, n_waiting, left + 1, middle, end, room - 1)
         n_waiting = _push(data, rules, work, n_waiting, left, start, middle, room - 1)
         n_new += 1
     return n_new
-
-
-@helper
-def _partition(data: Training, work: Scratch, members: Pointer, n_rows: int, split: Pointer) -> int:
-    """Move the rows that go left to the front, keeping the order on both sides. Returns their number."""
-    rule = stack_block()  # a copy, which the compiler knows that no store below changes
-    rule[0] = split[RULE]
-    plain = unpack_rule(int64(rule[0]))[1] < SUBSET
-    n_left = n_right = 0
-    for i in range(n_rows):
-        row = members[i]
-        right = goes_right(data.rows, rule, split, PAYLOAD, int64(row), plain)
-        members[n_left] = work.spare[n_right] = row
-        n_left += 1 - right
-        n_right += right
-    for i in range(n_right):
-        members[n_left + i] = work.spare[i]
-    return n_left

@@ -108,6 +108,22 @@ def _prefetch(_: Any, pointer: Any) -> Any:
     return types.none(pointer), ask
 
 
+def _adding(n_lanes: int) -> Any:
+    """Adds so many values at one pointer to those at another, all at once. LLVM does that for long loops only."""
+
+    def add(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        kinds = [ir.VectorType(context.get_value_type(pointer.dtype), n_lanes) for pointer in signature.args]
+        places = [builder.bitcast(pointer, kind.as_pointer()) for pointer, kind in zip(args, kinds, strict=True)]
+        total, more = (builder.load(place, align=1) for place in places)
+        widen = builder.sitofp if signature.args[1].dtype in types.signed_domain else builder.fpext
+        builder.store(builder.fadd(total, widen(more, kinds[0])), places[0], align=1)
+
+    def interpreted(total: Pointer, more: Pointer) -> None:
+        total[np.arange(n_lanes)] += more[np.arange(n_lanes)]
+
+    return interpreted if _INTERPRETED else intrinsic(lambda _, total, more: (types.none(total, more), add))
+
+
 def _flat(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value)(*map(_flat, value))
@@ -118,5 +134,6 @@ raw: Any = _flat if _INTERPRETED else _raw  # an array, or a named tuple's array
 at: Any = (lambda array, offset: array[offset:]) if _INTERPRETED else _at  # a pointer, moved on
 viewed: Any = np.ndarray.view if _INTERPRETED else _viewed  # a pointer to the same bytes as another type
 stack_block: Any = (lambda: np.empty(BLOCK, np.int32)) if _INTERPRETED else _stack_block  # lasts as long as its caller
+add_2, add_4, add_8 = map(_adding, (2, 4, 8))
 prefetch: Any = (lambda pointer: None) if _INTERPRETED else _prefetch  # into the second-level cache
 top_bit: Any = (lambda value: int(value).bit_length() - 1) if _INTERPRETED else _top_bit  # of a number above 0

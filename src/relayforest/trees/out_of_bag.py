@@ -48,7 +48,7 @@ def _route(layout: TreeArrays, turn: int, rows: Binned, part: Part) -> Pointer:
     for row in range(part.n_rows):
         part.scratch[row] = 2 * layout.size[tree] * int64(copies[row] > 0)  # the last node is a leaf: they stay there
     block = Binned(at(rows.bins, part.first_row), rows.standard, rows.n_rows)
-    descend(layout, tree, block, part.n_rows, part.scratch)
+    descend(layout, tree, block, part.n_rows, part.scratch, False)
     return copies
 
 

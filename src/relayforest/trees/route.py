@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.trees.jit import BLOCK, Pointer, at, helper, inline, int64, kernel, raw, stack_block, viewed
-from relayforest.trees.nodes import OBLIQUE, PAYLOAD, TreeArrays, Trees, tree_of
+from relayforest.trees.nodes import OBLIQUE, PAYLOAD, RULE, SUBSET, TreeArrays, Trees, tree_of, unpack_rule
+
+_LEAST_GROUP = 48  # of rows at one node
 
 
 class Binned(NamedTuple):
@@ -53,8 +55,56 @@ def child_of(rows: Binned, nodes: Pointer, splits: Pointer, width: int, node: in
 
 
 @helper
-def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer) -> None:
-    """Move the first `n_rows` rows from the nodes in `position` to their leaves.
+def partition(rows: Binned, split: Pointer, members: Pointer, n_rows: int, spare: Pointer) -> int:
+    """Move the rows that go left to the front, keeping the order on both sides. Returns their number."""
+    rule = stack_block()  # a copy, which the compiler knows that no store below changes
+    rule[0] = split[RULE]
+    plain = unpack_rule(int64(rule[0]))[1] < SUBSET
+    n_left = n_right = 0
+    for i in range(n_rows):
+        row = members[i]
+        right = goes_right(rows, rule, split, PAYLOAD, int64(row), plain)
+        members[n_left] = spare[n_right] = row
+        n_left += 1 - right
+        n_right += right
+    for i in range(n_right):
+        members[n_left + i] = spare[i]
+    return n_left
+
+
+@inline
+def _descend_in_groups(
+    layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, members: Pointer, reached: Pointer
+) -> int:
+    """Part these rows from the root down, for as long as many take the same split, which is then read just once.
+
+    Returns the number that are not yet in a leaf. They are left first in `members`, with their nodes in `reached`.
+    """
+    (nodes, splits, _), spare, waiting = tree_of(layout, tree), stack_block(), stack_block()
+    waiting[0], waiting[1] = 0, n_rows  # a node, and where its rows end
+    height, start, n_moving = 2, 0, 0
+    while height:
+        node, end = int64(waiting[height - 2]), int64(waiting[height - 1])
+        left = int64(nodes[2 * node])
+        if left == node:
+            for i in range(start, end):
+                position[members[i]] = node
+        elif end - start < _LEAST_GROUP or height == BLOCK:
+            for i in range(start, end):
+                members[n_moving], reached[n_moving] = members[i], node
+                n_moving += 1
+        else:
+            n_left = partition(rows, at(splits, (left >> 1) * layout.width), at(members, start), end - start, spare)
+            waiting[height - 2], waiting[height], waiting[height + 1] = left + 1, left, start + n_left
+            height += 2
+            continue
+        height, start = height - 2, end
+    return n_moving
+
+
+@helper
+def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, from_root: bool) -> None:
+    """Move the first `n_rows` rows to their leaves, from the root or else from the nodes in `position`.
 
     Each sweep moves all unfinished rows, which do not wait for each other and take no branch.
     """
@@ -64,6 +114,8 @@ def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: 
         n_moving = min(BLOCK, n_rows - block)
         for i in range(n_moving):
             moving[i], reached[i] = block + i, position[block + i]
+        if from_root:
+            n_moving = _descend_in_groups(layout, tree, rows, n_moving, position, moving, reached)
         while n_moving:
             n_left = 0
             for i in range(n_moving):
@@ -106,9 +158,7 @@ def advance(layout: TreeArrays, ids: np.ndarray, rows: Binned, positions: Positi
     for i in range(len(ids)):
         tree, slot = raw(ids)[i], raw(slots)[i]
         position, size = at(raw(positions.nodes), slot * rows.n_rows), raw(layout.size)[tree]
-        if size < raw(positions.sizes)[slot]:  # the site's last splits never arrived
-            for row in range(rows.n_rows):
-                position[row] = 0
-        if size:
-            descend(raw(layout), tree, raw(rows), rows.n_rows, position)
+        held = raw(positions.sizes)[slot]  # more than `size` if the site's last splits never arrived
+        if size != held:
+            descend(raw(layout), tree, raw(rows), rows.n_rows, position, held == 0 or size < held)
         raw(positions.sizes)[slot] = size

@@ -66,9 +66,7 @@ def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, en
                 prefetch(at(leaf_values.pairs, 2 * first_node + word))
         for start in range(first, end, BLOCK):
             block, n_rows = Binned(at(raw(rows.bins), start), raw(rows.standard), rows.n_rows), min(BLOCK, end - start)
-            for row in range(n_rows):
-                position[row] = 0
-            descend(raw(trees), tree, block, n_rows, position)
+            descend(raw(trees), tree, block, n_rows, position, True)
             _add(leaf_values, first_node, position, n_rows, n_classes, at(raw(totals), (start - first) * n_classes))
 
 

@@ -11,12 +11,10 @@ from relayforest.outcomes.base import row_lengths
 from relayforest.packing import require
 from relayforest.protocol.federation import SumBlocked
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.people import person_numbers
 from relayforest.protocol.row_sums import Noise, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.scoring import set_aside
-from relayforest.tables.binning import bin_rows
+from relayforest.protocol.training.scoring import bins_at, set_aside
 from relayforest.tables.table import Labels
 from relayforest.trees.chance import scramble_all
 from relayforest.trees.route import Binned
@@ -41,6 +39,8 @@ class SumReplacedLosses(RowSum, frozen=True, eq=False):
         "replaced at random."
     )
 
+    rounds_each_row: ClassVar[bool] = True
+
     forest: Forest
     share: float  # of the people; these are the first to be set aside
     features: np.ndarray  # int64
@@ -63,22 +63,22 @@ class SumReplacedLosses(RowSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         forest, schema, oblique = self.forest, self.forest.schema, self.forest.settings.oblique > 0
-        binned = site.kept(
-            "bins",
-            (schema, oblique),
-            lambda: bin_rows(schema, site.rows_for(schema).features, site.workers, oblique=oblique, quiet=True),
-        )
+        binned = bins_at(site, schema, oblique)
         rows = np.flatnonzero(set_aside(site, self.share))
         forest.outcome.target(site.rows.labels.take(rows[:0]), schema.classes)  # a misfit fails with no rows as well
         keys = (site.draws("replacements")[rows] * 2.0**53).astype(np.int64)
         rises = np.empty((len(rows), len(self.features)))
-        step = max(_MOST_CHANGES // (len(self.features) * forest.outcome.n_outputs), 1)
-        for first in range(0, len(rows), step):
-            some, part = rows[first : first + step], slice(first, first + step)
+
+        def fill(part: slice) -> None:
+            some = rows[part]
             rises[part] = self._rises(binned.take(some), site.rows.labels.take(some.repeat(rises.shape[1])), keys[part])
+
+        n_changes = len(self.features) * forest.outcome.n_outputs
+        if len(rows):
+            site.workers.map(fill, site.workers.shares(len(rows), n_changes, 20 * n_changes, _MOST_CHANGES))
         values = np.hstack([rises, _SQUARE_WEIGHT * rises**2, np.zeros((len(rows), 1))])
         if self.noise is None:  # a person's rows may all err alike, so each square counts as often as they are many
-            people = person_numbers(site.rows)
+            people = site.allowance.people
             repeats = np.bincount(people)[people[rows]]
             values[:, len(self.features) :] *= (repeats * site.row_factors[rows])[:, None]
             values[:, -1] = repeats - 1
@@ -86,7 +86,7 @@ class SumReplacedLosses(RowSum, frozen=True, eq=False):
             values *= (_CLIP / np.maximum(row_lengths(values), _CLIP))[:, None]
         lengths = np.zeros(binned.n_rows)
         lengths[rows] = row_lengths(values)
-        return RowTerms(lengths, lambda factors: np.einsum("i,ij->j", factors[rows], values))
+        return RowTerms(lengths, lambda factors: self.column_sums(site, values * factors[rows, None], rows))
 
     def _rises(self, rows: Binned, labels: Labels, keys: np.ndarray) -> np.ndarray:
         """`labels` has each row's outcome once for each feature."""

@@ -24,6 +24,7 @@ from relayforest.trees.partitions import sum_in_cells
 # The outcome's own values are counted as a column's are, under names that no column can have.
 TARGET, EVENT_TIMES = "\0target", "\0times of events"
 _FRACTION_WEIGHT = 0.5
+_GRAIN = 2  # so that a row's fraction is a whole number of units too
 _USUAL_ROWS = 1 << 20
 
 
@@ -56,6 +57,8 @@ class CountValues(RowSum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "The number of rows in each class, with each level, and in agreed ranges of each number and of the outcome."
     )
+
+    rounds_each_row: ClassVar[bool] = True
 
     features: tuple[Feature, ...]  # text first
     classes: tuple[str, ...]
@@ -98,7 +101,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         numeric = self.features[len(texts) :]
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            total = np.zeros((bounds[-1], 1))
+            total, factors = np.zeros((bounds[-1], 1)), self.rounded(site, factors, _GRAIN)
             for place, (feature, name) in enumerate(zip(texts, table.find(one.name for one in texts), strict=True)):
                 column = table[name].as_levels()
                 positions = column.positions_in(feature.levels, singly=True)
@@ -119,7 +122,7 @@ class CountValues(RowSum, frozen=True, eq=False):
             positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.outcome_weight
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))
-            return total
+            return total * self.scale(_GRAIN)
 
         return RowTerms(np.full(table.n_rows, self.longest()), add_up)
 

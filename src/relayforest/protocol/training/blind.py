@@ -10,8 +10,7 @@ from relayforest.protocol.training.plan import Update
 from relayforest.protocol.training.visits import BLIND, Visits
 from relayforest.tables.binning import binned
 from relayforest.threads import Workers
-from relayforest.trees.partitions import add_cell_values
-from relayforest.trees.route import leaves
+from relayforest.trees.partitions import add_cell_values, leaf_cells
 
 _MADE_UP_A_LEAF = 2  # at least
 _POOL = 3  # times a tree's made-up rows
@@ -43,15 +42,14 @@ class BlindSplitter:
         bins = np.ascontiguousarray(made_up[:, : rows_to_make_up(n_leaves)])
         self._rows = binned(fit.batch.schema, bins, oblique=fit.batch.plan.settings.oblique > 0)
         self._additive = np.tile(fit.intercepts.astype(np.float32), (bins.shape[1], 1))
-        add_cell_values(bins, fit.batch.schema.first_bins, fit.bins.astype(np.float32), self._additive)
+        add_cell_values(bins, fit.batch.schema.first_bins, fit.bins.astype(np.float32), 0, self._additive)
         self._votes, self._step = np.zeros((2, *self._additive.shape), np.float32)
 
     def follow(self, update: Update) -> None:
         assert update.leaves is not None
         trees, ids = self._fit.batch.trees, np.arange(update.first_tree, update.end_tree)
-        cells = trees.leaf_numbers(ids)[leaves(trees, self._rows, ids) + trees.first_nodes(ids)[:-1, None]]
         totals = np.zeros_like(self._step)
-        add_cell_values(cells, 0 * ids, update.leaves.steps, totals)
+        add_cell_values(leaf_cells(trees, ids, self._rows), trees.first_leaves(ids), update.leaves.steps, 0, totals)
         self._step = self._step * np.float32(update.momentum) + totals * np.float32(update.leaves.unit)
         self._votes += self._step
 

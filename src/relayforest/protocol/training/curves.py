@@ -119,8 +119,8 @@ def _overlap(made_up: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
     """Features that go together would each correct the same error. This is about how many times over."""
     made_up = np.ascontiguousarray(made_up[:, :1000])
     together, apart = np.zeros((made_up.shape[1], step.shape[1]), np.float32), np.zeros((made_up.shape[1], 1), "f4")
-    add_cell_values(made_up, first, step.astype(np.float32), together)
-    add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), apart)
+    add_cell_values(made_up, first, step.astype(np.float32), 0, together)
+    add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
     return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0) * 1.15
 
 

@@ -88,8 +88,8 @@ def _gradient(
     """The gradient, the deviation of its noise, and the gauges. `length` is that of a typical row's terms."""
     clip = fit.clip * length * _CLIP
     weights, noise = fit.gauges(clip, loss=fit.exact), fit.spending.noise("linear start", share, clip)
-    largest = 8 * fit.survey.n_rows
-    request = SumGradient(fit.batch, clip, weights, all_rows, design, noise=noise, largest=largest, unit=1e-5)
+    largest, unit = 8 * fit.survey.n_rows, 2e-7 * max(fit.dispersion**0.5, 0.01)
+    request = SumGradient(fit.batch, clip, weights, all_rows, design, noise=noise, largest=largest, unit=unit)
     total, deviation = yield from fit.total(request)
     gauges = fit.read_gauges(weights, total, deviation, fit.survey.n_rows if all_rows else fit.n_fitted)
     return total[: -len(weights)].reshape(len(design) + 1, -1), deviation, gauges

@@ -1,7 +1,7 @@
 """A site's rows under the fit so far: their bins, their leaves, their scores and their residuals."""
 
-from collections.abc import Callable
-from itertools import pairwise
+import weakref
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.visits import Visits
-from relayforest.tables.binning import bin_rows
+from relayforest.tables.binning import bin_rows, binned
+from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import offsets
-from relayforest.trees.partitions import add_cell_values, sum_in_cells
-from relayforest.trees.route import leaves
+from relayforest.trees.partitions import add_cell_values, leaf_cells, sum_in_cells
+from relayforest.trees.route import Binned
 
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root every time
 _LEAST_WORK, _MOST_POSITIONS = 200_000, 1 << 22  # for one thread
@@ -25,38 +26,59 @@ _LARGEST_SCORE = 1e4
 
 def set_aside(site: Site, share: float) -> np.ndarray:
     """For each row, whether it is kept out of the fit in order to check it. A person's rows stay together."""
-    return site.draws("set aside") < share
+    return site.kept("set aside", (), lambda: site.draws("set aside")) < share
+
+
+def bins_at(site: Site, schema: Schema, oblique: bool) -> Binned:
+    def make() -> Binned:
+        if (place := site.in_pool) is None or (pool := place.site()) is None:
+            return bin_rows(schema, site.rows_for(schema).features, site.workers, oblique=oblique, quiet=True)
+        with place.lock:
+            return binned(schema, bins_at(pool, schema, oblique).bins[:, place.rows].copy(), oblique=oblique)
+
+    return site.kept("bins", (schema, oblique), make)
 
 
 class ScoredRows:
     """A cache: all of it follows from the site's rows and the batch. No row's scores depend on another row."""
 
     def __init__(self, site: Site, batch: Batch) -> None:
-        self._site, self._batch, self._workers = site, batch, site.workers
+        self._site, self._batch, self._workers = weakref.proxy(site), batch, site.workers  # the site keeps this
         schema, oblique = batch.schema, batch.plan.settings.oblique > 0
-        self.rows = site.kept(
-            "bins",
-            (schema, oblique),
-            lambda: bin_rows(schema, site.rows_for(schema).features, site.workers, oblique=oblique, quiet=True),
-        )
+        self.rows = bins_at(site, schema, oblique)
         self.set_aside = set_aside(site, batch.plan.set_aside)
-        self.outcome = batch.updates[0].outcome
+        self.outcome = batch.updates[-1].outcome
         self.target = self.outcome.target(site.rows.labels, schema.classes)
         self.scores, self.step = np.zeros((2, self.rows.n_rows, self.outcome.n_outputs), np.float32)
         self._n_updates = 0
         self._appeal: np.ndarray | None = None
         self._residuals: Residuals | None = None
+        self._weighted: Residuals | None = None
         self._visits: Visits | None = None
         self._checking: tuple[np.ndarray, Target] | None = None
         self._terms: tuple[bytes, BinTerms, np.ndarray] | None = None
-        self._leaves: dict[int, tuple[int, np.ndarray]] = {}
+        is_kept = len(batch.trees) * self.rows.n_rows <= _KEPT_POSITIONS
+        self._leaves = np.empty((len(batch.trees), self.rows.n_rows), np.int32) if is_kept else None
+        self._sizes = np.full(len(batch.trees), -1)  # the splits that each tree had when its leaves were found
 
     @classmethod
     def at(cls, site: Site, batch: Batch) -> "ScoredRows":
         require(batch.updates, "there is no fit to score")
         scored = site.kept("scores", (batch,), lambda: cls(site, batch))
-        for update in batch.updates[scored._n_updates :]:
-            scored._apply(update)
+        if scored._n_updates == len(batch.updates):
+            return scored
+        if (place := site.in_pool) is None or (pool := place.site()) is None:
+            for update in batch.updates[scored._n_updates :]:
+                scored._apply(update)
+        else:
+            with place.lock:
+                whole = cls.at(pool, batch)
+            scored.scores, scored.step = whole.scores[place.rows].copy(), whole.step[place.rows].copy()
+            scored._appeal = whole._appeal
+        if (outcome := batch.updates[-1].outcome) is not scored.outcome:
+            scored.outcome, scored._checking = outcome, None
+            scored.target = outcome.target(site.rows.labels, batch.schema.classes)
+        scored._n_updates, scored._residuals, scored._weighted, scored._visits = len(batch.updates), None, None, None
         return scored
 
     @property
@@ -67,9 +89,13 @@ class ScoredRows:
 
     def residuals_for(self, noise: Noise | None) -> Residuals:
         """Under noise they are weighted, and their curvature with them."""
-        if noise is None or isinstance(kept := self.outcome.kept_under_noise(self.residuals), float):
+        if noise is None:
             return self.residuals
-        return Residuals(self.residuals.values * kept[:, None], self.residuals.curvature * kept)
+        if self._weighted is None:
+            self._weighted = values, curvature = self.residuals
+            if not isinstance(kept := self.outcome.kept_under_noise(self.residuals), float):
+                self._weighted = Residuals(values * kept[:, None], curvature * kept)
+        return self._weighted
 
     def checking(self) -> tuple[np.ndarray, Target]:
         """The rows set aside, and their outcomes."""
@@ -79,11 +105,10 @@ class ScoredRows:
         return self._checking
 
     def change_set_aside(self) -> np.ndarray:
-        """By how much the last step changed the loss of each row that is set aside; 0 for the others."""
-        (rows, target), changes = self.checking(), np.zeros(len(self.scores), np.float32)
-        scores = self.scores[rows]
-        changes[rows] = self.outcome.losses(scores, target) - self.outcome.losses(scores - self.step[rows], target)
-        return changes
+        """By how much the last step changed the loss of each row of `checking`."""
+        rows, target = self.checking()
+        scores = self.scores.take(rows, axis=0)
+        return self.outcome.losses(scores, target) - self.outcome.losses(scores - self.step.take(rows, axis=0), target)
 
     def terms(self, design: Design) -> tuple[BinTerms, np.ndarray]:
         """The terms that each bin sets, and the length of each row's centred terms, with the constant."""
@@ -113,15 +138,6 @@ class ScoredRows:
             )
         return self._visits
 
-    def leaves(self, ids: np.ndarray) -> np.ndarray:
-        """The number of each row's leaf within each of these trees, as int32 of shape (trees, rows)."""
-        trees = self._batch.trees
-        found = leaves(trees, self.rows, ids)
-        numbers = np.split(trees.leaf_numbers(ids), trees.first_nodes(ids)[1:-1])
-        for nodes, own, first in zip(found, numbers, trees.first_leaves(ids).tolist(), strict=False):
-            np.take(own - first, nodes, out=nodes)
-        return found
-
     def sum_by_bin(self, values: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
         """These float32 values, one row of them for each row, summed in each bin of these features."""
         bins, first = self.rows.bins[features], offsets(np.diff(self._batch.schema.first_bins)[features])
@@ -132,57 +148,50 @@ class ScoredRows:
 
     def sum_by_leaf(self, first_tree: int, end_tree: int, values: np.ndarray) -> np.ndarray:
         """The same in each leaf of these trees."""
-        first = self._batch.trees.first_leaves(np.arange(first_tree, end_tree))
-        sums = np.zeros((first[-1], values.shape[1]), np.float64)
-        self._for_trees(first_tree, end_tree, lambda cells, at: sum_in_cells(cells, first[at:], values, sums))
+        sums = np.zeros((self._batch.trees.first_leaves(np.arange(first_tree, end_tree))[-1], values.shape[1]))
+        for cells, own in self._leaf_cells(first_tree, end_tree):
+            parts = self._workers.shares(len(cells), values.size, _LEAST_WORK, 1 << 62)
+            self._workers.map(lambda job: sum_in_cells(*job, values, sums), [(cells[one], own[one]) for one in parts])
         return sums
 
     def of_bins(self, table: np.ndarray) -> np.ndarray:
         """For each row, the total of its bins' rows of this table."""
+        return self._totals([(self.rows.bins, self._batch.schema.first_bins)], table)
+
+    def _totals(self, partitions: Iterable[tuple[np.ndarray, np.ndarray]], table: np.ndarray) -> np.ndarray:
         totals = np.zeros((self.rows.n_rows, table.shape[1]), np.float32)
-        add_cell_values(self.rows.bins, self._batch.schema.first_bins, table, totals)
+        for cells, first in partitions:
+            parts = self._workers.shares(len(totals), len(cells) * table.shape[1], _LEAST_WORK, 1 << 62)
+            jobs = [(cells, first, table, part.start, totals[part]) for part in parts]
+            self._workers.map(lambda job: add_cell_values(*job), jobs)
         return totals
 
-    def _of_leaves(self, first_tree: int, end_tree: int, table: np.ndarray) -> np.ndarray:
-        first, totals = self._batch.trees.first_leaves(np.arange(first_tree, end_tree)), np.zeros_like(self.scores)
-        self._for_trees(first_tree, end_tree, lambda cells, at: add_cell_values(cells, first[at:], table, totals), 1)
-        return totals
-
-    def _for_trees(
-        self, first_tree: int, end_tree: int, work: Callable[[np.ndarray, int], None], n_threads: int | None = None
-    ) -> None:
-        """Call `work` with each tree's leaves, and its place among these trees."""
-        trees, n_rows = self._batch.trees, self.rows.n_rows
-        is_kept = len(trees) * n_rows <= _KEPT_POSITIONS
-        step = end_tree - first_tree if is_kept else max(_MOST_POSITIONS // n_rows, self._workers.count)
-        for start, end in pairwise([*range(first_tree, end_tree, max(step, 1)), end_tree]):
-            self._leaves = self._leaves if is_kept else {}
-            stale = np.array([t for t in range(start, end) if self._leaves.get(t, (-1,))[0] != trees.sizes[t]], int)
-            parts = self._workers.shares(len(stale), n_rows, _LEAST_WORK // 10, _MOST_POSITIONS) if len(stale) else []
-            for part, found in zip(parts, self._workers.map(self.leaves, [stale[one] for one in parts]), strict=True):
-                self._leaves |= {t: (trees.sizes[t], own[None]) for t, own in zip(stale[part], found, strict=True)}
-
-            def do(part: slice, start: int = start) -> None:
-                for tree in range(start + part.start, start + part.stop):
-                    work(self._leaves[tree][1], tree - first_tree)
-
-            least = 1 << 62 if n_threads == 1 else _LEAST_WORK
-            self._workers.map(do, self._workers.shares(end - start, self.scores.size, least, 1 << 62))
+    def _leaf_cells(self, first_tree: int, end_tree: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of these trees at a time: the rows' leaves, and where each tree's begin among those of all."""
+        trees, n_rows, kept = self._batch.trees, self.rows.n_rows, self._leaves
+        ids = np.arange(first_tree, end_tree)
+        first, step = trees.first_leaves(ids), max(_MOST_POSITIONS // max(n_rows, 1), self._workers.count)
+        for start in range(0, len(ids), step):
+            some = ids[start : start + step]
+            cells = np.empty((len(some), n_rows), np.int32) if kept is None else kept[some[0] : some[-1] + 1]
+            if kept is None or (self._sizes[some] != trees.sizes[some]).any():
+                parts = self._workers.shares(len(some), n_rows, _LEAST_WORK // 10, 1 << 62)
+                jobs = [(trees, some[part], self.rows, cells[part]) for part in parts]
+                self._workers.map(lambda job: leaf_cells(*job), jobs)
+                self._sizes[some] = trees.sizes[some]
+            yield cells, first[start:]
 
     def _apply(self, update: Update) -> None:
-        if update.outcome is not self.outcome:
-            self.outcome, self._checking = update.outcome, None
-            self.target = self.outcome.target(self._site.rows.labels, self._batch.schema.classes)
         self.step *= np.float32(update.momentum)
-        self.step += update.intercepts.astype(np.float32)
+        if update.intercepts.any():
+            self.step += update.intercepts.astype(np.float32)
         if update.bins:
             self.step += self.of_bins(update.bins.steps) * np.float32(update.bins.unit)
         if update.leaves:
-            totals = self._of_leaves(update.first_tree, update.end_tree, update.leaves.steps)
+            totals = self._totals(self._leaf_cells(update.first_tree, update.end_tree), update.leaves.steps)
             self.step += np.multiply(totals, np.float32(update.leaves.unit), out=totals)
         if update.keep != 1:
             self.scores *= np.float32(update.keep)
         self.scores += self.step
         self.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=self.scores)  # whatever is sent, they stay finite
         self._appeal = self._appeal if update.appeal is None else update.appeal
-        self._n_updates, self._residuals, self._visits = self._n_updates + 1, None, None

@@ -1,7 +1,8 @@
 """The sums from which a fit is made. Each says how long a vector each row adds, which is what noise must hide."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from relayforest.protocol.training.scoring import ScoredRows
 
 MAX_PRODUCT_TERMS = 1000
 SCALES = np.array([0.5, 0.7, 0.85, 1.2, 1.45, 1.8])
-_LONGEST_GAUGES = np.array([0.3, 0.3, 0.25, 0.3, 0.6], np.float32)[:, None]  # against the longest residuals
+_LONGEST_GAUGES = 0.3, 0.3, 0.25, 0.3, 0.6  # against the longest residuals
+_TERM_GRAIN = 4096  # in an exact gradient, a term is a multiple of one over this
 _BLOCK_CELLS = 1 << 17
 
 
@@ -50,35 +52,57 @@ class FitSum(RowSum, frozen=True, eq=False):
 class _ResidualSum(FitSum, frozen=True, eq=False):
     """Ends with the gauges."""
 
+    rounds_each_row: ClassVar[bool] = True
+
     clip: float  # the greatest length of a row's residual, or of its product with the terms; 0 for any
     gauges: Gauges
     all_rows: bool  # or only those that are not set aside
 
     def _terms(
         self,
-        scored: ScoredRows,
+        site: Site,
+        values: np.ndarray,
         lengths: np.ndarray,
         reach: float,
         sums: Callable[[np.ndarray], np.ndarray],
         clip: float | None = None,
+        grain: int = 1,
     ) -> RowTerms:
-        """`lengths` are those that are clipped. `sums` takes the rows' factors, and multiplies lengths by `reach`."""
-        known, (residuals, curvature), weights = scored.target.known, scored.residuals_for(self.noise), self.gauges
-        used = known if self.all_rows else known & ~scored.set_aside
-        clipped = np.minimum(lengths, clip or self.clip) if self.clip > 0 else lengths
-        kept = used * clipped / np.maximum(lengths, 1e-30)
-        gauges = np.zeros((len(weights), len(used)), np.float32)
-        gauges[0], gauges[1], gauges[2] = curvature, curvature**2, row_lengths(residuals) ** 2
-        if weights.loss:
-            gauges[3] = scored.outcome.losses(scored.scores, scored.target)
-        gauges[:4] *= np.array(weights[:4], np.float32)[:, None] * used
-        if weights.loss_set_aside:
-            gauges[4] = scored.change_set_aside() * weights.loss_set_aside
+        """`lengths` are those that are clipped. `sums` takes the rows' weighted `values`, and multiplies lengths by
+        `reach`. Given whole numbers, it returns whole multiples of one over `grain`."""
+        scored = ScoredRows.at(site, self.batch)
+        used = scored.target.known if self.all_rows else scored.target.known & ~scored.set_aside
+        kept, gauges = used.astype(np.float32), self._gauges(scored, used, reach)
         if self.clip > 0:
-            limits = self.clip * reach * _LONGEST_GAUGES
-            gauges.clip(-limits, limits, out=gauges)
-        whole = np.sqrt((clipped * used * reach) ** 2 + np.einsum("ij,ij->j", gauges, gauges)) * 1.00001
-        return RowTerms(whole, lambda f: np.append(sums((f * kept).astype(np.float32)), (gauges * f).sum(axis=1)))
+            kept *= np.minimum(np.float32(clip or self.clip) / np.maximum(lengths, 1e-20), 1)
+        squares = (lengths * kept * reach) ** 2
+        for rows, gauge in gauges.values() if self.noise else ():
+            squares[rows] += gauge**2
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            factors, vector = factors.astype(np.float32), np.zeros(self.size())
+            found = sums(self.rounded(site, values * (factors * kept)[:, None], grain)).reshape(-1)
+            np.multiply(found, self.scale(grain), out=vector[: len(found)])
+            for place, (rows, gauge) in gauges.items():
+                vector[len(found) + place] = self.column_sums(site, gauge * factors[rows], rows)
+            return vector
+
+        return RowTerms(np.sqrt(squares, out=squares) * 1.00001, add_up)
+
+    def _gauges(self, scored: ScoredRows, used: np.ndarray, reach: float) -> dict[int, tuple[Any, np.ndarray]]:
+        """For the place of each that has a weight: some rows, and what they add to it."""
+        (residuals, curvature), weights = scored.residuals_for(self.noise), self.gauges
+        found = [curvature, curvature**2, row_lengths(residuals) ** 2]
+        found += [scored.outcome.losses(scored.scores, scored.target)] * bool(weights.loss)
+        gauges: dict[int, tuple[Any, np.ndarray]] = {at: (np.s_[:], one * used) for at, one in enumerate(found)}
+        if weights.loss_set_aside:
+            gauges[4] = scored.checking()[0], scored.change_set_aside()
+        for place, (_, gauge) in gauges.items():
+            gauge *= weights[place]
+            if self.clip > 0:
+                limit = np.float32(self.clip * reach * _LONGEST_GAUGES[place])
+                gauge.clip(-limit, limit, out=gauge)
+        return gauges
 
 
 class SumProducts(FitSum, frozen=True, eq=False):
@@ -148,14 +172,17 @@ class SumGradient(_ResidualSum, frozen=True, eq=False):
         (terms, values), lengths = scored.terms(self.design)
         residuals = scored.residuals_for(self.noise).values[:, : scored.outcome.n_linear]
 
-        def sums(factors: np.ndarray) -> np.ndarray:
-            by_bin = scored.sum_by_bin(residuals * factors[:, None])
-            gradient, whole = np.zeros((len(self.design) + 1, residuals.shape[1])), by_bin[: self._n_first].sum(axis=0)
-            np.add.at(gradient, terms, by_bin * values[:, None])
-            gradient[-1] = 0
-            return gradient - np.outer(np.append(self.design.means, -1), whole)
+        means, width = np.append(self.design.means, -1), residuals.shape[1]
+        if self.noise is None:
+            values, means = (np.rint(one * _TERM_GRAIN) / _TERM_GRAIN for one in (values, means))
 
-        return self._terms(scored, lengths * row_lengths(residuals), 1.0, sums)
+        def sums(weighted: np.ndarray) -> np.ndarray:
+            by_bin, places = scored.sum_by_bin(weighted), terms[:, None] * width + np.arange(width)
+            gradient = np.bincount(places.ravel(), (by_bin * values[:, None]).ravel(), len(means) * width)
+            gradient[-width:] = 0
+            return gradient - np.outer(means, by_bin[: self._n_first].sum(axis=0)).ravel()
+
+        return self._terms(site, residuals, lengths * row_lengths(residuals), 1.0, sums, grain=_TERM_GRAIN)
 
     @property
     def _n_first(self) -> int:
@@ -183,12 +210,8 @@ class SumByBin(_ResidualSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         values, curvature = scored.residuals_for(self.noise)
         values = values if self.noise else np.hstack([values, curvature[:, None]])
-        return self._terms(
-            scored,
-            row_lengths(values),
-            len(self.features) ** 0.5,
-            lambda factors: scored.sum_by_bin(values * factors[:, None], self.features),
-        )
+        sums = partial(scored.sum_by_bin, features=self.features)
+        return self._terms(site, values, row_lengths(values), len(self.features) ** 0.5, sums)
 
 
 class SumByLeaf(_ResidualSum, frozen=True, eq=False):
@@ -220,11 +243,8 @@ class SumByLeaf(_ResidualSum, frozen=True, eq=False):
             kept = np.minimum(self.clip / np.maximum(lengths, 1e-30), 1)[:, None]
             values = np.hstack([values * kept, np.full_like(kept, self.row_weight)])
             lengths = row_lengths(values)
-
-        def sums(factors: np.ndarray) -> np.ndarray:
-            return scored.sum_by_leaf(self.first_tree, self.end_tree, values * factors[:, None])
-
-        return self._terms(scored, lengths, reach, sums, np.hypot(self.clip, self.row_weight))
+        sums = partial(scored.sum_by_leaf, self.first_tree, self.end_tree)
+        return self._terms(site, values, lengths, reach, sums, np.hypot(self.clip, self.row_weight))
 
 
 class SumErrors(_ResidualSum, frozen=True, eq=False):
@@ -244,13 +264,15 @@ class SumErrors(_ResidualSum, frozen=True, eq=False):
         values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
         if self.noise is None:
             values = np.column_stack([values, residuals * scored.set_aside[:, None], scored.set_aside])
-        return self._terms(scored, row_lengths(values), 1.0, lambda f: np.einsum("i,ij->j", f, values, dtype=float))
+        return self._terms(site, values, row_lengths(values), 1.0, partial(np.einsum, "ij->j", dtype=float))
 
 
 class TryScales(FitSum, frozen=True, eq=False):
     """How the loss of the rows set aside changes if their scores are stretched from a centre by each of `SCALES`."""
 
     discloses: ClassVar[str] = "How well bolder and more timid predictions would fit the rows that were set aside."
+
+    rounds_each_row: ClassVar[bool] = True
 
     center: np.ndarray
     clip: float
@@ -272,7 +294,9 @@ class TryScales(FitSum, frozen=True, eq=False):
         own, lengths = row_lengths(changes), np.zeros(len(scored.scores))
         lengths[rows] = (np.minimum(own, self.clip) if self.clip > 0 else own) * 1.00001
         kept = lengths[rows] / np.maximum(own, 1e-30) / 1.00001
-        return RowTerms(lengths, lambda factors: np.einsum("i,ij->j", factors[rows] * kept, changes))
+        return RowTerms(
+            lengths, lambda factors: self.column_sums(site, (factors[rows] * kept)[:, None] * changes, rows)
+        )
 
 
 class Summarise(FitSum, frozen=True, eq=False):
