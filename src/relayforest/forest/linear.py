@@ -8,7 +8,7 @@ import numpy as np
 
 from relayforest.packing import require
 from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Schema
-from relayforest.trees.nodes import offsets
+from relayforest.trees.nodes import offsets, spans
 
 SLOPE = -1  # in place of a bin: the term is the number itself
 MAX_TERMS = 200_000
@@ -53,12 +53,12 @@ class Design(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
         flags = np.flatnonzero(self.bins != SLOPE)
         places = first[self.features[flags]] + self.bins[flags]
         terms[places], values[places] = flags, 1.0
-        for term in np.flatnonzero(self.bins == SLOPE).tolist():
-            feature = int(self.features[term])
-            present = slice(first[feature] + 1, first[feature + 1])
-            with np.errstate(over="ignore"):
-                standard = (schema.features[feature].bin_values() - self.centers[term]) / self.scales[term]
-            terms[present], values[present] = term, np.nan_to_num(standard).clip(-LARGEST_VALUE, LARGEST_VALUE)
+        slopes = np.flatnonzero(self.bins == SLOPE)
+        n_present = np.diff(first)[self.features[slopes]] - 1
+        places, own = spans(first[self.features[slopes]] + 1, n_present), slopes.repeat(n_present)
+        with np.errstate(over="ignore"):
+            standard = (schema.bin_values[places] - self.centers[own]) / self.scales[own]
+        terms[places], values[places] = own, np.nan_to_num(standard).clip(-LARGEST_VALUE, LARGEST_VALUE)
         return BinTerms(terms, values)
 
 

@@ -44,7 +44,9 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
     def bin_shares(self) -> np.ndarray:
         """About which share of the rows that have a value is in each bin; even shares if the model does not say."""
         shares, first = np.zeros(self.n_bins), FIRST_LEVEL_BIN if self.levels else 1
-        shares[first:] = np.diff(self.reached, prepend=0) if self.reached.any() else 1
+        shares[first:] = self.reached if (is_known := self.reached.any()) else 1
+        if is_known:
+            shares[first + 1 :] -= self.reached[:-1]
         return shares / shares.sum()
 
     def bin_values(self) -> np.ndarray:
@@ -99,6 +101,14 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     @cached_property
     def padded_edges(self) -> tuple[np.ndarray, np.ndarray]:
         return padded_edges(self.features)
+
+    @cached_property
+    def bin_values(self) -> np.ndarray:
+        """For every bin of every feature, the value that it stands for; 0 for missing values and levels."""
+        values = np.zeros(self.first_bins[-1])
+        for position in self.numeric.tolist():
+            values[self.first_bins[position] + 1 : self.first_bins[position + 1]] = self.features[position].bin_values()
+        return values
 
     @cached_property
     def values(self) -> np.ndarray:

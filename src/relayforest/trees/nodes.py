@@ -6,6 +6,7 @@ Bin 0 of every feature means missing.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -146,7 +147,7 @@ class Trees:
 def offsets(lengths: np.ndarray) -> np.ndarray:
     """Where each of these runs begins when they are laid end to end; last, where they end."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
+    np.add.accumulate(lengths, out=bounds[1:], dtype=np.int64)
     return bounds
 
 
@@ -154,6 +155,11 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges with these starts and lengths, joined."""
     bounds = offsets(lengths)
     return np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])
+
+
+def pieces(values: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """Runs of these lengths. `np.split` takes ten times as long over each."""
+    return [values[start:end] for start, end in pairwise(offsets(lengths).tolist())]
 
 
 def _gather(rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

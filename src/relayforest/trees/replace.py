@@ -94,7 +94,7 @@ def _find_detours(
         for i in range(n_moving):
             row = int64(walks.moving[i])
             node = int64(walks.own[row])
-            following = child_of(rows, nodes, splits, layout.width, node, row, False)
+            following = child_of(rows, nodes, splits, layout.width, node, row, layout.width == PAYLOAD)
             feature, kind, cut = unpack_rule(int64(nodes[2 * node + 1]))
             for term in range(cut if kind == OBLIQUE else 1):
                 if kind == OBLIQUE:
@@ -140,7 +140,7 @@ def _step(
     cell = at(rows.bins, others.features[slot] * rows.n_rows + row)
     kept = cell[0]
     cell[0] = others.bins[slot * rows.n_rows + others.donors[row]]
-    child = child_of(rows, nodes, splits, width, node, row, False)
+    child = child_of(rows, nodes, splits, width, node, row, width == PAYLOAD)
     cell[0] = kept
     return child
 

@@ -11,10 +11,11 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.level_counts import with_commonest
-from relayforest.protocol.schema.noisy_bins import Histogram
+from relayforest.protocol.schema.noisy_bins import Histograms
 from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
 from relayforest.protocol.spending import Spending
 from relayforest.tables.schema import Feature, Schema
+from relayforest.trees.nodes import pieces
 
 _SHARES = 0.035, 0.02, 0.02  # of a person's allowance, for the counts of all columns
 _ZOOM_SHARE, _MOST_ZOOMS = 0.01, 4  # for further counts of the columns that are still crowded
@@ -54,7 +55,7 @@ class Survey(NamedTuple):
         return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
 
     def by_feature(self) -> list[np.ndarray]:
-        return np.split(self.bin_rows, self.schema.first_bins[1:-1])
+        return pieces(self.bin_rows, np.diff(self.schema.first_bins))
 
     def outcome(self, spending: Spending) -> tuple[AnyOutcome, np.ndarray]:
         """The outcome before any fit, and the scores that go with it."""
@@ -122,7 +123,8 @@ def take_survey(
     else:
         columns, tallies = yield from _noisy_bins(spending, given, columns, classes)
     n_rows = max(tallies.classes.sum(), 1.0)
-    rows = [(own + 1e-9).clip(0) * n_rows / max((own + 1e-9).clip(0).sum(), 1e-9) for own in tallies.bins]
+    rows = [np.maximum(own + 1e-9, 0) for own in tallies.bins]
+    rows = [own * (n_rows / max(own.sum(), 1e-9)) for own in rows]
     back = np.argsort(order).tolist()
     features = [
         columns[place] if has_bins else columns[place].with_rows(rows[place]) for place in back[: len(features)]
@@ -152,33 +154,37 @@ def _noisy_bins(
     texts = [column for column in columns if column.kind == "text"]
     shares = [sum(_SHARES)] if spending.federation.terms.few_trips else [*_SHARES, *[_ZOOM_SHARE] * _MOST_ZOOMS]
     n_parts = 8 if len(shares) > 1 else 32
-    histograms = [Histogram(one, getattr(rules.get(one.name), "range", None), n_parts) for one in columns[len(texts) :]]
+    numbers = columns[len(texts) :]
+    histograms = Histograms(numbers, [getattr(rules.get(one.name), "range", None) for one in numbers], n_parts)
+    finished: dict[str, tuple[np.ndarray, np.ndarray]] = {}
 
-    def asked(histograms: list[Histogram]) -> list[Feature]:
-        return [replace(one.feature, edges=one.edges) for one in histograms]
+    def asked() -> list[Feature]:
+        return [replace(one, edges=edges) for one, edges in zip(histograms.features, histograms.edges(), strict=True)]
 
-    first = yield from count_values(spending, shares[0], texts + asked(histograms), classes, first=True)
+    def finish(some: Histograms) -> None:
+        finished.update(zip([one.name for one in some.features], some.finished(), strict=True))
+
+    first = yield from count_values(spending, shares[0], texts + asked(), classes, first=True)
     by_class, n_counts, deviation = first.classes, 1, first.deviation
-    for histogram, counts, fractions in zip(histograms, first.bins[len(texts) :], first.fractions, strict=True):
-        histogram.learn(counts, first.deviation_of(histogram.feature), by_class.sum(), fractions)
+    histograms.learn(first.bins[len(texts) :], first.deviations_of(numbers), by_class.sum(), first.fractions)
     for turn, share in enumerate(shares[1:], 1):
-        chosen = [one for one in histograms if not one.is_empty and (turn < len(_SHARES) or one.is_crowded)]
-        if not chosen:
+        chosen = ~histograms.is_empty & (turn < len(_SHARES) or histograms.is_crowded())
+        if not chosen.any():
             break
-        for histogram in chosen:
-            histogram.refine()
-        tallies = yield from count_values(spending, share, asked(chosen), classes, first=False)
+        if not chosen.all():
+            finish(histograms.take(~chosen))
+            histograms = histograms.take(chosen)
+        histograms.refine()
+        tallies = yield from count_values(spending, share, asked(), classes, first=False)
         n_counts += 1
         by_class = by_class + (tallies.classes - by_class) / n_counts
-        for histogram, counts in zip(chosen, tallies.bins, strict=True):
-            histogram.learn(counts, tallies.deviation_of(histogram.feature), by_class.sum())
+        histograms.learn(tallies.bins, tallies.deviations_of(histograms.features), by_class.sum())
+    finish(histograms)
     found = []
     for feature, counts in zip(texts, first.bins, strict=False):
         is_public = bool(getattr(rules.get(feature.name), "levels", ()))
         feature, counts = with_commonest(feature, counts, -np.inf if is_public else _LEAST_LEVEL)
         counts[:2] *= counts[:2] > 2.5 * deviation  # most columns have no missing or unnamed level
         found.append((feature, counts))
-    for histogram in histograms:
-        edges, counts = histogram.finished()
-        found.append((replace(histogram.feature, edges=edges), counts))
+    found += [(replace(one, edges=finished[one.name][0]), finished[one.name][1]) for one in numbers]
     return [feature for feature, _ in found], first._replace(bins=[counts for _, counts in found], classes=by_class)

@@ -18,7 +18,7 @@ from relayforest.tables.rows import Rows
 from relayforest.tables.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
 from relayforest.tables.table import Numbers, Times
 from relayforest.trees.bins import bin_values
-from relayforest.trees.nodes import offsets
+from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells
 
 # The outcome's own values are counted as a column's are, under names that no column can have.
@@ -49,8 +49,9 @@ class Tallies(NamedTuple):
     deviation: float  # of the noise in each count of a feature's bin
     outcome_deviation: float  # and in each of the outcome
 
-    def deviation_of(self, feature: Feature) -> float:
-        return self.outcome_deviation if feature.name in (TARGET, EVENT_TIMES) else self.deviation
+    def deviations_of(self, features: Sequence[Feature]) -> np.ndarray:
+        is_outcome = [one.name in (TARGET, EVENT_TIMES) for one in features]
+        return np.where(is_outcome, self.outcome_deviation, self.deviation)
 
 
 class CountValues(RowSum, frozen=True, eq=False):
@@ -135,6 +136,8 @@ def count_values(
     fields = tuple(features), classes, weight, first
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
-    *bins, fractions, by_class = np.split((yield from spending.federation.real_total(request)), request._bounds()[1:-1])
+    *bins, fractions, by_class = pieces(
+        (yield from spending.federation.real_total(request)), np.diff(request._bounds())
+    )
     bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.deviation(noise)
     return Tallies(bins, fractions / _FRACTION_WEIGHT, by_class / weight, deviation, deviation / weight)

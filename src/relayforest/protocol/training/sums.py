@@ -93,7 +93,7 @@ class _ResidualSum(FitSum, frozen=True, eq=False):
         """For the place of each that has a weight: some rows, and what they add to it."""
         (residuals, curvature), weights = scored.residuals_for(self.noise), self.gauges
         found = [curvature, curvature**2, row_lengths(residuals) ** 2]
-        found += [scored.outcome.losses(scored.scores, scored.target)] * bool(weights.loss)
+        found += [scored.outcome.losses(scored.scores, scored.target)] if weights.loss else []
         gauges: dict[int, tuple[Any, np.ndarray]] = {at: (np.s_[:], one * used) for at, one in enumerate(found)}
         if weights.loss_set_aside:
             gauges[4] = scored.checking()[0], scored.change_set_aside()

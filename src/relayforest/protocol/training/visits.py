@@ -132,8 +132,9 @@ class Visits:
             self._scratches.append(scratch)
             return result
 
-        # Only a lone site grows whole trees in a visit. All other visits are quick.
-        least = _LEAST_FULL_VISITS if len(self.plan.sites) == 1 and trees.most_nodes == 1 else _LEAST_VISITS
+        # Only a lone site and the coordinator grow most of a tree in one visit. All other visits are quick.
+        is_full = self._name == BLIND or (len(self.plan.sites) == 1 and not trees.sizes[ids].any())
+        least = _LEAST_FULL_VISITS if is_full else _LEAST_VISITS
         return self._workers.map(visit, self._workers.tapering_shares(len(ids), n_rows, least, _MOST_VISITS))
 
     def _scratch(self, n_nodes: int) -> Scratch:
