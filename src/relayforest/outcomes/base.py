@@ -52,6 +52,9 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
     def target(self, labels: Labels, classes: tuple[str, ...]) -> Target:
         raise NotImplementedError
 
+    def part_of(self, target: Target, rows: slice) -> Target:
+        return Target(target.known[rows], tuple(part[rows] for part in target.parts))
+
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         raise NotImplementedError
 

@@ -32,7 +32,10 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
         places = np.maximum(positions, 0)
         if self.n_outputs == 1:
             return Target(positions >= 0, (places.astype(np.float32),))
-        return Target(positions >= 0, (np.arange(len(places)) * self.n_classes + places,))
+        return Target(positions >= 0, (places,))
+
+    def _own_cells(self, target: Target) -> np.ndarray:
+        return np.arange(0, len(target.known) * self.n_classes, self.n_classes) + target.parts[0]
 
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         if self.n_outputs == 1:
@@ -41,14 +44,14 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
         values = _softmax(scores, -1.0)
         # Half the chance that two draws differ: between two likely classes, the curvature of either.
         curvature = (1 - np.einsum("ij,ij->i", values, values)) / 2
-        values.reshape(-1)[target.parts[0]] += 1
+        values.reshape(-1)[self._own_cells(target)] += 1
         return Residuals(values, curvature.clip(0))
 
     def losses(self, scores: np.ndarray, target: Target) -> np.ndarray:
         scores = bounded(scores)
         if self.n_outputs == 1:
             return np.log1p(np.exp(scores[:, 0])) - target.parts[0] * scores[:, 0]
-        return np.log(row_totals(np.exp(scores))) - scores.reshape(-1)[target.parts[0]]
+        return np.log(row_totals(np.exp(scores))) - scores.reshape(-1)[self._own_cells(target)]
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         if self.n_classes == 1:

@@ -97,6 +97,10 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         exposure = self._by_span(self.hazards, interval, share)
         return Target((times >= 0) & ~labels.missing(), (np.hstack([events, tilted]), exposure, interval, share))
 
+    def part_of(self, target: Target, rows: slice) -> Target:
+        observed, exposure, interval, share = target.parts
+        return Target(target.known[rows], (observed[rows], exposure[:, rows], interval[rows], share[rows]))
+
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         """The martingale residuals."""
         observed, exposure, *_ = target.parts

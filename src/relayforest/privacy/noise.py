@@ -5,7 +5,7 @@ import numpy as np
 from relayforest.threads import Workers
 
 KEY_BYTES = 16
-_CELLS_A_STREAM = 1 << 16  # fixed, so that the number of threads does not change seeded noise
+_LEAST_CELLS, _MOST_STREAMS = 1 << 14, 32  # fixed, so that the number of threads does not change seeded noise
 
 
 def secret_generator(key: bytes) -> np.random.Generator:
@@ -18,16 +18,16 @@ def in_noisy_steps(
     vector: np.ndarray, step: float, deviation: float, random: np.random.Generator, workers: Workers
 ) -> np.ndarray:
     """The vector plus noise, in whole steps, as float64. Rounding removes the digits that could betray the vector."""
-    steps = np.empty(len(vector))
+    steps, n_cells = np.empty(len(vector)), max(_LEAST_CELLS, len(vector) // _MOST_STREAMS + 1)
 
     def fill(stream: tuple[int, np.random.Generator]) -> None:
-        cells = slice(stream[0], stream[0] + _CELLS_A_STREAM)
+        cells = slice(stream[0], stream[0] + n_cells)
         part = np.multiply(vector[cells], 1 / step, out=steps[cells], dtype=np.float64)
         noise = stream[1].standard_normal(len(part), np.float32)
         noise *= deviation / step
         part += noise
         np.rint(part, out=part)
 
-    starts = range(0, len(steps), _CELLS_A_STREAM)
+    starts = range(0, len(steps), n_cells)
     workers.map(fill, [(start, secret_generator(random.bytes(KEY_BYTES)) if start else random) for start in starts])
     return steps

@@ -75,7 +75,8 @@ class BlindSplitter:
         additive, votes = map(self._fit.outcome.split_target, (self._additive, self._votes))
         if additive is None or votes is None:
             scores = self._additive + self._votes
-            return (scores + _LABEL_NOISE * self._random.gumbel(size=scores.shape)).argmax(axis=1)
+            gumbel = -np.log(self._random.standard_exponential(scores.shape, np.float32) + 1e-30)
+            return (scores + _LABEL_NOISE * gumbel).argmax(axis=1)
         additive, votes = ((part - part.mean()) / (part.std() or 1) for part in (additive, votes))
         chance = self._random.standard_normal(len(votes))
         return votes + _ADDITIVE * additive + _LATER_NOISE * chance if votes.any() else additive + _LABEL_NOISE * chance

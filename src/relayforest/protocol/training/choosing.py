@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from relayforest.forest.splits import StoredSplits
-from relayforest.outcomes.base import row_lengths
 from relayforest.packing import integers, require
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.row_sums import Noise, Paid
@@ -59,8 +58,8 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         Gaussian noise of that deviation would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
         """
         scored, candidates = ScoredRows.at(site, self.batch), self._candidates()
-        residuals = scored.residuals_for(self.noise).values
-        lengths = row_lengths(residuals).clip(1e-30)
+        residuals, _, lengths = scored.residuals_for(self.noise)
+        lengths = lengths.clip(1e-30)
         factors = site.row_factors * scored.target.known * np.minimum(self.clip / lengths, 1)
         costs = factors * lengths * len(self.ids) ** 0.5 / self.noise.deviation * 1.00001
         factors = (factors * site.allowance.charge(costs, self.noise.spend_to)).astype(np.float32)

@@ -7,6 +7,7 @@ import numpy as np
 from relayforest.forest.linear import SLOPE
 from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.training.linear_start import LinearStart
+from relayforest.trees.bins import bin_values
 
 _NORMAL = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(1024)])
 
@@ -19,10 +20,13 @@ def made_up_bins(survey: Survey, start: LinearStart, n_rows: int, random: np.ran
     normal = random.standard_normal((n_features, n_rows), np.float32)
     normal[design.features[slopes]] = (axes * np.sqrt(sizes.clip(0))).astype(np.float32) @ normal[: len(slopes)]
     bins = np.empty((n_features, n_rows), np.uint8)
-    for own, values, rows in zip(bins, normal, survey.by_feature(), strict=True):
-        present = rows[1:] + 1e-9
-        bounds = _NORMAL[(present.cumsum()[:-1] / present.sum() * 1024).astype(int).clip(max=1023)]
-        own[:] = bounds.searchsorted(values) + 1
+    by_feature, bounds = survey.by_feature(), np.full((n_features, 256), np.inf)
+    for own, rows in zip(bounds, by_feature, strict=True):
+        reached = (rows[1:] + 1e-9).cumsum()
+        own[: len(reached) - 1] = _NORMAL.take((reached[:-1] * (1024 / reached[-1])).astype(int), mode="clip")
+    halvings = np.array([(len(rows) - 2).bit_length() for rows in by_feature])
+    bin_values(normal.T, np.arange(n_features), bounds, halvings, bins)
+    for own, rows in zip(bins, by_feature, strict=True):
         if rows[0]:
             own[random.random(n_rows) * rows.sum() < rows[0]] = 0
     return bins

@@ -2,11 +2,13 @@
 
 import weakref
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from relayforest.forest.linear import BinTerms, Design
-from relayforest.outcomes import Residuals, Target
+from relayforest.outcomes import Target
+from relayforest.outcomes.base import row_lengths
 from relayforest.packing import pack, require
 from relayforest.protocol.people import person_numbers
 from relayforest.protocol.row_sums import Noise
@@ -21,7 +23,16 @@ from relayforest.trees.route import Binned
 
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root every time
 _LEAST_WORK, _MOST_POSITIONS = 200_000, 1 << 22  # for one thread
+_LEAST_SCORES, _MOST_SCORES = 30_000, 100_000  # in a block of rows, which stays in the cache from pass to pass
 _LARGEST_SCORE = 1e4
+
+
+class RowResiduals(NamedTuple):
+    """As `Residuals`, with the length of each row's."""
+
+    values: np.ndarray
+    curvature: np.ndarray
+    lengths: np.ndarray
 
 
 def set_aside(site: Site, share: float) -> np.ndarray:
@@ -50,10 +61,9 @@ class ScoredRows:
         self.outcome = batch.updates[-1].outcome
         self.target = self.outcome.target(site.rows.labels, schema.classes)
         self.scores, self.step = np.zeros((2, self.rows.n_rows, self.outcome.n_outputs), np.float32)
+        self._blocks = site.workers.shares(self.rows.n_rows, self.outcome.n_outputs, _LEAST_SCORES, _MOST_SCORES)
         self._n_updates = 0
-        self._appeal: np.ndarray | None = None
-        self._residuals: Residuals | None = None
-        self._weighted: Residuals | None = None
+        self._residuals: dict[bool, RowResiduals] = {}
         self._visits: Visits | None = None
         self._checking: tuple[np.ndarray, Target] | None = None
         self._terms: tuple[bytes, BinTerms, np.ndarray] | None = None
@@ -68,34 +78,36 @@ class ScoredRows:
         if scored._n_updates == len(batch.updates):
             return scored
         if (place := site.in_pool) is None or (pool := place.site()) is None:
-            for update in batch.updates[scored._n_updates :]:
+            updates = batch.updates[scored._n_updates :]
+            afresh = [place for place, update in enumerate(updates) if update.keep == update.momentum == 0]
+            for update in updates[max(afresh, default=0) :]:
                 scored._apply(update)
         else:
             with place.lock:
                 whole = cls.at(pool, batch)
             scored.scores, scored.step = whole.scores[place.rows].copy(), whole.step[place.rows].copy()
-            scored._appeal = whole._appeal
         if (outcome := batch.updates[-1].outcome) is not scored.outcome:
             scored.outcome, scored._checking = outcome, None
             scored.target = outcome.target(site.rows.labels, batch.schema.classes)
-        scored._n_updates, scored._residuals, scored._weighted, scored._visits = len(batch.updates), None, None, None
+        scored._n_updates, scored._residuals, scored._visits = len(batch.updates), {}, None
         return scored
 
-    @property
-    def residuals(self) -> Residuals:
-        if self._residuals is None:
-            self._residuals = self.outcome.residuals(self.scores, self.target)
-        return self._residuals
-
-    def residuals_for(self, noise: Noise | None) -> Residuals:
+    def residuals_for(self, noise: Noise | None) -> RowResiduals:
         """Under noise they are weighted, and their curvature with them."""
-        if noise is None:
-            return self.residuals
-        if self._weighted is None:
-            self._weighted = values, curvature = self.residuals
-            if not isinstance(kept := self.outcome.kept_under_noise(self.residuals), float):
-                self._weighted = Residuals(values * kept[:, None], curvature * kept)
-        return self._weighted
+        if (is_noisy := noise is not None) not in self._residuals:
+            errors = RowResiduals(np.empty_like(self.scores), *np.empty((2, len(self.scores)), np.float32))
+
+            def fill(block: slice) -> None:
+                target = self.outcome.part_of(self.target, block)
+                values, curvature = residuals = self.outcome.residuals(self.scores[block], target)
+                if is_noisy and not isinstance(kept := self.outcome.kept_under_noise(residuals), float):
+                    values, curvature = values * kept[:, None], curvature * kept
+                for whole, own in zip(errors, (values, curvature, row_lengths(values)), strict=True):
+                    whole[block] = own
+
+            self._workers.map(fill, self._blocks)
+            self._residuals[is_noisy] = errors
+        return self._residuals[is_noisy]
 
     def checking(self) -> tuple[np.ndarray, Target]:
         """The rows set aside, and their outcomes."""
@@ -128,14 +140,13 @@ class ScoredRows:
             used = self.target.known & ~self.set_aside
             if site.rows.ids is not None and batch.plan.floor > 1:  # a person counts once towards the floor
                 used &= np.isin(np.arange(len(used)), np.unique(person_numbers(site.rows), return_index=True)[1])
-            residuals = self.outcome.split_target(self.residuals.values)
-            classes = self.target.parts[0] % self.outcome.n_outputs
+            residuals = self.outcome.split_target(self.residuals_for(None).values)
+            classes = self.target.parts[0]
             targets = np.where(used, classes, -1) if residuals is None else np.where(used, residuals, np.nan)
             keys = batch.plan.sites.index(site.name), site.secret
             weights = site.rows.weights
-            self._visits = Visits(
-                self.rows, targets, weights, batch.schema, batch.plan, *keys, self._workers, self._appeal
-            )
+            appeal = next((update.appeal for update in reversed(batch.updates) if update.appeal is not None), None)
+            self._visits = Visits(self.rows, targets, weights, batch.schema, batch.plan, *keys, self._workers, appeal)
         return self._visits
 
     def sum_by_bin(self, values: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -182,16 +193,21 @@ class ScoredRows:
             yield cells, first[start:]
 
     def _apply(self, update: Update) -> None:
-        self.step *= np.float32(update.momentum)
-        if update.intercepts.any():
-            self.step += update.intercepts.astype(np.float32)
-        if update.bins:
-            self.step += self.of_bins(update.bins.steps) * np.float32(update.bins.unit)
+        parts = [(self.of_bins(update.bins.steps), update.bins.unit)] if update.bins else []
         if update.leaves:
-            totals = self._totals(self._leaf_cells(update.first_tree, update.end_tree), update.leaves.steps)
-            self.step += np.multiply(totals, np.float32(update.leaves.unit), out=totals)
-        if update.keep != 1:
-            self.scores *= np.float32(update.keep)
-        self.scores += self.step
-        self.scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=self.scores)  # whatever is sent, they stay finite
-        self._appeal = self._appeal if update.appeal is None else update.appeal
+            cells = self._leaf_cells(update.first_tree, update.end_tree)
+            parts.append((self._totals(cells, update.leaves.steps), update.leaves.unit))
+
+        def move(block: slice) -> None:
+            step, scores = self.step[block], self.scores[block]
+            step *= np.float32(update.momentum)
+            if update.intercepts.any():
+                step += update.intercepts.astype(np.float32)
+            for totals, unit in parts:
+                step += np.multiply(totals[block], np.float32(unit), out=totals[block])
+            if update.keep != 1:
+                scores *= np.float32(update.keep)
+            scores += step
+            scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=scores)  # whatever is sent, they stay finite
+
+        self._workers.map(move, self._blocks)

@@ -91,8 +91,8 @@ class _ResidualSum(FitSum, frozen=True, eq=False):
 
     def _gauges(self, scored: ScoredRows, used: np.ndarray, reach: float) -> dict[int, tuple[Any, np.ndarray]]:
         """For the place of each that has a weight: some rows, and what they add to it."""
-        (residuals, curvature), weights = scored.residuals_for(self.noise), self.gauges
-        found = [curvature, curvature**2, row_lengths(residuals) ** 2]
+        (_, curvature, lengths), weights = scored.residuals_for(self.noise), self.gauges
+        found = [curvature, curvature**2, lengths**2]
         found += [scored.outcome.losses(scored.scores, scored.target)] if weights.loss else []
         gauges: dict[int, tuple[Any, np.ndarray]] = {at: (np.s_[:], one * used) for at, one in enumerate(found)}
         if weights.loss_set_aside:
@@ -127,7 +127,7 @@ class SumProducts(FitSum, frozen=True, eq=False):
         scored, n_terms = ScoredRows.at(site, self.batch), len(self.design)
         (terms, values), lengths = scored.terms(self.design)
         kept = np.minimum(self.clip / lengths, 1) ** 2 if self.clip > 0 else np.ones(len(lengths))
-        kept = kept * scored.target.known * (scored.residuals.curvature if self.by_curvature else 1)
+        kept = kept * scored.target.known * (scored.residuals_for(None).curvature if self.by_curvature else 1)
         features, means = np.unique(self.design.features), np.append(self.design.means, -1).astype(np.float32)
 
         def add_up(factors: np.ndarray) -> np.ndarray:
@@ -208,10 +208,10 @@ class SumByBin(_ResidualSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        values, curvature = scored.residuals_for(self.noise)
+        values, curvature, lengths = scored.residuals_for(self.noise)
         values = values if self.noise else np.hstack([values, curvature[:, None]])
         sums = partial(scored.sum_by_bin, features=self.features)
-        return self._terms(site, values, row_lengths(values), len(self.features) ** 0.5, sums)
+        return self._terms(site, values, lengths, len(self.features) ** 0.5, sums)
 
 
 class SumByLeaf(_ResidualSum, frozen=True, eq=False):
@@ -235,8 +235,7 @@ class SumByLeaf(_ResidualSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored, reach = ScoredRows.at(site, self.batch), (self.end_tree - self.first_tree) ** 0.5
-        values, curvature = scored.residuals_for(self.noise)
-        lengths = row_lengths(values)
+        values, curvature, lengths = scored.residuals_for(self.noise)
         if self.noise is None:
             values = np.hstack([values, curvature[:, None]])
         elif self.row_weight:  # a row whose residual is clipped still counts whole
@@ -260,7 +259,7 @@ class SumErrors(_ResidualSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        residuals, curvature = scored.residuals_for(self.noise)
+        residuals, curvature, _ = scored.residuals_for(self.noise)
         values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
         if self.noise is None:
             values = np.column_stack([values, residuals * scored.set_aside[:, None], scored.set_aside])
