@@ -31,6 +31,7 @@ class Federation:
         self.lost: list[str] = []
         self.held_out: HeldOut = None
         self.terms = terms or JobTerms(self.invited)
+        self.pools_exact_sums = False  # a simulation may, which is quicker and gives the same totals
         self._min_sites = min_sites
 
     @property
@@ -108,7 +109,8 @@ class Federation:
 
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         """As float64."""
-        if self.simulated and (request.noise is not None or (request.rounds_each_row and len(self.sites) > 1)):
+        may_pool = self.pools_exact_sums and request.rounds_each_row and len(self.sites) > 1
+        if self.simulated and (request.noise is not None or may_pool):
             return (yield {POOL: PooledSum(request, self.deviation(request.noise))})[POOL]
         replies = yield from self.ask_all(request)
         return reduce(np.add, replies.values()) * float(request.step(1))

@@ -95,9 +95,10 @@ def train(
             return start
         settings = going_on
     settings = seeded(settings)
-    # A watcher is shown the rounds of a network, which grows all trees at once.
+    # A watcher is shown the rounds of a network, which grows all trees at once and asks each site for exact sums.
     batch_size = None if watch else _batch_size(parts, workers)
     job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
+    job.federation.pools_exact_sums = not watch
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
         if watch:
