@@ -8,7 +8,7 @@ import pytest
 from made_up_outcomes import ESTIMATORS, fit, made_up
 from sklearn.metrics import roc_auc_score
 
-from relayforest.errors import Notice, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint, to_bytes
 from relayforest.protocol.coordinator import Coordinator
@@ -223,3 +223,9 @@ def test_columns_that_say_nothing_give_every_row_the_average(columns, kind, sett
         found, expected = model.predict(X) if kind == "number" else model.predict_proba(X)[:, 1], y.mean()
     assert np.ptp(found) == 0
     assert found[0] == pytest.approx(expected, abs=0.1 if kind == "number" else 0.03)
+
+
+def test_an_outcome_too_rare_to_name_is_refused_and_not_predicted_as_impossible():
+    y = np.arange(len(X)) < 8  # at most one a site
+    with pytest.raises(DataError, match="Declare them"):
+        ESTIMATORS["classes"](random_state=0).fit(X, y, sites=np.arange(len(X)) % 10)

@@ -86,10 +86,11 @@ class Coordinator:
             return self._declared()
         if not federation.terms.pays_for_names:
             agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
-            if not agreed.classes and given.outcome == "classes":
+            least_classes = 2 if federation.rho and len(given.classes or ()) != 1 else 1
+            if given.outcome == "classes" and len(agreed.classes) < least_classes:
                 raise DataError(
-                    f"No class has {floor} rows at one site, so none can be named. Declare the classes as the label's "
-                    "`levels` in a study file, or train an exact model."
+                    f"A class is named only if one site has {floor} rows of it, and fewer than two classes are. "
+                    "Declare them as the label's `levels` in a study file, or train an exact model."
                 )
             if federation.rho:
                 return agreed
