@@ -230,7 +230,7 @@ class SurvivalMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome",
         for one in self.horizons:
             at_time = [
                 MainMetric("auc", f"AUC{one.title}", one.auc, "logit"),
-                MainMetric("brier", f"Brier score{one.title}", one.brier, "log"),
+                MainMetric("brier", f"Brier score{one.title}", one.brier, "logit"),
                 *_calibration(one, one.title),
             ]
             main += [metric._replace(at=one.time, of=one.cause) for metric in at_time]

@@ -231,3 +231,10 @@ class Coordinator:
                 "model can give single rows away."
             )
             warnings.warn(text, Notice, stacklevel=2)
+        if not survey.found_outcome and self._federation.held_out is None:
+            text = (
+                f"The noise that protects each person hid where the values of {survey.schema.label!r} lie, so the "
+                "predictions may be on a wrong scale altogether. Give that column's `range` in a study file, raise "
+                "epsilon, or train on more rows."
+            )
+            warnings.warn(text, Notice, stacklevel=2)

@@ -130,7 +130,12 @@ def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
     scale = {"classes": "log odds", "number": "slopes", "survival": "log hazard ratios"}[forest.schema.outcome]
     lines = [(one.feature, one.level or "", one.reference or "", one.output or "", *one[4:]) for one in terms]
     of = "cause" if forest.schema.outcome == "survival" else "class"
-    print_table(("feature", "level", "against", of, "estimate", "standard error"), lines, f"The linear start's {scale}")
+    header: tuple[str, ...] = "feature", "level", "against", of, "estimate", "standard error"
+    if not any(one.output for one in terms):
+        header, lines = header[:3] + header[4:], [line[:3] + line[4:] for line in lines]
+    if forest.schema.outcome == "classes" and forest.schema.positive is not None:
+        scale += f" of {forest.schema.classes[forest.schema.positive]!r}"
+    print_table(header, lines, f"The linear start's {scale}")
 
 
 def _short(value: Any) -> Any:

@@ -49,13 +49,14 @@ class Histograms:
         self._set_cells(column, low, high, np.ones(len(low)))
         self._missing, self._deviations = np.zeros((2, len(grids)))
         self._is_whole, self.is_empty = np.zeros((2, len(grids)), bool)
+        self.is_guessed = np.zeros(len(grids), bool)  # no range was given, and no cell stood out from the noise
         self._n_counts = 0
 
     def take(self, chosen: np.ndarray) -> Self:
         """Those of the columns for which `chosen` is true."""
         some, cells = copy.copy(self), chosen[self.column]
         some.features = [self.features[place] for place in np.flatnonzero(chosen).tolist()]
-        for name in "_is_bounded", "_missing", "_deviations", "_is_whole", "is_empty":
+        for name in "_is_bounded", "_missing", "_deviations", "_is_whole", "is_empty", "is_guessed":
             setattr(some, name, getattr(self, name)[chosen])
         some._set_cells((chosen.cumsum() - 1)[self.column[cells]], self.low[cells], self.high[cells], self.rows[cells])
         return some
@@ -85,6 +86,7 @@ class Histograms:
             self.is_empty = (self._totals(is_clear) == 0) & (
                 missing > np.maximum(n_rows / 2, _CLEAR * self._deviations)
             )
+            self.is_guessed = (self._totals(is_clear) == 0) & ~self._is_bounded
             is_clear[self._first_where(odds == np.maximum.reduceat(odds, self._first)[column])] = True
         is_near = (self._beside(is_clear) > 0) | (self._n_cells <= 2)[column]
         is_held = is_clear | (is_near & (cells > _LIKELY * deviation)) | is_open

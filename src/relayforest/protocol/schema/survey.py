@@ -23,6 +23,8 @@ _LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 _FENCE = 4  # times the way from the median to the 2nd or 98th percentile
 _MOST_INTERVALS, _EVENTS_AN_INTERVAL = 48, 8
+_FEW_INTERVALS, _EARLY_TIMES = 8, (3, 10)  # a coarse grid also gets its first time over each of these
+_BLURRED_EVENTS = 10  # in deviations of the noise: the events whose times are taken to be unknown
 _TIME_LATTICE = 64  # points for each doubling of time
 
 
@@ -42,6 +44,7 @@ class Survey(NamedTuple):
     class_rows: np.ndarray  # in each class, or with each cause's event
     targets: list[Distribution]  # of a number; or of all times, and of the events' times
     deviation: float  # of the noise in the last counts
+    found_outcome: bool = True  # whether the number's or the times' values stood out from the noise
 
     @property
     def shares(self) -> np.ndarray:
@@ -67,19 +70,26 @@ class Survey(NamedTuple):
 
     def _survival(self, spending: Spending) -> Survival:
         """Its times share out the events about evenly. They lie on a fixed lattice, so none is a person's own."""
-        everyone, events = self.targets
-        n_intervals = self.class_rows.sum() / (_EVENTS_AN_INTERVAL + 5 * spending.deviation(0.03))
-        n_intervals = int(np.clip(n_intervals, 3, _MOST_INTERVALS))
+        (everyone, events), n_events, deviation = self.targets, self.class_rows.sum(), spending.deviation(0.03)
+        is_possible = (events.rows > 0) & (events.values <= 2 * everyone.values[-1])  # the others are noise
+        if deviation:
+            events = Distribution(*(part[is_possible] for part in events)) if is_possible.any() else everyone
+        n_intervals = int(np.clip(n_events / (_EVENTS_AN_INTERVAL + 5 * deviation), 3, _MOST_INTERVALS))
         last = max(everyone.quantiles([0.999])[0], events.quantiles([1])[0]) * 1.1
         times = np.concatenate(
             [events.quantiles(np.arange(1, n_intervals) / n_intervals), everyone.quantiles([0.8]), [last]]
         )
         times = times[times > 0] if last > 0 else 4.0 ** np.arange(-5, 16)
+        # Heavy noise hides the early events, which are spread thinly over many powers of two.
+        blur = min(_BLURRED_EVENTS * deviation / n_events, 1) * (n_intervals <= _FEW_INTERVALS)
+        times = np.append(times, times.min() / np.array(_EARLY_TIMES)) if blur else times
         times = np.unique(2 ** ((np.ceil(np.log2(times) * _TIME_LATTICE) + 0.37) / _TIME_LATTICE))
         bounds = np.append(0, times)
         followed = everyone.rows @ ((everyone.values[:, None] - bounds[:-1]) / np.diff(bounds)).clip(0, 1)
         seen = np.bincount(times.searchsorted(events.values).clip(max=len(times) - 1), events.rows, len(times)) + 0.5
-        return Survival(times, np.outer(self.class_rows, seen / seen.sum() / (followed + 1)).clip(1e-9, 10))
+        steady = (followed + 1) * np.diff(bounds)  # where a constant hazard would put the events
+        shares = (1 - blur) * seen / seen.sum() + blur * steady / steady.sum()
+        return Survival(times, np.outer(self.class_rows, shares / (followed + 1)).clip(1e-9, 10))
 
 
 def _number(target: Distribution) -> Number:
@@ -115,13 +125,14 @@ def take_survey(
     columns = features + [Feature(name, "number") for name in _OF_OUTCOME[given.outcome] if not has_bins]
     order = sorted(range(len(columns)), key=lambda place: columns[place].kind != "text")
     columns = [columns[place] for place in order]
+    found_outcome = True
     if has_bins or (spending.exact and not spending.federation.terms.few_trips):
         columns = columns if has_bins else (yield from exact_edges(spending, columns, floor))
         tallies = yield from count_values(spending, sum(_SHARES), columns, classes, first=False)
         if not has_bins:
             columns, tallies.bins[:] = map(list, zip(*map(_without_empty_bins, columns, tallies.bins), strict=True))
     else:
-        columns, tallies = yield from _noisy_bins(spending, given, columns, classes)
+        columns, tallies, found_outcome = yield from _noisy_bins(spending, given, columns, classes)
     n_rows = max(tallies.classes.sum(), 1.0)
     rows = [np.maximum(own + 1e-9, 0) for own in tallies.bins]
     rows = [own * (n_rows / max(own.sum(), 1e-9)) for own in rows]
@@ -132,7 +143,8 @@ def take_survey(
     targets = [Distribution(columns[place].bin_values(), rows[place][1:]) for place in back[len(features) :]]
     class_rows = tallies.classes[:-1].clip(max(tallies.outcome_deviation / 2, 0.5))
     bin_rows = np.concatenate([rows[place] for place in back[: len(features)]])
-    return Survey(given.schema(features, classes), n_rows, bin_rows, class_rows, targets, tallies.deviation)
+    schema = given.schema(features, classes)
+    return Survey(schema, n_rows, bin_rows, class_rows, targets, tallies.deviation, found_outcome)
 
 
 def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np.ndarray]:
@@ -147,7 +159,8 @@ def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np
 
 def _noisy_bins(
     spending: Spending, given: PublicSchema, columns: list[Feature], classes: tuple[str, ...]
-) -> Steps[tuple[list[Feature], Tallies]]:
+) -> Steps[tuple[list[Feature], Tallies, bool]]:
+    """The last result tells whether the outcome's values were found."""
     rules = given.rules.for_model(given.schema([one for one in columns if one.name[:1] != "\0"], classes)).feature_rules
     if given.rules.label_rule:
         rules = rules | dict.fromkeys([TARGET, EVENT_TIMES], given.rules.label_rule)
@@ -167,6 +180,7 @@ def _noisy_bins(
     first = yield from count_values(spending, shares[0], texts + asked(), classes, first=True)
     by_class, n_counts, deviation = first.classes, 1, first.deviation
     histograms.learn(first.bins[len(texts) :], first.deviations_of(numbers), by_class.sum(), first.fractions)
+    found_outcome = not histograms.is_guessed[[one.name == TARGET for one in numbers]].any()
     for turn, share in enumerate(shares[1:], 1):
         chosen = ~histograms.is_empty & (turn < len(_SHARES) or histograms.is_crowded())
         if not chosen.any():
@@ -187,4 +201,5 @@ def _noisy_bins(
         counts[:2] *= counts[:2] > 2.5 * deviation  # most columns have no missing or unnamed level
         found.append((feature, counts))
     found += [(replace(one, edges=finished[one.name][0]), finished[one.name][1]) for one in numbers]
-    return [feature for feature, _ in found], first._replace(bins=[counts for _, counts in found], classes=by_class)
+    tallies = first._replace(bins=[counts for _, counts in found], classes=by_class)
+    return [feature for feature, _ in found], tallies, found_outcome
