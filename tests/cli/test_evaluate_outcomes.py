@@ -232,3 +232,9 @@ def test_a_job_that_only_scores_does_not_print_the_old_validation(tmp_path):
     shown = run("coordinator", federation.kits / "coordinator", *federation.job, *own).stdout
     assert "Test rows" in shown
     assert "Validation" not in shown
+
+
+def test_a_noisy_model_that_is_too_timid_can_be_calibrated_on_new_rows():
+    train("classes", "--no-exact", rows=patients("classes", 900, 0, 0, 0.4))
+    patients("classes", 2000, 1, 0, 1.5).write_csv("new.csv")
+    assert summary("calibrate", "m.forest", "new.csv", "-o", "m2.forest")["slope"] > 1.6

@@ -57,3 +57,15 @@ def test_under_noise_the_coefficients_intervals_hold_the_truth(kind):
     misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
     assert np.mean(misses < 1.96) >= 0.85
     assert np.median(misses) > 0.25  # nor are they far too wide
+
+
+@pytest.mark.parametrize("exact", [True, False], ids=["exact", "noise"])
+def test_each_competing_cause_has_the_standard_errors_of_its_own_regression(exact):
+    X, y = made_up("survival", 4000)
+    y["event"] *= np.random.default_rng(0).choice([1, 2], len(y), p=[0.8, 0.2])
+    terms = fit("survival", X, y, exact=exact, n_estimators=1).forest_.coefficients
+    for cause in 1, 2:
+        errors = {(one.feature, one.level): one.error for one in terms if one.output == str(cause)}
+        _, pooled = pooled_regression("survival", X, y.assign(event=y["event"] == cause))
+        ratios = np.array([errors[term] for term in EFFECTS]) / pooled
+        assert 0.8 < ratios.min() < ratios.max() < (1.2 if exact else 3)

@@ -7,7 +7,7 @@ from lifelines import KaplanMeierFitter
 from made_up_outcomes import fit, made_up
 from sksurv.util import Surv
 
-from relayforest.errors import DataError, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import fingerprint
 
 BOTH_MODES = pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
@@ -130,3 +130,22 @@ def test_scikit_survivals_array_and_a_frame_give_one_model():
 def test_an_outcome_that_cannot_be_is_refused_with_its_cause(kind, y, message):
     with pytest.raises(DataError, match=message):
         fit(kind, X, y)
+
+
+def test_heavy_noise_does_not_hide_the_early_events():
+    random, times, misses = np.random.default_rng(0), [3, 10, 30], []
+    dies = random.random(500) < 0.25
+    y = pd.DataFrame({"time": np.where(dies, np.exp(random.uniform(0, 5, 500)), 190), "event": dies})
+    wide = pd.DataFrame(random.normal(size=(500, 30))).add_prefix("x")
+    expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(times).to_numpy()
+    for seed in range(4):
+        model = fit("survival", wide, y, n_estimators=1, random_state=seed)
+        assert model.forest_.outcome.times[0] < 25
+        assert model.forest_.outcome.times[-1] < 1000
+        misses.append(model.predict_survival(wide, times).mean(axis=0) - expected)
+    assert np.abs(misses).mean() < 0.03
+
+
+def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
+    with pytest.warns(Notice, match="hid where the values of"):
+        fit("number", X[:12], STAY[:12], n_estimators=1)

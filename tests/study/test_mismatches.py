@@ -125,3 +125,14 @@ def test_a_fit_gives_one_short_notice_or_none():
     (notice,) = notices(X, y, y)
     assert len(notice) < 500
     assert "7 more site(s)" in notice
+
+
+@pytest.mark.parametrize("n_rows", [150, 3000])
+def test_noisy_bins_raise_no_alarm_at_sites_that_are_alike(n_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({f"inr{k}": rng.choice([2.0, 2.5, 3.0], n_rows, p=[0.05, 0.9, 0.05]) + k / 7 for k in range(6)})
+    X["calories"], y = rng.gamma(4, 200, n_rows).round(), rng.normal(size=n_rows)
+    with warnings.catch_warnings(record=True, action="always") as given:
+        for seed in range(3):
+            RelayForestRegressor(1, random_state=seed).fit(X, y, sites=np.arange(n_rows) % 3)
+    assert [str(one.message) for one in given if "sites differ" in str(one.message)] == []

@@ -23,6 +23,7 @@ _SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
 _FEW_CODES = 8
 _NOISE_OF_CLASSES, _NOISE_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
 _MOST_NOISE = 0.4
+_MOST_NOISE_OF_NUMBERS = 0.2  # past it, a number's bins may miss its values altogether
 _MOST_SHARE = 0.9  # of one site: the rest is too little to tell the others by
 
 
@@ -53,6 +54,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     weights = np.ones(rows.features.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
     size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
     noise = _noise(forest, _NOISE_OF_CLASSES)
+    has_values = _noise_of_bins(forest) < _MOST_NOISE_OF_NUMBERS
     if isinstance(labels, Numbers):
         assert isinstance(forest.outcome, Number)
         center, scale = forest.outcome.center, forest.outcome.scale
@@ -63,7 +65,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
             )
             / scale
         )
-        is_odd = gap > max(_DEVIATIONS * sample.others, _ERRORS * np.sqrt(1 / size + noise**2))
+        is_odd = has_values and gap > max(_DEVIATIONS * sample.others, _ERRORS * np.sqrt(1 / size + noise**2))
         return [f"a mean of about {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
     if len(record.shares) != len(classes):
         return []
@@ -79,7 +81,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
         odd = np.array([forest.schema.positive or 0])
     name = "event {}" if isinstance(labels, Times) else "{!r}"
     found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
-    return found + (_odd_times(forest, labels.time[positions >= 0]) if isinstance(labels, Times) else [])
+    return found + (_odd_times(forest, labels.time[positions >= 0]) if isinstance(labels, Times) and has_values else [])
 
 
 def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
@@ -122,8 +124,11 @@ def _odd_columns(
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
     size = np.maximum(present, 1) / sample.rows_a_person / (1 if weights is None else np.mean(weights**2))
     is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise)
+    is_clear &= schema.is_text | (noise < _MOST_NOISE_OF_NUMBERS)
     is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
-    is_coded = schema.is_text | (n_values <= _FEW_CODES)
+    # Noisy bins spread a common value over its neighbours, unless they part whole numbers.
+    is_sharp = (noise == 0) | np.array([(feature.edges % 1 == 0.5).all() for feature in schema.features])
+    is_coded = schema.is_text | (is_sharp & (n_values <= _FEW_CODES))
     scale = np.zeros(n_features, bool)
     for position in np.flatnonzero(is_clear & ~is_coded & (gaps > _SCALE_GAP * sample.others)).tolist():
         theirs = own[position].cumsum() - difference[position].cumsum() / sample.others

@@ -20,7 +20,10 @@ def resolved_vote(settings: Settings, federation: Federation, outcome: str) -> s
     if outcome != "classes":
         for name in settings.changes():
             if DESCRIBED[name].classes_only and getattr(settings, name) != "fitted":
-                raise SettingsError(f"{name} is a setting for classes, and this outcome has none. Leave it out.")
+                preset = ", or the preset that sets it" * (name == "vote")
+                raise SettingsError(
+                    f"{name} is a setting for classes, and this outcome has none. Leave it out{preset}."
+                )
         return "fitted"
     is_central = federation.alone and not federation.rho
     return settings.vote if settings.vote != "auto" else "pooled" if is_central else "fitted"
@@ -59,8 +62,11 @@ def _position(name: str, classes: tuple[str, ...]) -> int:
 
 def positive_class(settings: Settings, classes: tuple[str, ...], class_rows: np.ndarray) -> int | None:
     if settings.positive is not None:
-        if len(classes) > 2 or (position := _position(settings.positive, classes)) < 0:
-            raise SettingsError(f"positive must be one of two classes, and {settings.positive!r} is not. Check it.")
+        if len(classes) > 2:
+            raise SettingsError(f"positive must be one of two classes, and there are {len(classes)}. Leave it out.")
+        if (position := _position(settings.positive, classes)) < 0:
+            named = " or ".join(map(repr, classes))
+            raise SettingsError(f"positive must be one of two classes, {named}, and not {settings.positive!r}.")
         return position if len(classes) == 2 else None
     if len(classes) != 2:
         return None

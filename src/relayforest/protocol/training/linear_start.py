@@ -255,22 +255,24 @@ class Regression:
         return direction
 
     def errors(self) -> Steps[np.ndarray | None]:
-        """The posterior deviation of each coefficient, less its reference level's. Not known with several scores."""
+        """The posterior deviation of each coefficient, less its reference level's. Not known with many classes.
+
+        Each competing cause has a likelihood of its own, with information in proportion to its events.
+        """
         fit, design = self._fit, self._design
-        if self.weights.shape[1] > 1:
+        if self.weights.shape[1] > 1 and not fit.outcome.has_baseline:
             return None
+        variance, covariances = self._prior_variance / self._caution, []
         if fit.exact:
             request = SumProducts(fit.batch, design, 0.0, True, noise=None, largest=64 * self._n_rows, unit=1e-5)
             information = request.matrix((yield from fit.total(request))[0]) * self._n_rows / fit.survey.n_rows
-            prior = np.diag([1 / self._prior_variance] * len(design) + [1e-6])
-            covariance = np.linalg.inv(information / fit.dispersion + prior)[:-1, :-1]
+            prior = np.diag([1 / variance] * len(design) + [1e-6])
+            for part in self._class_parts / self._class_parts.max():
+                covariances.append(np.linalg.inv(information * part / fit.dispersion + prior)[:-1, :-1])
         else:
-            loss = self._curvatures()[0][:, 0] * min(self._slack, 1.0)
-            precision = loss**2 / (fit.dispersion * loss + self._noise**2) + 1 / self._prior_variance
-            covariance = (self._axes / precision) @ self._axes.T + np.outer(*[_NOISY_BIAS * self.weights[:-1, 0]] * 2)
-        covariance, own, other = (
-            np.pad(covariance, (0, 1)),
-            np.arange(len(design)),
-            reference_terms(design, fit.batch.schema),
-        )
-        return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))[:, None]
+            for loss, weights in zip(self._curvatures()[0].T * min(self._slack, 1.0), self.weights[:-1].T, strict=True):
+                precision = loss**2 / (fit.dispersion * loss + self._noise**2) + 1 / variance
+                covariances.append((self._axes / precision) @ self._axes.T + np.outer(*[_NOISY_BIAS * weights] * 2))
+        covariance = np.pad(np.dstack(covariances), ((0, 1), (0, 1), (0, 0)))
+        own, other = np.arange(len(design)), reference_terms(design, fit.batch.schema)
+        return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))
