@@ -149,3 +149,18 @@ def test_heavy_noise_does_not_hide_the_early_events():
 def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
     with pytest.warns(Notice, match="hid where the values of"):
         fit("number", X[:12], STAY[:12], n_estimators=1)
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("rounded", [np.ceil, np.floor])
+def test_times_in_whole_years_give_kaplan_meiers_survival(rounded, exact):
+    y, years = FOLLOWED.assign(time=rounded(FOLLOWED["time"] / 365)), [1, 2, 3]
+    expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(years)
+    found = fit("survival", X, y, exact=exact).predict_survival(X, years).mean(axis=0)
+    np.testing.assert_allclose(found, expected, atol=0.035)
+
+
+def test_a_model_of_durations_is_asked_at_durations():
+    model = fit("survival", X, FOLLOWED.assign(time=pd.to_timedelta(FOLLOWED["time"], unit="D")), n_estimators=1)
+    for year in np.timedelta64(365, "D"), [pd.Timedelta(days=365)]:
+        np.testing.assert_array_equal(model.predict_survival(X[:3], year), model.predict_survival(X[:3], 365 * 86400))

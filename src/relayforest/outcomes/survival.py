@@ -4,6 +4,7 @@ Each cause has two scores. The first multiplies its baseline hazard, as in Cox's
 early and late times, so hazards need not be proportional.
 """
 
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ _SPANS = 4  # of the grid, in each of which the tilt is constant
 _TILT = 0.8  # of the second score, in the last span
 LARGEST_LOG_RATIO = 15.0
 _CLIP = 1.1
+_AT_THE_END = 0.93  # of an interval
 
 
 class Survival(Outcome, frozen=True, eq=False, tag="survival"):
@@ -93,6 +95,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         interval, share = self._places(times)
         causes = np.where(times <= self.times[-1], labels.event.positions_in(classes, singly=True), -1)
         events = (causes[:, None] == np.arange(len(classes))).astype(np.float32)
+        # Rounded times pile events up at an interval's ends. As in a life table, those count as half way through it.
+        share = np.where((causes >= 0) & ((share > _AT_THE_END) | (times == 0)), 0.5, share)
         tilted = events * self.tilts[self.span_of[interval]][:, None]
         exposure = self._by_span(self.hazards, interval, share)
         return Target((times >= 0) & ~labels.missing(), (np.hstack([events, tilted]), exposure, interval, share))
@@ -179,7 +183,10 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
 
 def checked_times(times: Any) -> np.ndarray:
     try:
-        values = np.atleast_1d(np.asarray(times, np.float64))
+        values = np.atleast_1d(times)
+        if values.dtype.kind == "m" or (values.size and isinstance(values.flat[0], timedelta)):
+            values = values.astype("m8[us]") / np.timedelta64(1, "s")  # a column of durations is read in seconds
+        values = values.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
         values = np.array([np.nan])
     if values.ndim != 1 or not (values >= 0).all():

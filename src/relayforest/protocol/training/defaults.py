@@ -20,10 +20,8 @@ def resolved_vote(settings: Settings, federation: Federation, outcome: str) -> s
     if outcome != "classes":
         for name in settings.changes():
             if DESCRIBED[name].classes_only and getattr(settings, name) != "fitted":
-                preset = ", or the preset that sets it" * (name == "vote")
-                raise SettingsError(
-                    f"{name} is a setting for classes, and this outcome has none. Leave it out{preset}."
-                )
+                what = f"{name}, which presets set too," if name == "vote" else name
+                raise SettingsError(f"{what} is a setting for classes, and this outcome has none. Leave it out.")
         return "fitted"
     is_central = federation.alone and not federation.rho
     return settings.vote if settings.vote != "auto" else "pooled" if is_central else "fitted"
