@@ -69,3 +69,10 @@ def test_each_competing_cause_has_the_standard_errors_of_its_own_regression(exac
         _, pooled = pooled_regression("survival", X, y.assign(event=y["event"] == cause))
         ratios = np.array([errors[term] for term in EFFECTS]) / pooled
         assert 0.8 < ratios.min() < ratios.max() < (1.2 if exact else 3)
+
+
+def test_noise_hardly_ever_invents_missing_values():
+    random = np.random.default_rng(0)
+    X, y = pd.DataFrame(random.choice(["no", "yes"], (600, 80))).add_prefix("x"), random.normal(size=600)
+    models = [fit("number", X, y, n_estimators=1, random_state=seed) for seed in range(6)]
+    assert sum(one.level not in ("no", "yes") for model in models for one in model.forest_.coefficients) <= 1

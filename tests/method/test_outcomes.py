@@ -77,6 +77,8 @@ def test_the_summary_of_survival_is_the_events_that_happened_and_those_expected(
     for row, (time, code) in enumerate(zip(TIMES, CODES, strict=True)):
         if code and time <= GRID[-1]:
             rows[row, 0, code - 1, np.sum(time > GRID)] = 1
+            if time in (0, *GRID):  # an event at an interval's end counts as half way through it
+                time = np.convolve([0, *GRID], [0.5, 0.5], "valid")[np.sum(time > GRID)]
         rows[row, 1] = plain_hazards(scores[row], time)
     summary, rows = CAUSES.summary(scores, CAUSES.target(*CASES["causes"][1:]), np.zeros(N, bool)), rows.reshape(N, -1)
     np.testing.assert_allclose(summary.add_up(factors), factors @ rows, rtol=1e-6)

@@ -20,6 +20,7 @@ from relayforest.trees.nodes import pieces
 _SHARES = 0.035, 0.02, 0.02  # of a person's allowance, for the counts of all columns
 _ZOOM_SHARE, _MOST_ZOOMS = 0.01, 4  # for further counts of the columns that are still crowded
 _LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
+_CLEARLY_PRESENT = 3.7  # deviations of the noise: less, and a level that nobody has would often get an odds ratio
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 _FENCE = 4  # times the way from the median to the 2nd or 98th percentile
 _MOST_INTERVALS, _EVENTS_AN_INTERVAL = 48, 8
@@ -198,7 +199,7 @@ def _noisy_bins(
     for feature, counts in zip(texts, first.bins, strict=False):
         is_public = bool(getattr(rules.get(feature.name), "levels", ()))
         feature, counts = with_commonest(feature, counts, -np.inf if is_public else _LEAST_LEVEL)
-        counts[:2] *= counts[:2] > 2.5 * deviation  # most columns have no missing or unnamed level
+        counts[:2] *= counts[:2] > _CLEARLY_PRESENT * deviation  # most columns have no missing or unnamed level
         found.append((feature, counts))
     found += [(replace(one, edges=finished[one.name][0]), finished[one.name][1]) for one in numbers]
     tallies = first._replace(bins=[counts for _, counts in found], classes=by_class)
