@@ -27,9 +27,9 @@ def test_rows_are_added_to_their_cells_and_cells_to_their_rows(width, dtype):
     values, sums = random.normal(size=(500, width)).astype(np.float32), np.ones((first[-1], width))
     sum_in_cells(cells, first, values, sums)
     np.testing.assert_allclose(sums, 1 + members.T @ values, atol=1e-9)
-    steps, scores = random.integers(-999, 999, sums.shape, np.int16), np.ones((500, width), np.float32)
-    add_cell_values(cells, first, steps, scores)
-    np.testing.assert_array_equal(scores, 1 + members @ steps)
+    steps, scores = random.integers(-999, 999, sums.shape, np.int16), np.ones((400, width), np.float32)
+    add_cell_values(cells, first, steps, 30, scores)
+    np.testing.assert_array_equal(scores, 1 + members[30:430] @ steps)
 
 
 @pytest.mark.parametrize("columns", [["skewed", "gaps"], ["whole", "gaps", "ward"]])

@@ -159,6 +159,6 @@ def advance(layout: TreeArrays, ids: np.ndarray, rows: Binned, positions: Positi
         tree, slot = raw(ids)[i], raw(slots)[i]
         position, size = at(raw(positions.nodes), slot * rows.n_rows), raw(layout.size)[tree]
         held = raw(positions.sizes)[slot]  # more than `size` if the site's last splits never arrived
-        if size != held:
+        if size or held:  # even if they are equal, since growth moves only the rows of the bag
             descend(raw(layout), tree, raw(rows), rows.n_rows, position, held == 0 or size < held)
         raw(positions.sizes)[slot] = size
