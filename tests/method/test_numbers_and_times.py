@@ -164,3 +164,14 @@ def test_a_model_of_durations_is_asked_at_durations():
     model = fit("survival", X, FOLLOWED.assign(time=pd.to_timedelta(FOLLOWED["time"], unit="D")), n_estimators=1)
     for year in np.timedelta64(365, "D"), [pd.Timedelta(days=365)]:
         np.testing.assert_array_equal(model.predict_survival(X[:3], year), model.predict_survival(X[:3], 365 * 86400))
+
+
+def test_the_mean_of_a_long_tailed_cost_is_about_right_under_noise():
+    rows, y = made_up("number", 8000)
+    cost = np.exp(0.8 * y)
+    assert fit("number", rows, cost).predict(rows).mean() == pytest.approx(cost.mean(), rel=0.09)
+
+
+def test_there_is_a_notice_when_one_large_weight_drowns_the_other_rows_in_noise():
+    with pytest.warns(Notice, match="largest row weight is 20 times the mean"):
+        fit("number", X, STAY, sample_weight=with_first(np.ones(len(X)), 20), n_estimators=1)

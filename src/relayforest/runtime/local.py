@@ -1,11 +1,14 @@
 """The carrier for sites in this process: it hands requests over as they are."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
+import numpy as np
+
 from relayforest.diagnostics.mismatches import mismatches, notice_mismatches
-from relayforest.errors import DataError, SettingsError
+from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.protocol.coordinator import seeded
@@ -23,6 +26,7 @@ from relayforest.threads import ONE_THREAD, Workers
 
 Watcher = Callable[[Mapping[str, Request], Mapping[str, Any]], None]  # is shown each round's requests and replies
 
+_UNEVEN_WEIGHTS = 10  # the largest over the mean
 _SLOW_SECONDS = 2e-4
 _POSITIONS_A_BATCH = 1_600_000  # of a row in a tree: up to 25 bytes each, with the labels
 _COLUMNS_A_TREE = 25  # a larger table may take a byte a cell for them, so that threads wait less for each other
@@ -69,6 +73,16 @@ def _batch_size(parts: Mapping[str, Rows], workers: Workers) -> int:
     return size - size % workers.count
 
 
+def _notice_uneven_weights(parts: Mapping[str, Rows]) -> None:
+    weights = np.concatenate([np.empty(0), *(rows.weights for rows in parts.values() if rows.weights is not None)])
+    if len(weights) and (ratio := weights.max() / weights.mean()) > _UNEVEN_WEIGHTS:
+        text = (
+            f"The largest row weight is {ratio:,.0f} times the mean. Noise must hide that row, so it costs as much as "
+            f"if there were {ratio:,.0f} times fewer rows. Cap the weights."
+        )
+        warnings.warn(text, Notice, stacklevel=2)
+
+
 def train(
     parts: Mapping[str, Rows],
     settings: Settings,
@@ -95,6 +109,8 @@ def train(
             return start
         settings = going_on
     settings = seeded(settings)
+    if terms.budget is not None:
+        _notice_uneven_weights(parts)
     # A watcher is shown the rounds of a network, which grows all trees at once and asks each site for exact sums.
     batch_size = None if watch else _batch_size(parts, workers)
     job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)

@@ -128,7 +128,9 @@ def _print_training(forest: "Forest") -> None:
 
 def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
     scale = {"classes": "log odds", "number": "slopes", "survival": "log hazard ratios"}[forest.schema.outcome]
-    lines = [(one.feature, one.level or "", one.reference or "", one.output or "", *one[4:]) for one in terms]
+    lines = [
+        (one.feature, one.level or "", one.reference or "", one.output or "", *map(_legible, one[4:])) for one in terms
+    ]
     of = "cause" if forest.schema.outcome == "survival" else "class"
     header: tuple[str, ...] = "feature", "level", "against", of, "estimate", "standard error"
     if not any(one.output for one in terms):
@@ -136,6 +138,11 @@ def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
     if forest.schema.outcome == "classes" and forest.schema.positive is not None:
         scale += f" of {forest.schema.classes[forest.schema.positive]!r}"
     print_table(header, lines, f"The linear start's {scale}")
+
+
+def _legible(value: float) -> float | str:
+    """The slope of a column in small units, such as an income, would be rounded to 0."""
+    return f"{value:.2e}" if 0 < abs(value) < 1e-3 else value
 
 
 def _short(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.outcomes import Number
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.sums import SCALES, SumErrors, TryScales
@@ -16,6 +17,7 @@ _SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside
 _LIKELY_SCALE = 1.0
 _LOSS_CLIP = 2.5
 _LARGEST_ERROR = 1.3  # times the clip of the votes
+_NOISE_OF_MEAN, _MOST_WIDENING = 0.015, 5  # the first in units of the residuals' root mean square
 _PRIOR = 3.0  # the curvature of the belief that the intercepts are right as they are
 _HALF_TRUSTED = 60  # rows set aside
 _SCORE_WEIGHT = 0.15
@@ -47,6 +49,10 @@ def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
 
 def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
     clip, n_rows, width = _LARGEST_ERROR * fit.clip, fit.survey.n_rows, fit.outcome.n_outputs
+    if isinstance(fit.outcome, Number) and not fit.exact:
+        # Clipping a long tail lowers the mean, so the clip widens as far as the rows can bear its noise.
+        affordable = _NOISE_OF_MEAN * n_rows * fit.mean_square**0.5 / fit.spending.deviation(share)
+        clip = float(np.clip(affordable, clip, _MOST_WIDENING * clip))
     weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip)
     weight = _SCORE_WEIGHT * fit.mean_square**0.5 / fit.curvature / width**0.5
     request = SumErrors(fit.batch, clip, weights, True, weight, noise=noise, largest=8 * n_rows, unit=1e-4)
