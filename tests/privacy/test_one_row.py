@@ -47,7 +47,7 @@ def pooled(*parts, held_out=None):
 
 def test_one_rows_spelling_moves_no_other_row_of_the_pooled_site():
     request = CountValues(
-        (Feature("word", "text", levels=("AA", "Aa")),), ("AA", "Aa"), 1.0, False, noise=None, largest=0
+        (Feature("word", "text", levels=("AA", "Aa")),), ("AA", "Aa"), 1.0, False, noise=None, largest=0, unit=1 / 64
     )
     for extra in 0, 1:
         site = pooled(rows_of(["AA"] * 50 + ["Aa"] * extra), rows_of(["Aa"] * 30))
