@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from relayforest.forest.fitted import Rounded
 from relayforest.outcomes import AnyOutcome
+from relayforest.packing import pack
 from relayforest.settings import Settings
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
@@ -31,7 +33,7 @@ class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
         return int.from_bytes(digest, "little", signed=True)
 
 
-class Update(msgspec.Struct, frozen=True, eq=False, array_like=True):
+class Update(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     """One change to the scores of a fit.
 
     A row's step is its values in this update, plus `momentum` times its last step. Its scores become `keep` times
@@ -47,6 +49,10 @@ class Update(msgspec.Struct, frozen=True, eq=False, array_like=True):
     keep: float = 1.0
     momentum: float = 0.0
     appeal: np.ndarray | None = None  # float64, from 0.01 to 1: each feature's chance of being a candidate from now on
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(pack(self)).digest()
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from relayforest.limits import MAX_MESSAGE_BYTES
 from relayforest.packing import pack, require, unpack
 from relayforest.protocol.messages import Request
 from relayforest.protocol.training.plan import Batch
-from relayforest.protocol.wire.mirror import BatchUpdate, ForestUpdate, Received, Sent
+from relayforest.protocol.wire.mirror import BatchUpdate, Digested, ForestUpdate, Received, Sent
 from relayforest.tables.schema import Schema
 
 
@@ -40,8 +40,8 @@ class _Message(msgspec.Struct, frozen=True, array_like=True):
 class RequestWriter:
     """The coordinator's end towards one site. The site must read everything that it writes, in order."""
 
-    def __init__(self) -> None:
-        self._sent, self._last = Sent(), b""
+    def __init__(self, sent: Sent | None = None) -> None:
+        self._sent, self._last = sent or Sent(), b""
 
     def write(self, request: Request) -> bytes:
         content = pack(_Message(self._last, self.fields(request)))
@@ -116,7 +116,7 @@ class RequestReader:
 
 def content_digest(request: Request) -> bytes:
     """Stands for all that a request holds, however much of it a site was sent earlier."""
-    return hashlib.sha256(pack(RequestWriter().fields(request))).digest()
+    return hashlib.sha256(pack(RequestWriter(Digested()).fields(request))).digest()
 
 
 def write_reply(request: Request, reply: Any) -> bytes:

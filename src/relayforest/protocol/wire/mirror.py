@@ -1,6 +1,9 @@
 """A site's copy of the coordinator's batch and model, kept up by sending only what the site lacks."""
 
+import hashlib
 from dataclasses import replace
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -9,7 +12,7 @@ from relayforest.forest import file
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
-from relayforest.packing import integers, narrow, require
+from relayforest.packing import integers, narrow, pack, require
 from relayforest.protocol.training.plan import Batch, Plan, Update
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
@@ -77,10 +80,13 @@ class Sent:
         updates, self._n_updates = batch.updates[self._n_updates :], len(batch.updates)
         if any(update.leaves for update in updates):  # their trees must be whole
             ids = np.arange(len(trees))
-        extension = trees.splits(ids, self._sizes[ids])
+        stored = self._stored(trees, ids, updates)
         self._sizes[ids] = trees.sizes[ids]
         n_trees = len(trees) if is_new else None
-        return BatchUpdate(schema, plan, n_trees, batch.first_tree, narrow(ids), StoredSplits.of(extension), updates)
+        return BatchUpdate(schema, plan, n_trees, batch.first_tree, narrow(ids), *stored)
+
+    def _stored(self, trees: Trees, ids: np.ndarray, updates: list[Update]) -> tuple[StoredSplits, list[Update]]:
+        return StoredSplits.of(trees.splits(ids, self._sizes[ids])), updates
 
     def forest_updates(self, forests: tuple[Forest, ...]) -> list[ForestUpdate]:
         known, self._forests = self._forests, forests or self._forests
@@ -93,6 +99,18 @@ class Sent:
             return ForestUpdate(file.to_bytes(forest))
 
         return list(map(update, forests))
+
+
+class Digested(Sent):
+    """For a digest of a request, which holds all the fit so far. Each part is packed once, and not in every round."""
+
+    _known: ClassVar[WeakKeyDictionary[Trees, tuple[bytes, bytes]]] = WeakKeyDictionary()
+
+    def _stored(self, trees: Trees, ids: np.ndarray, updates: list[Update]) -> tuple[Any, Any]:
+        state = pack((ids, self._sizes, trees.sizes))  # which tells all, since trees only grow
+        if (known := self._known.get(trees)) is None or known[0] != state:
+            known = self._known[trees] = state, hashlib.sha256(pack(super()._stored(trees, ids, [])[0])).digest()
+        return known[1], [update.digest for update in updates]
 
 
 class Received:
