@@ -1,8 +1,9 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from relayforest.threads import Workers
+from relayforest.threads import Workers, one_blas_thread
 
 
 @pytest.mark.parametrize("method", [Workers.shares, Workers.tapering_shares])
@@ -11,3 +12,16 @@ def test_shares_hold_each_item_once_and_in_order(method, n_threads, n_items, cos
     shares = method(Workers(n_threads), n_items, cost, least, 20 * least)
     assert [item for share in shares for item in range(n_items)[share]] == list(range(n_items))
     assert all(share.start < share.stop for share in shares)
+
+
+def test_numpy_gets_its_threads_back_when_the_last_of_two_overlapping_trainings_ends():
+    def counts():
+        return {one["num_threads"] for one in threadpool_info() if "numpy" in one["filepath"]}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert counts() <= {1}
+        second.__exit__(None, None, None)
+        assert counts() == before

@@ -1,8 +1,10 @@
 """One pool of threads for the kernels, which release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -19,6 +21,29 @@ def _pool() -> ThreadPoolExecutor:
 FIRST_PROCESS = os.getpid()  # any other that runs this code is a forked child
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController  # here, so that `--help` stays quick
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+_BLAS_LIMITS: list[Any] = []  # of the calls under way. The first knows the number of threads to go back to.
+_BLAS_LOCK = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """After each matrix product the threads of NumPy's library spin, on the cores that the kernels need."""
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            _BLAS_LIMITS.pop().restore_original_limits()
 
 
 class Workers:

@@ -28,7 +28,7 @@ def test_the_score_is_close_to_that_on_new_rows(kind, exact):
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_outcomes_give_chance_even_with_many_columns_and_repeated_rows(kind):
     rng, people, scores = np.random.default_rng(0), np.arange(1000).repeat(2), []
-    for seed in range(4):
+    for seed in range(8):  # each sets only 50 people aside
         estimator, y = of_outcome(kind, np.zeros(1000), rng)
         X, model = rng.normal(size=(1000, 60)), estimator(10, exact=True, oob_score=True, random_state=seed)
         scores.append(model.fit(X[people], y[people], sites=people % 3, ids=people).oob_score_)

@@ -19,7 +19,7 @@ SIZES = np.array([1, 7, 256])  # of three partitions
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
-@pytest.mark.parametrize("width", [1, 2, 5])
+@pytest.mark.parametrize("width", [1, 2, 5, 15, 26])
 def test_rows_are_added_to_their_cells_and_cells_to_their_rows(width, dtype):
     random, first = np.random.default_rng(0), offsets(SIZES)
     cells = random.integers(0, SIZES[:, None], (3, 500)).astype(dtype)

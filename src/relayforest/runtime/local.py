@@ -22,7 +22,7 @@ from relayforest.protocol.training.warm import continued
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
 from relayforest.tables.rows import Rows
-from relayforest.threads import ONE_THREAD, Workers
+from relayforest.threads import ONE_THREAD, Workers, one_blas_thread
 
 Watcher = Callable[[Mapping[str, Request], Mapping[str, Any]], None]  # is shown each round's requests and replies
 
@@ -83,6 +83,7 @@ def _notice_uneven_weights(parts: Mapping[str, Rows]) -> None:
         warnings.warn(text, Notice, stacklevel=2)
 
 
+@one_blas_thread()
 def train(
     parts: Mapping[str, Rows],
     settings: Settings,

@@ -24,7 +24,6 @@ from relayforest.trees.partitions import sum_in_cells
 # The outcome's own values are counted as a column's are, under names that no column can have.
 TARGET, EVENT_TIMES = "\0target", "\0times of events"
 _FRACTION_WEIGHT = 0.5
-_GRAIN = 2  # so that a row's fraction is a whole number of units too
 _USUAL_ROWS = 1 << 20
 
 
@@ -100,9 +99,10 @@ class CountValues(RowSum, frozen=True, eq=False):
         texts = [feature for feature in self.features if feature.kind == "text"]
         table = rows.features.with_columns([feature.name for feature in texts])
         numeric = self.features[len(texts) :]
+        grain = round(1 / _FRACTION_WEIGHT) if self.count_fractions else 1  # so that fractions are whole units too
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            total, factors = np.zeros((bounds[-1], 1)), self.rounded(site, factors, _GRAIN)
+            total, factors = np.zeros((bounds[-1], 1)), self.rounded(site, factors, grain)
             for place, (feature, name) in enumerate(zip(texts, table.find(one.name for one in texts), strict=True)):
                 column = table[name].as_levels()
                 positions = column.positions_in(feature.levels, singly=True)
@@ -123,7 +123,7 @@ class CountValues(RowSum, frozen=True, eq=False):
             positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.outcome_weight
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))
-            return total * self.scale(_GRAIN)
+            return total * self.scale(grain)
 
         return RowTerms(np.full(table.n_rows, self.longest()), add_up)
 

@@ -1,7 +1,7 @@
 """The sums from which a fit is made. Each says how long a vector each row adds, which is what noise must hide."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ MAX_PRODUCT_TERMS = 1000
 SCALES = np.array([0.5, 0.7, 0.85, 1.2, 1.45, 1.8])
 _LONGEST_GAUGES = 0.3, 0.3, 0.25, 0.3, 0.6  # against the longest residuals
 _TERM_GRAIN = 4096  # in an exact gradient, a term is a multiple of one over this
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS, _STRIPES = 1 << 16, 8  # fixed, so that the number of threads does not change how a sum is rounded
 
 
 class Gauges(NamedTuple):
@@ -129,17 +129,23 @@ class SumProducts(FitSum, frozen=True, eq=False):
         kept = np.minimum(self.clip / lengths, 1) ** 2 if self.clip > 0 else np.ones(len(lengths))
         kept = kept * scored.target.known * (scored.residuals_for(None).curvature if self.by_curvature else 1)
         features, means = np.unique(self.design.features), np.append(self.design.means, -1).astype(np.float32)
+        step, values = max(_BLOCK_CELLS // (n_terms + 1), 256), values.astype(np.float32)
 
-        def add_up(factors: np.ndarray) -> np.ndarray:
-            total, roots = np.zeros((n_terms + 1, n_terms + 1)), np.sqrt(factors * kept).astype(np.float32)
-            step = max(_BLOCK_CELLS // (n_terms + 1), 256)
-            for start in range(0, len(roots), step):
+        def products(starts: range, roots: np.ndarray) -> np.ndarray:
+            total = np.zeros((n_terms + 1, n_terms + 1))
+            for start in starts:
                 bins = scored.rows.bins[features, start : start + step] + self.batch.schema.first_bins[features, None]
                 block = np.zeros((bins.shape[1], n_terms + 1), np.float32)
-                block.reshape(-1)[terms[bins] + np.arange(0, block.size, n_terms + 1)] = values[bins]
+                block.reshape(-1)[terms.take(bins) + np.arange(0, block.size, n_terms + 1)] = values.take(bins)
                 block -= means
                 block *= roots[start : start + step, None]
                 total += block.T @ block
+            return total
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            roots, starts = np.sqrt(factors * kept).astype(np.float32), range(0, len(factors), step)
+            stripes = [starts[first::_STRIPES] for first in range(min(_STRIPES, len(starts)) or 1)]
+            total = reduce(np.add, site.workers.map(partial(products, roots=roots), stripes))
             total[np.diag_indices(n_terms + 1)] /= np.sqrt(2)
             return total[np.triu_indices(n_terms + 1)]
 
