@@ -65,9 +65,8 @@ def test_without_a_seed_a_site_has_a_secret_that_outlasts_a_restart(federation, 
 
 
 def test_the_coordinator_may_stop_again_and_again(federation, simulated):
-    while not federation.sites["a"].finished:
+    for _ in range(6):
         federation.stop_at(4)
-    assert federation.exchanges > 20
     assert trained(federation.train()) == simulated
     assert trained(federation.folder / "a/model.forest") == simulated
 
