@@ -16,9 +16,8 @@ from relayforest.trees.partitions import add_cell_values
 
 _SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
 _WITH_FEW_SCORES = 2.5  # times those
-# These two pairs are for a noisy job, and for an exact one, whose trees find weak curves well enough.
-_THRESHOLD = 7.0, 12.0  # a chi-square with one degree of freedom
-_MARGIN = 1.5, 3.0  # in deviations, for all halvings of one depth together
+_THRESHOLD = 7.5  # a chi-square with one degree of freedom
+_MARGIN = 1.5  # in deviations, for all halvings of one depth together
 _SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
 _SHRINK = 1.0
 _PRIOR = 0.5  # the likely square of a difference between two halves
@@ -62,7 +61,7 @@ def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = (), rate
         if not fit.exact:
             features = np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
         features = features[gains[features] > 1]
-        if fit.exact and gain.sum() < 2 * _THRESHOLD[0]:
+        if fit.exact and gain.sum() < 2 * _THRESHOLD:
             break
     fit.appeal = appeal_of(fit, gains)
     fit.move()
@@ -77,7 +76,7 @@ def _shrunk(
     totals = np.vstack([np.zeros(width + 1), np.column_stack([sums, curvature]).cumsum(axis=0)])
     # The residuals in a bin are mostly those of a few classes, so they vary more than as many free ones would.
     lumpiness = width / max((width - 1) / 2, 1)
-    excess = (_THRESHOLD[fit.exact] - 1 + 2 * np.log(1 + n_features / 20)) * (width * lumpiness) ** 0.5
+    excess = (_THRESHOLD - 1 + 2 * np.log(1 + n_features / 20)) * (width * lumpiness) ** 0.5
     threshold = width + excess
     jumps, gains = np.zeros((len(sums) + 1, width)), np.zeros(n_features)
     # Each feature is halved once for each shift, and those copies count as features of their own.
@@ -97,10 +96,11 @@ def _shrunk(
             (middle - low)[:, None] * (1 - share) ** 2 + (high - middle)[:, None] * share**2
         )
         strength = (contrast**2 / variance).sum(axis=1)
-        freedom = np.bincount(copies, joint.max(axis=1) > 2 * _SHRINK * dispersion)[copies] * width
-        by_chance = freedom + _MARGIN[fit.exact] * (2 * freedom * lumpiness) ** 0.5 + excess - 3
-        together = 1 - by_chance / np.maximum(np.bincount(copies, strength)[copies], by_chance)
-        trust = np.maximum(1 - threshold / np.maximum(strength, threshold), together)
+        is_ample = joint.max(axis=1) > 2 * _SHRINK * dispersion  # with fewer rows, a strength is far from chi-square
+        freedom = np.bincount(copies, is_ample)[copies] * width
+        by_chance = freedom + _MARGIN * (2 * freedom * lumpiness) ** 0.5 + excess - 3
+        together = 1 - by_chance / np.maximum(np.bincount(copies, strength * is_ample)[copies], by_chance)
+        trust = np.maximum(1 - threshold / np.maximum(strength, threshold), together * is_ample)
         gains += np.bincount(copies % n_features, strength * trust, n_features)
         kept = contrast * trust[:, None] / (1 + variance / (joint**2 * _PRIOR * dispersion))
         np.add.at(jumps, low, kept / sides[0])

@@ -30,7 +30,7 @@ _FIRST_VARIANCE, _LEAST_VARIANCE, _MOST_VARIANCE = 0.1, 1e-4, 25.0  # of a coeff
 _PRIOR_TERMS = 1.0
 _RIDGE_OF_MANY = 2.5  # with many classes, the trees do better from a more timid start
 _LEAST_ROWS = 5  # in a bin that gets a term
-_WINSORISED = 0.005
+_WINSORISED = 0.005, 0.035  # the least and the most share of the rows at either end
 
 
 class LinearStart(NamedTuple):
@@ -46,16 +46,17 @@ def design_of(survey: Survey) -> Design:
         flagged = flagged if feature.kind == "text" else flagged[flagged == MISSING_BIN]
         terms += [(position, place, rows[place] / rows.sum(), 1.0) for place in flagged.tolist()]
         if feature.kind != "text" and np.count_nonzero(rows[1:]) > 1:
-            center, scale = mean_and_deviation(feature.bin_values(), rows[1:])
+            center, scale = mean_and_deviation(feature.bin_values(), rows[1:], 3 * survey.deviation)
             terms += [(position, SLOPE, center, scale)] * bool(0 < scale < np.inf)
     features, bins, centers, scales = np.array(terms, float).reshape(-1, 4).T.copy()
     return Design(features.astype(np.int64), bins.astype(np.int64), centers, scales)
 
 
-def mean_and_deviation(values: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-    """With the outermost rows drawn in, unless nothing would vary then."""
+def mean_and_deviation(values: np.ndarray, rows: np.ndarray, doubtful: float) -> tuple[float, float]:
+    """With the outermost rows drawn in, unless nothing would vary then. Up to `doubtful` of them may be noise."""
     shares, unit = rows / rows.sum(), np.abs(values).max() or 1.0
-    low, high = values[np.searchsorted(shares.cumsum(), [_WINSORISED, 1 - _WINSORISED])]
+    tail = np.clip(doubtful / rows.sum(), *_WINSORISED)
+    low, high = values[np.searchsorted(shares.cumsum(), [tail, 1 - tail])]
     values = (values.clip(low, high) if low < high else values) / unit  # so that squares stay finite
     mean = values @ shares
     return float(mean * unit), float(np.sqrt((values - mean) ** 2 @ shares) * unit)
