@@ -13,7 +13,7 @@ from relayforest.tables.table import Labels, Numbers
 
 _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are counted
 _NORMAL_COVERAGE = np.array([2 * NormalDist().cdf(size) - 1 for size in _SIZES])
-_CLIP = 2.0  # times the residuals' root mean square
+_CLIP = 1.5  # times the residuals' root mean square
 _FEW_ROWS = 3.0
 _TRUSTED_ROWS = 150  # set aside, at which they count as much as what the training rows suggest
 
