@@ -28,6 +28,7 @@ from relayforest.runtime.parties.identity import mask_certificates
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
+from relayforest.threads import one_blas_thread
 
 Round = dict[str, tuple[bytes, bytes] | Failure]  # each site's reply, and its greeting if any
 
@@ -94,6 +95,7 @@ class CoordinatorRun:
     def _place(self) -> bytes:
         return os.fsencode(self._folder.resolve()) if self._folder else b""
 
+    @one_blas_thread()
     def train(self, carrier: Carrier, after_round: Callable[[], None] = lambda: None) -> Forest:
         steps = self.work.steps()
         with self._forgetting_on_fault():

@@ -26,6 +26,7 @@ from relayforest.runtime.parties.sent_log import SentLog, in_words
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
 from relayforest.tables.outcome_columns import outcome_columns
+from relayforest.threads import one_blas_thread
 
 _START_AFRESH = "To start afresh, run the coordinator with --restart."
 _DOES_NOT_FIT = "The site's table does not fit the job's columns or classes. Its operator sees why."
@@ -75,6 +76,7 @@ class SiteRun:
     def finished(self) -> bool:
         return self.result is not None
 
+    @one_blas_thread()
     def respond(self, request: bytes) -> bytes:
         self.refused = False
         try:
