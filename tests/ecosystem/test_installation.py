@@ -31,9 +31,10 @@ def test_a_missing_extra_says_which_to_install(tmp_path, monkeypatch):
     X, y = mixed_rows(60)
     model = fitted(X, y)
     model.save(tmp_path / "m.forest")
-    for library, user in ("onnx", "graph"), ("shap", "explanation"):
+    for library in "onnx", "shap":
         monkeypatch.setitem(sys.modules, library, None)
-        monkeypatch.delitem(sys.modules, f"relayforest.export.{user}", raising=False)
+    for module in [name for name in sys.modules if name.startswith("relayforest.export.")]:
+        monkeypatch.delitem(sys.modules, module)
     assert 'pip install ".[onnx]"' in error("export", tmp_path / "m.forest", "-o", tmp_path / "m.onnx")
     with pytest.raises(ImportError, match=r"\[explain\]"):
         model.explain(X, X)

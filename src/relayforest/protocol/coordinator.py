@@ -138,7 +138,7 @@ class Coordinator:
 
             yield from set_aside.require_scorable(federation, start, horizons)
         survey = yield from take_survey(
-            self._spending, self._given, agreed.features, agreed.classes, self._naming_floor, has_bins=start is not None
+            self._spending, self._given, agreed, self._naming_floor, has_bins=start is not None
         )
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)

@@ -172,6 +172,7 @@ class Agreed(NamedTuple):
     weighted: bool
     lacked: tuple[str, ...] = ()  # the features that some site does not have
     conventions: Conventions = NO_CONVENTIONS
+    empty: tuple[str, ...] = ()  # the features that no site fills
 
 
 def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: int, floor: int) -> Steps[Agreed]:
@@ -188,7 +189,9 @@ def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: in
     held = ([one.name for one in reply.columns if one.kind or not under_study] for reply in descriptions.values())
     lacking = tuple(sorted({name for own in held for name in lacked(names, own)}))
     conventions = merged(reply.conventions for reply in descriptions.values())
-    return Agreed(features, classes, any(reply.weighted for reply in descriptions.values()), lacking, conventions)
+    filled = {one.name.casefold() for reply in descriptions.values() for one in reply.columns if one.kind}
+    empty = tuple(name for name in names if name.casefold() not in filled)
+    return Agreed(features, classes, any(one.weighted for one in descriptions.values()), lacking, conventions, empty)
 
 
 def _label_type(classes: Sequence[str]) -> str:

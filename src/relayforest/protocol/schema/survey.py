@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from relayforest.outcomes import AnyOutcome, Classes, Number, Survival
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.protocol.schema.columns import Agreed, PublicSchema
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.noisy_bins import Histograms
@@ -114,15 +114,10 @@ def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Step
 
 
 def take_survey(
-    spending: Spending,
-    given: PublicSchema,
-    features: list[Feature],
-    classes: tuple[str, ...],
-    floor: int,
-    *,
-    has_bins: bool,
+    spending: Spending, given: PublicSchema, agreed: Agreed, floor: int, *, has_bins: bool
 ) -> Steps[Survey]:
     """With `has_bins`, the features are a saved model's and stay as they are."""
+    features, classes = agreed.features, agreed.classes
     columns = features + [Feature(name, "number") for name in _OF_OUTCOME[given.outcome] if not has_bins]
     order = sorted(range(len(columns)), key=lambda place: columns[place].kind != "text")
     columns = [columns[place] for place in order]
@@ -134,6 +129,9 @@ def take_survey(
             columns, tallies.bins[:] = map(list, zip(*map(_without_empty_bins, columns, tallies.bins), strict=True))
     else:
         columns, tallies, found_outcome = yield from _noisy_bins(spending, given, columns, classes)
+        for place, column in enumerate(columns):
+            if column.name in agreed.empty and column.kind != "text":  # its bins could only have come from noise
+                columns[place], tallies.bins[place] = Feature(column.name, column.kind), np.array([1.0, 0.0])
     n_rows = max(tallies.classes.sum(), 1.0)
     rows = [np.maximum(own + 1e-9, 0) for own in tallies.bins]
     rows = [own * (n_rows / max(own.sum(), 1e-9)) for own in rows]

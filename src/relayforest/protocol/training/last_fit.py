@@ -36,7 +36,7 @@ class Errors(NamedTuple):
 def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
     """Exact trees know their training rows by heart, so those rows' errors mislead. There, the errors `before_trees`
     are taken instead, plus what the trees have changed in those of the rows set aside."""
-    share = fit.spending.left / (3 if fit.outcome.summary_size else 2) * 0.95
+    share = fit.spending.left * (0.15 if fit.outcome.summary_size else 0.48)  # a summary has many cells, and needs more
     center = yield from _fit_intercepts(fit, share, before_trees)
     yield from _fit_scale(fit, center)
     if fit.outcome.has_baseline:
