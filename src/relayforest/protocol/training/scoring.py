@@ -21,7 +21,7 @@ from relayforest.trees.nodes import offsets
 from relayforest.trees.partitions import add_cell_values, leaf_cells, sum_in_cells
 from relayforest.trees.route import Binned
 
-_KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root every time
+_KEPT_POSITIONS = 1 << 28  # of a row in a tree, which take a gigabyte; past that, rows start from the root every time
 _LEAST_WORK, _MOST_POSITIONS = 200_000, 1 << 22  # for one thread
 _LEAST_SCORES, _MOST_SCORES = 30_000, 100_000  # in a block of rows, which stays in the cache from pass to pass
 _LARGEST_SCORE = 1e4
