@@ -229,3 +229,12 @@ def test_an_outcome_too_rare_to_name_is_refused_and_not_predicted_as_impossible(
     y = np.arange(len(X)) < 8  # at most one a site
     with pytest.raises(DataError, match="Declare them"):
         ESTIMATORS["classes"](random_state=0).fit(X, y, sites=np.arange(len(X)) % 10)
+
+
+def test_a_table_too_large_to_keep_its_leaves_gives_the_same_model(monkeypatch):
+    data = training_set(*made_up("classes", 600), np.arange(600) % 3, kind="classes")
+    asked = data.by_site(), Settings(7, exact=True, random_state=1), data.given
+    expected = fingerprint(train(*asked))
+    monkeypatch.setattr("relayforest.protocol.training.scoring._KEPT_POSITIONS", 0)
+    monkeypatch.setattr("relayforest.protocol.training.scoring._MOST_POSITIONS", 1200)
+    assert fingerprint(train(*asked)) == expected
