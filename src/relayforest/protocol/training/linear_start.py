@@ -20,6 +20,9 @@ MOST_TERMS = 256  # X'X grows with their square
 _LEAST_TERMS, _FALSE_DISCOVERIES = 10, 0.35
 _SCREENING_SHARE, _PRODUCTS_SHARE = 0.1, 0.05  # of a person's allowance
 _GRADIENT_SHARES = (0.015, 0.02, 0.025, 0.04, 0.05)
+_RESERVED = 0.55  # for all later steps but the votes
+_MOST_EXTRA, _EXTRA_TO_PRODUCTS = 0.65, 0.4  # of what the votes would get, and of that
+_ENOUGH_ROWS_A_TERM = 85
 _DAMPING = (1.0, 1.0, 1.0, 0.8, 0.6)
 _CLIP = 1.0
 _LATE_NOISE = 0.6  # of one step's noise, that is left in the mean of the last steps
@@ -68,12 +71,23 @@ def fit_linear_start(fit: Fit, all_rows: bool) -> Steps[LinearStart]:
     if len(design) > MOST_TERMS:
         design, all_rows = (yield from _screened(fit, design)), False
     regression = Regression(fit, design, all_rows)
-    yield from regression.sum_products(_PRODUCTS_SHARE)
+    extra = _extra_share(fit, design)
+    yield from regression.sum_products(_PRODUCTS_SHARE + _EXTRA_TO_PRODUCTS * extra)
     if fit.exact:
         yield from regression.converge()
+    enlarged = 1 + (1 - _EXTRA_TO_PRODUCTS) * extra / sum(_GRADIENT_SHARES)
     for share, damping in () if fit.exact else zip(_GRADIENT_SHARES, _DAMPING, strict=True):
-        yield from regression.step(share, damping)
+        yield from regression.step(share * enlarged, damping)
     return regression.result((yield from regression.errors()))
+
+
+def _extra_share(fit: Fit, design: Design) -> float:
+    """With few rows for each term, noisy trees find little, so the regression gets some of their share."""
+    if fit.exact or fit.has_many_classes:
+        return 0.0
+    rows_a_term = fit.survey.n_rows / (len(design) + 1)
+    spare = max(fit.spending.left - _RESERVED, 0.0)
+    return _MOST_EXTRA * spare * float(np.clip(_ENOUGH_ROWS_A_TERM / rows_a_term - 1, 0, 1))
 
 
 def variances_of(fit: Fit, design: Design) -> np.ndarray:
