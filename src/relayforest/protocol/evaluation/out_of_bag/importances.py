@@ -31,17 +31,24 @@ class MeasureImportances(Request, frozen=True, eq=False):
         data, ids = visits.data, np.arange(self.first_tree, len(trees))[-_TREES:]
         random = np.random.default_rng(visits.key("importances") % 2**64)
         rows = random.choice(data.rows.n_rows, min(data.rows.n_rows, _VOTING_ROWS), replace=False)
-        voting, labels = data.rows.take(rows), data.labels[rows]
+        labels = data.labels[rows]
         n_probed = min(len(rows), _PROBED_ROWS, max(_MOST_CHANGES // data.n_features, _LEAST_PROBED))
-        changes = np.zeros((n_probed, data.n_features, 1), np.float32)
         shares, columns = np.bincount(labels, minlength=data.n_classes) / len(labels), labels.astype(np.int64)
-        for tree in ids[:, None]:
-            copies = bags(data, visits.rules.bag_size, visits.bag_key, tree)[0, rows]
-            votes = shrunk_shares(trees, tree[0], leaves(trees, voting, tree)[0], copies, labels, shares)
-            table = LeafTable(tree, np.arange(len(votes), dtype=np.int32), votes, columns)
-            others = Replacements(np.arange(data.n_features), voting.bins, random.integers(len(rows), size=n_probed))
-            add_leaf_changes(trees, table, voting, np.flatnonzero(copies[:n_probed] == 0), others, changes)
-        gains = -changes[:, :, 0]
+        donors = [random.integers(len(rows), size=n_probed) for _ in ids]
+
+        def probe(part: slice) -> np.ndarray:
+            voting = data.rows.take(rows)  # a thread's own copy, since probing changes it
+            changes = np.zeros((n_probed, data.n_features, 1), np.float32)
+            for tree, donor in zip(ids[part, None], donors[part], strict=True):
+                copies = bags(data, visits.rules.bag_size, visits.bag_key, tree)[0, rows]
+                votes = shrunk_shares(trees, tree[0], leaves(trees, voting, tree)[0], copies, labels, shares)
+                table = LeafTable(tree, np.arange(len(votes), dtype=np.int32), votes, columns)
+                others = Replacements(np.arange(data.n_features), voting.bins, donor)
+                add_leaf_changes(trees, table, voting, np.flatnonzero(copies[:n_probed] == 0), others, changes)
+            return changes[:, :, 0]
+
+        # Votes are whole numbers, so their sum does not depend on the number of threads.
+        gains = -np.sum(site.workers.map(probe, site.workers.shares(len(ids), 1, 1, _TREES)), axis=0)
         if visits.people is not None:
             people = np.unique(visits.people[rows[:n_probed]], return_inverse=True)[1]
             by_row, gains = gains, np.zeros((people.max() + 1, data.n_features), np.float32)
