@@ -35,6 +35,9 @@ def _times(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 positive_option = click.option(
     "--positive", metavar="CLASS", help="Of two classes, the one whose risk is of interest. Default: the model's."
 )
+extra_class_option = click.option(
+    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
+)
 person_option = click.option(
     "--id", "id_column", metavar="COLUMN", help="Tells which rows are one person's, so that a person counts once."
 )

@@ -154,14 +154,6 @@ class ClassEvaluator(Evaluator, frozen=True):
         return len(self.classes) ** 2 + 1 + 4 * LIMBS
 
 
-def classifier_metrics(probabilities: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> ClassifierMetrics:
-    """The exact metrics of independent rows. `truth` holds positions among the classes."""
-    evaluator = ClassEvaluator(tuple(classes))
-    return evaluator.metrics(
-        evaluator.totals(Scored(np.asarray(probabilities, np.float64), np.asarray(truth, np.int64)))
-    )
-
-
 def _comparisons(tally: Tally, linear: LinearTally, spread: Spread) -> list[Comparison]:
     pairs = {}
     if (

@@ -9,7 +9,14 @@ from relayforest.cli.messages import printable
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import Chance, check_ungrouped, group_options, positive_option, with_positive
+from relayforest.cli.scoring import (
+    Chance,
+    check_ungrouped,
+    extra_class_option,
+    group_options,
+    positive_option,
+    with_positive,
+)
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
 from relayforest.files import write_whole
@@ -34,9 +41,7 @@ class _Result(NamedTuple):
 @site_option
 @group_options
 @positive_option
-@click.option(
-    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
-)
+@extra_class_option
 @click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every metric, with its interval, as CSV.")
 @click.option("--methods", "methods_path", metavar="FILE", help="Write a methods paragraph for a paper.")
 @click.option(

@@ -8,7 +8,7 @@ from relayforest.cli.messages import printable
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, progress_bar
 from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import check_ungrouped, group_options, positive_option, with_positive
+from relayforest.cli.scoring import check_ungrouped, extra_class_option, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
 from relayforest.tables.options import ReadOptions
@@ -25,9 +25,7 @@ from relayforest.threads import Workers
 @site_option
 @group_options
 @positive_option
-@click.option(
-    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
-)
+@extra_class_option
 @click.option(
     "--held-out",
     is_flag=True,

@@ -114,6 +114,17 @@ class Score(Sum, frozen=True, eq=False):
             require(all(fits(self.evaluator, forest) for forest in self.forests), "the models' outcomes differ")
 
 
+class ScoreTrainingRows(Score, frozen=True, eq=False, kw_only=True):
+    """Scores of training rows that the model's votes did not see. All kinds need the same consent."""
+
+    option: ClassVar[str | None] = "--allow-oob"
+    over: ClassVar[str] = "out-of-bag rows"
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
+
+
 class ScoreAlone(Request, frozen=True, eq=False):
     """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
 

@@ -11,7 +11,7 @@ from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.rows import evaluator_for
 from relayforest.packing import pack, require
-from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, scoring_pool
+from relayforest.protocol.evaluation.scores import ScoreTrainingRows, evaluate_at_sites, scoring_pool
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.policy import LEAST_SITES, Basis
@@ -26,13 +26,11 @@ NO_CONSENT = (
 _LARGEST_SHARE = 0.5
 
 
-class ScoreSetAside(Score, frozen=True, eq=False, kw_only=True):
+class ScoreSetAside(ScoreTrainingRows, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
         "Exact totals of the model's scores on the training rows that were set aside, in groups that meet the floor."
     )
-    option: ClassVar[str | None] = "--allow-oob"
     basis: ClassVar[Basis] = "scores"
-    over: ClassVar[str] = "out-of-bag rows"
 
     share: float
 
@@ -42,7 +40,6 @@ class ScoreSetAside(Score, frozen=True, eq=False, kw_only=True):
     def check(self) -> None:
         super().check()
         require(0 < self.share <= _LARGEST_SHARE, "the share of rows set aside is out of range")
-        require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
 
 
 def require_scorable(federation: Federation, start: Forest | None, horizons: tuple[float, ...]) -> Steps[None]:

@@ -14,7 +14,7 @@ from relayforest.limits import MAX_SITES
 from relayforest.metrics.scored import Scored
 from relayforest.packing import pack, require
 from relayforest.protocol.counts import Counts
-from relayforest.protocol.evaluation.scores import Score, is_in_pool
+from relayforest.protocol.evaluation.scores import ScoreTrainingRows, is_in_pool
 from relayforest.protocol.messages import Sum, check_floor, check_names
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
@@ -49,13 +49,11 @@ def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:
     require(all(one.settings.oblique == plan.settings.oblique for one in forests), "the model does not fit the plan")
 
 
-class ScoreOutOfBag(Score, frozen=True, eq=False, kw_only=True):
+class ScoreOutOfBag(ScoreTrainingRows, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
         "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
     )
-    option: ClassVar[str | None] = "--allow-oob"
     basis: ClassVar[Basis] = "exact"
-    over: ClassVar[str] = "out-of-bag rows"
 
     plan: Plan
 
@@ -67,7 +65,6 @@ class ScoreOutOfBag(Score, frozen=True, eq=False, kw_only=True):
 
     def check(self) -> None:
         super().check()
-        require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
         _check_plan(self.plan, self.pool, *self.forests)
 
 
