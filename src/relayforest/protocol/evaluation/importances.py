@@ -116,13 +116,13 @@ def measure_importances(fit: Fit, forest: Forest) -> Steps[tuple[float, ...]]:
     by_feature = survey.by_feature()
     quantiles = np.array([_quantiles(by_feature[feature]) for feature in features])
     asked = share, features, quantiles, int(np.clip(wanted / n_rows, 1, MOST_DRAWS)), float(fit.dispersion)
-    noise = None if fit.exact else Noise(fit.spending.deviation(_SHARE, _CLIP))
+    noise = Noise(fit.spending.deviation(_SHARE, _CLIP)) if fit.clip else None
     request = SumReplacedLosses(forest, *asked, noise=noise, largest=float(50 * n_rows + 1000), unit=1e-4)
     try:
         total, deviation = yield from fit.total(request)
     except SumBlocked:  # a site is lost, which need not cost the finished model
         return ()
-    (rises, squares), repeats = total[:-1].reshape(2, -1), 1 + fit.exact * max(total[-1], 0) / n_rows
+    (rises, squares), repeats = total[:-1].reshape(2, -1), 1 + (noise is None) * max(total[-1], 0) / n_rows
     variances = np.maximum(squares / _SQUARE_WEIGHT - rises**2 / n_rows, squares / _SQUARE_WEIGHT / 2).clip(0)
     variances += deviation**2 + 1e-6
     if not forest.settings.oob_score:  # the linear start saw these rows, and gained about 1 a coefficient on all rows

@@ -31,7 +31,29 @@ _FEW_FEATURES = 60  # among more, most are taken to be useless
 _MOST_EQUALS = 8  # the best features have the same appeal, which keeps the trees diverse
 
 
-def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = (), rate: float = 1.0) -> Steps[None]:
+class NoisyCurves:
+    def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residuals and the curvature in each bin."""
+        return sums, rows * fit.curvature
+
+    def next_features(self, features: np.ndarray, gains: np.ndarray, last_gain: float) -> np.ndarray:
+        return np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
+
+
+class ExactCurves:
+    def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return sums[:, :-1], sums[:, -1].clip(0)
+
+    def next_features(self, features: np.ndarray, gains: np.ndarray, last_gain: float) -> np.ndarray:
+        return features[:0] if last_gain < 2 * _THRESHOLD else features
+
+
+Curves = NoisyCurves | ExactCurves
+
+
+def fit_curves(
+    fit: Fit, curves: Curves, made_up: np.ndarray, shares: Sequence[float] = (), rate: float = 1.0
+) -> Steps[None]:
     """Also sets each feature's appeal to the trees. Later rounds spend only on the features that look curved."""
     schema, first = fit.batch.schema, fit.batch.schema.first_bins
     features, gains = np.flatnonzero(~schema.is_text & (np.diff(first) > 3)), np.zeros(len(schema.features))
@@ -47,7 +69,7 @@ def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = (), rate
         fit.read_gauges(weights, total, deviation, fit.n_fitted)
         sums = total[: -len(weights)].reshape(len(bins), -1)
         rows = fit.survey.bin_rows[bins] * (1 - fit.batch.plan.set_aside)
-        sums, curvature = (sums[:, :-1], sums[:, -1].clip(0)) if fit.exact else (sums, rows * fit.curvature)
+        sums, curvature = curves.read(fit, sums, rows)
         # The fall of the sums along the last step shows whether it went too far. If so, part is taken back.
         slope, fall = (step * before)[bins].sum(), (step[bins] * (before[bins] - sums)).sum()
         kept = float(np.clip(slope / fall, 0.1, 1)) if fall > 1.2 * slope > 0 else 1.0
@@ -58,11 +80,8 @@ def fit_curves(fit: Fit, made_up: np.ndarray, shares: Sequence[float] = (), rate
         gains[features] = np.maximum(gains[features], gain)
         step *= rate / _overlap(made_up, first, step)
         fit.move(bins=step - back)
-        if not fit.exact:
-            features = np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
+        features = curves.next_features(features, gains, gain.sum())
         features = features[gains[features] > 1]
-        if fit.exact and gain.sum() < 2 * _THRESHOLD:
-            break
     fit.appeal = appeal_of(fit, gains)
     fit.move()
 

@@ -12,7 +12,8 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.blind import BlindSplitter
 from relayforest.protocol.training.curves import appeal_of, fit_curves
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.linear_start import MOST_TERMS, LinearStart, Regression, design_of, variances_of
+from relayforest.protocol.training.linear_start import MOST_TERMS, LinearStart, design_of, variances_of
+from relayforest.protocol.training.modes import Mode
 from relayforest.protocol.training.votes import NOISY_ROUNDS, Rounds, fit_votes
 from relayforest.settings import LEAST_EXCHANGES
 
@@ -23,7 +24,7 @@ _WITH_VOTES = 0.7  # of their step, that curves take beside votes which see the 
 
 
 def fit_in_few_trips(
-    fit: Fit, n_trips: int, prepare: Callable[[LinearStart], tuple[np.ndarray, BlindSplitter]]
+    fit: Fit, mode: Mode, n_trips: int, prepare: Callable[[LinearStart], tuple[np.ndarray, BlindSplitter]]
 ) -> Steps[tuple[LinearStart, Rounds]]:
     """The survey has taken one trip. `prepare` plants the trees, and gives the made-up rows and their splitter."""
     spare = n_trips - LEAST_EXCHANGES
@@ -31,7 +32,7 @@ def fit_in_few_trips(
     n_votes, share = min(spare - n_more_gradients, NOISY_ROUNDS), _GRADIENTS_SHARE / (2 + n_more_gradients)
     design = design_of(fit.survey)
     design = design.take(np.sort(np.argsort(-variances_of(fit, design), kind="stable")[:MOST_TERMS]))
-    regression = Regression(fit, design, all_rows=True)
+    regression = mode.regression(fit, design, all_rows=True)
     yield from fit.together(regression.sum_products(_PRODUCTS_SHARE), regression.step(share))
     for _ in range(n_more_gradients):
         yield from regression.step(share)
@@ -40,11 +41,11 @@ def fit_in_few_trips(
     later = share + _SUMMARY_SHARE * bool(fit.outcome.summary_size)
     votes_share = fit.spending.left - _CURVES_SHARE - later
     if n_votes:
-        yield from fit_curves(fit, made_up, [_CURVES_SHARE])
-        rounds = yield from fit_votes(fit, splitter, votes_share, n_votes)
+        yield from fit_curves(fit, mode.curves, made_up, [_CURVES_SHARE])
+        rounds = yield from fit_votes(fit, mode.votes(fit), splitter, votes_share, n_votes)
     else:
-        curves = fit_curves(fit, made_up, [_CURVES_SHARE], _WITH_VOTES)
-        rounds = (yield from fit.together(curves, fit_votes(fit, splitter, votes_share, 1)))[1]
+        curves = fit_curves(fit, mode.curves, made_up, [_CURVES_SHARE], _WITH_VOTES)
+        rounds = (yield from fit.together(curves, fit_votes(fit, mode.votes(fit), splitter, votes_share, 1)))[1]
     # A baseline hazard and the intercepts would each correct the same error.
     last_step = regression.step(share, with_intercepts=not fit.outcome.has_baseline)
     yield from fit.together(last_step, fit.refit_outcome("last fit", _SUMMARY_SHARE))

@@ -32,7 +32,7 @@ class Fit:
         progress: Callable[[], None],
     ) -> None:
         self.batch, self.spending, self.survey, self.outcome = batch, spending, survey, outcome
-        self.federation, self.exact, self._progress = spending.federation, spending.exact, progress
+        self.federation, self._progress = spending.federation, progress
         self.intercepts = intercepts
         self.bins = np.zeros((batch.schema.first_bins[-1], outcome.n_outputs))
         self.leaves = np.zeros((0, outcome.n_outputs), np.float32)  # of the first `n_voting` trees
@@ -59,7 +59,7 @@ class Fit:
 
     @property
     def clip(self) -> float:
-        return 0.0 if self.exact else self.outcome.clip(self.mean_square)
+        return self.outcome.clip(self.mean_square)
 
     def send_whole(self) -> None:
         """Have the sites score their rows afresh with this model."""
@@ -104,9 +104,12 @@ class Fit:
 
     def gauges(self, length: float, *, loss: bool = False, loss_set_aside: float = 0.0) -> Gauges:
         """The weights for a sum to which a row's residuals add at most this length."""
-        size = _EXACT_GAUGE / self.survey.n_rows if self.exact else _GAUGE_LENGTH * length
+        size = self._gauge_size(length)
         means = self.curvature, self.squared_curvature, self.mean_square
         return Gauges._make([*(float(size / mean) for mean in means), float(loss), float(loss_set_aside)])
+
+    def _gauge_size(self, length: float) -> float:
+        return _GAUGE_LENGTH * length
 
     def read_gauges(self, weights: Gauges, total: np.ndarray, deviation: float, n_rows: float) -> Gauges:
         """Take in the gauges at the end of a total, as far as they stand out from the noise. Returns their totals."""
@@ -127,3 +130,12 @@ class Fit:
             request = Summarise(self.batch, noise=noise, largest=4 * self.survey.n_rows, unit=1e-4)
             self.outcome = self.outcome.refitted(*(yield from self.total(request)))
             self.move()
+
+
+class ExactFit(Fit):
+    @property
+    def clip(self) -> float:
+        return 0.0
+
+    def _gauge_size(self, length: float) -> float:
+        return _EXACT_GAUGE / self.survey.n_rows

@@ -49,7 +49,7 @@ def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
 
 def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
     clip, n_rows, width = _LARGEST_ERROR * fit.clip, fit.survey.n_rows, fit.outcome.n_outputs
-    if isinstance(fit.outcome, Number) and not fit.exact:
+    if isinstance(fit.outcome, Number) and clip:
         # Clipping a long tail lowers the mean, so the clip widens as far as the rows can bear its noise.
         affordable = _NOISE_OF_MEAN * n_rows * fit.mean_square**0.5 / fit.spending.deviation(share)
         clip = float(np.clip(affordable, clip, _MOST_WIDENING * clip))
@@ -81,7 +81,7 @@ def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.n
 
 def _fit_scale(fit: Fit, center: np.ndarray) -> Steps[None]:
     # Only the rows set aside pay, and they have most of their allowance left.
-    clip = 0.0 if fit.exact else _LOSS_CLIP * fit.dispersion
+    clip = _LOSS_CLIP * fit.dispersion if fit.clip else 0.0
     noise = fit.spending.noise("last fit", 1e-3, clip, 150)
     request = TryScales(fit.batch, center, clip, noise=noise, largest=4 * fit.survey.n_rows, unit=1e-4 * fit.dispersion)
     changes, deviation = yield from fit.total(request)

@@ -65,25 +65,19 @@ def mean_and_deviation(values: np.ndarray, rows: np.ndarray, doubtful: float) ->
     return float(mean * unit), float(np.sqrt((values - mean) ** 2 @ shares) * unit)
 
 
-def fit_linear_start(fit: Fit, all_rows: bool) -> Steps[LinearStart]:
+def fit_linear_start(fit: Fit, kind: type["Regression"], all_rows: bool) -> Steps[LinearStart]:
     """Leaves the regression in `fit`. `all_rows` takes in those set aside, which then flatter it a little."""
     design = design_of(fit.survey)
     if len(design) > MOST_TERMS:
         design, all_rows = (yield from _screened(fit, design)), False
-    regression = Regression(fit, design, all_rows)
-    extra = _extra_share(fit, design)
-    yield from regression.sum_products(_PRODUCTS_SHARE + _EXTRA_TO_PRODUCTS * extra)
-    if fit.exact:
-        yield from regression.converge()
-    enlarged = 1 + (1 - _EXTRA_TO_PRODUCTS) * extra / sum(_GRADIENT_SHARES)
-    for share, damping in () if fit.exact else zip(_GRADIENT_SHARES, _DAMPING, strict=True):
-        yield from regression.step(share * enlarged, damping)
+    regression = kind(fit, design, all_rows)
+    yield from regression.solve()
     return regression.result((yield from regression.errors()))
 
 
 def _extra_share(fit: Fit, design: Design) -> float:
     """With few rows for each term, noisy trees find little, so the regression gets some of their share."""
-    if fit.exact or fit.has_many_classes:
+    if fit.has_many_classes:
         return 0.0
     rows_a_term = fit.survey.n_rows / (len(design) + 1)
     spare = max(fit.spending.left - _RESERVED, 0.0)
@@ -102,7 +96,7 @@ def _gradient(
 ) -> Steps[tuple[np.ndarray, float, Gauges]]:
     """The gradient, the deviation of its noise, and the gauges. `length` is that of a typical row's terms."""
     clip = fit.clip * length * _CLIP
-    weights, noise = fit.gauges(clip, loss=fit.exact), fit.spending.noise("linear start", share, clip)
+    weights, noise = fit.gauges(clip, loss=not clip), fit.spending.noise("linear start", share, clip)
     largest, unit = 8 * fit.survey.n_rows, 2e-7 * max(fit.dispersion**0.5, 0.01)
     request = SumGradient(fit.batch, clip, weights, all_rows, design, noise=noise, largest=largest, unit=unit)
     total, deviation = yield from fit.total(request)
@@ -128,6 +122,8 @@ def _screened(fit: Fit, design: Design) -> Steps[Design]:
 class Regression:
     """`weights` has a row for each term, and last what is added to the intercepts."""
 
+    products_clip: float
+
     def __init__(self, fit: Fit, design: Design, all_rows: bool) -> None:
         self._fit, self._design, self._all_rows = fit, design, all_rows
         self._by_bin, self._variances = design.by_bin(fit.batch.schema), variances_of(fit, design)
@@ -139,8 +135,14 @@ class Regression:
         self._before: tuple[np.ndarray, np.ndarray] | None = None  # the last step, and the gradient that it followed
         self._prior_variance, self._noise, self._slack = _FIRST_VARIANCE, 0.0, 1.0
 
+    def solve(self) -> Steps[None]:
+        raise NotImplementedError
+
+    def _covariances(self, variance: float) -> Steps[list[np.ndarray]]:
+        raise NotImplementedError
+
     def sum_products(self, share: float) -> Steps[None]:
-        fit, clip = self._fit, 0.0 if self._fit.exact else 1.3 * self._length
+        fit, clip = self._fit, self.products_clip * self._length
         noise = fit.spending.noise("linear start", share, clip**2 / np.sqrt(2))
         request = SumProducts(fit.batch, self._design, clip, False, noise=noise, largest=16 * self._n_rows, unit=1e-3)
         total, deviation = yield from fit.total(request)
@@ -227,7 +229,52 @@ class Regression:
         measured = np.clip(((step * fall).sum() - by_noise) / (assumed + 1e-12), 0.5, 8)
         self._slack = float(self._slack ** (1 - trust) * measured ** (trust * 0.7))
 
-    def converge(self) -> Steps[None]:
+    def errors(self) -> Steps[np.ndarray | None]:
+        """The posterior deviation of each coefficient, less its reference level's. Not known with many classes.
+
+        Each competing cause has a likelihood of its own, with information in proportion to its events.
+        """
+        fit, design = self._fit, self._design
+        if self.weights.shape[1] > 1 and not fit.outcome.has_baseline:
+            return None
+        covariances = yield from self._covariances(self._prior_variance / self._caution)
+        covariance = np.pad(np.dstack(covariances), ((0, 1), (0, 1), (0, 0)))
+        own, other = np.arange(len(design)), reference_terms(design, fit.batch.schema)
+        return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))
+
+
+class NoisyRegression(Regression):
+    products_clip = 1.3
+
+    def solve(self) -> Steps[None]:
+        extra = _extra_share(self._fit, self._design)
+        yield from self.sum_products(_PRODUCTS_SHARE + _EXTRA_TO_PRODUCTS * extra)
+        enlarged = 1 + (1 - _EXTRA_TO_PRODUCTS) * extra / sum(_GRADIENT_SHARES)
+        for share, damping in zip(_GRADIENT_SHARES, _DAMPING, strict=True):
+            yield from self.step(share * enlarged, damping)
+
+    def _covariances(self, variance: float) -> Steps[list[np.ndarray]]:
+        yield from ()
+        covariances = []
+        for loss, weights in zip(self._curvatures()[0].T * min(self._slack, 1.0), self.weights[:-1].T, strict=True):
+            precision = loss**2 / (self._fit.dispersion * loss + self._noise**2) + 1 / variance
+            covariances.append((self._axes / precision) @ self._axes.T + np.outer(*[_NOISY_BIAS * weights] * 2))
+        return covariances
+
+
+class ExactRegression(Regression):
+    products_clip = 0.0
+
+    def _covariances(self, variance: float) -> Steps[list[np.ndarray]]:
+        fit, design = self._fit, self._design
+        request = SumProducts(fit.batch, design, 0.0, True, noise=None, largest=64 * self._n_rows, unit=1e-5)
+        information = request.matrix((yield from fit.total(request))[0]) * self._n_rows / fit.survey.n_rows
+        prior = np.diag([1 / variance] * len(design) + [1e-6])
+        parts = self._class_parts / self._class_parts.max()
+        return [np.linalg.inv(information * part / fit.dispersion + prior)[:-1, :-1] for part in parts]
+
+    def solve(self) -> Steps[None]:
+        yield from self.sum_products(0.0)
         pairs: list[tuple[np.ndarray, np.ndarray]] = []  # of a step, and the fall of the gradient along it
         best: tuple[np.ndarray, np.ndarray, float] | None = None
         for turn in range(_MOST_EXACT_STEPS):
@@ -268,26 +315,3 @@ class Regression:
         for (step, fall), size in zip(pairs, reversed(sizes), strict=True):
             direction += step * (size - (fall * direction).sum() / (step * fall).sum())
         return direction
-
-    def errors(self) -> Steps[np.ndarray | None]:
-        """The posterior deviation of each coefficient, less its reference level's. Not known with many classes.
-
-        Each competing cause has a likelihood of its own, with information in proportion to its events.
-        """
-        fit, design = self._fit, self._design
-        if self.weights.shape[1] > 1 and not fit.outcome.has_baseline:
-            return None
-        variance, covariances = self._prior_variance / self._caution, []
-        if fit.exact:
-            request = SumProducts(fit.batch, design, 0.0, True, noise=None, largest=64 * self._n_rows, unit=1e-5)
-            information = request.matrix((yield from fit.total(request))[0]) * self._n_rows / fit.survey.n_rows
-            prior = np.diag([1 / variance] * len(design) + [1e-6])
-            for part in self._class_parts / self._class_parts.max():
-                covariances.append(np.linalg.inv(information * part / fit.dispersion + prior)[:-1, :-1])
-        else:
-            for loss, weights in zip(self._curvatures()[0].T * min(self._slack, 1.0), self.weights[:-1].T, strict=True):
-                precision = loss**2 / (fit.dispersion * loss + self._noise**2) + 1 / variance
-                covariances.append((self._axes / precision) @ self._axes.T + np.outer(*[_NOISY_BIAS * weights] * 2))
-        covariance = np.pad(np.dstack(covariances), ((0, 1), (0, 1), (0, 0)))
-        own, other = np.arange(len(design)), reference_terms(design, fit.batch.schema)
-        return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))

@@ -44,7 +44,55 @@ def noise_a_tree(fit: Fit, share: float) -> float:
     return fit.spending.deviation(share * _STRETCH[fit.has_many_classes] / NOISY_ROUNDS)
 
 
-def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) -> Steps[Rounds]:
+class NoisyVotes:
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._mean_square = fit, fit.mean_square
+        self._sizes: dict[int, np.ndarray] = {}
+        self.rate = _RATE_OF_MANY if fit.has_many_classes else 1
+
+    def loss_weight(self, length: float) -> float:
+        return _LOSS_WEIGHT * length
+
+    def largest(self, seen: float, length: float) -> float:
+        return self._fit.n_fitted * length / 5
+
+    def denominators(self, request: SumByLeaf, sums: np.ndarray, deviation: float, curvature: float) -> np.ndarray:
+        fit, start, n_trees = self._fit, request.first_tree, request.end_tree - request.first_tree
+        if weight := request.row_weight:
+            self._sizes[start] = _leaf_sizes(sums[:, -1] / weight, deviation / weight, fit.n_fitted * n_trees)
+        shrink = 5 + _SHRINK[fit.has_many_classes] * deviation / (n_trees * self._mean_square) ** 0.5
+        return curvature * (self._sizes[start] + shrink) / _RATE
+
+    def doubt(self) -> float:
+        """The log odds against each further round."""
+        return _DOUBT
+
+
+class ExactVotes:
+    rate = 1
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def loss_weight(self, length: float) -> float:
+        return 1.0
+
+    def largest(self, seen: float, length: float) -> float:
+        return max(seen, 300.0)
+
+    def denominators(self, request: SumByLeaf, sums: np.ndarray, deviation: float, curvature: float) -> np.ndarray:
+        return (sums[:, -1].clip(0) + max(_EXACT_SHRINK * curvature, _LEAST_SHRINK)) / _EXACT_RATE
+
+    def doubt(self) -> float:
+        """Exact trees overfit fast, so a few events must not vouch for them."""
+        n_events = self._fit.survey.n_events * self._fit.batch.plan.set_aside
+        return min(_FEW_EVENTS / max(n_events, 1e-9), 1)
+
+
+Votes = NoisyVotes | ExactVotes
+
+
+def fit_votes(fit: Fit, votes: Votes, splitter: BlindSplitter, share: float, n_rounds: int) -> Steps[Rounds]:
     """Finish the trees that have no votes yet, and give them votes. `share` is what that may spend."""
     batch, first_new = fit.batch, fit.n_voting
     n_new = len(batch.trees) - first_new
@@ -52,19 +100,18 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
     groups = list(pairwise((first_new + np.arange(n_groups + 1) * n_new // n_groups).tolist()))
     each, gauged = share / n_rounds, (fit.curvature, fit.squared_curvature, fit.mean_square)
     curvature = min(max(fit.squared_curvature / fit.curvature, fit.curvature), 8 * fit.curvature)
-    doubt = _doubt(fit)
+    doubt = 0.0 if fit.has_many_classes else votes.doubt()
     updates: list[Update] = []
-    sizes: dict[int, np.ndarray] = {}
     losses, variance, largest = [0.0], 0.0, fit.n_fitted / 50
     for turn, (start, end) in zip(range(n_rounds), cycle(groups), strict=False):
         if turn < n_groups:
             splitter.split(np.arange(start, end))
         length, row_weight = fit.clip * (end - start) ** 0.5, _ROW_WEIGHT * fit.clip * (turn < n_groups)
-        weight = (1.0 if fit.exact else _LOSS_WEIGHT * length) / fit.dispersion
+        weight = votes.loss_weight(length) / fit.dispersion
         weights = fit.gauges(length, loss_set_aside=weight * (turn > 0))
         noise = fit.spending.noise("votes", each, length, _STRETCH[fit.has_many_classes] if n_rounds > 1 else 1.0)
         unit = 0.01 * fit.dispersion**0.5
-        largest = max(largest, 300.0) if fit.exact else fit.n_fitted * length / 5
+        largest = votes.largest(largest, length)
         request = SumByLeaf(
             batch, fit.clip, weights, False, start, end, row_weight, noise=noise, largest=largest, unit=unit
         )
@@ -78,20 +125,8 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
             if since > 1 and losses[-1] - min(losses) > _HOPELESS + 2 * (since * variance) ** 0.5:
                 break
         sums = total[: -len(weights)].reshape(batch.trees.first_leaves(np.arange(start, end))[-1], -1)
-        if fit.exact:
-            bottoms = (sums[:, -1].clip(0) + max(_EXACT_SHRINK * curvature, _LEAST_SHRINK)) / _EXACT_RATE
-        else:
-            if row_weight:
-                sizes[start] = _leaf_sizes(
-                    sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * (end - start)
-                )
-            shrink = 5 + _SHRINK[fit.has_many_classes] * deviation / ((end - start) * gauged[2]) ** 0.5
-            bottoms = curvature * (sizes[start] + shrink) / _RATE
-        rate = (
-            (min((turn + 1) / min(_RAMP, n_rounds), 1) if n_rounds > 1 else _ONLY_STEP)
-            / (end - start)
-            * (_RATE_OF_MANY if fit.has_many_classes and not fit.exact else 1)
-        )
+        bottoms = votes.denominators(request, sums, deviation, curvature)
+        rate = (min((turn + 1) / min(_RAMP, n_rounds), 1) if n_rounds > 1 else _ONLY_STEP) / (end - start) * votes.rate
         steps = Rounded.of(np.multiply(sums[:, : fit.outcome.n_outputs], (rate / bottoms)[:, None], dtype=np.float32))
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, steps, start, end, 1.0, _MOMENTUM * (turn > 0)))
         batch.updates.append(updates[-1])
@@ -104,14 +139,6 @@ def fit_votes(fit: Fit, splitter: BlindSplitter, share: float, n_rounds: int) ->
     _add_up(fit, updates, chances)
     fit.curvature, fit.squared_curvature, fit.mean_square = gauged
     return Rounds(len(updates), float(chances @ np.arange(len(chances))), -float(chances @ losses))
-
-
-def _doubt(fit: Fit) -> float:
-    """The log odds against each further round. Exact trees overfit fast, so a few events must not vouch for them."""
-    if fit.has_many_classes:
-        return 0.0
-    n_events = fit.survey.n_events * fit.batch.plan.set_aside
-    return min(_FEW_EVENTS / max(n_events, 1e-9), 1) if fit.exact else _DOUBT
 
 
 def _leaf_sizes(counts: np.ndarray, deviation: float, n_rows: float) -> np.ndarray:
