@@ -115,10 +115,9 @@ def test_a_column_that_training_saw_only_as_filled_or_empty_takes_any_cells():
 
 @pytest.mark.parametrize("files", [["a.csv"], ["a.csv", "b.csv", "c.csv"]])
 def test_a_column_that_was_empty_in_training_may_hold_anything(wards, files):
-    # Known fault: with most seeds, noisy training splits on the empty column, which then refuses text.
     for name in files:
         pl.read_csv(name).with_columns(note=None).write_csv(name)
-    run("train", *files, "--label", "ill", "--trees", 5, "--seed", 2, "-o", "m.forest")
+    run("train", *files, "--label", "ill", "-o", "m.forest")
     notes = pl.Series(["see GP", "12", "03/04/2020"] * 20)
     pl.read_csv("a.csv").with_columns(note=notes).write_csv("new.csv")
     for command in "predict", "evaluate":

@@ -1,17 +1,13 @@
-import msgspec
 import numpy as np
 import polars as pl
 import pytest
 from guarded_sites import dealt, patients, run_masked
+from msgspec import structs
 from noisy_rows import classifier, counting, noisy, of_outcome
 
 from relayforest.diagnostics import split_importances
 from relayforest.diagnostics.importances import importance_basis, importances, score_changes
 from relayforest.forest.record import RECORD
-from relayforest.protocol.evaluation.importances import SumReplacedLosses
-from relayforest.protocol.policy import OWN_PROCESS
-from relayforest.protocol.row_sums import Noise
-from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_table
@@ -28,13 +24,17 @@ MODELS = [
 ]
 
 
+def claims_something(model):
+    return model.feature_importances_.any() and "may be chance" not in importance_basis(model.forest_)
+
+
 def useless_columns(rng, n_rows):
     levels = {f"{count} levels": rng.integers(0, count, n_rows).astype(str) for count in (2, 5, 40)}
     return pl.DataFrame({**levels, "normal": rng.normal(size=n_rows), "0 or 1": rng.integers(0, 2, n_rows)})
 
 
 @pytest.mark.parametrize(("kind", "n_sites", "settings"), MODELS)
-def test_a_strong_feature_leads_a_weak_one_and_useless_ones_mostly_get_nothing(kind, n_sites, settings):
+def test_a_strong_feature_leads_a_weak_one_and_useless_ones_get_next_to_nothing(kind, n_sites, settings):
     found = []
     for seed in range(3):
         rng = np.random.default_rng(seed)
@@ -48,19 +48,19 @@ def test_a_strong_feature_leads_a_weak_one_and_useless_ones_mostly_get_nothing(k
     np.testing.assert_allclose(np.sum(found, axis=1), 1)
     assert (strong > 2 * weak).all()
     assert (weak > np.max(useless, axis=0)).all()
-    assert np.count_nonzero(useless) <= 2
+    assert np.sum(useless, axis=0).max() < 0.12
 
 
 @pytest.mark.parametrize(("kind", "n_sites", "settings"), MODELS)
-def test_pure_noise_is_seldom_ranked(kind, n_sites, settings):
+def test_pure_noise_is_seldom_ranked_without_a_warning(kind, n_sites, settings):
     n_ranked = 0
     for seed in range(10):
         rng = np.random.default_rng(seed)
         estimator, y = of_outcome(kind, np.zeros(600), rng)
         model = estimator(12, random_state=seed, **settings)
         model.fit(useless_columns(rng, 600), y, sites=np.arange(600) % n_sites)
-        n_ranked += np.count_nonzero(model.feature_importances_)
-    assert n_ranked <= 5  # of 50
+        n_ranked += claims_something(model)
+    assert n_ranked <= 3  # of 10
 
 
 @pytest.mark.parametrize("n_sites", [1, 3])
@@ -77,8 +77,8 @@ def test_a_persons_repeated_rows_do_not_make_noise_stand_out(n_sites):
     for seed in range(5):
         X, y = rng.normal(size=(800, 6))[people], rng.integers(0, 2, 800)[people]
         model = classifier(12, exact=True, random_state=seed).fit(X, y, sites=people % n_sites, ids=people)
-        n_ranked += np.count_nonzero(model.feature_importances_)
-    assert n_ranked <= 3  # of 30
+        n_ranked += claims_something(model)
+    assert n_ranked <= (3 if n_sites == 1 else 1)  # of 5
 
 
 @pytest.mark.parametrize("n_sites", [1, 3])
@@ -118,20 +118,6 @@ def test_shrunk_shares_add_up_each_splits_damped_step():
     np.testing.assert_allclose(found - found[parents], steps - (steps @ shares)[:, None], atol=1e-3)
 
 
-def test_a_row_moves_the_sum_by_its_stated_length_whatever_the_other_rows_are():
-    (parts, given), asked = dealt(*patients(900), 3), []
-    train(parts, Settings(5, exact=True, random_state=0), given, watch=lambda requests, _: asked.append(requests))
-    request = msgspec.structs.replace(asked[-1]["a"], noise=Noise(1.0))
-    assert isinstance(request, SumReplacedLosses)
-    mixed = parts["a"].take(np.append(np.arange(150), np.arange(150)))
-    own, beside_others = (request.terms(Site("a", rows, OWN_PROCESS, secret_from(0))) for rows in (parts["a"], mixed))
-    assert 10 < np.count_nonzero(own.lengths) < 50
-    assert own.lengths.max() == pytest.approx(2)
-    for alone, length in zip(np.eye(300)[:150], own.lengths, strict=False):
-        assert np.linalg.norm(own.add_up(alone)) == pytest.approx(length)
-        np.testing.assert_array_equal(own.add_up(alone), beside_others.add_up(alone))
-
-
 @pytest.mark.parametrize("exact", [True, False])
 def test_real_sites_give_them_under_masks(exact):
     parts, given = dealt(*patients(1500), 3)
@@ -140,16 +126,36 @@ def test_real_sites_give_them_under_masks(exact):
     assert min(age, ward) > 0.15 > 3 * dose
     if exact:
         simulated = train(parts, Settings(5, exact=True, random_state=0), given)
-        assert forest.record.importances == simulated.record.importances
+        np.testing.assert_array_equal(importances(forest), importances(simulated))
 
 
-def test_a_model_without_measured_importances_says_so_and_gives_what_it_leans_on():
-    X, y, sites = noisy(900, noise=0.3)
-    forest = classifier(exact=True).fit(X, y, sites=sites).forest_
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_small_table_shares_them_among_all_features_that_matter(exact):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 8))
+    forest = (
+        classifier(exact=exact)
+        .fit(X, X[:, :5].sum(axis=1) + rng.normal(size=500) > 0, sites=np.arange(500) % 4)
+        .forest_
+    )
+    found = importances(forest)
+    assert found[:5].min() > max(0.07, found[5:].max())
+    assert "made-up rows" in importance_basis(forest)
+
+
+def test_a_column_that_tells_only_by_being_missing_has_its_share():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 3)), rng.random(3000) < 0.4
+    X[y & (rng.random(3000) < 0.7), 1] = np.nan
+    assert classifier(5).fit(X, y, sites=np.arange(3000) % 3).feature_importances_[1] > 0.8
+
+
+def test_those_that_an_earlier_release_measured_are_kept():
+    X, y, sites = noisy(300)
+    forest = classifier(2).fit(X, y, sites=sites).forest_
+    forest = forest.with_section(RECORD, structs.replace(forest.record, importances=(0.0, 1.0, 3.0, 0.0), stages=None))
+    assert importances(forest).tolist() == [0, 0.25, 0.75, 0]
     assert "set aside" in importance_basis(forest)
-    forest = forest.without_sections(RECORD)
-    assert "not checked" in importance_basis(forest)
-    assert importances(forest)[:2].sum() > 0.9
 
 
 @pytest.mark.parametrize("settings", [{}, {"max_features": 1}, {"vote": "count"}, {"oblique": 2, "selector": "gini"}])

@@ -114,7 +114,7 @@ def test_a_loaded_private_model_spends_again_and_stays_private(tmp_path):
         assert to_bytes(model.fit(X, y, sites=sites).forest_) == (tmp_path / "m.forest").read_bytes()
     with pytest.warns(Notice, match="spends the privacy budget again"):
         record = model.set_params(n_estimators=8).fit(X, y, sites=sites).forest_.record
-    assert (record.runs, record.exact, record.seeded_trial, record.importances) == (2, False, False, ())
+    assert (record.runs, record.exact, record.seeded_trial) == (2, False, False)
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -125,7 +125,6 @@ def test_the_rows_set_aside_are_scored_again_only_if_they_are_the_same(exact):
     with pytest.raises(DataError, match="same rows in the same order"):
         model.set_params(n_estimators=8).fit(X[::-1], y[::-1], sites=sites)
     assert model.fit(X, y, sites=sites).out_of_bag_.evaluation.overall.rows == rows
-    assert model.forest_.record.importances
 
 
 def test_a_kind_of_tree_that_is_no_longer_grown_says_so():

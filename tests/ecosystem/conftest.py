@@ -8,6 +8,7 @@ OUTCOMES = {
     "number": ["--target", "stay"],
     "survival": ["--time", "days", "--event", "dead"],
     "competing causes": ["--time", "days", "--event", "cause"],
+    "visits": ["--time", "visit", "--event", "cause"],
 }
 
 
@@ -25,6 +26,7 @@ def trained(tmp_path_factory):
         "dead": np.sign(cause),
         "cause": cause,
     }
+    outcomes["visit"] = np.array([0, 30, 365, 730])[np.searchsorted([10, 60, 300], outcomes["days"])]
     for name, options in OUTCOMES.items():
         table = X.assign(site=np.arange(len(X)) % 3, **{column: outcomes[column] for column in options[1::2]})
         table.to_csv(folder / "train.csv", index=False)

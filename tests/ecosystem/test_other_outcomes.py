@@ -52,7 +52,7 @@ def test_a_number_comes_with_its_interval(trained, rows, options, level, tmp_pat
         np.testing.assert_allclose(interval, model.predict_interval(rows, level), atol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["survival", "competing causes"])
+@pytest.mark.parametrize("name", ["survival", "competing causes", "visits"])
 def test_a_risk_comes_with_survival_and_each_causes_incidence(trained, rows, name, tmp_path):
     model, at = load(trained / f"{name}.forest"), ("--at", "0,30.5,365", "--at", "7,1e6")
     risk, survival = model.predict(rows), model.predict_survival(rows, TIMES)
@@ -61,7 +61,7 @@ def test_a_risk_comes_with_survival_and_each_causes_incidence(trained, rows, nam
 
     names, table = ["0", "30.5", "365", "7", "1000000"], predicted(trained, name, *at)
     expected = {"risk": risk} | {f"survival_{time}": survival[:, i] for i, time in enumerate(names)}
-    if name == "competing causes":
+    if name != "survival":
         expected |= {f"incidence_{c + 1}_{time}": incidence[:, i, c] for c in (0, 1) for i, time in enumerate(names)}
     pd.testing.assert_frame_equal(table, pd.DataFrame(expected), check_dtype=False, atol=1e-12)
 

@@ -1,7 +1,5 @@
 """What noise and `exact` promise, for every outcome."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,14 +109,6 @@ def test_risks_are_right_on_average_for_a_rare_outcome_and_at_any_depth(intercep
     assert risks.mean() == pytest.approx(y.mean(), rel=0.1)
     assert roc_auc_score(outcomes, risks) > 0.6
     assert risks.min() > 0
-
-
-@pytest.mark.parametrize(("n_rows", "exact", "n_notices"), [(150, False, 1), (150, True, 0), (6000, False, 0)])
-def test_a_table_that_is_small_for_the_noise_gets_a_notice_that_names_exact(n_rows, exact, n_notices):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        fit("classes", *made_up("classes", n_rows), exact=exact, n_estimators=1)
-    assert sum(one.category is Notice and "exact=True" in str(one.message) for one in caught) == n_notices
 
 
 @BOTH_MODES

@@ -9,6 +9,7 @@ from sksurv.util import Surv
 
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import fingerprint
+from relayforest.forest.outputs import Outputs
 
 BOTH_MODES = pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
 X, STAY = made_up("number", 3000)
@@ -62,7 +63,8 @@ def test_mean_survival_follows_kaplan_meier_and_no_ones_time_is_on_the_grid(time
     expected = KaplanMeierFitter().fit(time, FOLLOWED.event).predict(at)
     np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.035)
     assert model.score(*made_up("survival", 2000, seed=1)) > 0.65
-    assert not np.isin(model.forest_.outcome.times, time).any()
+    values, counts = np.unique(time, return_counts=True)
+    assert not np.isin(model.forest_.outcome.times, values[(counts < 3) & (values % 1 > 0)]).any()
 
 
 @BOTH_MODES
@@ -141,14 +143,14 @@ def test_heavy_noise_does_not_hide_the_early_events():
     for seed in range(4):
         model = fit("survival", wide, y, n_estimators=1, random_state=seed)
         assert model.forest_.outcome.times[0] < 25
-        assert model.forest_.outcome.times[-1] < 1000
+        assert model.forest_.outcome.times[-1] < 200
         misses.append(model.predict_survival(wide, times).mean(axis=0) - expected)
     assert np.abs(misses).mean() < 0.03
 
 
 def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
     with pytest.warns(Notice, match="hid where the values of"):
-        fit("number", X[:12], STAY[:12], n_estimators=1)
+        fit("number", X[:12], STAY[:12], n_estimators=1, epsilon=0.05)
 
 
 @BOTH_MODES
@@ -158,6 +160,29 @@ def test_times_in_whole_years_give_kaplan_meiers_survival(rounded, exact):
     expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(years)
     found = fit("survival", X, y, exact=exact).predict_survival(X, years).mean(axis=0)
     np.testing.assert_allclose(found, expected, atol=0.035)
+
+
+@BOTH_MODES
+@pytest.mark.parametrize("staggered", [False, True])
+def test_follow_up_ends_where_it_did_and_survival_stays_level_after_that(staggered, exact):
+    end = np.random.default_rng(0).integers(200, 338, 3000) if staggered else 337
+    y = pd.DataFrame({"time": np.minimum(np.ceil(FOLLOWED.time), end), "event": FOLLOWED.event * (FOLLOWED.time < end)})
+    model = fit("survival", X, y, exact=exact)
+    assert 325 <= model.forest_.outcome.times[-1] <= 345
+    with pytest.warns(Notice, match="follow-up ends at about 3[234]"):
+        Outputs.checked(model.forest_, times=[460])
+    np.testing.assert_array_equal(*model.predict_survival(X[:5], [345, 460]).T)
+
+
+@BOTH_MODES
+def test_survival_drops_on_the_day_of_a_visit_and_the_default_times_are_those_days(exact):
+    days = np.array([0, 182, 365, 730, 731])
+    time = days[np.searchsorted(days, FOLLOWED.time * (np.arange(3000) % 10 > 0)).clip(max=4)]
+    y = pd.DataFrame({"time": time.clip(max=730), "event": time < 731})
+    model, at = fit("survival", X, y, exact=exact), [0, 100, 170, 182, 350, 365, 730]
+    expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(at)
+    np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.025)
+    assert set(model.forest_.outcome.horizons) <= {182, 365, 730}
 
 
 def test_a_model_of_durations_is_asked_at_durations():

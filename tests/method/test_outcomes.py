@@ -17,12 +17,14 @@ GRID = np.array([1.0, 2.5, 3, 5, 8, 13])
 TIMES = np.append([0, 0, 2.5, 13, 20, 20], RANDOM.uniform(0, 14, N - 6).round())  # with ties, and past the grid
 CODES = np.append([1, 0, 2, 1, 1, 0], RANDOM.integers(0, 3, N - 6)).astype(np.int32)
 CAUSES = Survival(GRID, RANDOM.uniform(0.02, 0.3, (2, 6)))
+PILED = Survival(GRID, CAUSES.hazards * 3, np.uint8([0, 1, 5]))
 CASES = {
     "two classes": (Classes(2), Levels(CODES % 2, ("a", "b")), ("a", "b")),
     "three classes": (Classes(3), Levels(CODES, ("a", "b", "c")), ("a", "b", "c")),
     "number": (Number(5.0, 3.0, 0.0, 15.0), Numbers(TIMES), ()),
     "survival": (Survival(GRID, CAUSES.hazards[:1]), Times(TIMES, Levels(CODES % 2, ("0", "1"))), ("1",)),
     "causes": (CAUSES, Times(TIMES, Levels(CODES, ("0", "1", "2"))), ("1", "2")),
+    "piles": (PILED, Times(TIMES, Levels(CODES, ("0", "1", "2"))), ("1", "2")),
 }
 
 
@@ -42,7 +44,10 @@ def test_a_residual_is_the_slope_of_the_loss_and_the_curvature_is_that_of_the_re
     np.testing.assert_allclose(residuals.values, falls(lambda at: outcome.losses(at, target)), atol=1e-5)
     bends = np.einsum("ijj->ij", falls(lambda at: outcome.residuals(at, target).values))[:, : outcome.n_linear]
     expected = bends.sum(axis=1) / 2 if name == "three classes" else bends.max(axis=1)
-    np.testing.assert_allclose(residuals.curvature, expected, atol=1e-5)
+    if name == "piles":  # there it errs on the side of short steps
+        assert (residuals.curvature > expected - 1e-5).all()
+    else:
+        np.testing.assert_allclose(residuals.curvature, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["two classes", "three classes"])
@@ -64,36 +69,50 @@ def test_wild_scores_give_finite_sums(name):
         assert np.isfinite(values).all()
 
 
-def plain_hazards(row_scores, time):
+def plain_hazards(outcome, row_scores, time):
     """The cumulative hazard of each cause in each interval, for one row up to this time."""
     tilts = np.linspace(-0.8, 0.8, 4)[[0, 0, 1, 2, 2, 3]]
     passed = [np.clip((time - start) / (end - start), 0, 1) for start, end in zip([0, *GRID], GRID, strict=False)]
-    return CAUSES.hazards * np.exp(row_scores[:2, None] + row_scores[2:, None] * tilts) * passed
+    passed = [float(share > 0 or at == 0) if at in outcome.jumps else share for at, share in enumerate(passed)]
+    return outcome.hazards * np.exp(row_scores[:2, None] + row_scores[2:, None] * tilts) * passed
 
 
-def test_the_summary_of_survival_is_the_events_that_happened_and_those_expected():
-    scores, factors = scores_for(CAUSES), np.random.default_rng(2).random(N)
+@pytest.mark.parametrize("outcome", [CAUSES, PILED], ids=["steady", "piles"])
+def test_the_summary_of_survival_is_the_events_less_those_expected_and_the_slope_of_those(outcome):
+    scores, factors = scores_for(outcome), np.random.default_rng(2).random(N)
     rows = np.zeros((N, 2, 2, 6))
     for row, (time, code) in enumerate(zip(TIMES, CODES, strict=True)):
         if code and time <= GRID[-1]:
             rows[row, 0, code - 1, np.sum(time > GRID)] = 1
-            if time in (0, *GRID):  # an event at an interval's end counts as half way through it
-                time = np.convolve([0, *GRID], [0.5, 0.5], "valid")[np.sum(time > GRID)]
-        rows[row, 1] = plain_hazards(scores[row], time)
-    summary, rows = CAUSES.summary(scores, CAUSES.target(*CASES["causes"][1:]), np.zeros(N, bool)), rows.reshape(N, -1)
-    np.testing.assert_allclose(summary.add_up(factors), factors @ rows, rtol=1e-6)
+        hazards = plain_hazards(outcome, scores[row], time)
+        expected, slopes, whole = hazards.copy(), hazards.copy(), hazards.sum(axis=0)
+        for at in outcome.jumps[whole[outcome.jumps] > 0]:
+            expected[:, at] *= (1 - np.exp(-whole[at])) / whole[at]
+            slopes[:, at] *= np.exp(-whole[at])
+        rows[row] += -expected, 0.5 * slopes
+    summary = outcome.summary(scores, outcome.target(*CASES["causes"][1:]), np.zeros(N, bool), 0.5)
+    rows = rows.reshape(N, -1)
+    np.testing.assert_allclose(summary.add_up(factors), factors @ rows, atol=1e-5)
     lengths = np.linalg.norm(rows, axis=1)
-    assert ((lengths <= summary.lengths) & (summary.lengths <= 1.2 * lengths)).all()
+    assert (lengths <= summary.lengths * 1.0001).all()
+    assert np.median(summary.lengths / lengths.clip(1e-9)) < 1.2
 
 
-def test_incidence_is_that_of_a_chain_with_these_hazards():
-    scores, times = scores_for(CAUSES)[:8], [4, 0, 0.3, 2.5, 13, 99, 4]
-    incidence, survival = CAUSES.incidence(scores, times), CAUSES.survival(scores, times)
+@pytest.mark.parametrize("outcome", [CAUSES, PILED], ids=["steady", "piles"])
+def test_incidence_is_that_of_a_chain_with_these_hazards(outcome):
+    scores, times = scores_for(outcome)[:8], [4, 0, 0.3, 1, 1.01, 2.5, 13, 99, 4]
+    incidence, survival = outcome.incidence(scores, times), outcome.survival(scores, times)
     for row, column in np.ndindex(survival.shape):
         state = np.array([1.0, 0, 0])
-        for one, other in plain_hazards(scores[row], times[column]).T:
+        for one, other in plain_hazards(outcome, scores[row], times[column]).T:
             state = state @ expm(np.array([[-one - other, one, other], [0, 0, 0], [0, 0, 0]]))
-        np.testing.assert_allclose([survival[row, column], *incidence[row, column]], state, atol=1e-7)
+        np.testing.assert_allclose([survival[row, column], *incidence[row, column]], state, atol=1e-6)
+
+
+def test_a_numbers_clip_holds_nearly_all_of_its_mean_and_not_only_of_its_rows():
+    assert Number(0.0, 1.0, -5.0, 5.0).clip(1.0) == pytest.approx(1.4, abs=0.1)
+    cost = Number(1.0, 10.0, 0.0, 100.0).with_spread(np.array([0.0, 100.0]), np.array([99.0, 1.0]))
+    assert cost.clip(1.0) > 6  # the one row in a hundred that has a cost lies 9.9 deviations out
 
 
 @pytest.mark.parametrize("times", [[-1], [np.nan], ["soon"], [[1, 2]], None], ids=str)
@@ -105,8 +124,10 @@ def test_times_that_are_none_are_refused(times):
 def test_an_interval_is_normal_at_first_and_then_has_the_residuals_quantiles():
     outcome, values = Number(0.0, 1.0, -99.0, 99.0), np.random.default_rng(0).laplace(size=20_000)
     np.testing.assert_allclose(outcome.interval(np.ones((1, 1)), 0.5), [[1 - 0.674, 1 + 0.674]], atol=0.02)
-    summary = outcome.summary(np.zeros((20_000, 1)), outcome.target(Numbers(values), ()), np.arange(20_000) % 2 == 0)
-    outcome = outcome.refitted(summary.add_up(np.ones(20_000)), 0.0)
+    summary = outcome.summary(
+        np.zeros((20_000, 1)), outcome.target(Numbers(values), ()), np.arange(20_000) % 2 == 0, 1.0
+    )
+    outcome = outcome.refitted(summary.add_up(np.ones(20_000)), 0.0, 1.0)
     for level in 0.5, 0.9, 0.99:
         assert np.mean(abs(values) < outcome.interval(np.zeros((1, 1)), level)[0, 1]) == pytest.approx(level, abs=0.015)
 

@@ -1,5 +1,7 @@
 """In a job with noise, one row changes nothing that is not paid for: no other row's part, no refusal, no note."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,6 @@ from relayforest.errors import DataError, Notice, ProtocolError
 from relayforest.forest.file import read_forest
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol.evaluation.importances import SumReplacedLosses
 from relayforest.protocol.folds import Design, Fold
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.pool import POOL, PooledSite
@@ -22,6 +23,7 @@ from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import TARGET, CountValues
 from relayforest.protocol.site import Site
+from relayforest.protocol.training.sums import CheckStep
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.tables.frames import as_column, as_table
@@ -78,16 +80,16 @@ def test_a_fold_without_the_heaviest_row_weighs_the_others_as_before():
         assert np.median(pooled(heavy, light, held_out=Fold(index, 2)).row_factors) == 0.25
 
 
-@pytest.mark.parametrize("share", [1e-9, 1.0])
+@pytest.mark.parametrize("share", [1e-9, 0.5])
 def test_a_model_of_another_outcome_is_refused_whether_or_not_anyone_is_set_aside(share):
     parts, given = dealt(*patients(600), 3)
     asked = []
     train(parts, Settings(1), given, watch=lambda requests, _: asked.append(requests.get(POOL)))
-    request = asked[-1].counts
-    assert isinstance(request, SumReplacedLosses)
+    request = next(one.counts for one in asked if isinstance(getattr(one, "counts", None), CheckStep))
+    batch = dataclasses.replace(request.batch, plan=replace(request.batch.plan, set_aside=share))
     rows = parts["a"]._replace(labels=Numbers(np.arange(200.0)))
     with pytest.raises(ProtocolError, match="does not fit"):
-        Site("a", rows, Policy(), b"s", terms=JobTerms(tuple(parts), BUDGET)).answer(replace(request, share=share))
+        Site("a", rows, Policy(), b"s", terms=JobTerms(tuple(parts), BUDGET)).answer(replace(request, batch=batch))
 
 
 def test_the_outcome_cannot_be_counted_as_text_in_the_place_of_another_column():

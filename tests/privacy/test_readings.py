@@ -9,10 +9,12 @@ from msgspec import structs
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
+from relayforest import tuning
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import read_forest, write_forest
 from relayforest.protocol import coordinator
 from relayforest.protocol.pool import POOL
+from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.sums import SumByLeaf
@@ -24,6 +26,12 @@ from relayforest.trees.route import leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 N_SITES = 3
+
+
+@pytest.fixture(autouse=True)
+def trees_are_kept(monkeypatch):
+    """The labels here are coin flips, so a fit would drop its trees, and leave the readers nothing to read."""
+    monkeypatch.setattr(tuning, "UNVOUCHED", 2)
 
 
 def both_modes(reading):
@@ -90,8 +98,11 @@ def test_least_squares_over_the_sums_that_the_coordinator_gets():
 
         def note(requests, replies):
             request = requests[POOL].counts if hasattr(requests.get(POOL), "counts") else next(iter(requests.values()))
-            if isinstance(request, SumByLeaf):
-                sums.append((request, sum(replies.values())[: -len(request.gauges)]))
+            first = request.parts[0] if isinstance(request, SumsAtOnce) else request
+            if isinstance(first, SumByLeaf):
+                total = sum(replies.values())
+                total = total * request.step(1) if POOL not in requests else total
+                sums.append((first, total if first is request else request.totals(total)[0]))
 
         forest = trained(X, y, exact, note)
         rows, first = memberships(forest, X), forest.trees.first_leaves()
@@ -121,12 +132,12 @@ def test_a_row_with_a_class_of_its_own_is_rebuilt_from_the_leaves_that_vote_for_
 
 
 def test_two_jobs_that_differ_by_one_row_give_its_label_and_levels(monkeypatch):
-    random, surveys, take_survey = np.random.default_rng(0), [], coordinator.take_survey
+    random, surveys, fit_forest = np.random.default_rng(0), [], coordinator.fit_forest
     X, y = pd.DataFrame(random.choice(list("abcd"), (300, 4)), columns=list("pqrs")), random.integers(3, size=300)
 
-    def noted(*arguments, **named):
-        surveys.append((yield from take_survey(*arguments, **named)))
-        return surveys[-1]
+    def noted(mode, spending, survey, *others):
+        surveys.append(survey)
+        return fit_forest(mode, spending, survey, *others)
 
     def is_read(exact, row):
         """Both jobs have the same seed, and each other row is at the same site in both."""
@@ -137,7 +148,7 @@ def test_two_jobs_that_differ_by_one_row_give_its_label_and_levels(monkeypatch):
         guess = [(whole.class_rows - less.class_rows).argmax(), *(column.argmax() for column in columns)]
         return guess == [y[row], *forest.bin(as_table(X)).bins[:, row]]
 
-    monkeypatch.setattr(coordinator, "take_survey", noted)
+    monkeypatch.setattr(coordinator, "fit_forest", noted)
     assert both_modes(lambda exact: sum(is_read(exact, row) for row in range(5))) == (5, 0)
 
 

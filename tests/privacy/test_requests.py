@@ -20,9 +20,11 @@ from relayforest.protocol.row_sums import Noise, Paid, RowSum
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.site import Site
+from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.plan import Batch, Update
-from relayforest.protocol.training.sums import Gauges, SumByLeaf, Summarise
+from relayforest.protocol.training.regression.sums import SumGradient
+from relayforest.protocol.training.sums import SumByBin, SumByLeaf, Summarise, SumVariances
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import RequestReader, RequestWriter
 from relayforest.runtime.local import train
@@ -44,11 +46,12 @@ def rows_of(outcome, n_rows, seed):
     X.loc[odd, ["age", "dose", "ward"]] = 1e200, -5.0, "isolation"
     X.loc[n_rows - 1, "unused"] = 1.0
     amounts = np.where(odd, 1e100, chance.exponential(np.where(y == "ill", 1, 3)))
+    times = np.where(amounts < 0.5, 0.5, amounts)  # a pile
     labels = {
         "two classes": lambda: as_column(np.where(odd & (np.arange(n_rows) % 2 == 0), "rare", y), "y"),
         "three classes": lambda: as_column(np.where(X.age > 70, "old", y), "y"),
         "number": lambda: Numbers(amounts),
-        "survival": lambda: Times(amounts, Levels(chance.integers(3, size=n_rows, dtype=np.int32), ("0", "1", "2"))),
+        "survival": lambda: Times(times, Levels(chance.integers(3, size=n_rows, dtype=np.int32), ("0", "1", "2"))),
     }
     return Rows(as_table(X), labels[outcome]())
 
@@ -64,14 +67,15 @@ def site_rows(outcome):
 
 @cache
 def messages(outcome):
-    """Each noisy request of a simulated job, as a message that builds on no other."""
+    """Each noisy request of a simulated job, and each part of one, as a message that builds on no other."""
     kept = []
 
     def watch(requests, replies):
         request = next(iter(requests.values()))
         request = request.counts if isinstance(request, PooledSum) else request
         if request.own_basis() == "noisy":
-            kept.append(RequestWriter().write(request))
+            parts = request.parts if isinstance(request, SumsAtOnce) else ()
+            kept.extend(RequestWriter().write(one) for one in (request, *parts))
 
     parts = by_site(rows_of(outcome, 3000, 0), Levels(np.arange(3000, dtype=np.int32) % 3, TERMS.sites))
     public = PublicSchema(outcome="classes" if "classes" in outcome else outcome)
@@ -187,8 +191,9 @@ def last(kind, outcome):
     return next(request for request in map(read, reversed(messages(outcome))) if isinstance(request, kind))
 
 
-def test_terms_that_are_too_small_to_square_are_not_free():
-    request = msgspec.structs.replace(last(SumByLeaf, "number"), clip=1e-40, gauges=Gauges(squares=1e-25))
+@pytest.mark.parametrize("kind", [SumByLeaf, SumVariances])
+def test_terms_that_are_too_small_to_square_are_not_free(kind):
+    request = msgspec.structs.replace(last(kind, "number"), clip=1e-25)
     for deviation in 1e-30, 2e-9:
         message = RequestWriter().write(msgspec.structs.replace(request, noise=Noise(deviation)))
         if fate(message, site_without("number")) == "answered":
@@ -197,8 +202,24 @@ def test_terms_that_are_too_small_to_square_are_not_free():
             assert deviation < 1e-9
 
 
+def test_a_whitening_that_cancels_a_row_in_float32_does_not_hide_it():
+    request = last(SumGradient, "two classes")
+    levels = np.flatnonzero(request.of.design.features == request.batch.schema.names.index("ward"))
+    whitening = np.zeros_like(request.of.whitening)
+    whitening[levels] = 9e3 + np.arange(len(levels))[:, None] * 3e-4  # the levels' terms add up to about 0
+    bent = msgspec.structs.replace(request, of=msgspec.structs.replace(request.of, whitening=whitening))
+    assert_within_charge(RequestWriter().write(bent), "two classes", [5, 60])
+
+
+def test_ranges_that_would_count_a_row_twice_in_one_cell_are_refused():
+    request = next(one for one in map(read, messages("number")) if isinstance(one, SumByBin))
+    message = RequestWriter().write(msgspec.structs.replace(request, starts=request.starts[:1]))
+    assert "spans two columns" in fate(message, site_without("number"))
+
+
 def test_a_huge_hazard_does_not_hide_the_small_ones_from_the_charge():
     request = last(Summarise, "survival")
+    assert len(request.batch.updates[-1].outcome.jumps)  # so the other tests have a pile in them
     outcome = Survival(np.append(np.arange(1, 8) * 1e-3, 1e300), np.array([[1e-9] * 6 + [1e-3, 9e5]] * 2))
     batch = dataclasses.replace(request.batch, updates=[Update(outcome, np.array([15.0, 15.0, 0.0, 0.0]))])
     assert_within_charge(RequestWriter().write(msgspec.structs.replace(request, batch=batch)), "survival", [5, 60])

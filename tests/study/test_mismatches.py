@@ -136,3 +136,11 @@ def test_noisy_bins_raise_no_alarm_at_sites_that_are_alike(n_rows):
         for seed in range(3):
             RelayForestRegressor(1, random_state=seed).fit(X, y, sites=np.arange(n_rows) % 3)
     assert [str(one.message) for one in given if "sites differ" in str(one.message)] == []
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_many_columns_of_all_kinds_raise_no_alarm_at_sites_that_are_alike(exact):
+    rng, n_rows = np.random.default_rng(0), 1500
+    seldom_filled = np.where(rng.random((n_rows, 100)) < np.geomspace(0.002, 0.3, 100), 5.0, np.nan)
+    X = np.hstack([rng.normal(size=(n_rows, 300)), seldom_filled, rng.poisson(0.1, (n_rows, 100))])
+    assert notices(X, X[:, 0] + rng.normal(size=n_rows) > 0, np.arange(n_rows) % 6, exact=exact) == []

@@ -11,7 +11,7 @@ from relayforest.trees.replace import LeafTable, Replacements, add_leaf_changes
 from relayforest.trees.route import Binned
 
 _FALSE_ALARM = 0.05  # the chance that any useless feature passes a test
-_TYPICAL_ROWS = 64
+_MADE_UP_ROWS = 512
 _MOST_CHANGES = 1 << 23
 
 
@@ -26,9 +26,13 @@ def importances(forest: Forest) -> np.ndarray:
 
 def importance_basis(forest: Forest) -> str:
     """One or two sentences for the reader of `importances`."""
+    if forest.has_fitted_votes and not _is_measured(forest):
+        return (
+            "How far the model's scores move when a feature is replaced at random, on made-up rows. No real row was "
+            "asked, so a useless feature may get a small share."
+        ) + " This model is not shown to beat a constant, so all of them may be chance." * forest.is_unproven
     if not _is_measured(forest):
-        source = "how far each feature moves the predictions" if forest.has_fitted_votes else "the trees' top splits"
-        return f"Taken from {source}. It was not checked on any rows, so a useless feature may get a share."
+        return "Taken from the trees' top splits. It was not checked on any rows, so a useless feature may get a share."
     rows = "the rows set aside" if forest.has_fitted_votes else "out-of-bag rows"
     return (
         f"How much worse {rows} are predicted when a feature is replaced at random. A feature that does not stand out "
@@ -61,11 +65,18 @@ def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.n
 
 def reliance(forest: Forest) -> np.ndarray:
     """The mean squared change in the fitted scores of made-up rows, when each feature is replaced."""
-    n_features = len(forest.schema.features)
-    rows = forest.typical_rows(_TYPICAL_ROWS)
-    step, found = max(_MOST_CHANGES // (rows.n_rows * forest.outcome.n_outputs), 1), np.zeros(n_features)
+    if forest.schema.outcome == "classes" and len(forest.schema.classes) == 1:  # its scores mean nothing
+        return np.zeros(len(forest.schema.features))
+    n_features, outcome, rows = len(forest.schema.features), forest.outcome, forest.typical_rows(_MADE_UP_ROWS)
+    step, found = max(_MOST_CHANGES // (rows.n_rows * outcome.n_outputs), 1), np.zeros(n_features)
+    shares = np.array(forest.record.shares if forest.record else ())
+    weights = (
+        outcome.curvature_parts(shares) if len(shares) == len(forest.schema.classes) else np.ones(outcome.n_outputs)
+    )
     for first in range(0, n_features, step):
         features = np.arange(first, min(first + step, n_features))
         changes = score_changes(forest, rows, features, np.roll(rows.bins[features], 1, axis=1))
-        found[features] = np.einsum("ijk,ijk->j", changes, changes) / rows.n_rows
+        if outcome.split_target(changes[:0, 0]) is None:  # a change in all classes' scores changes no probability
+            changes -= changes.mean(axis=2, keepdims=True)
+        found[features] = np.einsum("ijk,ijk->jk", changes, changes) @ weights / rows.n_rows
     return found

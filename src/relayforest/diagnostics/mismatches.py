@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.diagnostics.shares import Sample, is_readable, odd_columns, odd_outcome
+from relayforest.diagnostics.shares import Sample, chance_errors, is_readable, odd_columns, odd_outcome
 from relayforest.errors import Notice, listed
 from relayforest.forest.forest import Forest
 from relayforest.tables.pooling import pool
@@ -21,8 +21,8 @@ from relayforest.trees.route import Binned
 
 QUICK, THOROUGH = 40_000, 5_000_000  # cells that are looked at, of all sites together
 _LEAST_ROWS = 60  # of a site, however wide its table
-# In standard errors: the effect that the model expects, the site's effect against it, and the two together.
-_EXPECTED, _OPPOSED, _APART = 1.0, 2.5, 4.7
+# In standard errors: the effect that the model expects, and the site's effect against it.
+_EXPECTED, _OPPOSED = 1.0, 2.5
 _LEAST_SHARE = 0.02  # of a level whose effect is looked at
 _LISTED = 3
 
@@ -135,6 +135,8 @@ def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[in
     if width == 1:
         features, terms = np.append(features, len(binned.bins)), np.vstack([terms, scores[:, :1].T])
         present = np.vstack([present, np.ones((1, binned.n_rows), bool)])
+    # The model's own error, which noise adds to, may be as large as the site's.
+    apart = chance_errors(forest, len(terms) * width) + _EXPECTED
     for start, end in pairwise(bounds):
         own, has = terms[:, start:end], present[:, start:end]
         own = (own - (own.sum(axis=1) / np.maximum(has.sum(axis=1), 1)).astype(np.float32)[:, None]) * has
@@ -144,7 +146,7 @@ def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[in
         error = np.sqrt(np.maximum(squares @ seen**2, squares.sum(axis=1)[:, None] * seen.var(axis=0))) + 1e-6
         wanted = own @ expected / error
         against = -(own @ seen) / error * np.sign(wanted)
-        is_opposed = (abs(wanted) > _EXPECTED) & (against > _OPPOSED) & (abs(wanted) + against > _APART)
+        is_opposed = (abs(wanted) > _EXPECTED) & (against > _OPPOSED) & (abs(wanted) + against > apart)
         yield sorted(set(features[is_opposed.any(axis=1)].tolist()))
 
 

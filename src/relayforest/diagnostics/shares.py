@@ -1,6 +1,7 @@
 """A site's shares of outcomes, levels and bins, set against the rough shares of all sites that a model keeps."""
 
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from relayforest.tables.rows import Rows
 from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
 from relayforest.tables.table import Levels, Numbers, Times
 
-_ERRORS = 4.0  # standard errors, past which a gap is not put down to chance
+_FALSE_ALARM = 0.002  # the chance that any of the tests of one kind, at any site, finds a gap that is only chance
 _LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds that differ more than threefold
 _DEVIATIONS = 1.2  # between a site's mean target and the others'
 _TIME_RATIO, _LEAST_EVENTS = 6.0, 30  # under that of days to weeks
@@ -43,6 +44,11 @@ class Sample(NamedTuple):
         return cls(bins, weights, n_rows / n_people, 1 - min(share, _MOST_SHARE))
 
 
+def chance_errors(forest: Forest, n_tests: int) -> float:
+    """The standard errors past which a gap is not put down to chance, where each site makes so many tests."""
+    return -NormalDist().inv_cdf(_FALSE_ALARM / 2 / forest.n_sites / max(n_tests, 4))
+
+
 def is_readable(forest: Forest) -> bool:
     """Whether the model says enough of all sites' rows, through any noise, for one site to be set against it."""
     return forest.n_sites > 1 and forest.record is not None and _noise_of_bins(forest) < _MOST_NOISE
@@ -53,7 +59,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     labels, classes, record = rows.labels, forest.schema.classes, _record(forest)
     weights = np.ones(rows.features.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
     size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
-    noise = _noise(forest, _NOISE_OF_CLASSES)
+    noise, errors = _noise(forest, _NOISE_OF_CLASSES), chance_errors(forest, len(classes))
     has_values = _noise_of_bins(forest) < _MOST_NOISE_OF_NUMBERS
     if isinstance(labels, Numbers):
         assert isinstance(forest.outcome, Number)
@@ -65,7 +71,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
             )
             / scale
         )
-        is_odd = has_values and gap > max(_DEVIATIONS * sample.others, _ERRORS * np.sqrt(1 / size + noise**2))
+        is_odd = has_values and gap > max(_DEVIATIONS * sample.others, errors * np.sqrt(1 / size + noise**2))
         return [f"a mean of about {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
     if len(record.shares) != len(classes):
         return []
@@ -75,7 +81,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     theirs = own + (overall - own) / sample.others
     is_large = (abs(_log_odds(own) - _log_odds(theirs)) > _LOG_ODDS) & (abs(own - theirs) > _LEAST_GAP)
     error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + noise**2)
-    odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > _ERRORS * error))
+    odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > errors * error))
     odd = odd[np.argsort(-abs(own - overall)[odd])]
     if len(classes) == 2 == len(odd) and isinstance(labels, Levels):
         odd = np.array([forest.schema.positive or 0])
@@ -99,16 +105,21 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
     overall, noise = _shares(schema), _noise_of_bins(forest)
     filled = np.mean([np.count_nonzero(sample.bins, axis=1) / sample.bins.shape[1] for sample in samples], axis=0)
     noises = noise / np.maximum(filled, 1e-9)  # the fewer values a column has, the more noise moves its shares
-    verdicts = [dict(_odd_columns(schema, sample, overall, noises)) for sample in samples]
+    errors = chance_errors(forest, len(schema.features))
+    verdicts = [dict(_odd_columns(schema, sample, overall, noises, errors)) for sample in samples]
     odd = {kind: np.array([one[kind] for one in verdicts]) for kind in verdicts[0]}
     odd["empty"] &= ~np.isin(schema.names, forest.rules.optional)  # reading the files gave a notice for these
+    # A column that is seldom filled may be empty at a site by chance. One site by itself must ask the model.
+    usually = filled if len(samples) > 1 else 1 - forest.missing_shares - noise
+    people = np.array([[sample.bins.shape[1] / sample.rows_a_person] for sample in samples])
+    odd["empty"] &= people * usually > errors**2
     for kind in ("levels", "scale", "constant") if len(samples) > 4 else ():
         odd[kind] &= odd[kind].mean(axis=0) <= 0.5  # where most sites differ, as in wards, that is the column's nature
     return [{kind: np.flatnonzero(odd[kind][site]).tolist() for kind in odd} for site in range(len(samples))]
 
 
 def _odd_columns(
-    schema: Schema, sample: Sample, overall: np.ndarray, noise: np.ndarray
+    schema: Schema, sample: Sample, overall: np.ndarray, noise: np.ndarray, errors: float
 ) -> Iterator[tuple[str, np.ndarray]]:
     n_features, width = overall.shape
     places = sample.bins + np.arange(0, overall.size, width)[:, None]
@@ -123,7 +134,7 @@ def _odd_columns(
     # By chance, the gap in a column with many levels grows with the root of their number.
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
     size = np.maximum(present, 1) / sample.rows_a_person / (1 if weights is None else np.mean(weights**2))
-    is_clear = is_known & (present > 0) & (gaps > (spread + 1.7) / np.sqrt(size) + noise)
+    is_clear = is_known & (present > 0) & (gaps > (spread + errors / 2) / np.sqrt(size) + noise * errors / 3)
     is_clear &= schema.is_text | (noise < _MOST_NOISE_OF_NUMBERS)
     is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
     # Noisy bins spread a common value over its neighbours, unless they part whole numbers.
@@ -138,8 +149,13 @@ def _odd_columns(
     is_unnamed = is_known & (present == 0) & ((sample.bins != MISSING_BIN).sum(axis=1) > 20) & (noise < 0.1)
     yield "levels", (is_far & is_coded & (n_values > 1)) | is_unnamed
     yield "scale", scale
-    yield "constant", is_clear & (n_values == 1)
-    yield "empty", is_known & ~sample.bins.any(axis=1) & (sample.bins.shape[1] > 20)
+    is_constant = is_clear & (n_values == 1)
+    for position in np.flatnonzero(is_constant & ~is_sharp & ~schema.is_text).tolist():
+        # Noisy bins may be all of a guess at one narrow range, so the others' values must lie well apart.
+        values = schema.features[position].bin_values()[overall[position].cumsum().searchsorted([0.1, 0.9]) - 1]
+        is_constant[position] = np.ptp(values) > abs(values).max() / 2
+    yield "constant", is_constant
+    yield "empty", is_known & (np.count_nonzero(sample.bins, axis=1) == 0)
 
 
 def _shares(schema: Schema) -> np.ndarray:

@@ -60,10 +60,10 @@ class RelayForest(BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Permutation importances: how much worse the model predicts when a feature's values are replaced at random.
+        """Permutation importances: how much the model changes when a feature's values are replaced at random.
 
-        They come from rows that the model was not fitted to, and a feature that does not stand out from chance has 0.
-        They add up to 1, unless all are 0. Some models have no such rows; `relayforest describe` says what theirs mean.
+        With fitted votes they are read off the model, on made-up rows; a central forest measures them out of bag. They
+        add up to 1, unless all are 0. `relayforest describe` says what those of a model mean.
         """
         check_is_fitted(self)
         return importances(self.forest_)

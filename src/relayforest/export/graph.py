@@ -63,8 +63,8 @@ def _add_survival(graph: Graph, outcome: Survival, scores: str, times: np.ndarra
     # Time is cut into pieces at the grid's times and at those asked for. Each piece has one hazard.
     asked = times.clip(max=outcome.times[-1])
     ends = np.union1d(outcome.times, asked)
-    interval = np.searchsorted(outcome.times, ends)
-    shares = np.diff(ends, prepend=0) / np.diff(outcome.times, prepend=0)[interval]
+    interval, passed = outcome.places(ends)
+    shares = passed - np.append(0, passed[:-1] * (interval[:-1] == interval[1:]))
     hazards = graph.add(
         "Mul", graph.add("Gather", ratios, outcome.span_of[interval], axis=1), outcome.hazards.T[interval]
     )

@@ -21,7 +21,7 @@ from relayforest.settings import Settings
 from relayforest.tables.binning import bin_rows, binned
 from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
 from relayforest.tables.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
-from relayforest.tables.schema import Schema
+from relayforest.tables.schema import MISSING_BIN, Schema
 from relayforest.tables.table import Numbers, Table
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.nodes import Trees
@@ -84,6 +84,11 @@ class Forest:
         return self.section(RECORD, TrainingRecord)
 
     @property
+    def is_unproven(self) -> bool:
+        """Whether its fit could not show that it predicts better than a constant."""
+        return bool(self.record and self.record.stages and not self.record.stages.beats_constant)
+
+    @property
     def has_fitted_votes(self) -> bool:
         """Fitted votes depend on each other, so what holds for independent trees does not hold for them."""
         return isinstance(self.votes, FittedVotes)
@@ -124,10 +129,23 @@ class Forest:
         found = self.votes.linear.described(schema, [*schema.classes] if outcome.n_linear > 1 else [None], unit)
         return [one._replace(estimate=-one.estimate) for one in found] if schema.positive == 0 else found
 
+    @cached_property
+    def missing_shares(self) -> np.ndarray:
+        """Of each feature's values in training, where the regression has a term for them; else 0."""
+        shares = np.zeros(len(self.schema.features))
+        if isinstance(self.votes, FittedVotes):
+            design = self.votes.linear.design
+            shares[design.features[design.bins == MISSING_BIN]] = design.centers[design.bins == MISSING_BIN].clip(0)
+        return shares
+
     def typical_rows(self, n_rows: int) -> Binned:
         """Made-up rows, always the same, in which each feature's bins have about their shares in training."""
         random, evenly = np.random.default_rng(0), (np.arange(n_rows) + 0.5) / n_rows
-        bins = [random.permutation(one.bin_shares().cumsum().searchsorted(evenly)) for one in self.schema.features]
+        shares = [
+            np.append(missing, one.bin_shares()[1:] * (1 - missing))
+            for one, missing in zip(self.schema.features, self.missing_shares, strict=True)
+        ]
+        bins = [random.permutation(own.cumsum().searchsorted(evenly)) for own in shares]
         return binned(self.schema, np.array(bins, np.uint8), oblique=self.settings.oblique > 0)
 
     @cached_property

@@ -31,6 +31,6 @@ class Outputs(NamedTuple):
         if isinstance(outcome, Number):
             outcome.interval(np.zeros((0, 1)), chosen.level)  # a bad level is refused before any row is read
         if isinstance(outcome, Survival) and (chosen.times > (end := outcome.times[-1])).any():
-            text = f"The model's follow-up ends at {end:g}, so a later time gets the survival at {end:g}."
+            text = f"The model's follow-up ends at about {end:.4g}, so a later time gets the survival at that time."
             warnings.warn(text, Notice, stacklevel=2)
         return chosen

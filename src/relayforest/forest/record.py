@@ -5,6 +5,18 @@ import msgspec
 RECORD = "record"
 
 
+class Stages(msgspec.Struct, frozen=True):
+    """What a fit kept of each of its stages."""
+
+    terms: int  # of the regression
+    curves: int  # the features that have one
+    site_splits: int  # in the trees that have votes: those that the sites chose,
+    blind_splits: int  # and those that the coordinator made on made-up rows
+    scale: float  # by which the rows set aside stretched the scores
+    beats_constant: bool  # some stage was shown to predict better than a constant does
+    lost_to_noise: float = 0.0  # the share of what the regression could have explained that noise hid
+
+
 class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     exact: bool  # the sites' sums had no noise
     vote: str
@@ -23,4 +35,5 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     set_aside: float = 0.0  # the share of people whose rows were kept out of the fit, to check it
     rounds: int = 0  # in which votes were fitted
     rounds_kept: float = 0.0  # about as many as helped the rows set aside
-    importances: tuple[float, ...] = ()  # how much each feature lowers the loss of the rows set aside
+    importances: tuple[float, ...] = ()  # how much each feature lowers the loss of held-out rows, if that was measured
+    stages: Stages | None = None  # with fitted votes, unless the model is of an earlier release

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 import msgspec
 import numpy as np
 
+from relayforest import tuning
 from relayforest.tables.table import Labels
 
 LARGEST_SCORE = 40.0  # its exponential, summed over any number of classes, fits in float32
@@ -34,6 +35,8 @@ class Summary(NamedTuple):
 
 class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind", forbid_unknown_fields=True):
     has_baseline: ClassVar[bool] = False  # whether residuals depend on parameters that `refitted` sets
+    largest_step: ClassVar[float] = tuning.LARGEST_STEP  # of a typical score
+    summary_length: ClassVar[float] = 1.0  # of what nearly every row adds to a `summary`
 
     @property
     def n_outputs(self) -> int:
@@ -48,6 +51,10 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
     def check(self, n_classes: int) -> None:
         """Raise ValueError unless this outcome, which came from outside, is safe to use with so many classes."""
         raise NotImplementedError
+
+    def start(self, shares: np.ndarray) -> np.ndarray:
+        """The scores of a constant model. `shares` are the classes' or causes'."""
+        return np.zeros(self.n_outputs)
 
     def target(self, labels: Labels, classes: tuple[str, ...]) -> Target:
         raise NotImplementedError
@@ -70,34 +77,75 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         """The one number for each row whose variance a split lowers. None if splits part the classes instead."""
         return residuals[:, : self.n_linear].sum(axis=1)
 
-    def typical(self, shares: np.ndarray) -> tuple[float, float]:
-        """The mean curvature and the mean squared residual before any fit. `shares` are the classes' or causes'."""
-        return 1.0, 1.0
+    def first_variance(self, shares: np.ndarray) -> float:
+        """The mean of `variances` before any fit. `shares` are the classes' or causes'."""
+        raise NotImplementedError
+
+    def variances(self, residuals: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        """That of each row's outcome given its scores. The scores settle it, except for a number."""
+        return curvature
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
         """About how much of a row's curvature each score has."""
         return np.ones(self.n_outputs)
 
-    def dispersion(self, mean_square: float) -> float:
-        """A residual's variance over its curvature, given the residuals' mean square."""
+    def skews(self, shares: np.ndarray) -> np.ndarray:
+        """For each linear score, how fast the logarithm of its curvature rises with it."""
+        return np.zeros(self.n_linear)
+
+    def discriminant(self, explained: np.ndarray, shares: np.ndarray, least: float) -> np.ndarray:
+        """The matrix that turns a first Newton step into the start. `explained` is the covariance of that step's
+        scores, and at `least` this share of the terms' variance is taken to be unexplained."""
+        return np.eye(self.n_linear)
+
+    def unexplained(self, explained: np.ndarray, shares: np.ndarray) -> float:
+        """About which share of the `first_variance` is left after that step."""
+        variance = self.first_variance(shares) * self.curvature_parts(shares)
+        return 1 - float(explained.diagonal() @ variance**2 / variance.sum())
+
+    def dispersion(self, variance: float) -> float:
+        """A residual's variance over its curvature."""
         return 1.0
 
-    def clip(self, mean_square: float) -> float:
+    def score_unit(self, variance: float) -> float:
+        """The change in a score that matters as much as 1 does in the log odds."""
+        return 1.0
+
+    def clip(self, variance: float) -> float:
         """The length to which residuals are cut under noise."""
         raise NotImplementedError
 
-    def kept_under_noise(self, residuals: Residuals) -> np.ndarray | float:
-        """A factor for each row's residual that keeps most within the clip, since clipping is biased."""
+    def variance_cap(self, variance: float) -> float:
+        """To which `variances` are cut under noise."""
+        return min(self.largest_curvature, tuning.VARIANCE_CAP * variance)
+
+    def noise_weights(self, curvature: np.ndarray) -> np.ndarray | None:
+        """A weight for each row that keeps its residual within the clip whatever its outcome, and so has no bias."""
+        return None
+
+    def typical_weight(self, variance: float) -> float:
+        """What the weights and the clip leave of the residual of a row with this variance."""
+        return 1.0
+
+    @property
+    def largest_curvature(self) -> float:
+        """Of nearly every row."""
+        return 1.0
+
+    @property
+    def largest_residual(self) -> float:
+        """To which residuals are cut where their mean must be right."""
         return 1.0
 
     @property
     def summary_size(self) -> int:
         return 0
 
-    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray) -> Summary:
+    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray, weight: float) -> Summary:
+        """`weight` is that of any part which only sizes the step."""
         raise NotImplementedError
 
-    def refitted(self, total: np.ndarray, deviation: float) -> Self:
+    def refitted(self, total: np.ndarray, deviation: float, weight: float) -> Self:
         """With the parameters that the total of all summaries gives. `deviation` is that of its noise."""
         return self
 

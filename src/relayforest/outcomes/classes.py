@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.outcomes.base import Outcome, Residuals, Target, bounded, row_totals
 from relayforest.packing import require
 from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Labels, Levels
-
-_CLIP_OF_TWO, _CLIP_OF_MORE = 0.5, 0.65
 
 
 class Classes(Outcome, frozen=True, eq=False, tag="classes"):
@@ -64,21 +63,42 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
     def split_target(self, residuals: np.ndarray) -> np.ndarray | None:
         return residuals[:, 0] if self.n_outputs == 1 else None
 
-    def typical(self, shares: np.ndarray) -> tuple[float, float]:
-        differ = max(float(1 - shares @ shares), 1e-6)
-        return differ / 2, differ / 2 if self.n_outputs == 1 else differ
+    def first_variance(self, shares: np.ndarray) -> float:
+        return max(float(1 - shares @ shares), 1e-6) / 2
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
-        return np.ones(1) if self.n_outputs == 1 else 2 * shares**0.75 / (shares**0.75).sum()
+        """A rare class gets more than its share, since its rows come to lie close to where its score bends."""
+        parts = shares**tuning.CLASS_POWER
+        return np.ones(1) if self.n_outputs == 1 else 2 * parts / parts.sum()
 
-    def kept_under_noise(self, residuals: Residuals) -> np.ndarray | float:
-        """Of two classes, that which brings the less likely one's residual to the clip, whichever the row has."""
-        if self.n_outputs > 1:
-            return 1.0
-        return np.minimum(_CLIP_OF_TWO / (0.5 + np.sqrt((0.25 - residuals.curvature).clip(0))), 1)
+    def skews(self, shares: np.ndarray) -> np.ndarray:
+        return 1 - 2 * shares[-1:] if self.n_outputs == 1 else np.ones(self.n_classes)
 
-    def clip(self, mean_square: float) -> float:
-        return _CLIP_OF_TWO if self.n_outputs == 1 else _CLIP_OF_MORE
+    def discriminant(self, explained: np.ndarray, shares: np.ndarray, least: float) -> np.ndarray:
+        """Fisher's: it goes by the covariance within the classes, where the Newton step went by that of all rows."""
+        differ = 2 * self.first_variance(shares)
+        scale, roots = (1.0, np.sqrt([differ / 2])) if self.n_outputs == 1 else (differ, np.sqrt(shares))
+        between, axes = np.linalg.eigh(explained * np.outer(roots, roots) * scale**2)
+        return scale * roots[:, None] * ((axes / (1 - between).clip(least)) @ axes.T) / roots
+
+    def clip(self, variance: float) -> float:
+        return 0.5 if self.n_outputs == 1 else tuning.CLIP_OF_CLASSES
+
+    def noise_weights(self, curvature: np.ndarray) -> np.ndarray | None:
+        """Of two classes, that which brings the less likely one's residual to the clip."""
+        return 0.5 / (0.5 + np.sqrt((0.25 - curvature).clip(0))) if self.n_outputs == 1 else None
+
+    def typical_weight(self, variance: float) -> float:
+        weights = self.noise_weights(np.array([variance]))
+        return min(self.clip(variance) / (2 * variance) ** 0.5, 1.0) if weights is None else float(weights[0])
+
+    @property
+    def largest_curvature(self) -> float:
+        return 0.25 if self.n_outputs == 1 else 0.5
+
+    @property
+    def largest_residual(self) -> float:
+        return 1.0 if self.n_outputs == 1 else 2**0.5
 
 
 def _softmax(scores: np.ndarray, total: float = 1.0) -> np.ndarray:

@@ -1,11 +1,13 @@
 """A number. Its score is the prediction, in deviations from the mean."""
 
+from functools import cached_property
 from statistics import NormalDist
-from typing import Self
+from typing import ClassVar, Self
 
 import msgspec
 import numpy as np
 
+from relayforest import tuning
 from relayforest.errors import SettingsError
 from relayforest.outcomes.base import Outcome, Residuals, Summary, Target
 from relayforest.packing import require
@@ -13,12 +15,12 @@ from relayforest.tables.table import Labels, Numbers
 
 _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are counted
 _NORMAL_COVERAGE = np.array([2 * NormalDist().cdf(size) - 1 for size in _SIZES])
-_CLIP = 1.5  # times the residuals' root mean square
-_FEW_ROWS = 3.0
-_TRUSTED_ROWS = 150  # set aside, at which they count as much as what the training rows suggest
+_LOGISTIC_DEVIATION = np.pi / 3**0.5  # that of the errors for which a score is a log odds
 
 
 class Number(Outcome, frozen=True, eq=False, tag="number"):
+    largest_step: ClassVar[float] = np.inf  # the loss is a parabola, so a Newton step cannot fly off
+
     center: float
     scale: float
     low: float  # in training, values are cut to these two, so that one wild value does no harm
@@ -62,49 +64,73 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         """What `coverage` is for these rows."""
         return np.sort(np.abs(target.parts[0] - scores[:, 0])).searchsorted(_SIZES, "right") / len(scores)
 
-    def dispersion(self, mean_square: float) -> float:
-        return mean_square
+    def first_variance(self, shares: np.ndarray) -> float:
+        return 1.0
 
-    def clip(self, mean_square: float) -> float:
-        return _CLIP * mean_square**0.5
+    def variances(self, residuals: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        return residuals[:, 0] ** 2
+
+    def dispersion(self, variance: float) -> float:
+        return variance
+
+    def score_unit(self, variance: float) -> float:
+        return variance**0.5 / _LOGISTIC_DEVIATION
+
+    def clip(self, variance: float) -> float:
+        return self._relative_clip * variance**0.5
+
+    @cached_property
+    def _relative_clip(self) -> float:
+        """It holds nearly all of the residuals' mean size. One that held most rows would fit the median of a cost."""
+        sizes = np.append(_SIZES, max(_SIZES[-1], self.largest_residual))
+        beyond = 1 - (np.append(0, self.coverage) + np.append(self.coverage, self.coverage[-1])) / 2
+        means, squares = ((beyond * np.diff(sizes**power, prepend=0)).cumsum() for power in (1, 2))
+        return float(np.interp((1 - tuning.CLIPPED_MEAN) * means[-1], means, sizes) / squares[-1] ** 0.5)
+
+    def variance_cap(self, variance: float) -> float:
+        return 2 * self.clip(variance) ** 2
+
+    @property
+    def largest_residual(self) -> float:
+        return max(self.high - self.center, self.center - self.low, self.scale) / self.scale
+
+    def with_spread(self, values: np.ndarray, rows: np.ndarray) -> Self:
+        """With the `coverage` of a model that predicts the centre for so many rows of each value."""
+        within = abs(values - self.center) <= self.scale * _SIZES[:, None]
+        return msgspec.structs.replace(self, coverage=np.maximum.accumulate(within @ rows / rows.sum()).clip(0, 1))
 
     @property
     def summary_size(self) -> int:
         return 2 * (len(_SIZES) + 1)
 
-    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray) -> Summary:
+    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray, weight: float) -> Summary:
         """The training rows by the size of their residual, and then the rows set aside."""
         cells = np.searchsorted(_SIZES, np.abs(target.parts[0] - scores[:, 0])) + set_aside * (len(_SIZES) + 1)
         return Summary(np.ones(len(cells)), lambda factors: np.bincount(cells, factors, self.summary_size))
 
-    def refitted(self, total: np.ndarray, deviation: float) -> Self:
-        """Few rows are set aside in a small table, so there the training rows' residuals help, widened to match."""
-        trained, aside = (_cumulative(counts, deviation) for counts in total.reshape(2, -1))
-        if trained[-1] <= 0:
+    def refitted(self, total: np.ndarray, deviation: float, weight: float) -> Self:
+        """Under noise no row is counted apart: the model knows its own rows hardly better than new ones."""
+        trained, aside = total.reshape(2, -1)
+        if not (reached := _running_totals(trained, deviation))[-1]:
             return self
-        effective = aside[-1] ** 2 / max(aside[-1] + 40 * deviation**2, 1e-9)  # rows without noise that tell as much
-        gap = _log_gap(trained, aside, effective, deviation)
-        widened = np.interp(np.log(_SIZES) - gap, np.log(_SIZES), trained[:-1] / trained[-1])
-        trust = effective / (effective + _TRUSTED_ROWS)
-        coverage = trust * aside[:-1] / max(aside[-1], 1e-9) + (1 - trust) * widened
-        if not deviation:  # few rows understate the tails, the more so as the linear start has seen them
-            coverage = np.interp(np.log(_SIZES) - _FEW_ROWS / max(aside[-1], 10), np.log(_SIZES), coverage)
+        coverage = reached[:-1] / reached[-1] if deviation else _of_new_rows(trained, aside)
         return msgspec.structs.replace(self, coverage=np.maximum.accumulate(coverage.clip(0, 1)))
 
 
-def _cumulative(counts: np.ndarray, deviation: float) -> np.ndarray:
-    """Running totals, without the cells at either end that hold nothing but noise."""
-    clear = np.flatnonzero(counts > 2.5 * deviation)
-    kept = np.zeros(len(counts))
-    if len(clear):
-        span = slice(max(clear[0] - 3, 0), clear[-1] + 3)
-        kept[span] = counts[span]
-    return np.maximum.accumulate(np.cumsum(kept).clip(0))
+def _running_totals(counts: np.ndarray, deviation: float) -> np.ndarray:
+    """Without the cells at either end that hold nothing but noise. Small residuals thin out slowly, large ones fast."""
+    clear, places = np.flatnonzero(counts > tuning.CLEAR * deviation), np.arange(len(counts))
+    is_near = (places >= clear.min(initial=len(counts)) - 4) & (places <= clear.max(initial=-1) + 2)
+    return np.maximum.accumulate(np.cumsum(counts * is_near * bool(len(clear))).clip(0))
 
 
-def _log_gap(trained: np.ndarray, aside: np.ndarray, n_aside: float, deviation: float) -> float:
-    """How much larger the residuals of new rows are than those of training rows. Under noise they hardly differ."""
-    likely, spread = (0.01, 0.05) if deviation else (0.2, 0.4)
-    sizes = np.append(_SIZES, _SIZES[-1])
-    means = [np.diff(counts, prepend=0) @ sizes / max(counts[-1], 1e-9) + 1e-9 for counts in (trained, aside)]
-    return likely + (np.log(means[1] / means[0]) - likely) * spread**2 / (spread**2 + 0.7 / max(n_aside, 1e-9))
+def _of_new_rows(trained: np.ndarray, aside: np.ndarray) -> np.ndarray:
+    """The coverage of the rows set aside. Where they are few the training rows help, widened to the same mean size."""
+    sizes, n_aside, logs = np.append(_SIZES, _SIZES[-1]), aside.sum(), np.log(_SIZES)
+    gap = np.log((aside @ sizes / max(n_aside, 1e-9) + 1e-9) / (trained @ sizes / trained.sum() + 1e-9))
+    # The logarithm of the mean of n sizes has a variance of about 1 / n, and its likely error is allowed for.
+    variance = 1 / (n_aside + tuning.OVERFITTING**-2)
+    gap = tuning.OVERFITTING + (gap - tuning.OVERFITTING) * n_aside * variance
+    widened = np.interp(logs - gap, logs, trained.cumsum()[:-1] / trained.sum())
+    coverage = (aside.cumsum()[:-1] + tuning.TRUSTED_ROWS * widened) / (n_aside + tuning.TRUSTED_ROWS)
+    return np.interp(logs - variance**0.5 / 2, logs, coverage)

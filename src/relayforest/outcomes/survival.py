@@ -11,25 +11,27 @@ from typing import Any, ClassVar, Self
 import msgspec
 import numpy as np
 
+from relayforest import tuning
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_CAUSES
 from relayforest.outcomes.base import Outcome, Residuals, Summary, Target
-from relayforest.packing import require
+from relayforest.packing import integers, require
 from relayforest.tables.table import Labels, Times
 
 MAX_TIMES = 255
 _SPANS = 4  # of the grid, in each of which the tilt is constant
 _TILT = 0.8  # of the second score, in the last span
 LARGEST_LOG_RATIO = 15.0
-_CLIP = 1.1
-_AT_THE_END = 0.93  # of an interval
+_NO_JUMPS = np.empty(0, np.uint8)
 
 
-class Survival(Outcome, frozen=True, eq=False, tag="survival"):
+class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=True):
     has_baseline: ClassVar[bool] = True
+    summary_length: ClassVar[float] = tuning.CLIP_OF_SURVIVAL
 
     times: np.ndarray  # float64, ascending: where each interval of the grid ends. The first begins at 0
     hazards: np.ndarray  # float64, (causes, intervals): the cumulative hazard over each interval at scores of 0
+    jumps: np.ndarray = _NO_JUMPS  # uint8: the intervals in which events pile up. All their hazard is at their start
 
     @property
     def n_outputs(self) -> int:
@@ -42,8 +44,15 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
     @property
     def horizons(self) -> list[float]:
         """Round times by which about a quarter, a half and three quarters of the events have happened."""
-        times = np.interp(np.array([0.25, 0.5, 0.75]) * len(self.times), range(len(self._bounds)), self._bounds)
-        return sorted({float(f"{time:.2g}") for time in times})
+        shares, piles = np.array([0.25, 0.5, 0.75]), self.jumps[self.jumps > 0]
+        reached = np.arange(len(self._bounds))  # a grid without piles shares out the events evenly
+        if len(self.jumps):  # those at time 0 aside, since nothing can be judged there
+            hazards = self.hazards.sum(axis=0) * ((reached[1:] > 1) | (self.jumps[0] > 0))
+            reached = -np.expm1(-np.append(0, hazards.cumsum()))
+        times = np.interp(shares * reached[-1], reached, self._bounds)
+        intervals = self.places(times)[0]
+        pairs = zip(times, self.times[intervals], np.isin(intervals, piles), strict=True)
+        return sorted({float(f"{end:.6g}" if is_pile else f"{time:.2g}") or float(end) for time, end, is_pile in pairs})
 
     def check(self, n_classes: int) -> None:
         times, hazards = self.times, self.hazards
@@ -52,6 +61,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         require(hazards.shape == (n_classes, len(times)), "the hazards do not fit the causes")
         require(np.isfinite(times).all() and (np.diff(self._bounds) > 0).all(), "the times are out of order")
         require(((hazards > 1e-15) & (hazards < 1e6)).all(), "the hazards are out of range")
+        require(self.jumps.dtype == np.uint8, "the jumps have the wrong type")
+        integers(self.jumps, "the jumps", len(times))
 
     @cached_property
     def _bounds(self) -> np.ndarray:
@@ -77,10 +88,11 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         level, tilt = scores[:, : self.n_linear], scores[:, self.n_linear :]
         return np.clip(level + self.tilts[:, None, None] * tilt, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
 
-    def _places(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The interval of each time, and the share of it that has passed. The grid's end stands for any later time."""
+    def places(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each time's interval, and the share of its hazard that has passed. The grid's end stands for later times."""
         interval = np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
-        return interval, ((times - self._bounds[interval]) / np.diff(self._bounds)[interval]).clip(0, 1)
+        share = ((times - self._bounds[interval]) / np.diff(self._bounds)[interval]).clip(0, 1)
+        return interval, np.where(np.isin(interval, self.jumps), 1, share)
 
     def _by_span(self, amounts: np.ndarray, interval: np.ndarray, share: np.ndarray) -> np.ndarray:
         """Amounts for each cause and interval, added up to each row's exit, with the shape (spans, rows, causes)."""
@@ -92,68 +104,109 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
         if not isinstance(labels, Times):
             raise ValueError("the site's outcome is not a time to an event")
         times = np.nan_to_num(labels.time, nan=-1.0)
-        interval, share = self._places(times)
+        interval, share = self.places(times)
         causes = np.where(times <= self.times[-1], labels.event.positions_in(classes, singly=True), -1)
         events = (causes[:, None] == np.arange(len(classes))).astype(np.float32)
-        # Rounded times pile events up at an interval's ends. As in a life table, those count as half way through it.
-        share = np.where((causes >= 0) & ((share > _AT_THE_END) | (times == 0)), 0.5, share)
+        is_piled = (causes >= 0) & np.isin(interval, self.jumps)
         tilted = events * self.tilts[self.span_of[interval]][:, None]
         exposure = self._by_span(self.hazards, interval, share)
-        return Target((times >= 0) & ~labels.missing(), (np.hstack([events, tilted]), exposure, interval, share))
+        return Target(
+            (times >= 0) & ~labels.missing(), (np.hstack([events, tilted]), exposure, interval, share, is_piled)
+        )
 
     def part_of(self, target: Target, rows: slice) -> Target:
-        observed, exposure, interval, share = target.parts
-        return Target(target.known[rows], (observed[rows], exposure[:, rows], interval[rows], share[rows]))
+        observed, exposure, *others = target.parts
+        return Target(target.known[rows], (observed[rows], exposure[:, rows], *(part[rows] for part in others)))
+
+    def _expected(self, scores: np.ndarray, target: Target) -> np.ndarray:
+        """The events that are expected of each row, with the shape (spans, rows, causes)."""
+        ratios = np.exp(self._log_ratios(scores))
+        expected, (place, hazards) = target.parts[1] * ratios, self._in_piles(ratios, target)
+        expected[place] -= hazards * (1 - _waited(hazards.sum(axis=1)))[:, None]
+        return expected
+
+    def _in_piles(self, ratios: np.ndarray, target: Target) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+        """The span and the row of each event that is in a pile, and that row's hazards there."""
+        rows = np.flatnonzero(target.parts[4])
+        interval = target.parts[2][rows]
+        place = self.span_of[interval], rows
+        return place, ratios[place] * self.hazards.T[interval]
 
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         """The martingale residuals."""
-        observed, exposure, *_ = target.parts
-        expected = exposure * np.exp(self._log_ratios(scores))
+        expected = self._expected(scores, target)
         level, tilted = expected.sum(axis=0), (expected * self.tilts[:, None, None]).sum(axis=0)
-        return Residuals(observed - np.hstack([level, tilted]), level.max(axis=1))
+        return Residuals(target.parts[0] - np.hstack([level, tilted]), level.max(axis=1))
 
     def losses(self, scores: np.ndarray, target: Target) -> np.ndarray:
-        observed, exposure, *_ = target.parts
-        return (exposure * np.exp(self._log_ratios(scores))).sum(axis=(0, 2)) - (observed * scores).sum(axis=1)
+        (observed, exposure, *_), ratios = target.parts, np.exp(self._log_ratios(scores))
+        losses, (place, hazards) = (exposure * ratios).sum(axis=(0, 2)), self._in_piles(ratios, target)
+        whole = hazards.sum(axis=1)
+        losses[place[1]] -= whole + np.log(-np.expm1(-whole) / whole)
+        return losses - (observed * scores).sum(axis=1)
 
-    def typical(self, shares: np.ndarray) -> tuple[float, float]:
-        return float(shares.max()), float(shares.sum() * (1 + (self.tilts**2).mean()))
+    def first_variance(self, shares: np.ndarray) -> float:
+        return float(shares.max())
+
+    def unexplained(self, explained: np.ndarray, shares: np.ndarray) -> float:
+        """As many events are expected as before."""
+        return 1.0
+
+    def skews(self, shares: np.ndarray) -> np.ndarray:
+        """Those who are followed until their event add the same curvature whatever their score."""
+        return np.full(self.n_linear, max(1 - shares.sum(), 0))
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
-        return np.outer([1, max((self.tilts**2).mean(), 0.1)], shares / shares.max()).ravel()
+        return np.outer([1, (self.tilts**2).mean() or 1], shares / shares.max()).ravel()
 
-    def clip(self, mean_square: float) -> float:
-        return _CLIP
+    def clip(self, variance: float) -> float:
+        return tuning.CLIP_OF_SURVIVAL
 
     @property
     def summary_size(self) -> int:
         return 2 * self.hazards.size
 
-    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray) -> Summary:
-        """The events of each cause in each interval, and then those that are expected."""
-        observed, _, interval, share = target.parts
+    def summary(self, scores: np.ndarray, target: Target, set_aside: np.ndarray, weight: float) -> Summary:
+        """The events of each cause in each interval less those that are expected; and then, weighted, how fast the
+        latter grow with the hazard. Between piles that is the expected events themselves."""
+        observed, _, interval, share, is_piled = target.parts
         events, ratios, n = observed[:, : self.n_linear], np.exp(self._log_ratios(scores)), len(self.times)
-        squares = (self._by_span(self.hazards**2, interval, share) * ratios**2).sum(axis=(0, 2))
-        lengths = np.sqrt(events.sum(axis=1) + squares.clip(0)) * 1.0001  # rounding must not make it too short
+        hazards, steady_events = self.hazards * ~np.isin(np.arange(n), self.jumps), events * ~is_piled[:, None]
+        squares = (self._by_span(hazards**2, interval, share) * ratios**2).sum(axis=(0, 2)).clip(0) * (1 + weight**2)
+        squares += steady_events.sum(axis=1)
+
+        def in_pile(pile: int) -> np.ndarray:
+            """What each row adds there. It goes by the chance of an event, which unlike the hazard is at most 1."""
+            own = ratios[self.span_of[pile]] * self.hazards[:, pile] * (interval >= pile)[:, None]
+            whole = own.sum(axis=1, keepdims=True).clip(1e-30)
+            excess = events * (interval == pile)[:, None] + own / whole * np.expm1(-whole)
+            return np.stack([excess, own * np.exp(-whole) * weight])
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            total, own = np.empty((2, *self.hazards.shape)), self.span_of[interval]
-            for cause, hazard in enumerate(self.hazards):
+            total, own = np.empty((2, *hazards.shape)), self.span_of[interval]
+            for cause, hazard in enumerate(hazards):
                 weights = ratios[:, :, cause] * factors
                 exits = np.array([np.bincount(interval, one, n + 1) for one in weights])
                 later = exits[:, :0:-1].cumsum(axis=1)[self.span_of, np.arange(n)[::-1]]
-                leaving = np.bincount(interval, weights[own, np.arange(len(own))] * share, n)
-                total[:, cause] = np.bincount(interval, events[:, cause] * factors, n), hazard * (later + leaving)
+                expected = hazard * (later + np.bincount(interval, weights[own, np.arange(len(own))] * share, n))
+                total[:, cause] = np.bincount(interval, events[:, cause] * factors, n) - expected, expected * weight
+            for pile in self.jumps.tolist():
+                total[:, :, pile] = factors @ in_pile(pile)
             return total.ravel()
 
-        return Summary(lengths, add_up)
+        return Summary(np.sqrt(sum(((in_pile(pile) ** 2).sum(axis=(0, 2)) for pile in self.jumps), squares)), add_up)
 
-    def refitted(self, total: np.ndarray, deviation: float) -> Self:
-        """Breslow's step: each hazard times observed over expected events, where noise does not drown them."""
-        observed, expected = total.reshape(2, *self.hazards.shape)
-        doubt = 0.1 + deviation / 2
-        common = (observed.sum(axis=1).clip(0) + doubt) / (expected.sum(axis=1).clip(0) + doubt)
-        ratios = (observed.clip(0) + doubt) / (expected.clip(0) * common[:, None] + doubt) * common[:, None]
+    def refitted(self, total: np.ndarray, deviation: float, weight: float) -> Self:
+        """Breslow's step: each hazard times observed over expected events, as far as noise does not drown them.
+
+        Each cause's total has less noise for its size than its intervals have, and is matched more closely.
+        """
+        excess, expected = total.reshape(2, *self.hazards.shape)
+        expected = np.maximum(expected / weight, -excess).clip(deviation / weight + tuning.PSEUDO_EVENTS)
+        whole = expected.sum(axis=1, keepdims=True)
+        common = _ratios(excess.sum(axis=1, keepdims=True), whole, deviation**2 * len(self.times))
+        ratios = _ratios(excess - (common - 1) * expected, common * expected, deviation**2)
+        ratios *= common * whole / (ratios * expected).sum(axis=1, keepdims=True)
         return msgspec.structs.replace(self, hazards=(self.hazards * ratios).clip(1e-12, 1e3))
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
@@ -167,7 +220,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
 
     def incidence(self, scores: np.ndarray, times: Any) -> np.ndarray:
         """The chance of each cause's event up to each time, with the shape (rows, times, causes)."""
-        interval, share = self._places(checked_times(times))
+        interval, share = self.places(checked_times(times))
         ratios = np.exp(self._log_ratios(scores), dtype=np.float64)
         found = np.empty((len(scores), len(interval), self.n_linear))
         so_far, alive = np.zeros(ratios.shape[1:]), np.ones((len(scores), 1))
@@ -179,6 +232,21 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival"):
                 found[:, column] = so_far - at_stake * np.expm1(-whole * share[column])
             so_far, alive = so_far - at_stake * np.expm1(-whole), alive * np.exp(-whole)
         return found
+
+
+def _waited(hazards: np.ndarray) -> np.ndarray:
+    """The share of a pile's hazard that someone with an event in it bore, on average, before that event.
+
+    With it the residual is that of the event's exact chance, 1 - exp(-hazard).
+    """
+    hazards = hazards.clip(1e-4, LARGEST_LOG_RATIO)
+    return 1 / hazards - 1 / np.expm1(hazards)
+
+
+def _ratios(excess: np.ndarray, expected: np.ndarray, variance: float) -> np.ndarray:
+    """Of observed to expected events, drawn towards 1 by the variance of the noise. None is quite 0."""
+    sizes = np.maximum(expected, expected + excess) ** 2
+    return np.maximum(1 + excess / expected * sizes / (sizes + 2 * variance), tuning.PSEUDO_EVENTS / (expected + 1))
 
 
 def checked_times(times: Any) -> np.ndarray:

@@ -1,29 +1,29 @@
 """The coordinator: asks the sites round by round, and returns the forest. It holds no rows and does no I/O."""
 
 import secrets
-import warnings
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from msgspec import structs
 
-from relayforest.errors import DataError, Notice, SettingsError, listed
+from relayforest.errors import DataError, SettingsError, listed
 from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.limits import MAX_ROWS
-from relayforest.protocol.evaluation.importances import measure_importances
 from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImportances
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, PublicSchema, agree_on_columns
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
-from relayforest.protocol.schema.survey import Survey, exact_edges, take_survey
+from relayforest.protocol.schema.survey import exact_edges, survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
+from relayforest.protocol.training.modes import EXACT, NOISY
+from relayforest.protocol.training.notices import notice_weak_results
 from relayforest.protocol.training.pipeline import fit_forest
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.warm import kept_schema
@@ -31,9 +31,6 @@ from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, merged
 from relayforest.tables.schema import Schema
 from relayforest.threads import ONE_THREAD, Workers
-
-_NOISY_ROWS = 400  # for each score, at the default budget: with fewer, noise costs several points
-_NOISY_ROWS_A_COLUMN = 15
 
 
 def seeded(settings: Settings) -> Settings:
@@ -137,23 +134,21 @@ class Coordinator:
             from relayforest.protocol.evaluation import set_aside  # so that a plain fit does not wait for the metrics
 
             yield from set_aside.require_scorable(federation, start, horizons)
-        survey = yield from take_survey(
-            self._spending, self._given, agreed, self._naming_floor, has_bins=start is not None
-        )
+        mode = NOISY if federation.rho else EXACT
+        take_survey = survey_again if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
+        survey = yield from take_survey(self._spending, self._given, agreed, self._naming_floor)
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)
         plan = resolve(settings, federation, self._vote, agreed.weighted, survey.n_rows, survey.n_events)
         self.stage = "Fitting"
         fitted = yield from fit_forest(
-            self._spending, survey, plan, start, self._workers, partial(setattr, self, "done")
+            mode, self._spending, survey, plan, start, self._workers, partial(setattr, self, "done")
         )
-        self._notice_noise(survey, fitted.votes.outcome.n_linear)
+        if is_final:
+            notice_weak_results(survey, fitted.stages)
         record = self._record(plan, survey.n_rows, survey.shares)
-        record = structs.replace(record, rounds=fitted.rounds.asked, rounds_kept=round(fitted.rounds.kept, 1))
+        record = structs.replace(record, rounds=fitted.rounds, rounds_kept=fitted.rounds_kept, stages=fitted.stages)
         forest = Forest(survey.schema, fitted.trees, fitted.votes, scale, self._n_sites(), settings)
-        # After a warm start the old trees may have seen the rows set aside, unless `require_scorable` found otherwise.
-        if is_final and not federation.terms.few_trips and (start is None or is_scored):
-            record = structs.replace(record, importances=(yield from measure_importances(fitted.fit, forest)))
         forest = forest.with_section(RECORD, record)
         return (yield from set_aside.with_set_aside_metrics(federation, forest, horizons)) if is_scored else forest
 
@@ -217,24 +212,3 @@ class Coordinator:
             shares=tuple(shares.tolist()),
             set_aside=plan.set_aside,
         )
-
-    def _notice_noise(self, survey: Survey, n_scores: int) -> None:
-        wanted = max(_NOISY_ROWS * max(n_scores, 3), _NOISY_ROWS_A_COLUMN * len(survey.schema.features))
-        if (
-            self._federation.rho
-            and self._federation.held_out is None
-            and survey.n_rows * self._federation.rho**0.5 < wanted
-        ):
-            text = (
-                "The noise that protects each person is large beside this table, which has few rows for its columns "
-                "or classes, so the model may predict poorly. exact=True (--exact) trains without noise, but its "
-                "model can give single rows away."
-            )
-            warnings.warn(text, Notice, stacklevel=2)
-        if not survey.found_outcome and self._federation.held_out is None:
-            text = (
-                f"The noise that protects each person hid where the values of {survey.schema.label!r} lie, so the "
-                "predictions may be on a wrong scale altogether. Give that column's `range` in a study file, raise "
-                "epsilon, or train on more rows."
-            )
-            warnings.warn(text, Notice, stacklevel=2)

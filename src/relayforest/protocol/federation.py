@@ -109,7 +109,7 @@ class Federation:
 
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         """As float64."""
-        may_pool = self.pools_exact_sums and request.rounds_each_row and len(self.sites) > 1
+        may_pool = self.pools_exact_sums and request.rounds_each_row() and len(self.sites) > 1
         if self.simulated and (request.noise is not None or may_pool):
             return (yield {POOL: PooledSum(request, self.deviation(request.noise))})[POOL]
         replies = yield from self.ask_all(request)

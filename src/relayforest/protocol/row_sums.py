@@ -74,9 +74,6 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
     basis: ClassVar[Basis] = "noisy"
     reply_type: ClassVar[Any] = np.ndarray
     signed: ClassVar[bool] = True
-    # Whether each row's exact term is a whole number of units. Then it is all one to the total how the rows are shared
-    # among sites, and a simulation may ask the pooled site.
-    rounds_each_row: ClassVar[bool] = False
 
     noise: Noise | None  # None: exact, which needs the site's consent to exact jobs
     largest: float  # the most that a cell's total is expected to be, either way. If it is more, the sum is sent twice.
@@ -84,6 +81,11 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
 
     def terms(self, site: Site) -> RowTerms:
         raise NotImplementedError
+
+    def rounds_each_row(self) -> bool:
+        """Whether each row's exact term is a whole number of units. Then it is all one to the total how the rows are
+        shared among sites, and a simulation may ask the pooled site."""
+        return False
 
     def rounded(self, site: Site, values: np.ndarray, grain: int = 1, rows: Any = np.s_[:]) -> np.ndarray:
         """Without noise, these rows' values as whole multiples of `grain` units. Each row rounds up by a chance of its

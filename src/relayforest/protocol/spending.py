@@ -3,6 +3,24 @@
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.row_sums import Noise
 
+# What each step may spend of the allowance. The votes get what is left. docs/method.md has the same table.
+SHARES = {
+    "classes": 0.02,  # with epsilon, to name them; and four times the last, while many rows are of no named class
+    "levels": 0.06,  # with epsilon, to name those that no study declares
+    "bins": 0.07,  # at least
+    "bins at most": 0.25,  # where there are few rows for each column
+    "screening": 0.1,  # only if there are too many terms
+    "baseline": 0.015,  # of a time to an event, before the regression and again after it
+    "regression": 0.18,  # at least
+    "regression at most": 0.8,  # of what is then left, where there are few events for each term
+    "variances": 0.002,  # each time that they go with another sum
+    "curves": 0.25,  # of what is then left; less if few features look curved
+    "relay": 0.02,
+    "totals": 0.015,  # at least
+    "totals at most": 0.2,  # where the events are few, or a number has a long tail
+    "summary": 0.05,  # at the end: a number's intervals, or the baseline hazard once more
+}
+
 
 class Spending:
     """In an exact job there is nothing to spend, and every sum is asked for without noise."""
@@ -25,7 +43,10 @@ class Spending:
         Most rows add far less. With a `stretch`, the noise is that of so many times the share, and the few rows that
         cannot pay for it are scaled down.
         """
-        if self.exact:
-            return None
-        self.shares[step] = self.shares.get(step, 0.0) + share
-        return Noise(self.deviation(share * stretch, length), min(1 - self.left + 1e-9, 1.0))
+        if not self.exact:
+            self.shares[step] = self.shares.get(step, 0.0) + share
+        return self.unspent(share * stretch, length)
+
+    def unspent(self, share: float, length: float) -> Noise | None:
+        """The same noise, for people who can pay from what they have not used of earlier shares."""
+        return None if self.exact else Noise(self.deviation(share, length), min(1 - self.left + 1e-9, 1.0))

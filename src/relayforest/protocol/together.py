@@ -1,55 +1,61 @@
-"""Two sums in one request, to save a trip."""
+"""Several sums in one request, to save rounds."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from relayforest.packing import require
-from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, RowSum, RowTerms
 from relayforest.protocol.site import Site
+from relayforest.trees.nodes import pieces
+
+_MOST_PARTS = 8
 
 
-class TwoSums(RowSum, frozen=True, eq=False):
-    """One vector after the other, each in multiples of its own noise or unit. It costs what the two would."""
+class SumsAtOnce(RowSum, frozen=True, eq=False):
+    """One vector after the other, each in multiples of its own noise or unit. It costs what they would apart."""
 
-    discloses: ClassVar[str] = "Two of the other sums at once, to save a trip."
+    discloses: ClassVar[str] = "Several of the other sums at once, to save rounds."
 
-    first: RowSum
-    second: RowSum
-
-    @classmethod
-    def of(cls, first: RowSum, second: RowSum) -> "TwoSums":
-        noise = Noise(1.0, max(first.noise.spend_to, second.noise.spend_to)) if first.noise and second.noise else None
-        return cls(first, second, noise=noise, largest=max(one.largest / _unit(one) for one in (first, second)))
+    parts: tuple[RowSum, ...]
 
     @classmethod
-    def is_part_of(cls, terms: JobTerms) -> bool:
-        return terms.few_trips
+    def of(cls, parts: Sequence[RowSum]) -> "SumsAtOnce":
+        limits = [part.noise.spend_to for part in parts if part.noise]
+        noise = Noise(1.0, max(limits)) if limits else None
+        return cls(tuple(parts), noise=noise, largest=max(part.largest / _unit(part) for part in parts))
+
+    def rounds_each_row(self) -> bool:
+        return all(part.rounds_each_row() for part in self.parts)
 
     def least_floor(self) -> int:
-        return min(self.first.least_floor(), self.second.least_floor())
+        return min(part.least_floor() for part in self.parts)
 
     def size(self) -> int:
-        return self.first.size() + self.second.size()
+        return sum(part.size() for part in self.parts)
 
     def check(self) -> None:
-        for part in self.first, self.second:
-            require(
-                part.basis == "noisy" and part.option is None and not isinstance(part, TwoSums), "it cannot be joined"
-            )
-            require((part.noise is None) == (self.noise is None), "only one of the sums has noise")
+        require(0 < len(self.parts) <= _MOST_PARTS, "the number of sums is out of range")
+        for part in self.parts:
+            is_plain = part.basis == "noisy" and part.option is None and not isinstance(part, SumsAtOnce)
+            require(is_plain, "a sum cannot be joined")
+            require((part.noise is None) == (self.noise is None), "only some of the sums have noise")
             require(1e-9 < _unit(part) < 1e12, "a unit is out of range")
 
     def terms(self, site: Site) -> RowTerms:
-        parts = [(part.terms(site), _unit(part)) for part in (self.first, self.second)]
-        lengths = np.hypot(*(np.maximum(terms.lengths, 1e-15, dtype=np.float64) / unit for terms, unit in parts))
+        parts = [(part.terms(site), _unit(part)) for part in self.parts]
+        # A part's own length may be too small to square.
+        squares = ((np.maximum(terms.lengths, 1e-15, dtype=np.float64) / unit) ** 2 for terms, unit in parts)
         return RowTerms(
-            lengths, lambda factors: np.concatenate([t.add_up(factors).ravel() / unit for t, unit in parts])
+            np.sqrt(sum(squares)) if self.noise else np.empty(0),
+            lambda factors: np.concatenate([terms.add_up(factors).ravel() / unit for terms, unit in parts]),
         )
 
-    def parts(self, total: np.ndarray) -> list[np.ndarray]:
-        return [total[: self.first.size()] * _unit(self.first), total[self.first.size() :] * _unit(self.second)]
+    def totals(self, total: np.ndarray) -> list[np.ndarray]:
+        """That of each part."""
+        own = pieces(total, np.array([part.size() for part in self.parts]))
+        return [one * _unit(part) for one, part in zip(own, self.parts, strict=True)]
 
 
 def _unit(request: RowSum) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from markupsafe import Markup
 
 from relayforest.forest.forest import Forest
-from relayforest.forest.linear import Coefficient
+from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Coefficient
 from relayforest.metrics import Estimate
 from relayforest.metrics.intervals import Z_95
 from relayforest.outcomes import Survival
@@ -68,8 +68,10 @@ def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup
 def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
     """The drawing, and how many coefficients it has. Of very many, those that stand out most from their errors."""
     schema, is_ratio = forest.schema, forest.schema.outcome != "number"
-    units = {feature.name: _unit(feature) for feature in schema.features}
-    terms = [_term(one, *units[one.feature], schema.outcome) for one in forest.coefficients]
+    design = forest.fitted_votes.linear.design
+    slopes = zip(design.features[design.bins == SLOPE].tolist(), design.scales[design.bins == SLOPE], strict=True)
+    units = {schema.names[position]: _unit(schema.features[position], scale) for position, scale in slopes}
+    terms = [_term(one, *units.get(one.feature, (1, "1")), schema.outcome) for one in forest.coefficients]
     strengths = [abs(estimate) / (error if error > 0 else 1) for _, estimate, error in terms]
     intervals = []
     for at in np.sort(np.argsort(np.negative(strengths), kind="stable")[:_COEFFICIENTS_SHOWN]):
@@ -140,12 +142,15 @@ def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
     )
 
 
-def _unit(feature: Feature) -> tuple[float, str]:
+def _unit(feature: Feature, scale: float) -> tuple[float, str]:
     """For a number's coefficient: a power of ten that fits twice into its usual values, or the step of a flag."""
     if feature.kind != "number":
         return _YEAR, "year"
-    values = feature.bin_values()[_bins_drawn(feature) - 1]
-    unit = 10.0 ** math.floor(math.log10(np.ptp(values) / (1 + (len(values) > 2)) or 1) + 1e-9)
+    shares, values = feature.bin_shares()[1:], feature.bin_values()
+    held = values[shares > 0]
+    usual = np.ptp(values[_bins_drawn(feature) - 1]) / (1 + (len(held) > 2))
+    # A column that is nearly all one value has no usual spread, and then that of its term stands in.
+    unit = 10.0 ** math.floor(math.log10(max(usual, scale) if usual else LARGEST_VALUE * scale) + 1e-9)
     return unit, f"{unit:,g}"
 
 

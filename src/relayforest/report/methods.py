@@ -9,7 +9,7 @@ from relayforest import __version__
 from relayforest.forest.forest import Forest
 from relayforest.metrics import ClassifierMetrics, Evaluation, NumberMetrics, SurvivalMetrics
 from relayforest.report.page import counted
-from relayforest.report.training import method_of, origin_of, protection_of, rows_left_out, subject_of
+from relayforest.report.training import method_of, model_of, origin_of, protection_of, rows_left_out, subject_of
 
 _CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"
@@ -22,7 +22,7 @@ _DESIGNS = {
 def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
-        f"A random forest of {counted(len(forest.trees), 'tree')} was trained at {counted(forest.n_sites, 'site')} "
+        f"{model_of(forest)} was trained at {counted(forest.n_sites, 'site')} "
         f"to predict {subject_of(forest)} from {counted(len(forest.schema.features), 'predictor')}.",
         origin_of(forest),
         rows_left_out(forest),

@@ -68,7 +68,7 @@ def choose_split(
 def _draw_feature(data: Training, work: Scratch, n_drawn: int, weighed: bool) -> int:
     """One that is not yet drawn."""
     pick = n_drawn + below(work.random, data.n_features - n_drawn)
-    while weighed and uniform(work.random) > data.appeal[work.features[pick]]:
+    while weighed and uniform(work.random) > data.feature_weights[work.features[pick]]:
         pick = n_drawn + below(work.random, data.n_features - n_drawn)
     feature = work.features[pick]
     work.features[pick] = work.features[n_drawn]

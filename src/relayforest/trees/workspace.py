@@ -26,7 +26,7 @@ class Training(NamedTuple):
     by_person: bool  # else `people` is empty
     is_text: np.ndarray  # uint8, one a feature
     values: np.ndarray  # float64, 256 a feature: what each bin stands for, then infinity; empty unless `on_values`
-    appeal: np.ndarray  # float64, one a feature: its chance of being a candidate against the likeliest
+    feature_weights: np.ndarray  # float64, one a feature: its chance of being a candidate against the likeliest
     n_features: int
     n_classes: int
     whole: int = 0
@@ -43,7 +43,7 @@ class Rules(NamedTuple):
     deflate: bool  # divide a resample's chi-square by one plus its bootstraps
     n_terms: int  # features in an oblique candidate; 0 for none
     split_pure: bool  # cut at random where the rows are of one class: other sites may have another class there
-    weigh_features: bool  # by their appeal
+    weigh_features: bool  # by their feature_weights
     rows_a_level: int  # in a node with fewer for each level, levels are cut in the order of their names
 
 

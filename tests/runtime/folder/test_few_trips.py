@@ -6,7 +6,7 @@ from command_line import summary
 from direct_federation import write_patients
 
 from relayforest.forest.file import read_forest
-from relayforest.protocol.training.sums import SumGradient, SumProducts
+from relayforest.protocol.training.regression.sums import SumGradient, SumProducts
 
 STUDY = """
 label = "outcome"

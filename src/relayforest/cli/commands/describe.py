@@ -118,7 +118,13 @@ def _print_training(forest: "Forest") -> None:
     facts["votes"] = record.vote
     if forest.has_fitted_votes:
         facts["set aside"] = f"{record.set_aside:.1%} of the people"
-        facts["rounds of votes"] = f"{record.rounds}, of which about {record.rounds_kept:.0f} are kept"
+        facts["rounds of votes"] = f"{record.rounds}, of which about {record.rounds_kept:.2g} are kept"
+    if stages := record.stages:
+        facts["stages kept"] = (
+            f"{stages.terms:,} terms, {stages.curves:,} curves, {stages.site_splits:,} splits by sites, "
+            f"{stages.blind_splits:,} blind splits"
+        )
+        facts["beats a constant"] = "yes" if stages.beats_constant else "not shown"
     if not record.exact:
         facts["classes and levels"] = (
             "declared or paid for" if record.names_paid else "named by the floor, without noise"

@@ -17,13 +17,11 @@ from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import PublicSchema, class_column
 from relayforest.protocol.schema.values import TARGET, count_values
 from relayforest.protocol.site import Site
-from relayforest.protocol.spending import Spending
+from relayforest.protocol.spending import SHARES, Spending
 from relayforest.tables.names import case_twins, merge_names
 from relayforest.tables.schema import Feature
 
-_LEVELS_SHARE = 0.06  # of a person's allowance
-_CLASSES_SHARES = 0.02, 0.08, 0.2  # each is spent only if many rows are still of no named class
-_COUNT_SHARE = 0.002
+_TRIES = 1, 4, 10  # times the share for the classes; each only if many rows are still of no named class
 
 
 class SelectNames(Paid, frozen=True, eq=False):
@@ -88,7 +86,7 @@ def select_levels(spending: Spending, features: list[Feature], floor: int) -> St
     """Give levels to the text features that have none."""
     if not (columns := [feature.name for feature in features if feature.kind == "text" and not feature.levels]):
         return features
-    levels = dict(zip(columns, (yield from _select(spending, _LEVELS_SHARE, columns, floor)), strict=True))
+    levels = dict(zip(columns, (yield from _select(spending, SHARES["levels"], columns, floor)), strict=True))
     if unnamed := [repr(column) for column in columns if not levels[column]]:
         text = (
             f"No level of {listed(unnamed)} is common enough to be named within the budget, so the model tells none "
@@ -106,11 +104,11 @@ def select_levels(spending: Spending, features: list[Feature], floor: int) -> St
 
 def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps[tuple[str, ...]]:
     named: Counter[str] = Counter()
-    for share in _CLASSES_SHARES:
+    for share in (SHARES["classes"] * times for times in _TRIES):
         named.update((yield from _select(spending, share, [TARGET], floor))[0])
         if given.outcome != "classes":
             break
-        tallies = yield from count_values(spending, _COUNT_SHARE + share / 10, [], tuple(named), first=False)
+        tallies = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)
         if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_deviation):
             break
     if given.outcome == "classes" and len(named) < 2:

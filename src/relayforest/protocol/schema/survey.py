@@ -1,41 +1,25 @@
 """The survey with which a fit begins: the bins, the rows in each, and the outcome's distribution."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from relayforest.outcomes import AnyOutcome, Classes, Number, Survival
+from relayforest import tuning
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, PublicSchema
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.level_counts import with_commonest
-from relayforest.protocol.schema.noisy_bins import Histograms
+from relayforest.protocol.schema.spans import Histogram
 from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
-from relayforest.protocol.spending import Spending
-from relayforest.tables.schema import Feature, Schema
+from relayforest.protocol.spending import SHARES, Spending
+from relayforest.tables.column_rule import ColumnRule
+from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature, Schema
 from relayforest.trees.nodes import pieces
 
-_SHARES = 0.035, 0.02, 0.02  # of a person's allowance, for the counts of all columns
-_ZOOM_SHARE, _MOST_ZOOMS = 0.01, 4  # for further counts of the columns that are still crowded
-_LEAST_LEVEL = 10  # the noisy total that a level needs to be kept
-_CLEARLY_PRESENT = 3.7  # deviations of the noise: less, and a level that nobody has would often get an odds ratio
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
-_FENCE = 4  # times the way from the median to the 2nd or 98th percentile
-_MOST_INTERVALS, _EVENTS_AN_INTERVAL = 48, 8
-_FEW_INTERVALS, _EARLY_TIMES = 8, (3, 10)  # a coarse grid also gets its first time over each of these
-_BLURRED_EVENTS = 10  # in deviations of the noise: the events whose times are taken to be unknown
-_TIME_LATTICE = 64  # points for each doubling of time
-
-
-class Distribution(NamedTuple):
-    values: np.ndarray  # ascending
-    rows: np.ndarray
-
-    def quantiles(self, shares: Sequence[float] | np.ndarray) -> np.ndarray:
-        reached = (self.rows + 1e-9).cumsum()
-        return self.values[reached.searchsorted(np.multiply(shares, reached[-1])).clip(max=len(reached) - 1)]
 
 
 class Survey(NamedTuple):
@@ -43,9 +27,9 @@ class Survey(NamedTuple):
     n_rows: float
     bin_rows: np.ndarray  # in every bin of every feature
     class_rows: np.ndarray  # in each class, or with each cause's event
-    targets: list[Distribution]  # of a number; or of all times, and of the events' times
-    deviation: float  # of the noise in the last counts
-    found_outcome: bool = True  # whether the number's or the times' values stood out from the noise
+    targets: list[Histogram]  # of a number; or of all times, and of the events' times
+    deviation: float  # of the noise in a count of a feature's bin
+    outcome_deviation: float  # and in one of the outcome
 
     @property
     def shares(self) -> np.ndarray:
@@ -61,48 +45,39 @@ class Survey(NamedTuple):
     def by_feature(self) -> list[np.ndarray]:
         return pieces(self.bin_rows, np.diff(self.schema.first_bins))
 
-    def outcome(self, spending: Spending) -> tuple[AnyOutcome, np.ndarray]:
-        """The outcome before any fit, and the scores that go with it."""
-        if self.schema.outcome == "classes":
-            classes = Classes(len(self.class_rows))
-            return classes, classes.start(self.shares)
-        outcome = _number(*self.targets) if self.schema.outcome == "number" else self._survival(spending)
-        return outcome, np.zeros(outcome.n_outputs)
 
-    def _survival(self, spending: Spending) -> Survival:
-        """Its times share out the events about evenly. They lie on a fixed lattice, so none is a person's own."""
-        (everyone, events), n_events, deviation = self.targets, self.class_rows.sum(), spending.deviation(0.03)
-        is_possible = (events.rows > 0) & (events.values <= 2 * everyone.values[-1])  # the others are noise
-        if deviation:
-            events = Distribution(*(part[is_possible] for part in events)) if is_possible.any() else everyone
-        n_intervals = int(np.clip(n_events / (_EVENTS_AN_INTERVAL + 5 * deviation), 3, _MOST_INTERVALS))
-        last = max(everyone.quantiles([0.999])[0], events.quantiles([1])[0]) * 1.1
-        times = np.concatenate(
-            [events.quantiles(np.arange(1, n_intervals) / n_intervals), everyone.quantiles([0.8]), [last]]
-        )
-        times = times[times > 0] if last > 0 else 4.0 ** np.arange(-5, 16)
-        # Heavy noise hides the early events, which are spread thinly over many powers of two.
-        blur = min(_BLURRED_EVENTS * deviation / n_events, 1) * (n_intervals <= _FEW_INTERVALS)
-        times = np.append(times, times.min() / np.array(_EARLY_TIMES)) if blur else times
-        times = np.unique(2 ** ((np.ceil(np.log2(times) * _TIME_LATTICE) + 0.37) / _TIME_LATTICE))
-        bounds = np.append(0, times)
-        followed = everyone.rows @ ((everyone.values[:, None] - bounds[:-1]) / np.diff(bounds)).clip(0, 1)
-        seen = np.bincount(times.searchsorted(events.values).clip(max=len(times) - 1), events.rows, len(times)) + 0.5
-        steady = (followed + 1) * np.diff(bounds)  # where a constant hazard would put the events
-        shares = (1 - blur) * seen / seen.sum() + blur * steady / steady.sum()
-        return Survival(times, np.outer(self.class_rows, shares / (followed + 1)).clip(1e-9, 10))
+Counted = dict[str, tuple[Feature, np.ndarray]]  # by name: a feature with its bins, and the rows in each
+Surveyor = Callable[[Spending, PublicSchema, Agreed, int], Steps[Survey]]
 
 
-def _number(target: Distribution) -> Number:
-    low, median, high = target.quantiles([0.02, 0.5, 0.98])
-    if low == high:
-        low, high = target.values[[0, -1]]
-    reach = _FENCE * np.maximum([median - low, high - median], (high - low) / 10)
-    low, high = low - reach[0], high + reach[1]
-    values, shares = target.values.clip(low, high), (target.rows + 1e-9) / (target.rows + 1e-9).sum()
-    center = float(values @ shares)
-    scale = max(float(np.sqrt((values - center) ** 2 @ shares)), (high - low) / 1e4) or 1.0
-    return Number(center, scale, float(low), float(high))
+def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
+    """With noise, or in a single trip: the bins come from counts on a fixed grid."""
+    rules = given.rules.for_model(given.schema(agreed.features, agreed.classes)).feature_rules
+    texts = [feature for feature in agreed.features if feature.kind == "text"]
+    numbers = [one for one in agreed.features if one.kind != "text" and one.name not in agreed.empty]
+    ranges = [getattr(rules.get(one.name), "range", None) for one in numbers]
+    tallies, histograms = yield from _search(spending, given, agreed, texts, numbers, ranges)
+    counted = {one.name: (one, np.array([1.0, 0.0])) for one in agreed.features}
+    for feature, rows in zip(texts, tallies.bins, strict=False):
+        counted[feature.name] = _with_clear_levels(feature, rows, rules.get(feature.name), tallies.deviation)
+    counted |= {one.name: _with_bins(one, histograms[one.name], tallies.deviation) for one in numbers}
+    return _survey(given, agreed, counted, tallies, histograms)
+
+
+def survey_exactly(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
+    """The features' bins come from exact counts that meet the floor."""
+    features = _texts_first((yield from exact_edges(spending, agreed.features, floor)))
+    tallies, histograms = yield from _search(spending, given, agreed, features, [], [])
+    counted = {one.name: _without_empty_bins(one, rows) for one, rows in zip(features, tallies.bins, strict=False)}
+    return _survey(given, agreed, counted, tallies, histograms)
+
+
+def survey_again(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
+    """For a warm start: the features are a saved model's, and stay as they are."""
+    features = _texts_first(agreed.features)
+    tallies = yield from count_values(spending, SHARES["bins"], features, agreed.classes, first=False)
+    counted = {one.name: (one, rows) for one, rows in zip(features, tallies.bins, strict=True)}
+    return _survey(given, agreed, counted, tallies, {})._replace(schema=given.schema(agreed.features, agreed.classes))
 
 
 def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Steps[list[Feature]]:
@@ -113,92 +88,98 @@ def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Step
     return [feature if feature.kind == "text" else next(found) for feature in features]
 
 
-def take_survey(
-    spending: Spending, given: PublicSchema, agreed: Agreed, floor: int, *, has_bins: bool
-) -> Steps[Survey]:
-    """With `has_bins`, the features are a saved model's and stay as they are."""
-    features, classes = agreed.features, agreed.classes
-    columns = features + [Feature(name, "number") for name in _OF_OUTCOME[given.outcome] if not has_bins]
-    order = sorted(range(len(columns)), key=lambda place: columns[place].kind != "text")
-    columns = [columns[place] for place in order]
-    found_outcome = True
-    if has_bins or (spending.exact and not spending.federation.terms.few_trips):
-        columns = columns if has_bins else (yield from exact_edges(spending, columns, floor))
-        tallies = yield from count_values(spending, sum(_SHARES), columns, classes, first=False)
-        if not has_bins:
-            columns, tallies.bins[:] = map(list, zip(*map(_without_empty_bins, columns, tallies.bins), strict=True))
-    else:
-        columns, tallies, found_outcome = yield from _noisy_bins(spending, given, columns, classes)
-        for place, column in enumerate(columns):
-            if column.name in agreed.empty and column.kind != "text":  # its bins could only have come from noise
-                columns[place], tallies.bins[place] = Feature(column.name, column.kind), np.array([1.0, 0.0])
-    n_rows = max(tallies.classes.sum(), 1.0)
-    rows = [np.maximum(own + 1e-9, 0) for own in tallies.bins]
-    rows = [own * (n_rows / max(own.sum(), 1e-9)) for own in rows]
-    back = np.argsort(order).tolist()
-    features = [
-        columns[place] if has_bins else columns[place].with_rows(rows[place]) for place in back[: len(features)]
-    ]
-    targets = [Distribution(columns[place].bin_values(), rows[place][1:]) for place in back[len(features) :]]
+def _search(
+    spending: Spending,
+    given: PublicSchema,
+    agreed: Agreed,
+    settled: list[Feature],
+    numbers: list[Feature],
+    ranges: Sequence[tuple[float, float] | None],
+) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
+    """Find where the values of these numbers and of the outcome lie. The first count has the `settled` too."""
+    of_outcome = [Feature(name, "number") for name in _OF_OUTCOME[given.outcome]]
+    ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
+    # Events pile up at visits, and a curve must jump on the right day.
+    sharpness = [tuning.MOST_CELLS] * len(numbers) + [tuning.MOST_CELLS ** len(of_outcome)] * len(of_outcome)
+    n_counts, n_zooms = (1, 0) if spending.federation.terms.few_trips else (tuning.COUNTS, tuning.MOST_ZOOMS)
+    share = SHARES["bins"] / min(n_counts, 2)  # the first count gets half, since it is the only one of the levels
+    if not numbers + of_outcome:
+        return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
+    histograms, finished = Histograms(numbers + of_outcome, ranges, sharpness), dict[str, Histogram]()
+
+    def count(share: float, others: list[Feature], *, first: bool) -> Steps[Tallies]:
+        asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
+        tallies = yield from count_values(spending, share, others + asked, agreed.classes, first=first)
+        histograms.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
+        return tallies
+
+    def finish(some: Histograms) -> None:
+        if some.features:
+            finished.update(zip([one.name for one in some.features], some.finished(by_class.sum()), strict=True))
+
+    first = yield from count(share, settled, first=True)
+    by_class, variance, fractions = first.classes, first.outcome_deviation**2, first.fractions[-len(ranges) :]
+    # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
+    histograms.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
+    # In a small table the noise hides where the values lie, and without that nothing can be fitted.
+    wanted = share * (tuning.SURVEY_NEED * first.deviation / max(by_class.sum(), 1)) ** 2
+    share = float(np.clip(wanted, SHARES["bins"] - share, SHARES["bins at most"] - share)) / max(n_counts - 1, 1)
+    for turn in range(1, n_counts + n_zooms):
+        if turn >= n_counts:
+            finish(histograms.take(~(is_crowded := histograms.is_crowded(by_class.sum()))))
+            if not (histograms := histograms.take(is_crowded)).features:
+                break
+        histograms.refine()
+        tallies = yield from count(share if turn < n_counts else share / tuning.FAR, [], first=False)
+        gain = variance / ((variance + tallies.outcome_deviation**2) or 1)
+        by_class, variance = by_class + gain * (tallies.classes - by_class), (1 - gain) * variance
+    finish(histograms)
+    return first._replace(classes=by_class), finished
+
+
+def _survey(
+    given: PublicSchema, agreed: Agreed, counted: Counted, tallies: Tallies, histograms: dict[str, Histogram]
+) -> Survey:
+    n_rows, features, bin_rows = max(tallies.classes.sum(), 1.0), [], []
+    for feature, rows in (counted[one.name] for one in agreed.features):
+        rows = np.maximum(rows + 1e-9, 0)
+        bin_rows.append(rows * (n_rows / max(rows.sum(), 1e-9)))
+        features.append(feature.with_rows(bin_rows[-1]))
     class_rows = tallies.classes[:-1].clip(max(tallies.outcome_deviation / 2, 0.5))
-    bin_rows = np.concatenate([rows[place] for place in back[: len(features)]])
-    schema = given.schema(features, classes)
-    return Survey(schema, n_rows, bin_rows, class_rows, targets, tallies.deviation, found_outcome)
+    targets = [histograms[name] for name in (TARGET, EVENT_TIMES) if name in histograms]
+    schema, deviations = given.schema(features, agreed.classes), (tallies.deviation, tallies.outcome_deviation)
+    return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *deviations)
+
+
+def _texts_first(features: list[Feature]) -> list[Feature]:
+    return sorted(features, key=lambda feature: feature.kind != "text")
+
+
+def _with_clear_levels(
+    feature: Feature, rows: np.ndarray, rule: ColumnRule | None, deviation: float
+) -> tuple[Feature, np.ndarray]:
+    feature, rows = with_commonest(feature, rows, -np.inf if rule and rule.levels else tuning.LEAST_LEVEL_ROWS)
+    others = rows[:FIRST_LEVEL_BIN]  # most columns have no missing or unnamed level, and noise must not invent one
+    others *= others > tuning.CLEAR * deviation
+    return feature, rows
+
+
+def _with_bins(feature: Feature, histogram: Histogram, deviation: float) -> tuple[Feature, np.ndarray]:
+    """Whole numbers need no outer bins, unless they are all in one, whose edges then tell where they lie."""
+    bounds, rows, missing = histogram.bounds, histogram.rows, histogram.missing
+    if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.CLEAR * deviation)):
+        return feature, np.array([1.0, 0.0])
+    filled = np.flatnonzero(rows)
+    first, end = filled[0], filled[-1] + 1
+    if end - first == 1 or not histogram.is_whole:
+        return replace(feature, edges=bounds[first : end + 1]), np.concatenate([[missing, 0], rows[first:end], [0]])
+    return replace(feature, edges=bounds[first + 1 : end]), np.append(missing, rows[first:end])
 
 
 def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np.ndarray]:
     """Of the edges in a gap between values, the middle one stays."""
     filled = np.flatnonzero(rows[1:])
-    if feature.kind == "text" or len(filled) < 2 or feature.name in (TARGET, EVENT_TIMES):
+    if feature.kind == "text" or len(filled) < 2:
         return feature, rows
-    return replace(feature, edges=feature.edges[(filled[:-1] + filled[1:] - 1) // 2]), np.append(
-        rows[0], rows[1:][filled]
-    )
-
-
-def _noisy_bins(
-    spending: Spending, given: PublicSchema, columns: list[Feature], classes: tuple[str, ...]
-) -> Steps[tuple[list[Feature], Tallies, bool]]:
-    """The last result tells whether the outcome's values were found."""
-    rules = given.rules.for_model(given.schema([one for one in columns if one.name[:1] != "\0"], classes)).feature_rules
-    if given.rules.label_rule:
-        rules = rules | dict.fromkeys([TARGET, EVENT_TIMES], given.rules.label_rule)
-    texts = [column for column in columns if column.kind == "text"]
-    shares = [sum(_SHARES)] if spending.federation.terms.few_trips else [*_SHARES, *[_ZOOM_SHARE] * _MOST_ZOOMS]
-    n_parts = 8 if len(shares) > 1 else 32
-    numbers = columns[len(texts) :]
-    histograms = Histograms(numbers, [getattr(rules.get(one.name), "range", None) for one in numbers], n_parts)
-    finished: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-
-    def asked() -> list[Feature]:
-        return [replace(one, edges=edges) for one, edges in zip(histograms.features, histograms.edges(), strict=True)]
-
-    def finish(some: Histograms) -> None:
-        finished.update(zip([one.name for one in some.features], some.finished(), strict=True))
-
-    first = yield from count_values(spending, shares[0], texts + asked(), classes, first=True)
-    by_class, n_counts, deviation = first.classes, 1, first.deviation
-    histograms.learn(first.bins[len(texts) :], first.deviations_of(numbers), by_class.sum(), first.fractions)
-    found_outcome = not histograms.is_guessed[[one.name == TARGET for one in numbers]].any()
-    for turn, share in enumerate(shares[1:], 1):
-        chosen = ~histograms.is_empty & (turn < len(_SHARES) or histograms.is_crowded())
-        if not chosen.any():
-            break
-        if not chosen.all():
-            finish(histograms.take(~chosen))
-            histograms = histograms.take(chosen)
-        histograms.refine()
-        tallies = yield from count_values(spending, share, asked(), classes, first=False)
-        n_counts += 1
-        by_class = by_class + (tallies.classes - by_class) / n_counts
-        histograms.learn(tallies.bins, tallies.deviations_of(histograms.features), by_class.sum())
-    finish(histograms)
-    found = []
-    for feature, counts in zip(texts, first.bins, strict=False):
-        is_public = bool(getattr(rules.get(feature.name), "levels", ()))
-        feature, counts = with_commonest(feature, counts, -np.inf if is_public else _LEAST_LEVEL)
-        counts[:2] *= counts[:2] > _CLEARLY_PRESENT * deviation  # most columns have no missing or unnamed level
-        found.append((feature, counts))
-    found += [(replace(one, edges=finished[one.name][0]), finished[one.name][1]) for one in numbers]
-    tallies = first._replace(bins=[counts for _, counts in found], classes=by_class)
-    return [feature for feature, _ in found], tallies, found_outcome
+    edges = feature.edges[(filled[:-1] + filled[1:] - 1) // 2]
+    return replace(feature, edges=edges), np.append(rows[0], rows[1:][filled])

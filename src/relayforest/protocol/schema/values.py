@@ -5,6 +5,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
@@ -58,12 +59,13 @@ class CountValues(RowSum, frozen=True, eq=False):
         "The number of rows in each class, with each level, and in agreed ranges of each number and of the outcome."
     )
 
-    rounds_each_row: ClassVar[bool] = True
-
     features: tuple[Feature, ...]  # text first
     classes: tuple[str, ...]
     outcome_weight: float  # the outcome's few cells can afford to be more precise
     count_fractions: bool
+
+    def rounds_each_row(self) -> bool:
+        return True
 
     def _bounds(self) -> np.ndarray:
         n_numeric = sum(feature.kind != "text" for feature in self.features) * self.count_fractions
@@ -86,9 +88,16 @@ class CountValues(RowSum, frozen=True, eq=False):
 
     def longest(self) -> float:
         """Of what a row adds."""
-        n_numeric = sum(feature.kind != "text" for feature in self.features) * self.count_fractions
-        squares = (self.weights() ** 2).sum() + n_numeric * _FRACTION_WEIGHT**2
-        return float(squares + self.outcome_weight**2) ** 0.5
+        squares = (self.weights() ** 2).sum() + (self.fraction_weights() ** 2).sum()
+        return float(squares + self.class_weight() ** 2) ** 0.5
+
+    def class_weight(self) -> float:
+        """A number has no classes, and then this is only the count of all rows."""
+        return self.outcome_weight if self.classes else self.outcome_weight / 2
+
+    def fraction_weights(self) -> np.ndarray:
+        is_counted = np.array([one.kind != "text" and self.count_fractions for one in self.features], bool)
+        return self.weights()[is_counted] * _FRACTION_WEIGHT
 
     def weights(self) -> np.ndarray:
         """With which each feature's bins are counted."""
@@ -99,7 +108,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         texts = [feature for feature in self.features if feature.kind == "text"]
         table = rows.features.with_columns([feature.name for feature in texts])
         numeric = self.features[len(texts) :]
-        grain = round(1 / _FRACTION_WEIGHT) if self.count_fractions else 1  # so that fractions are whole units too
+        grain = 2  # so that weights of a half leave whole units
 
         def add_up(factors: np.ndarray) -> np.ndarray:
             total, factors = np.zeros((bounds[-1], 1)), self.rounded(site, factors, grain)
@@ -115,13 +124,14 @@ class CountValues(RowSum, frozen=True, eq=False):
                 bin_values(values.T, np.arange(len(bins)), *padded_edges(numeric[block]), bins)
                 sum_in_cells(bins, bounds[len(texts) + block.start :], weights, total)
                 if self.count_fractions:
-                    fractions = np.einsum("ij,j->i", np.floor(values) < values, factors) * _FRACTION_WEIGHT
+                    fractions = np.einsum("ij,j->i", np.floor(values) < values, factors)
                     total[bounds[-3] + block.start : bounds[-3] + block.stop, 0] = fractions
 
             weights = factors[:, None]
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
             positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
-            total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.outcome_weight
+            total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight()
+            total[bounds[-3] : bounds[-2], 0] *= self.fraction_weights()
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))
             return total * self.scale(grain)
 
@@ -132,7 +142,8 @@ def count_values(
     spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
 ) -> Steps[Tallies]:
     """The `first` count on a fixed grid also finds the columns of whole numbers."""
-    weight = 1.0 if spending.exact else 0.4 * len(features) ** 0.5 + 0.5
+    n_of_outcome = max(sum(one.name in (TARGET, EVENT_TIMES) for one in features), 1) + bool(classes)
+    weight = 1.0 if spending.exact else (tuning.OUTCOME_WEIGHT * (len(features) + 1) / n_of_outcome) ** 0.5
     fields = tuple(features), classes, weight, first
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
@@ -140,4 +151,6 @@ def count_values(
         (yield from spending.federation.real_total(request)), np.diff(request._bounds())
     )
     bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.deviation(noise)
-    return Tallies(bins, fractions / _FRACTION_WEIGHT, by_class / weight, deviation, deviation / weight)
+    return Tallies(
+        bins, fractions / request.fraction_weights(), by_class / request.class_weight(), deviation, deviation / weight
+    )

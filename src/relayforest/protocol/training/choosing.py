@@ -5,11 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.forest.splits import StoredSplits
 from relayforest.packing import integers, require
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.site import Site
+from relayforest.protocol.spending import SHARES
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Batch
@@ -18,10 +20,7 @@ from relayforest.protocol.wire.mirror import checked_ids
 from relayforest.trees.nodes import MISSING_LEFT, NODE, PAYLOAD, RULE, SUBSET, Extension, pack_rules
 from relayforest.trees.partitions import leaf_cells, sum_by_side
 
-_SHARE = 0.02  # of a person's allowance
-_CANDIDATES = 4
-_MOST_LEVELS = 2
-_ROWS_A_LEAF = 50  # of a mean site, under which a choice would be all noise
+_CANDIDATES = tuning.RELAY_CANDIDATES
 
 
 class ChooseSplits(Paid, frozen=True, eq=False):
@@ -58,7 +57,7 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         Gaussian noise of that deviation would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
         """
         scored, candidates = ScoredRows.at(site, self.batch), self._candidates()
-        residuals, _, lengths = scored.residuals_for(self.noise)
+        residuals, _, lengths = scored.weighted_residuals(self.noise)
         lengths = lengths.clip(1e-30)
         factors = site.row_factors * scored.target.known * np.minimum(self.clip / lengths, 1)
         costs = factors * lengths * len(self.ids) ** 0.5 / self.noise.deviation * 1.00001
@@ -76,17 +75,17 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         return integers(stored, "the choices", _CANDIDATES, self._n_leaves())
 
 
-def relay_choices(fit: Fit, ids: np.ndarray, random: np.random.Generator) -> Steps[None]:
-    """Grow the top levels of these new trees."""
+def relay_choices(fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
+    """Grow the top levels of these new trees, which are to have about so many leaves in the end."""
     batch, sites = fit.batch, fit.batch.plan.sites
-    most = min(_MOST_LEVELS, batch.plan.settings.max_depth or _MOST_LEVELS)
-    n_levels = int(np.clip(np.log2(fit.n_fitted / len(sites) / _ROWS_A_LEAF), 1, most))
+    most = min(tuning.RELAY_LEVELS, batch.plan.settings.max_depth or tuning.RELAY_LEVELS)
+    n_levels = int(np.clip(np.log2(n_leaves) - 1, 1, most))
     orders = site_orders(batch.plan, ids)
     for level in range(n_levels):
         nodes = np.arange(2**level - 1, 2 ** (level + 1) - 1)
         candidates = _drawn_splits(fit, (len(ids), len(nodes), _CANDIDATES), random)
         candidates[..., NODE] = nodes[:, None]
-        unit = fit.spending.noise("relay", _SHARE / n_levels, fit.clip)
+        unit = fit.spending.noise("relay", SHARES["relay"] / n_levels, fit.clip)
         assert unit is not None
         ranks, requests = orders[:, level % len(sites)], {}
         for rank in set(ranks.tolist()):
@@ -102,15 +101,19 @@ def relay_choices(fit: Fit, ids: np.ndarray, random: np.random.Generator) -> Ste
 
 
 def _drawn_splits(fit: Fit, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    """Each on a feature drawn by its appeal, at a bin that leaves a fair share of all rows on either side."""
+    """Each on a feature drawn by its weight, at a bin that leaves a fair share of all rows on either side."""
     schema, rows, width = fit.batch.schema, fit.survey.bin_rows + 1e-9, fit.batch.trees.layout.width
-    first, appeal = schema.first_bins, np.ones(len(schema.features)) if fit.appeal is None else fit.appeal
-    features = random.choice(len(appeal), shape, p=appeal / appeal.sum())
+    first, weights = schema.first_bins, fit.feature_weights
+    assert weights is not None
+    weights = weights * (np.maximum.reduceat(rows, first[:-1]) < fit.survey.n_rows - 1) + 1e-12  # those that vary
+    features = random.choice(len(weights), shape, p=weights / weights.sum())
     reached = np.append(0, rows.cumsum())
     low, high = reached[first[features]], reached[first[features + 1]]
-    wanted = low + (high - low) * random.uniform(0.15, 0.85, shape)
+    wanted = low + (high - low) * random.uniform(tuning.RELAY_MARGIN, 1 - tuning.RELAY_MARGIN, shape)
     place = reached.searchsorted(wanted)  # the cut is just after the bin before it, or else just before that bin
-    place -= (high - reached[place] < reached[place - 1] - low) & (high - reached[place] < 0.1 * (high - low))
+    place -= (high - reached[place] < reached[place - 1] - low) & (
+        high - reached[place] < tuning.RELAY_MARGIN * (high - low)
+    )
     cuts = (place - 1 - first[features]).clip(0, np.diff(first)[features] - 2)
     splits, is_text = np.zeros((*shape, width), np.int32), schema.is_text[features]
     splits[..., RULE] = pack_rules(features, np.where(is_text, SUBSET, MISSING_LEFT), cuts * ~is_text)

@@ -1,155 +1,153 @@
-"""Curves: where a feature's effect is not a straight line, a correction for each of its bins.
+"""A curve for each numeric feature, beyond its straight line.
 
-The bins of a feature are halved again and again. The difference between the mean residuals of two halves is kept as
+Each feature's ranges are halved again and again, and the difference between the residuals of two halves is kept as
 far as it stands out from chance and noise, as in wavelet shrinkage. So a table without curves gets none.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
+from relayforest.protocol.training.plan import LEAST_WEIGHT
 from relayforest.protocol.training.sums import SumByBin
 from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
-_SHARES = (0.03, 0.02, 0.02)  # of a person's allowance
-_WITH_FEW_SCORES = 2.5  # times those
-_THRESHOLD = 7.5  # a chi-square with one degree of freedom
-_MARGIN = 1.5  # in deviations, for all halvings of one depth together
-_SHIFTS = (0.0, 0.19, -0.13)  # of the halvings, so that the curves are not blocky
-_SHRINK = 1.0
-_PRIOR = 0.5  # the likely square of a difference between two halves
-_FOCUS = 0.4
-_LEAST_APPEAL = 0.01
-_WEAK, _APPEAL_BASE = (
-    10.0,
-    3.0,
-)  # chi-squares: that chance may give, and that every feature of a narrow table is granted
-_FEW_FEATURES = 60  # among more, most are taken to be useless
-_MOST_EQUALS = 8  # the best features have the same appeal, which keeps the trees diverse
+
+class Ranges(NamedTuple):
+    """Of some features, end to end. A feature's first range is that of its missing values."""
+
+    first: np.ndarray  # of each feature; last, their number
+    residuals: np.ndarray  # summed in each, with a column for each score
+    curvature: np.ndarray
+    deviation: float  # of the noise in `residuals`
 
 
 class NoisyCurves:
+    def ranges(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
+        """Where each range begins among bins with these rows. Each range has noise, so they are fewer than the bins."""
+        before = rows.cumsum() - rows / 2 - np.repeat(np.append(0, rows.cumsum())[first[:-1]], np.diff(first))
+        places = (before * tuning.FINE_BINS / rows[: first[1]].sum()).astype(np.int64)
+        return np.union1d(np.flatnonzero(np.diff(places)) + 1, [*first[:-1], *(first[:-1] + 1)])
+
     def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The residuals and the curvature in each bin."""
+        """The residuals and the curvature in each range."""
         return sums, rows * fit.curvature
 
-    def next_features(self, features: np.ndarray, gains: np.ndarray, last_gain: float) -> np.ndarray:
-        return np.sort(features[np.argsort(-gains[features])[: int(_FOCUS * len(features)) + 2]])
+    def n_rounds(self, fit: Fit) -> int:
+        """With many classes a curve would be mostly noise, and the trees make better use of its share."""
+        return 0 if fit.has_many_classes else tuning.CURVE_ROUNDS
 
 
-class ExactCurves:
+class ExactCurves(NoisyCurves):
+    def ranges(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
+        return np.arange(len(rows))
+
     def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return sums[:, :-1], sums[:, -1].clip(0)
 
-    def next_features(self, features: np.ndarray, gains: np.ndarray, last_gain: float) -> np.ndarray:
-        return features[:0] if last_gain < 2 * _THRESHOLD else features
-
-
-Curves = NoisyCurves | ExactCurves
+    def n_rounds(self, fit: Fit) -> int:
+        return tuning.CURVE_ROUNDS
 
 
 def fit_curves(
-    fit: Fit, curves: Curves, made_up: np.ndarray, shares: Sequence[float] = (), rate: float = 1.0
-) -> Steps[None]:
-    """Also sets each feature's appeal to the trees. Later rounds spend only on the features that look curved."""
-    schema, first = fit.batch.schema, fit.batch.schema.first_bins
-    features, gains = np.flatnonzero(~schema.is_text & (np.diff(first) > 3)), np.zeros(len(schema.features))
-    step, before = np.zeros(fit.bins.shape), np.zeros(fit.bins.shape)  # the last step, and the sums that it followed
-    for share in shares or np.multiply(_SHARES, 1 if fit.has_many_classes else _WITH_FEW_SCORES).tolist():
+    fit: Fit, curves: NoisyCurves, made_up: np.ndarray, shares: Sequence[float], rate: float = 1.0
+) -> Steps[np.ndarray]:
+    """A round for each of the `shares`. Returns by how much each feature's chi-square was above chance."""
+    schema, n_bins = fit.batch.schema, np.diff(fit.batch.schema.first_bins)
+    n_filled = np.add.reduceat(fit.survey.bin_rows > 0.5, schema.first_bins[:-1], dtype=np.int64)
+    features, gains = np.flatnonzero(~schema.is_text & (n_filled > 2)), np.zeros(len(schema.features))
+    for share in shares:
         if not len(features):
             break
-        length, bins = fit.clip * len(features) ** 0.5, spans(first[features], np.diff(first)[features])
-        weights, noise = fit.gauges(length), fit.spending.noise("curves", share, length)
-        unit, largest = 0.002 * fit.dispersion**0.5, fit.survey.n_rows
-        request = SumByBin(fit.batch, fit.clip, weights, False, features, noise=noise, largest=largest, unit=unit)
-        total, deviation = yield from fit.total(request)
-        fit.read_gauges(weights, total, deviation, fit.n_fitted)
-        sums = total[: -len(weights)].reshape(len(bins), -1)
+        bins, first = spans(schema.first_bins[features], n_bins[features]), offsets(n_bins[features])
         rows = fit.survey.bin_rows[bins] * (1 - fit.batch.plan.set_aside)
-        sums, curvature = curves.read(fit, sums, rows)
-        # The fall of the sums along the last step shows whether it went too far. If so, part is taken back.
-        slope, fall = (step * before)[bins].sum(), (step[bins] * (before[bins] - sums)).sum()
-        kept = float(np.clip(slope / fall, 0.1, 1)) if fall > 1.2 * slope > 0 else 1.0
-        rate, back = rate * kept, (1 - kept) * step
-        before[bins] = sums = kept * sums + (1 - kept) * before[bins]
-        step = np.zeros(fit.bins.shape)
-        step[bins], gain = _shrunk(fit, offsets(np.diff(first)[features]), sums, curvature, deviation)
-        gains[features] = np.maximum(gains[features], gain)
-        step *= rate / _overlap(made_up, first, step)
-        fit.move(bins=step - back)
-        features = curves.next_features(features, gains, gain.sum())
-        features = features[gains[features] > 1]
-    fit.appeal = appeal_of(fit, gains)
-    fit.move()
-
-
-def _shrunk(
-    fit: Fit, first: np.ndarray, sums: np.ndarray, curvature: np.ndarray, deviation: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A Newton step for each bin, and how far each feature's chi-square is above chance."""
-    n_features, width, dispersion = len(first) - 1, sums.shape[1], fit.dispersion
-    parts = fit.outcome.curvature_parts(fit.survey.shares)
-    totals = np.vstack([np.zeros(width + 1), np.column_stack([sums, curvature]).cumsum(axis=0)])
-    # The residuals in a bin are mostly those of a few classes, so they vary more than as many free ones would.
-    lumpiness = width / max((width - 1) / 2, 1)
-    excess = (_THRESHOLD - 1 + 2 * np.log(1 + n_features / 20)) * (width * lumpiness) ** 0.5
-    threshold = width + excess
-    jumps, gains = np.zeros((len(sums) + 1, width)), np.zeros(n_features)
-    # Each feature is halved once for each shift, and those copies count as features of their own.
-    copies = np.arange(n_features * len(_SHIFTS))
-    low, high = first[copies % n_features], first[copies % n_features + 1]
-    middle = low + 1  # missing values are parted off first
-    for depth in range(12):
-        left, right = totals[middle] - totals[low], totals[high] - totals[middle]
-        # A class may be far commoner in a bin than overall, and then its residuals show it.
-        sides = [
-            one[:, -1:] * parts + _SHRINK * dispersion + abs(one[:, :-1]) * (1 if width > 2 else 0.3)
-            for one in (left, right)
-        ]
-        share = sides[0] / (sides[0] + sides[1])
-        contrast, joint = left[:, :-1] * (1 - share) - right[:, :-1] * share, sides[0] * (1 - share)
-        variance = dispersion * joint + deviation**2 * (
-            (middle - low)[:, None] * (1 - share) ** 2 + (high - middle)[:, None] * share**2
+        starts = curves.ranges(rows, first)
+        noise = fit.spending.noise("curves", share, fit.clip * len(features) ** 0.5)
+        cells = {"largest": fit.survey.n_rows, "unit": 0.002 * fit.dispersion**0.5}
+        (total, deviation), _ = yield from fit.together(
+            fit.total(SumByBin(fit.batch, fit.clip, features, starts, noise=noise, **cells)),
+            fit.measure_variance("curves"),
         )
-        strength = (contrast**2 / variance).sum(axis=1)
-        is_ample = joint.max(axis=1) > 2 * _SHRINK * dispersion  # with fewer rows, a strength is far from chi-square
-        freedom = np.bincount(copies, is_ample)[copies] * width
-        by_chance = freedom + _MARGIN * (2 * freedom * lumpiness) ** 0.5 + excess - 3
-        together = 1 - by_chance / np.maximum(np.bincount(copies, strength * is_ample)[copies], by_chance)
-        trust = np.maximum(1 - threshold / np.maximum(strength, threshold), together * is_ample)
-        gains += np.bincount(copies % n_features, strength * trust, n_features)
-        kept = contrast * trust[:, None] / (1 + variance / (joint**2 * _PRIOR * dispersion))
-        np.add.at(jumps, low, kept / sides[0])
-        np.add.at(jumps, middle, -kept / sides[0] - kept / sides[1])
-        np.add.at(jumps, high, kept / sides[1])
-        copies, low, high = np.tile(copies, 2), np.append(low, middle), np.append(middle, high)
-        copies, low, high = (part[high - low > 1] for part in (copies, low, high))
-        if not len(low):
-            break
-        shift = np.array(_SHIFTS)[copies // n_features] * (depth == 0)
-        middle = (low + (high - low) * (0.5 + shift)).astype(np.int64).clip(low + 1, high - 1)
-    return jumps.cumsum(axis=0)[:-1] / len(_SHIFTS), gains / len(_SHIFTS)
+        sums = curves.read(fit, total.reshape(len(starts), -1), np.add.reduceat(rows, starts))
+        by_range, found = _shrunk(fit, Ranges(starts.searchsorted(first), *sums, deviation))
+        found *= found > 1
+        step = np.zeros(fit.bins.shape)
+        step[bins] = (
+            by_range.repeat(np.diff(starts, append=len(bins)), axis=0) * (found > 0).repeat(np.diff(first))[:, None]
+        )
+        fit.move(bins=step * rate / _overlap(made_up, schema.first_bins, step))
+        gains[features] = np.maximum(gains[features], found)
+        features = features[found > 0]  # with fewer, each has less noise
+    return gains
+
+
+def chance_chi_square(n_features: int) -> float:
+    """With one degree of freedom: about the largest that chance gives among so many features' halvings."""
+    return max(tuning.CURVE_THRESHOLD, 2 * np.log(n_features))
+
+
+def _shrunk(fit: Fit, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
+    """A Newton step for each range, and how far each feature's chi-square is above chance."""
+    first, width = ranges.first, ranges.residuals.shape[1]
+    totals = np.pad(np.column_stack([ranges.residuals, ranges.curvature]).cumsum(axis=0), ((1, 0), (0, 0)))
+    jumps, gains = np.zeros((len(totals), width)), np.zeros(len(first) - 1)
+    features, low, high = np.arange(len(gains)), first[:-1], first[1:]
+    middle = low + 1  # missing values are parted off first
+    while len(low):
+        halves = totals[middle] - totals[low], totals[high] - totals[middle]
+        (left, right), above_chance = _halved(fit, halves, (middle - low, high - middle), ranges.deviation)
+        for places, change in (low, left), (middle, right - left), (high, -right):
+            np.add.at(jumps, places, change)
+        gains += np.bincount(features, above_chance, len(gains))
+        features, low, high = np.tile(features, 2), np.append(low, middle), np.append(middle, high)
+        features, low, high = (part[high - low > 1] for part in (features, low, high))
+        middle = (low + high) // 2
+    return jumps.cumsum(axis=0)[:-1], gains
+
+
+def _halved(
+    fit: Fit, halves: tuple[np.ndarray, ...], n_ranges: tuple[np.ndarray, ...], deviation: float
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """For each halving of one depth: the step of each half, and by how much its chi-square is above chance."""
+    (left, right), width = (half[:, :-1] for half in halves), halves[0].shape[1] - 1
+    # A class may be far commoner in a range than overall, and then its residuals show it.
+    masses = [half[:, -1:] * fit.parts + 1 + abs(half[:, :-1]) / 2 for half in halves]
+    share = masses[0] / (masses[0] + masses[1])
+    contrast, joint = left * (1 - share) - right * share, masses[0] * (1 - share)
+    noise = deviation**2 * (n_ranges[0][:, None] * (1 - share) ** 2 + n_ranges[1][:, None] * share**2)
+    variance = joint * fit.repeats * fit.residual_variance / fit.curvature + noise
+    # The residuals in a range are mostly those of a few classes, so they vary about twice as much as free ones would.
+    by_chance = width + chance_chi_square(len(fit.batch.schema.features)) * (width * min(width, 2)) ** 0.5
+    strength = np.maximum((contrast**2 / variance).sum(axis=1), by_chance)
+    kept = contrast * (1 - by_chance / strength)[:, None] / (1 + variance / (joint * fit.score_unit) ** 2)
+    return [kept / masses[0], -kept / masses[1]], strength - by_chance
 
 
 def _overlap(made_up: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
     """Features that go together would each correct the same error. This is about how many times over."""
-    made_up = np.ascontiguousarray(made_up[:, :1000])
+    made_up = np.ascontiguousarray(made_up[:, : tuning.LEAST_MADE_UP])
     together, apart = np.zeros((made_up.shape[1], step.shape[1]), np.float32), np.zeros((made_up.shape[1], 1), "f4")
     add_cell_values(made_up, first, step.astype(np.float32), 0, together)
     add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
-    return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0) * 1.15
+    return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0)
 
 
-def appeal_of(fit: Fit, gains: np.ndarray) -> np.ndarray:
-    """Features that matter by themselves are likelier to matter together."""
-    first, rows = fit.batch.schema.first_bins, fit.survey.bin_rows[:, None]
-    n_rows = np.add.reduceat(rows, first[:-1]) + 1e-9
-    means = np.add.reduceat(rows * fit.bins, first[:-1]) / n_rows
-    spread = (np.add.reduceat(rows * fit.bins**2, first[:-1]) / n_rows - means**2).clip(0)
-    strength = spread @ fit.outcome.curvature_parts(fit.survey.shares) * fit.curvature * fit.n_fitted / fit.dispersion
-    strength += gains
-    weights = np.sqrt(strength**2 / (strength + _WEAK) + _APPEAL_BASE * min(_FEW_FEATURES / len(gains), 1) ** 3)
-    return (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), _MOST_EQUALS)]).clip(_LEAST_APPEAL, 1)
+def weigh_features(fit: Fit, gains: np.ndarray) -> None:
+    """Features that matter by themselves are likelier to matter together, so the trees draw them more often."""
+    first, rows = fit.batch.schema.first_bins, fit.survey.bin_rows[:, None] / fit.survey.n_rows
+    spread = (np.add.reduceat(rows * fit.bins**2, first[:-1]) - np.add.reduceat(rows * fit.bins, first[:-1]) ** 2).clip(
+        0
+    )
+    strength = gains + spread @ fit.parts * fit.n_fitted * fit.curvature**2 / fit.residual_variance
+    granted = min(tuning.FEW_FEATURES / len(gains), 1) ** 3
+    weights = np.sqrt(strength**2 / (strength + chance_chi_square(len(gains))) + granted)
+    # The best few get the same weight, which keeps the trees diverse.
+    fit.feature_weights = (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), tuning.MOST_EQUALS)]).clip(
+        LEAST_WEIGHT, 1
+    )
+    fit.move()

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.errors import SettingsError
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.training.plan import Plan
-from relayforest.settings import DESCRIBED, Settings
+from relayforest.settings import DEFAULT_FLOOR, DESCRIBED, Settings
 from relayforest.tables.labels import class_positions
 from relayforest.tables.table import Levels
 
-_SET_ASIDE, _MOST_SET_ASIDE = 0.1, 10_000  # a share of the people; and rows, past which more would tell nothing
-_EXACTLY_SET_ASIDE, _RARE = 0.05, 0.08  # without noise fewer will do, unless the outcome is rare
 _POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 
 
@@ -38,19 +37,17 @@ def resolve(
         # Counts of all rows, less those of a bag, could describe single rows. So only the bag is ever counted.
         settings = replace(settings, label_rows="bag")
     needs_bag = len(sites) == 1 or weighted or settings.max_samples is not None or needs_out_of_bag
+    is_rare = not federation.rho and n_events < 2 * tuning.SET_ASIDE * n_rows  # then those rows also set the mean risk
+    set_aside = min(tuning.SET_ASIDE * (2 if is_rare or settings.oob_score else 1), tuning.MOST_SET_ASIDE / n_rows)
     return Plan(
         settings=settings,
         sites=sites,
         seed=settings.random_state or 0,
-        floor=max(floor, 3) if is_fitted and settings.min_samples_leaf == "auto" else floor,
+        floor=max(floor, DEFAULT_FLOOR) if is_fitted and settings.min_samples_leaf == "auto" else floor,
         label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
         vote=vote,
-        set_aside=min(
-            _SET_ASIDE if federation.rho or n_events < _RARE * n_rows else _EXACTLY_SET_ASIDE, _MOST_SET_ASIDE / n_rows
-        )
-        if is_fitted
-        else 0.0,
+        set_aside=set_aside if is_fitted else 0.0,
     )
 
 

@@ -1,52 +1,44 @@
 """The fit in a given number of trips to the sites, for those that exchange files by hand.
 
-Sums that do not wait for each other travel together, the linear start takes fewer steps, and no site chooses a split.
-The four trips that it needs at least are the survey, X'X with a gradient, the curves with the votes, and a gradient.
+Sums that do not wait for each other travel together, the regression takes fewer steps, and no site chooses a split.
+The four trips that it needs at least are the survey, the regression's start, the curves with the votes, and the totals.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.training.blind import BlindSplitter
-from relayforest.protocol.training.curves import appeal_of, fit_curves
+from relayforest.protocol.spending import SHARES
+from relayforest.protocol.training import last_fit
+from relayforest.protocol.training.curves import weigh_features
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.linear_start import MOST_TERMS, LinearStart, design_of, variances_of
 from relayforest.protocol.training.modes import Mode
-from relayforest.protocol.training.votes import NOISY_ROUNDS, Rounds, fit_votes
+from relayforest.protocol.training.regression.design import design_of, most_varied
+from relayforest.protocol.training.stages import Fitted, LaterStages
 from relayforest.settings import LEAST_EXCHANGES
-
-# Of a person's allowance:
-_PRODUCTS_SHARE, _GRADIENTS_SHARE, _CURVES_SHARE, _SUMMARY_SHARE = 0.07, 0.3, 0.12, 0.04
-_MOST_MORE_GRADIENTS = 3
-_WITH_VOTES = 0.7  # of their step, that curves take beside votes which see the same errors
+from relayforest.threads import Workers
 
 
-def fit_in_few_trips(
-    fit: Fit, mode: Mode, n_trips: int, prepare: Callable[[LinearStart], tuple[np.ndarray, BlindSplitter]]
-) -> Steps[tuple[LinearStart, Rounds]]:
-    """The survey has taken one trip. `prepare` plants the trees, and gives the made-up rows and their splitter."""
-    spare = n_trips - LEAST_EXCHANGES
-    n_more_gradients = min((spare + 1) // 2, _MOST_MORE_GRADIENTS)
-    n_votes, share = min(spare - n_more_gradients, NOISY_ROUNDS), _GRADIENTS_SHARE / (2 + n_more_gradients)
-    design = design_of(fit.survey)
-    design = design.take(np.sort(np.argsort(-variances_of(fit, design), kind="stable")[:MOST_TERMS]))
-    regression = mode.regression(fit, design, all_rows=True)
-    yield from fit.together(regression.sum_products(_PRODUCTS_SHARE), regression.step(share))
-    for _ in range(n_more_gradients):
-        yield from regression.step(share)
-    fit.appeal = appeal_of(fit, np.zeros(len(fit.batch.schema.features)))
-    made_up, splitter = prepare(regression.result(None))
-    later = share + _SUMMARY_SHARE * bool(fit.outcome.summary_size)
-    votes_share = fit.spending.left - _CURVES_SHARE - later
-    if n_votes:
-        yield from fit_curves(fit, mode.curves, made_up, [_CURVES_SHARE])
-        rounds = yield from fit_votes(fit, mode.votes(fit), splitter, votes_share, n_votes)
-    else:
-        curves = fit_curves(fit, mode.curves, made_up, [_CURVES_SHARE], _WITH_VOTES)
-        rounds = (yield from fit.together(curves, fit_votes(fit, mode.votes(fit), splitter, votes_share, 1)))[1]
-    # A baseline hazard and the intercepts would each correct the same error.
-    last_step = regression.step(share, with_intercepts=not fit.outcome.has_baseline)
-    yield from fit.together(last_step, fit.refit_outcome("last fit", _SUMMARY_SHARE))
-    return regression.result(None), rounds
+def fit_in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps[Fitted]:
+    """The survey has taken one trip."""
+    n_steps = min((n_trips - LEAST_EXCHANGES + 1) // 2, tuning.NEWTON_STEPS)
+    n_rounds = min(n_trips - LEAST_EXCHANGES - n_steps, mode.n_rounds(fit))
+    regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
+    whole = max(regression.share(), 2 * SHARES["regression"])  # few rounds of votes could not use their usual share
+    gradient_share = whole * (1 - tuning.PRODUCTS_PART) / (n_steps + 2)
+    yield from regression.start(whole * tuning.PRODUCTS_PART, gradient_share)
+    for _ in range(n_steps):
+        yield from regression.step(gradient_share)
+    stages = LaterStages(mode, fit, regression.result(), workers)
+    weigh_features(fit, np.zeros(len(fit.batch.schema.features)))
+    stages.plant(mode.stages(fit)[-1])
+    share = max(last_fit.spare(fit) - gradient_share, SHARES["relay"])
+    curves_shares = [share * SHARES["curves"]][: mode.curves.n_rounds(fit)]
+    votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1))
+    if n_rounds:
+        yield from stages.curves(curves_shares)
+        yield from votes
+    else:  # both then see the same errors, and each would correct them
+        yield from fit.together(stages.curves(curves_shares, 0.5**0.5), votes)
+    yield from fit.together(regression.last_step(gradient_share), last_fit.in_one_round(fit))
+    return stages.fitted(regression.result(), fit.outcome)

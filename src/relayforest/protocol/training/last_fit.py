@@ -1,98 +1,128 @@
-"""The last fit: the scores' scale, from the rows set aside, and their intercepts, from all rows.
+"""The last fit: the scores' scale, from the rows set aside, and then the totals, from all rows.
 
-Clipping, shrinking and stopping early all leave the scores a little off. This makes the risks right on average.
+Clipping, shrinking and stopping early all leave the scores a little off. This makes the predictions right on average.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.outcomes import Number
+from relayforest import tuning
 from relayforest.protocol.messages import Steps
+from relayforest.protocol.spending import SHARES
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.sums import SCALES, SumErrors, TryScales
-
-SHARE = 0.05  # of a person's allowance
-_SCALE_SPREAD = 0.15  # of the logarithm of the scale, before the rows set aside are asked
-_LIKELY_SCALE = 1.0
-_LOSS_CLIP = 2.5
-_LARGEST_ERROR = 1.3  # times the clip of the votes
-_NOISE_OF_MEAN, _MOST_WIDENING = 0.015, 5  # the first in units of the residuals' root mean square
-_PRIOR = 3.0  # the curvature of the belief that the intercepts are right as they are
-_HALF_TRUSTED = 60  # rows set aside
-_SCORE_WEIGHT = 0.15
+from relayforest.protocol.training.sums import CheckStep, SumErrors
 
 
 class Errors(NamedTuple):
-    """Sums of residuals."""
+    """Observed less predicted totals, for each linear score."""
 
-    whole: np.ndarray  # over all rows
+    whole: np.ndarray
     set_aside: np.ndarray | None  # over the rows set aside, scaled up to all rows; only in an exact job
-    center: np.ndarray  # the scores from which stretching leaves the mean prediction as it is
     deviation: float
-    curvature: float  # the mean
+    curvature: np.ndarray
 
 
-def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[None]:
-    """Exact trees know their training rows by heart, so those rows' errors mislead. There, the errors `before_trees`
-    are taken instead, plus what the trees have changed in those of the rows set aside."""
-    share = fit.spending.left * (0.15 if fit.outcome.summary_size else 0.48)  # a summary has many cells, and needs more
-    center = yield from _fit_intercepts(fit, share, before_trees)
-    yield from _fit_scale(fit, center)
+def reserved(fit: Fit) -> float:
+    """The share that the last fit needs, for the noise in the totals to be small beside their error by chance."""
+    by_chance = fit.survey.n_rows * fit.outcome.first_variance(fit.survey.shares)
+    wanted = fit.spending.deviation(1, fit.outcome.largest_residual) ** 2 / by_chance * tuning.TOTALS_NEED
+    return float(np.clip(wanted, SHARES["totals"], SHARES["totals at most"])) + _for_summary(fit)
+
+
+def spare(fit: Fit) -> float:
+    """The share that is left for the stages before the last fit."""
+    return max(fit.spending.left - reserved(fit), fit.spending.left / 4)
+
+
+def _for_summary(fit: Fit) -> float:
+    return SHARES["summary"] * bool(fit.outcome.summary_size)
+
+
+def last_fit(fit: Fit, before_trees: Errors | None) -> Steps[float]:
+    """Returns the scale. It spends all that is left, which is more than was reserved if the votes stopped early."""
+    if fit.outcome.has_baseline:  # a refit matches the totals at each time of the grid
+        yield from fit.refit_outcome("last fit", SHARES["baseline"])
+    scale = yield from _fit_scale(fit)
     if fit.outcome.has_baseline:
         yield from fit.refit_outcome("last fit", fit.spending.left)
-    for _ in range(2 if before_trees else not fit.outcome.has_baseline):
-        yield from _fit_intercepts(fit, share, before_trees)
+    if before_trees or not fit.outcome.has_baseline:
+        yield from _match_totals(fit, fit.spending.left * (1 - _for_summary(fit) / reserved(fit)), before_trees)
     if not fit.outcome.has_baseline:
         yield from fit.refit_outcome("last fit", fit.spending.left)
+    return scale
+
+
+def in_one_round(fit: Fit) -> Steps[None]:
+    """For a job of few trips: the totals are matched once, and the scores keep their scale."""
+    share = fit.spending.left
+    if fit.outcome.has_baseline:
+        yield from fit.refit_outcome("last fit", share)
+    else:
+        summary_share = share * _for_summary(fit) / reserved(fit)
+        totals = _match_totals(fit, share - summary_share, None, 1)
+        yield from fit.together(totals, fit.refit_outcome("last fit", summary_share))
 
 
 def sum_errors(fit: Fit, share: float) -> Steps[Errors]:
-    clip, n_rows, width = _LARGEST_ERROR * fit.clip, fit.survey.n_rows, fit.outcome.n_outputs
-    if isinstance(fit.outcome, Number) and clip:
-        # Clipping a long tail lowers the mean, so the clip widens as far as the rows can bear its noise.
-        affordable = _NOISE_OF_MEAN * n_rows * fit.mean_square**0.5 / fit.spending.deviation(share)
-        clip = float(np.clip(affordable, clip, _MOST_WIDENING * clip))
-    weights, noise = fit.gauges(clip), fit.spending.noise("last fit", share, clip)
-    weight = _SCORE_WEIGHT * fit.mean_square**0.5 / fit.curvature / width**0.5
-    request = SumErrors(fit.batch, clip, weights, True, weight, noise=noise, largest=8 * n_rows, unit=1e-4)
-    total, deviation = yield from fit.total(request)
-    fit.read_gauges(weights, total, deviation, n_rows)
-    errors, scores, aside = np.split(total[: -len(weights)], [width, 2 * width])
-    rows, weight = fit.survey.bin_rows, weight * n_rows * fit.curvature
-    mean = fit.intercepts + rows @ fit.bins * (len(fit.batch.schema.features) / rows.sum())
-    center = mean + (scores / weight - mean) / (1 + (2 * deviation / weight) ** 2)
-    has_enough = len(aside) and aside[-1] > 0
-    return Errors(errors, aside[:-1] * n_rows / aside[-1] if has_enough else None, center, deviation, fit.curvature)
+    clip, n_rows = fit.outcome.largest_residual * (fit.clip > 0), fit.survey.n_rows
+    noise = fit.spending.noise("last fit", share, clip)
+    (total, deviation), _ = yield from fit.together(
+        fit.total(SumErrors(fit.batch, clip, noise=noise, largest=8 * n_rows, unit=1e-4)),
+        fit.measure_variance("last fit", True),
+    )
+    whole, aside = np.split(total, [fit.outcome.n_linear])
+    curvature = n_rows * fit.variance / fit.dispersion * fit.parts[: len(whole)]
+    return Errors(
+        whole, aside[:-1] * n_rows / aside[-1] if len(aside) and aside[-1] > 0 else None, deviation, curvature
+    )
 
 
-def _fit_intercepts(fit: Fit, share: float, before: Errors | None) -> Steps[np.ndarray]:
-    """Returns the centre of the scores."""
-    errors, set_aside, center, deviation, curvature = yield from sum_errors(fit, share)
-    if before is not None and before.set_aside is not None and set_aside is not None:
-        n_rows, curvature = fit.survey.n_rows - fit.n_fitted, max(curvature, before.curvature)
-        errors = errors + (before.whole + set_aside - before.set_aside - errors) * n_rows / (n_rows + _HALF_TRUSTED)
-    whole = fit.survey.n_rows * curvature * fit.outcome.curvature_parts(fit.survey.shares)
-    doubt = _PRIOR * fit.dispersion + 10 * deviation**2 / (whole * fit.dispersion)
-    shift = np.arcsinh(1.5 * errors / (whole + doubt)) / 1.5  # a Newton step, held back where it is long
-    fit.move(shift)
-    return center + shift
+def _match_totals(fit: Fit, share: float, before_trees: Errors | None, n_rounds: int = 2) -> Steps[None]:
+    """Shift the scores until the predicted totals are the observed ones.
+
+    A second round mends what the first's straight line missed, and its sum is weighed against the first.
+    """
+    variance = (
+        fit.survey.n_rows * fit.outcome.first_variance(fit.survey.shares) * fit.parts[: fit.outcome.n_linear]
+    ) ** 2
+    for _ in range(n_rounds):
+        errors = yield from sum_errors(fit, max(share / n_rounds - SHARES["variances"], 1e-6))
+        errors = errors if before_trees is None else _of_new_rows(fit, before_trees, errors)
+        gain = variance / (variance + errors.deviation**2)
+        shift = gain * errors.whole / (errors.curvature + 1)
+        fit.move(np.pad(np.arcsinh(shift), (0, fit.outcome.n_outputs - len(shift))))  # held back where it is long
+        variance = gain * errors.deviation**2 + (tuning.DRIFT * gain * errors.whole) ** 2 + 1e-9
 
 
-def _fit_scale(fit: Fit, center: np.ndarray) -> Steps[None]:
-    # Only the rows set aside pay, and they have most of their allowance left.
-    clip = _LOSS_CLIP * fit.dispersion if fit.clip else 0.0
-    noise = fit.spending.noise("last fit", 1e-3, clip, 150)
-    request = TryScales(fit.batch, center, clip, noise=noise, largest=4 * fit.survey.n_rows, unit=1e-4 * fit.dispersion)
+def _of_new_rows(fit: Fit, before: Errors, now: Errors) -> Errors:
+    """Exact trees know their training rows by heart, so those rows' errors mislead. This takes the errors before the
+    trees instead, plus what the trees have changed in those of the rows set aside."""
+    if before.set_aside is None or now.set_aside is None:
+        return now
+    n_aside = fit.survey.n_rows - fit.n_fitted
+    trust = n_aside / (n_aside + tuning.TRUSTED_ROWS)
+    whole = now.whole + trust * (before.whole + now.set_aside - before.set_aside - now.whole)
+    return now._replace(whole=whole, curvature=np.maximum(now.curvature, before.curvature))
+
+
+def _fit_scale(fit: Fit) -> Steps[float]:
+    """Stretch the scores away from those of a constant model, as far as the rows set aside ask for it."""
+    center = fit.outcome.start(fit.survey.shares)
+    if fit.outcome.has_baseline:  # which has moved with the scores
+        center = fit.intercepts + fit.survey.bin_rows @ fit.bins / fit.survey.n_rows
+    # The sites take one step out, and try it taken back once and twice.
+    reach, clip = 2 * tuning.SCALE_SPREAD, tuning.FAR * fit.clip * fit.dispersion**0.5
+    fit.move(-reach * center, keep=1 + reach)
+    noise = fit.spending.unspent(SHARES["regression"], clip)  # those rows have most of their allowance left
+    largest, unit = 4 * fit.survey.n_rows, 1e-4 * fit.dispersion
+    request = CheckStep(fit.batch, clip, (1.0, 2.0), noise=noise, largest=largest, unit=unit)
     changes, deviation = yield from fit.total(request)
-    # The loss is about a parabola in the logarithm of the scale. Noise widens what is known of its slope.
-    logs = np.log(SCALES)
-    weights = 1 / (0.05 + logs**2)
-    bend, slope = np.linalg.lstsq(
-        np.stack([logs**2 / 2, logs], 1) * weights[:, None], changes * weights / fit.dispersion
-    )[0]
-    bend, noise_variance = max(bend, 1e-6), (deviation / fit.dispersion) ** 2 / (logs @ logs) * 2
-    precision = bend**2 / (bend + noise_variance)
-    found = (-slope / bend * precision + np.log(_LIKELY_SCALE) / _SCALE_SPREAD**2) / (precision + _SCALE_SPREAD**-2)
-    scale = float(np.exp(found).clip(SCALES[0], SCALES[-1]))
-    fit.move((1 - scale) * center, keep=scale)
+    (middle, timid), deviation = changes / fit.dispersion, deviation / fit.dispersion
+    # The loss is about a parabola in the scale. Its slope varies by chance as much as it bends, or more
+    # with long tails, and by the noise.
+    slope, bend = -timid / (2 * reach), max(timid - 2 * middle, 1e-9) / reach**2
+    variance = bend * fit.tails + (deviation / reach / 2) ** 2
+    scale = float(np.clip(1 - slope * bend / (bend**2 + variance / tuning.SCALE_SPREAD**2), 0.5, 2))
+    fit.move((1 - scale / (1 + reach)) * center, keep=scale / (1 + reach))
+    return scale

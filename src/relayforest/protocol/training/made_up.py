@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest.forest.linear import SLOPE
 from relayforest.protocol.schema.survey import Survey
-from relayforest.protocol.training.linear_start import LinearStart
+from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.trees.bins import bin_values
 
 _NORMAL = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(1024)])
@@ -16,7 +16,9 @@ def made_up_bins(survey: Survey, start: LinearStart, n_rows: int, random: np.ran
     """Bins with the surveyed shares, in which numbers go together as in the regression (a Gaussian copula)."""
     design, n_features = start.linear.design, len(survey.schema.features)
     slopes = np.flatnonzero(design.bins == SLOPE)
-    sizes, axes = np.linalg.eigh(start.correlations[np.ix_(slopes, slopes)])
+    covariance = start.covariance[np.ix_(slopes, slopes)]
+    spreads = np.sqrt(covariance.diagonal().clip(1e-9))
+    sizes, axes = np.linalg.eigh(covariance / np.outer(spreads, spreads))
     normal = random.standard_normal((n_features, n_rows), np.float32)
     normal[design.features[slopes]] = (axes * np.sqrt(sizes.clip(0))).astype(np.float32) @ normal[: len(slopes)]
     bins = np.empty((n_features, n_rows), np.uint8)

@@ -14,6 +14,8 @@ from relayforest.settings import Settings
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
+LEAST_WEIGHT = 0.01  # of a feature: candidates are drawn by rejection, which would take long with less
+
 
 class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
     """The settings, with every "auto" resolved."""
@@ -37,7 +39,7 @@ class Update(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     """One change to the scores of a fit.
 
     A row's step is its values in this update, plus `momentum` times its last step. Its scores become `keep` times
-    what they were, plus that step.
+    what they were, plus that step. Unless `keep` is 0, that scaling then counts as part of the step.
     """
 
     outcome: AnyOutcome
@@ -48,7 +50,7 @@ class Update(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     end_tree: int = 0
     keep: float = 1.0
     momentum: float = 0.0
-    appeal: np.ndarray | None = None  # float64, from 0.01 to 1: each feature's chance of being a candidate from now on
+    feature_weights: np.ndarray | None = None  # float64, up to 1: each feature's chance to be a candidate
 
     @cached_property
     def digest(self) -> bytes:

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.forest.linear import BinTerms, Design
 from relayforest.outcomes import Target
 from relayforest.outcomes.base import row_lengths
-from relayforest.packing import pack, require
+from relayforest.packing import require
 from relayforest.protocol.people import person_numbers
 from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
@@ -63,10 +62,9 @@ class ScoredRows:
         self.scores, self.step = np.zeros((2, self.rows.n_rows, self.outcome.n_outputs), np.float32)
         self._blocks = site.workers.shares(self.rows.n_rows, self.outcome.n_outputs, _LEAST_SCORES, _MOST_SCORES)
         self._n_updates = 0
-        self._residuals: dict[bool, RowResiduals] = {}
+        self._residuals: RowResiduals | None = None
         self._visits: Visits | None = None
         self._checking: tuple[np.ndarray, Target] | None = None
-        self._terms: tuple[bytes, BinTerms, np.ndarray] | None = None
         is_kept = len(batch.trees) * self.rows.n_rows <= _KEPT_POSITIONS
         self._leaves = np.empty((len(batch.trees), self.rows.n_rows), np.int32) if is_kept else None
         self._sizes = np.full(len(batch.trees), -1)  # the splits that each tree had when its leaves were found
@@ -89,25 +87,31 @@ class ScoredRows:
         if (outcome := batch.updates[-1].outcome) is not scored.outcome:
             scored.outcome, scored._checking = outcome, None
             scored.target = outcome.target(site.rows.labels, batch.schema.classes)
-        scored._n_updates, scored._residuals, scored._visits = len(batch.updates), {}, None
+        scored._n_updates, scored._residuals, scored._visits = len(batch.updates), None, None
         return scored
 
-    def residuals_for(self, noise: Noise | None) -> RowResiduals:
-        """Under noise they are weighted, and their curvature with them."""
-        if (is_noisy := noise is not None) not in self._residuals:
-            errors = RowResiduals(np.empty_like(self.scores), *np.empty((2, len(self.scores)), np.float32))
+    def used(self, all_rows: bool) -> np.ndarray:
+        """Which rows count in a sum over all rows, or over those that are not set aside."""
+        return self.target.known if all_rows else self.target.known & ~self.set_aside
+
+    def residuals(self) -> RowResiduals:
+        if self._residuals is None:
+            found = self._residuals = RowResiduals(np.empty_like(self.scores), *np.empty((2, len(self.scores)), "f4"))
 
             def fill(block: slice) -> None:
-                target = self.outcome.part_of(self.target, block)
-                values, curvature = residuals = self.outcome.residuals(self.scores[block], target)
-                if is_noisy and not isinstance(kept := self.outcome.kept_under_noise(residuals), float):
-                    values, curvature = values * kept[:, None], curvature * kept
-                for whole, own in zip(errors, (values, curvature, row_lengths(values)), strict=True):
+                values, curvature = self.outcome.residuals(self.scores[block], self.outcome.part_of(self.target, block))
+                for whole, own in zip(found, (values, curvature, row_lengths(values)), strict=True):
                     whole[block] = own
 
             self._workers.map(fill, self._blocks)
-            self._residuals[is_noisy] = errors
-        return self._residuals[is_noisy]
+        return self._residuals
+
+    def weighted_residuals(self, noise: Noise | None) -> RowResiduals:
+        """Under noise, an outcome may give them weights."""
+        values, curvature, lengths = plain = self.residuals()
+        if noise is None or (weights := self.outcome.noise_weights(curvature)) is None:
+            return plain
+        return RowResiduals(values * weights[:, None], curvature * weights, lengths * weights)
 
     def checking(self) -> tuple[np.ndarray, Target]:
         """The rows set aside, and their outcomes."""
@@ -116,37 +120,25 @@ class ScoredRows:
             self._checking = rows, self.outcome.target(self._site.rows.labels.take(rows), self._batch.schema.classes)
         return self._checking
 
-    def change_set_aside(self) -> np.ndarray:
-        """By how much the last step changed the loss of each row of `checking`."""
-        rows, target = self.checking()
-        scores = self.scores.take(rows, axis=0)
-        return self.outcome.losses(scores, target) - self.outcome.losses(scores - self.step.take(rows, axis=0), target)
-
-    def terms(self, design: Design) -> tuple[BinTerms, np.ndarray]:
-        """The terms that each bin sets, and the length of each row's centred terms, with the constant."""
-        if self._terms is None or self._terms[0] != pack(design):
-            terms, values = by_bin = design.by_bin(self._batch.schema)
-            n_bins = np.diff(self._batch.schema.first_bins)
-            unset = np.bincount(design.features, design.means**2, len(n_bins)).repeat(n_bins)
-            squares = (unset + values * (values - 2 * np.append(design.means, 0)[terms])).clip(0)  # so none cancel
-            lengths = np.sqrt(self.of_bins(squares.astype(np.float32)[:, None])[:, 0] + 1)
-            self._terms = pack(design), by_bin, lengths * 1.001  # rounding must not make them too short
-        return self._terms[1:]
-
     def visits(self) -> Visits:
         """The rows that are not set aside, ready to grow trees on their residuals or classes."""
         if self._visits is None:
             site, batch = self._site, self._batch
-            used = self.target.known & ~self.set_aside
+            used = self.used(False)
             if site.rows.ids is not None and batch.plan.floor > 1:  # a person counts once towards the floor
                 used &= np.isin(np.arange(len(used)), np.unique(person_numbers(site.rows), return_index=True)[1])
-            residuals = self.outcome.split_target(self.residuals_for(None).values)
+            residuals = self.outcome.split_target(self.residuals().values)
             classes = self.target.parts[0]
             targets = np.where(used, classes, -1) if residuals is None else np.where(used, residuals, np.nan)
             keys = batch.plan.sites.index(site.name), site.secret
             weights = site.rows.weights
-            appeal = next((update.appeal for update in reversed(batch.updates) if update.appeal is not None), None)
-            self._visits = Visits(self.rows, targets, weights, batch.schema, batch.plan, *keys, self._workers, appeal)
+            feature_weights = next(
+                (update.feature_weights for update in reversed(batch.updates) if update.feature_weights is not None),
+                None,
+            )
+            self._visits = Visits(
+                self.rows, targets, weights, batch.schema, batch.plan, *keys, self._workers, feature_weights
+            )
         return self._visits
 
     def sum_by_bin(self, values: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -205,8 +197,10 @@ class ScoredRows:
                 step += update.intercepts.astype(np.float32)
             for totals, unit in parts:
                 step += np.multiply(totals[block], np.float32(unit), out=totals[block])
-            if update.keep != 1:
-                scores *= np.float32(update.keep)
+            if update.keep == 0:
+                scores[:] = 0
+            elif update.keep != 1:
+                step += np.float32(update.keep - 1) * scores
             scores += step
             scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=scores)  # whatever is sent, they stay finite
 

@@ -1,42 +1,35 @@
-"""The sums from which a fit is made. Each says how long a vector each row adds, which is what noise must hide."""
+"""The sums of a fit, other than the regression's. Each says how long a vector each row adds, which noise must hide."""
 
 from collections.abc import Callable
-from functools import partial, reduce
-from typing import Any, ClassVar, NamedTuple
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
-from relayforest.forest.linear import Design
 from relayforest.outcomes.base import row_lengths
 from relayforest.packing import integers, require
 from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.scoring import ScoredRows
+from relayforest.trees.nodes import offsets
 
-MAX_PRODUCT_TERMS = 1000
-SCALES = np.array([0.5, 0.7, 0.85, 1.2, 1.45, 1.8])
-_LONGEST_GAUGES = 0.3, 0.3, 0.25, 0.3, 0.6  # against the longest residuals
-_TERM_GRAIN = 4096  # in an exact gradient, a term is a multiple of one over this
-_BLOCK_CELLS, _STRIPES = 1 << 16, 8  # fixed, so that the number of threads does not change how a sum is rounded
+ROUNDING_MARGIN = 1.0001  # on a row's length, so that float32 cannot make it too short
+_MOST_TRIED = 8
 
-
-class Gauges(NamedTuple):
-    """Totals that ride along with a sum of residuals, and steer the next step. In a request, the weight of each."""
-
-    curvature: float = 0.0
-    squared_curvature: float = 0.0
-    squares: float = 0.0  # of the residuals
-    loss: float = 0.0
-    loss_set_aside: float = 0.0  # by how much the last step changed the loss of the rows set aside
+_by_column = partial(np.einsum, "ij->j", dtype=float)
 
 
 class FitSum(RowSum, frozen=True, eq=False):
     batch: Batch
+    clip: float  # the greatest length of a row's residual, or of what stands for it; 0 for any
 
     @property
     def width(self) -> int:
         return self.batch.updates[0].outcome.n_outputs
+
+    def rounds_each_row(self) -> bool:
+        return True
 
     def least_floor(self) -> int:
         return self.batch.plan.floor
@@ -44,183 +37,87 @@ class FitSum(RowSum, frozen=True, eq=False):
     def check_common(self) -> None:
         require(self.batch.updates, "there is no fit to score")
         numbers = [value for value in map(self.__getattribute__, self.__struct_fields__) if isinstance(value, float)]
-        require((np.abs([*numbers, *getattr(self, "gauges", ())]) < 1e12).all(), "a number is out of range")
-        require(self.noise is None or getattr(self, "clip", 1) > 0, "without a clip, a row's term could be infinite")
+        require(all(0 <= number < 1e12 for number in numbers), "a number is out of range")
+        require(self.noise is None or self.clip > 0, "without a clip, a row's term could be infinite")
         super().check_common()
 
+    def kept(self, lengths: np.ndarray) -> np.ndarray | np.float32:
+        """The factor that brings each of these lengths within the clip."""
+        return np.minimum(np.float32(self.clip) / np.maximum(lengths, 1e-20), 1) if self.clip else np.float32(1)
 
-class _ResidualSum(FitSum, frozen=True, eq=False):
-    """Ends with the gauges."""
-
-    rounds_each_row: ClassVar[bool] = True
-
-    clip: float  # the greatest length of a row's residual, or of its product with the terms; 0 for any
-    gauges: Gauges
-    all_rows: bool  # or only those that are not set aside
-
-    def _terms(
+    def row_terms(
         self,
         site: Site,
         values: np.ndarray,
         lengths: np.ndarray,
-        reach: float,
-        sums: Callable[[np.ndarray], np.ndarray],
-        clip: float | None = None,
+        sums: Callable[[np.ndarray], np.ndarray] = _by_column,
         grain: int = 1,
     ) -> RowTerms:
-        """`lengths` are those that are clipped. `sums` takes the rows' weighted `values`, and multiplies lengths by
-        `reach`. Given whole numbers, it returns whole multiples of one over `grain`."""
-        scored = ScoredRows.at(site, self.batch)
-        used = scored.target.known if self.all_rows else scored.target.known & ~scored.set_aside
-        kept, gauges = used.astype(np.float32), self._gauges(scored, used, reach)
-        if self.clip > 0:
-            kept *= np.minimum(np.float32(clip or self.clip) / np.maximum(lengths, 1e-20), 1)
-        squares = (lengths * kept * reach) ** 2
-        for rows, gauge in gauges.values() if self.noise else ():
-            squares[rows] += gauge**2
+        """`sums` adds up the rows' `values`, to which each row adds a vector of its `lengths`. Given whole numbers, it
+        returns whole multiples of one over `grain`."""
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            factors, vector = factors.astype(np.float32), np.zeros(self.size())
-            found = sums(self.rounded(site, values * (factors * kept)[:, None], grain)).reshape(-1)
-            np.multiply(found, self.scale(grain), out=vector[: len(found)])
-            for place, (rows, gauge) in gauges.items():
-                vector[len(found) + place] = self.column_sums(site, gauge * factors[rows], rows)
-            return vector
+            found = sums(self.rounded(site, values * factors.astype(np.float32)[:, None], grain))
+            return found.reshape(-1) * self.scale(grain)
 
-        return RowTerms(np.sqrt(squares, out=squares) * 1.00001, add_up)
-
-    def _gauges(self, scored: ScoredRows, used: np.ndarray, reach: float) -> dict[int, tuple[Any, np.ndarray]]:
-        """For the place of each that has a weight: some rows, and what they add to it."""
-        (_, curvature, lengths), weights = scored.residuals_for(self.noise), self.gauges
-        found = [curvature, curvature**2, lengths**2]
-        found += [scored.outcome.losses(scored.scores, scored.target)] if weights.loss else []
-        gauges: dict[int, tuple[Any, np.ndarray]] = {at: (np.s_[:], one * used) for at, one in enumerate(found)}
-        if weights.loss_set_aside:
-            gauges[4] = scored.checking()[0], scored.change_set_aside()
-        for place, (_, gauge) in gauges.items():
-            gauge *= weights[place]
-            if self.clip > 0:
-                limit = np.float32(self.clip * reach * _LONGEST_GAUGES[place])
-                gauge.clip(-limit, limit, out=gauge)
-        return gauges
+        return RowTerms(lengths * ROUNDING_MARGIN, add_up)
 
 
-class SumProducts(FitSum, frozen=True, eq=False):
-    """X'X, as its upper triangle with the diagonal over the root of 2. The last term is the constant 1."""
+class SumVariances(FitSum, frozen=True, eq=False):
+    """The variance of each row's outcome under the fit so far, cut to the clip; its square over the clip; and in an
+    exact job, the variance once more for each row of the same person, and times the row's weight."""
 
-    discloses: ClassVar[str] = (
-        "For each pair of columns or levels, the sum of their products: how they vary together, for the regression."
-    )
+    discloses: ClassVar[str] = "How uncertain the model so far is of the rows' outcomes, added up."
 
-    design: Design
-    clip: float  # of a row's terms; 0 for none
-    by_curvature: bool  # so that it is the regression's information matrix
+    all_rows: bool  # or only those that are not set aside
 
     def size(self) -> int:
-        return (len(self.design) + 1) * (len(self.design) + 2) // 2
-
-    def check(self) -> None:
-        self.design.check(self.batch.schema)
-        require(len(self.design) <= MAX_PRODUCT_TERMS, "there are too many terms")
-
-    def terms(self, site: Site) -> RowTerms:
-        scored, n_terms = ScoredRows.at(site, self.batch), len(self.design)
-        (terms, values), lengths = scored.terms(self.design)
-        kept = np.minimum(self.clip / lengths, 1) ** 2 if self.clip > 0 else np.ones(len(lengths))
-        kept = kept * scored.target.known * (scored.residuals_for(None).curvature if self.by_curvature else 1)
-        features, means = np.unique(self.design.features), np.append(self.design.means, -1).astype(np.float32)
-        step, values = max(_BLOCK_CELLS // (n_terms + 1), 256), values.astype(np.float32)
-
-        def products(starts: range, roots: np.ndarray) -> np.ndarray:
-            total = np.zeros((n_terms + 1, n_terms + 1))
-            for start in starts:
-                bins = scored.rows.bins[features, start : start + step] + self.batch.schema.first_bins[features, None]
-                block = np.zeros((bins.shape[1], n_terms + 1), np.float32)
-                block.reshape(-1)[terms.take(bins) + np.arange(0, block.size, n_terms + 1)] = values.take(bins)
-                block -= means
-                block *= roots[start : start + step, None]
-                total += block.T @ block
-            return total
-
-        def add_up(factors: np.ndarray) -> np.ndarray:
-            roots, starts = np.sqrt(factors * kept).astype(np.float32), range(0, len(factors), step)
-            stripes = [starts[first::_STRIPES] for first in range(min(_STRIPES, len(starts)) or 1)]
-            total = reduce(np.add, site.workers.map(partial(products, roots=roots), stripes))
-            total[np.diag_indices(n_terms + 1)] /= np.sqrt(2)
-            return total[np.triu_indices(n_terms + 1)]
-
-        return RowTerms(kept * lengths**2 / np.sqrt(2) * 1.0001, add_up)
-
-    def matrix(self, total: np.ndarray) -> np.ndarray:
-        upper = np.zeros((len(self.design) + 1,) * 2)
-        upper[np.triu_indices(len(upper))] = total
-        upper[np.diag_indices(len(upper))] /= np.sqrt(2)
-        return upper + upper.T
-
-
-class SumGradient(_ResidualSum, frozen=True, eq=False):
-    """X'r: a row for each term, the constant last."""
-
-    discloses: ClassVar[str] = (
-        "For each column or level, the sum of its values times the errors of the regression so far."
-    )
-
-    design: Design
-
-    def size(self) -> int:
-        return (len(self.design) + 1) * self.batch.updates[0].outcome.n_linear + len(self.gauges)
-
-    def check(self) -> None:
-        self.design.check(self.batch.schema)
+        return 2 + (self.noise is None)
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        (terms, values), lengths = scored.terms(self.design)
-        residuals = scored.residuals_for(self.noise).values[:, : scored.outcome.n_linear]
-
-        means, width = np.append(self.design.means, -1), residuals.shape[1]
+        variances = scored.outcome.variances(*scored.residuals()[:2]) * scored.used(self.all_rows)
+        variances = variances.clip(0, np.float32(self.clip))
+        values = np.column_stack([variances, variances * (variances / np.float32(max(self.clip, 1e-20)))])
         if self.noise is None:
-            values, means = (np.rint(one * _TERM_GRAIN) / _TERM_GRAIN for one in (values, means))
-
-        def sums(weighted: np.ndarray) -> np.ndarray:
-            by_bin, places = scored.sum_by_bin(weighted), terms[:, None] * width + np.arange(width)
-            gradient = np.bincount(places.ravel(), (by_bin * values[:, None]).ravel(), len(means) * width)
-            gradient[-width:] = 0
-            return gradient - np.outer(means, by_bin[: self._n_first].sum(axis=0)).ravel()
-
-        return self._terms(site, residuals, lengths * row_lengths(residuals), 1.0, sums, grain=_TERM_GRAIN)
-
-    @property
-    def _n_first(self) -> int:
-        return self.batch.schema.features[0].n_bins
+            people = site.allowance.people
+            values = np.column_stack([values, variances * np.bincount(people)[people] * site.row_factors]).astype("f4")
+        return self.row_terms(site, values, row_lengths(values))
 
 
-class SumByBin(_ResidualSum, frozen=True, eq=False):
-    """The residuals in each bin of some features, and in an exact job their curvature."""
+class SumByBin(FitSum, frozen=True, eq=False):
+    """The residuals in each range of bins of some features, and in an exact job their curvature."""
 
     discloses: ClassVar[str] = "For each range of a column, the sum of the errors of the model so far."
 
     features: np.ndarray
+    starts: np.ndarray  # the first bin of each range, among all bins of those features
 
     def size(self) -> int:
-        n_bins = np.diff(self.batch.schema.first_bins)[self.features].sum()
-        return int(n_bins) * (self.width + (self.noise is None)) + len(self.gauges)
+        return len(self.starts) * (self.width + (self.noise is None))
 
     def check(self) -> None:
         features = integers(self.features, "the features", len(self.batch.schema.features))
-        require(
-            len(features) and self.features.dtype == np.int64 and (np.diff(features) > 0).all(), "they are out of order"
-        )
+        first = offsets(np.diff(self.batch.schema.first_bins)[features])
+        for places in self.features, self.starts:
+            require(places.dtype == np.int64 and places.shape == (places.size,), "the ranges have the wrong type")
+            require(len(places) and (np.diff(places) > 0).all(), "the ranges are out of order")
+        integers(self.starts, "the ranges", first[-1])
+        require(np.isin(first[:-1], self.starts).all(), "a range spans two columns")
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        values, curvature, lengths = scored.residuals_for(self.noise)
-        values = values if self.noise else np.hstack([values, curvature[:, None]])
-        sums = partial(scored.sum_by_bin, features=self.features)
-        return self._terms(site, values, lengths, len(self.features) ** 0.5, sums)
+        values, curvature, lengths = scored.weighted_residuals(self.noise)
+        kept = self.kept(lengths) * scored.used(False)
+        values = (values if self.noise else np.column_stack([values, curvature])) * kept[:, None]
+
+        def sums(weighted: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(scored.sum_by_bin(weighted, self.features), self.starts)
+
+        return self.row_terms(site, values, lengths * kept * len(self.features) ** 0.5, sums)
 
 
-class SumByLeaf(_ResidualSum, frozen=True, eq=False):
+class SumByLeaf(FitSum, frozen=True, eq=False):
     """The residuals in each leaf of some trees. Then in an exact job their curvature, and else perhaps their rows."""
 
     discloses: ClassVar[str] = (
@@ -233,82 +130,84 @@ class SumByLeaf(_ResidualSum, frozen=True, eq=False):
 
     def size(self) -> int:
         leaves = self.batch.trees.first_leaves(np.arange(self.first_tree, self.end_tree))[-1]
-        return int(leaves) * (self.width + (self.noise is None or self.row_weight > 0)) + len(self.gauges)
+        return int(leaves) * (self.width + (self.noise is None or self.row_weight > 0))
 
     def check(self) -> None:
         require(0 <= self.first_tree < self.end_tree <= len(self.batch.trees), "the trees are out of range")
-        require(self.row_weight >= 0 and self.clip >= 0, "a weight is out of range")
-
-    def terms(self, site: Site) -> RowTerms:
-        scored, reach = ScoredRows.at(site, self.batch), (self.end_tree - self.first_tree) ** 0.5
-        values, curvature, lengths = scored.residuals_for(self.noise)
-        if self.noise is None:
-            values = np.hstack([values, curvature[:, None]])
-        elif self.row_weight:  # a row whose residual is clipped still counts whole
-            kept = np.minimum(self.clip / np.maximum(lengths, 1e-30), 1)[:, None]
-            values = np.hstack([values * kept, np.full_like(kept, self.row_weight)])
-            lengths = row_lengths(values)
-        sums = partial(scored.sum_by_leaf, self.first_tree, self.end_tree)
-        return self._terms(site, values, lengths, reach, sums, np.hypot(self.clip, self.row_weight))
-
-
-class SumErrors(_ResidualSum, frozen=True, eq=False):
-    """The residuals of all rows, their scores weighted by curvature and, in an exact job, the residuals of the rows
-    set aside and their number."""
-
-    discloses: ClassVar[str] = "The sum of the model's errors and of its scores, to make its mean prediction right."
-
-    score_weight: float
-
-    def size(self) -> int:
-        return 2 * self.width + (self.width + 1) * (self.noise is None) + len(self.gauges)
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        residuals, curvature, _ = scored.residuals_for(self.noise)
-        values = np.hstack([residuals, scored.scores * (curvature * np.float32(self.score_weight))[:, None]])
+        (values, curvature, lengths), used = scored.weighted_residuals(self.noise), scored.used(False)
+        kept = self.kept(lengths) * used
+        values, lengths = values * kept[:, None], lengths * kept
         if self.noise is None:
-            values = np.column_stack([values, residuals * scored.set_aside[:, None], scored.set_aside])
-        return self._terms(site, values, row_lengths(values), 1.0, partial(np.einsum, "ij->j", dtype=float))
+            values = np.column_stack([values, curvature * kept])
+        elif self.row_weight:
+            counted = used * np.float32(self.row_weight)
+            values, lengths = np.column_stack([values, counted]), np.hypot(lengths, counted)
+        sums = partial(scored.sum_by_leaf, self.first_tree, self.end_tree)
+        return self.row_terms(site, values, lengths * (self.end_tree - self.first_tree) ** 0.5, sums)
 
 
-class TryScales(FitSum, frozen=True, eq=False):
-    """How the loss of the rows set aside changes if their scores are stretched from a centre by each of `SCALES`."""
+class SumErrors(FitSum, frozen=True, eq=False):
+    """The unweighted residuals of all rows. Then in an exact job those of the rows set aside, and their number."""
 
-    discloses: ClassVar[str] = "How well bolder and more timid predictions would fit the rows that were set aside."
-
-    rounds_each_row: ClassVar[bool] = True
-
-    center: np.ndarray
-    clip: float
+    discloses: ClassVar[str] = "The sum of the model's errors, to make its mean prediction right."
 
     def size(self) -> int:
-        return len(SCALES)
+        n_scores = self.batch.updates[0].outcome.n_linear
+        return n_scores if self.noise else 2 * n_scores + 1
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        values = scored.residuals().values[:, : scored.outcome.n_linear]
+        if self.noise is None:
+            values = np.column_stack([values, values * scored.set_aside[:, None], scored.set_aside])
+        lengths = row_lengths(values)
+        kept = self.kept(lengths) * scored.used(True)
+        return self.row_terms(site, values * kept[:, None], lengths * kept)
+
+
+class CheckStep(FitSum, frozen=True, eq=False):
+    """The loss of the rows set aside if the last step were taken back so many times, less their present loss."""
+
+    discloses: ClassVar[str] = (
+        "How much better or worse the model would predict the rows that were set aside without its last step."
+    )
+
+    times: tuple[float, ...]
+
+    def size(self) -> int:
+        return len(self.times)
 
     def check(self) -> None:
-        require(self.center.shape == (self.width,) and (abs(self.center) < 1e6).all(), "the centre is not valid")
+        require(0 < len(self.times) <= _MOST_TRIED and all(abs(one) < 1e3 for one in self.times), "a step is not valid")
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        rows, target = scored.checking()
-        scores, center = scored.scores[rows], self.center.astype(np.float32)
-        losses = [
-            scored.outcome.losses(center + scale * (scores - center), target) for scale in SCALES.astype(np.float32)
-        ]
-        changes = np.stack(losses, axis=1) - scored.outcome.losses(scores, target)[:, None]
-        own, lengths = row_lengths(changes), np.zeros(len(scored.scores))
-        lengths[rows] = (np.minimum(own, self.clip) if self.clip > 0 else own) * 1.00001
-        kept = lengths[rows] / np.maximum(own, 1e-30) / 1.00001
+        (rows, target), lengths = scored.checking(), np.zeros(len(scored.scores))
+        scores, step = scored.scores.take(rows, axis=0), scored.step.take(rows, axis=0)
+        losses = [scored.outcome.losses(scores - np.float32(times) * step, target) for times in (0, *self.times)]
+        changes = np.stack(losses[1:], axis=1) - losses[0][:, None]
+        kept = self.kept(own := row_lengths(changes))
+        lengths[rows] = own * kept * ROUNDING_MARGIN
         return RowTerms(
             lengths, lambda factors: self.column_sums(site, (factors[rows] * kept)[:, None] * changes, rows)
         )
 
 
 class Summarise(FitSum, frozen=True, eq=False):
+    """Its `clip` is only the length that the noise was sized for."""
+
     discloses: ClassVar[str] = (
         "For a number, how many rows have errors of each size. For a time to an event, the events that were seen and "
         "that were expected in each of some agreed spans of time."
     )
+
+    weight: float
+
+    def rounds_each_row(self) -> bool:
+        return False
 
     def size(self) -> int:
         return self.batch.updates[-1].outcome.summary_size
@@ -318,5 +217,6 @@ class Summarise(FitSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        lengths, add_up = scored.outcome.summary(scored.scores, scored.target, scored.set_aside)
-        return RowTerms(lengths * scored.target.known, lambda factors: add_up(factors * scored.target.known))
+        known, apart = scored.target.known, scored.set_aside & (self.noise is None)
+        lengths, add_up = scored.outcome.summary(scored.scores, scored.target, apart, self.weight)
+        return RowTerms(lengths * known * ROUNDING_MARGIN, lambda factors: add_up(factors * known))

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.errors import SettingsError
 from relayforest.packing import require
 from relayforest.protocol.people import count_people, person_numbers
@@ -27,7 +28,6 @@ Result = TypeVar("Result")
 _KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root at every visit
 _LEAST_FULL_VISITS, _LEAST_VISITS, _MOST_VISITS = 3_000, 50_000, 1 << 20  # of a row to a tree, in one call of a kernel
 BLIND = "blind"  # the name of the coordinator's made-up rows
-_ROWS_A_LEVEL = 20
 _FINEST_RESIDUAL = 255
 _LARGEST_BAG = 100  # times the site's rows
 # Simulated sites hold the very same plan, and through it share their buffers: one set a thread, not one a site.
@@ -57,7 +57,7 @@ class Visits:
         name: object,
         secret: bytes,
         workers: Workers,
-        appeal: np.ndarray | None = None,
+        feature_weights: np.ndarray | None = None,
         people: np.ndarray | None = None,
     ) -> None:
         self.plan, self._name, self._secret, self._workers = plan, name, secret, workers
@@ -69,7 +69,7 @@ class Visits:
         ends = targets[self.order[:1]], targets[self.order[-1:]]
         has_one_class = len(plan.sites) > 1 and plan.vote in ("pooled", "share") and np.array_equal(*ends)
         split_pure = targets.dtype.kind == "f" or name == BLIND or has_one_class
-        self.rules = _rules(plan, len(schema.features), len(self.order), appeal is not None, split_pure)
+        self.rules = _rules(plan, len(schema.features), len(self.order), feature_weights is not None, split_pure)
         labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
             rows=rows.take(self.order),
@@ -80,7 +80,7 @@ class Visits:
             by_person=people is not None,
             is_text=schema.is_text.view(np.uint8),
             values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
-            appeal=np.empty(0) if appeal is None else appeal,
+            feature_weights=np.empty(0) if feature_weights is None else feature_weights,
             n_features=len(schema.features),
             n_classes=2 if whole else len(schema.classes),
             whole=whole,
@@ -181,5 +181,5 @@ def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split
         n_terms=settings.oblique,
         split_pure=split_pure,
         weigh_features=weigh_features,
-        rows_a_level=_ROWS_A_LEVEL if plan.vote == "fitted" else 0,
+        rows_a_level=tuning.ROWS_A_LEVEL if plan.vote == "fitted" else 0,
     )

@@ -1,6 +1,5 @@
 """Every request that a real site answers. Any other is refused."""
 
-from relayforest.protocol.evaluation.importances import SumReplacedLosses
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
@@ -21,18 +20,18 @@ from relayforest.protocol.schema.edges import CountCells
 from relayforest.protocol.schema.level_counts import CountClasses, CountLevels
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import CountValues
-from relayforest.protocol.together import TwoSums
+from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
+from relayforest.protocol.training.regression.sums import SumGradient, SumProducts
 from relayforest.protocol.training.sums import (
+    CheckStep,
     SumByBin,
     SumByLeaf,
     SumErrors,
-    SumGradient,
     Summarise,
-    SumProducts,
-    TryScales,
+    SumVariances,
 )
 
 # In the order of a job, in which `site --check` and the annex list them.
@@ -48,14 +47,14 @@ ALLOWED: tuple[type[Request], ...] = (
     Summarise,
     SumProducts,
     SumGradient,
+    SumVariances,
     SumByBin,
     ChooseSplits,
     Grow,
     SumByLeaf,
+    CheckStep,
     SumErrors,
-    TryScales,
-    TwoSums,
-    SumReplacedLosses,
+    SumsAtOnce,
     Label,
     OfferScores,
     Score,

@@ -8,7 +8,7 @@ import hashlib
 import zlib
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import msgspec
 import numpy as np
@@ -60,6 +60,8 @@ class RequestWriter:
                 value = self._sent.forest_updates(value)
             elif _is_request(kind):
                 value = self.fields(value)
+            elif _are_requests(kind):
+                value = list(map(self.fields, value))
             values.append(msgspec.Raw(pack(value)))
         return _Fields(type(request).__name__, values)
 
@@ -108,6 +110,8 @@ class RequestReader:
             return self._received.forests(unpack(raw, list[ForestUpdate]))
         if _is_request(kind):
             return self._request(unpack(raw, _Fields), kind)
+        if _are_requests(kind):
+            return tuple(self._request(one, get_args(kind)[0]) for one in unpack(raw, list[_Fields]))
         value = unpack(raw, kind)
         if isinstance(value, Schema):
             value.check()
@@ -148,6 +152,10 @@ def _fields_of(kind: type[Request]) -> dict[str, Any]:
 
 def _is_request(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, Request)
+
+
+def _are_requests(kind: Any) -> bool:
+    return get_origin(kind) is tuple and _is_request(get_args(kind)[0])
 
 
 def _mark(content: bytes) -> bytes:

@@ -13,7 +13,7 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, narrow, pack, require
-from relayforest.protocol.training.plan import Batch, Plan, Update
+from relayforest.protocol.training.plan import LEAST_WEIGHT, Batch, Plan, Update
 from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
@@ -48,7 +48,7 @@ def _check_update(update: Update, batch: Batch) -> None:
     schema, outcome = batch.schema, update.outcome
     require(outcome.__struct_config__.tag == schema.outcome, "the outcome is of another kind")
     outcome.check(len(schema.classes))
-    width, intercepts, appeal = outcome.n_outputs, update.intercepts, update.appeal
+    width, intercepts, feature_weights = outcome.n_outputs, update.intercepts, update.feature_weights
     require(intercepts.dtype == np.float64 and intercepts.shape == (width,), "the intercepts do not fit")
     require((abs(intercepts) < 1e6).all() and 0 <= update.keep <= 4 and 0 <= update.momentum < 1, "a step is not valid")
     require(len(batch.updates) < _MOST_UPDATES, "there are too many steps")
@@ -57,9 +57,14 @@ def _check_update(update: Update, batch: Batch) -> None:
         update.bins.check(schema.first_bins[-1], width)
     if update.leaves:
         update.leaves.check(batch.trees.first_leaves(np.arange(update.first_tree, update.end_tree))[-1], width)
-    if appeal is not None:
-        require(appeal.dtype == np.float64 and appeal.shape == (len(schema.features),), "the appeal does not fit")
-        require(((appeal >= 0.01) & (appeal <= 1)).all(), "the appeal is out of range")
+    if feature_weights is not None:
+        require(
+            feature_weights.dtype == np.float64 and feature_weights.shape == (len(schema.features),),
+            "the features' weights do not fit",
+        )
+        require(
+            ((feature_weights >= LEAST_WEIGHT) & (feature_weights <= 1)).all(), "the features' weights are out of range"
+        )
 
 
 class Sent:

@@ -14,7 +14,7 @@ from relayforest.protocol.jobs.disclosure import disclosure_of
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
-from relayforest.protocol.together import TwoSums
+from relayforest.protocol.together import SumsAtOnce
 from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records
 from relayforest.trees.nodes import Extension
 
@@ -22,10 +22,12 @@ from relayforest.trees.nodes import Extension
 def in_words(request: Request) -> str:
     """What the reply discloses. It follows from the request alone."""
     disclosure, inner = disclosure_of(request), request.counts if isinstance(request, Masked) else request
-    parts = [f"(1) {inner.first.discloses}", f"(2) {inner.second.discloses}"] if isinstance(inner, TwoSums) else []
+    parts = [
+        f"({at}) {part.discloses}" for at, part in enumerate(inner.parts if isinstance(inner, SumsAtOnce) else (), 1)
+    ]
     fold = f"It is for validation, and goes without {request.held_out}." if request.held_out else ""
     masks = f"It is masked for a total over {len(request.sites)} sites." if isinstance(request, Masked) else ""
-    return " ".join(filter(None, [disclosure.sentence, *parts, disclosure.protection, masks, fold]))
+    return " ".join(filter(None, [disclosure.sentence, disclosure.protection, *parts, masks, fold]))
 
 
 class SentLog:

@@ -1,0 +1,116 @@
+"""The cells into which many columns' values are counted, and the cutting of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from relayforest import tuning
+from relayforest.tables.schema import MAX_EDGES
+from relayforest.trees.nodes import offsets, spans
+
+_USUAL = tuning.USUAL_POWERS
+_BEYOND = 2 ** np.arange(1, 10)  # the powers of two beyond those are ever further apart
+_POWERS = 2.0 ** np.concatenate([_USUAL[0] - _BEYOND[::-1], _USUAL, _USUAL[-1] + _BEYOND])
+_UNDER_ZERO = np.nextafter(0, -1)  # so that zero has a cell of its own
+ANY_NUMBER = np.concatenate([-_POWERS[::-1], [_UNDER_ZERO, 0], _POWERS])
+TINY = _POWERS[0]
+
+
+class Parts(NamedTuple):
+    """Of cells, end to end."""
+
+    column: np.ndarray
+    cell: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Cells(NamedTuple):
+    """A row for each column, which cells without width fill up. A cell holds values above `low`, up to and with `high`.
+
+    A column's first and last cell also hold all values beyond them.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    rows: np.ndarray  # an unbiased estimate, which may be negative
+    variances: np.ndarray  # of that estimate
+
+    @classmethod
+    def of(cls, column: np.ndarray, low: np.ndarray, high: np.ndarray, rows: np.ndarray, variances: np.ndarray) -> Self:
+        """From the cells of one column after the other."""
+        counts = np.bincount(column)
+        is_cell = np.arange(counts.max(initial=0)) < counts[:, None]
+        places = np.minimum(np.arange(is_cell.shape[1]), counts[:, None] - 1) + offsets(counts)[:-1, None]
+        return cls(
+            np.where(is_cell, low[places], high[places]), high[places], rows[places] * is_cell, variances[places]
+        )
+
+    def widths(self) -> np.ndarray:
+        return self.high - self.low
+
+    def is_zero(self) -> np.ndarray:
+        return ((self.low == _UNDER_ZERO) & (self.high == 0)) | ((self.low == -0.5) & (self.high == 0.5))
+
+    def scores(self) -> np.ndarray:
+        """Each cell's rows, in deviations of their noise."""
+        return self.rows / np.sqrt(self.variances)
+
+    def clear_rows(self) -> np.ndarray:
+        return self.rows * (self.scores() > tuning.CLEAR)
+
+    def spreads(self, rows: np.ndarray) -> np.ndarray:
+        """The width of the cells that hold the middle four fifths of each column's `rows`."""
+        first, last = self._holding(rows, 0.1), self._holding(rows, 0.9)
+        return (self.high[last] - self.low[first])[:, None].clip(TINY)
+
+    def strays(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which cells are over twice as wide as the middle half of their column's values, and where that lies.
+
+        Such a cell's rows are likely to be at its near end. That is not so if the middle is one shared value.
+        """
+        first, last = self._holding(self.clear_rows(), 0.25), self._holding(self.clear_rows(), 0.75)
+        low, high = self.low[first][:, None], self.high[last][:, None]
+        return (self.widths() > 2 * (high - low)) & (last[1] > first[1])[:, None], low / 2 + high / 2
+
+    def drawn_in(self) -> Self:
+        """With no stray cell reaching further than twice as far from the middle as it begins."""
+        is_stray, middles = self.strays()
+        low = np.where(is_stray & (self.high < middles), np.maximum(self.low, 2 * self.high - middles), self.low)
+        high = np.where(is_stray & (self.low > middles), np.minimum(self.high, 2 * self.low - middles), self.high)
+        return self._replace(low=low, high=high)
+
+    def _holding(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The place of the cell that holds this quantile of each column."""
+        reached = rows.cumsum(axis=1)
+        return np.arange(len(rows)), (reached >= share * reached[:, -1:]).argmax(axis=1)
+
+    def snapped(self, is_whole: np.ndarray) -> Self:
+        """With the bounds of these columns halfway between whole numbers. A cell that holds none is gone."""
+        low, high = (np.where(is_whole[:, None], np.floor(bounds) + 0.5, bounds) for bounds in (self.low, self.high))
+        kept = low < high
+        return self.of(np.nonzero(kept)[0], low[kept], high[kept], self.rows[kept], self.variances[kept])
+
+    def parts(self, wanted: np.ndarray, is_whole: np.ndarray) -> Parts:
+        """So many of each cell, as far as a column has room. They are even, or in even ratios where the cell's values
+        may differ in their order of magnitude."""
+        is_cell = self.widths() > 0
+        more = (wanted.clip(1) - 1) * is_cell
+        more *= np.minimum(1, (MAX_EDGES - 2 - is_cell.sum(axis=1)).clip(0) / more.sum(axis=1).clip(1))[:, None]
+        counts = more.astype(np.int64) + is_cell
+        column, cell = np.divmod(np.arange(counts.size).repeat(counts.ravel()), counts.shape[1])
+        shares = spans(0 * counts.ravel(), counts.ravel()) / counts[column, cell]
+        first, last = self.low[column, cell], self.high[column, cell]
+        low = first + (last - first) * shares
+        is_stray, middles = self.strays()
+        origin = (is_stray * middles)[column, cell]
+        near, far = first - origin, last - origin
+        is_far = (np.sign(near) == np.sign(far)) & (
+            np.maximum(-near, far) > tuning.FAR * np.minimum(abs(near), abs(far))
+        )
+        is_far &= (last != _UNDER_ZERO) & (shares > 0)
+        low[is_far] = origin[is_far] + near[is_far] * (far[is_far] / near[is_far]) ** shares[is_far]
+        low = np.where(is_whole[column] & (shares > 0), np.floor(low) + 0.5, low)
+        high = np.where(np.roll(shares, -1) > 0, np.roll(low, -1), last)
+        kept = low < high
+        return Parts(column[kept], cell[kept], low[kept], high[kept])

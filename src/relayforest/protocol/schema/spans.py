@@ -1,0 +1,139 @@
+"""Telling the cells that hold a column's values from those that hold only noise.
+
+The values are taken to lie in one *span* of cells. A *guard* at either end is for those that the noise hid.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from relayforest import tuning
+from relayforest.protocol.schema.cells import TINY, Cells
+from relayforest.trees.nodes import pieces
+
+_NEGLIGIBLE = tuning.FAR**-2  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
+
+
+class Histogram(NamedTuple):
+    """Of one column, from guard to guard. A cell holds values above one bound, up to and with the next."""
+
+    bounds: np.ndarray
+    rows: np.ndarray  # in each cell
+    missing: float
+    is_whole: bool  # its values are whole numbers, and its bounds lie halfway between them
+    is_found: bool  # where its values lie was declared, or stood out from the noise
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.bounds[:-1] / 2 + self.bounds[1:] / 2
+
+
+class Spans:
+    """`is_open` are the columns whose values might lie anywhere, and `present` each one's rows that have a value."""
+
+    def __init__(self, cells: Cells, is_open: np.ndarray, is_whole: np.ndarray, present: np.ndarray) -> None:
+        self._cells, self._is_whole, self._present, self._each = (
+            cells,
+            is_whole,
+            present,
+            np.arange(len(is_open))[:, None],
+        )
+        scores, is_cell, is_zero = cells.scores(), cells.widths() > 0, cells.is_zero()
+        # Twice the log odds that a cell holds rows, by itself or with its neighbours.
+        beside = np.pad(scores * ~is_zero, ((0, 0), (1, 1)))
+        together = np.minimum((beside[:, :-2] + 2 * scores + beside[:, 2:]) / 6**0.5, 2 * scores)
+        evidence = np.maximum(scores, together * ~is_zero).clip(0) ** 2 - _oddness(cells) * is_open[:, None]
+        main = np.where(is_cell & ~is_zero, evidence, -np.inf).argmax(axis=1)[:, None]
+        is_sure = is_zero & (scores > tuning.CLEAR)
+        is_sure[self._each, main] = True
+        is_sure |= is_cell & (evidence > tuning.CLEAR**2 + 2 * self._growth(is_sure))
+        sizes = np.maximum(-cells.low, cells.high)
+        self._counts = is_cell & (is_sure | ~is_open[:, None] | (sizes > _NEGLIGIBLE * sizes[self._each, main]))
+        # Where the span clearly lacks some of the column's values, less will do to widen it.
+        self._in_span = self._widened(is_sure, 1.0)
+        for least in 0.5, 0.0:
+            counted = self._in_span & self._counts
+            lacking = present - (cells.rows * counted).sum(axis=1)
+            is_short = lacking > tuning.LIKELY * np.sqrt((cells.variances * counted).sum(axis=1))
+            self._in_span[is_short] = self._widened(is_sure, least)[is_short]
+        self._is_found = ~is_open | (np.where(is_cell, evidence, 0).max(axis=1) > tuning.CLEAR**2)
+
+    def histograms(self, missing: np.ndarray, limits: np.ndarray) -> list[Histogram]:
+        """`limits` are the least and the most that a value can be."""
+        in_span, present = self._in_span, self._present
+        rows = _nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
+        cells = self._guarded(rows, limits)
+        # Finer thresholds cost nothing, though the rows between them are a guess.
+        shares = cells.rows / cells.rows.sum(axis=1, keepdims=True).clip(1e-9)
+        wanted = np.minimum(shares, 2 * cells.widths() / cells.spreads(cells.rows)) * tuning.FINE_BINS
+        column, cell, low, high = cells.parts(wanted, self._is_whole)
+        rows, counts = cells.rows[column, cell] * ((high - low) / cells.widths()[column, cell]), np.bincount(column)
+        columns = (
+            pieces(low, counts),
+            pieces(high, counts),
+            pieces(rows, counts),
+            missing,
+            self._is_whole,
+            self._is_found,
+        )
+        return [
+            Histogram(np.append(low[0], high), rows, float(lacking), bool(is_whole), bool(is_found))
+            for low, high, rows, lacking, is_whole, is_found in zip(*columns, strict=True)
+        ]
+
+    def _ends(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return chosen.argmax(axis=1)[:, None], chosen.shape[1] - chosen[:, ::-1].argmax(axis=1)[:, None]
+
+    def _bounds(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first, end = self._ends(chosen)
+        return self._cells.low[self._each, first], self._cells.high[self._each, end - 1]
+
+    def _growth(self, is_sure: np.ndarray) -> np.ndarray:
+        """The logarithm of how many times wider each cell would make the span of the sure ones."""
+        (low, high), cells = self._bounds(is_sure), self._cells
+        growth = np.log(np.maximum(cells.high, high) - np.minimum(cells.low, low)) - np.log(high - low)
+        return growth.clip(max=tuning.CLEAR)  # the sure cells may be one shared value, which has no width
+
+    def _widened(self, is_sure: np.ndarray, least: float) -> np.ndarray:
+        """From the sure cells outwards, as far as the cells hold so many deviations each on average.
+
+        One that would widen the span many times over must hold more.
+        """
+        (first, end), growth = self._ends(is_sure), np.pad(self._growth(is_sure), ((0, 0), (1, 1)))
+        own_growth = growth[:, 1:-1] - np.where(np.arange(is_sure.shape[1]) < first, growth[:, 2:], growth[:, :-2])
+        least_here = np.where(growth[:, 1:-1] < np.log(tuning.FAR), least, 1.0)
+        gains = (self._cells.scores() - least_here - 2 * own_growth.clip(0)) * self._counts
+        gained, places = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(is_sure.shape[1] + 1)
+        first = len(places) - 1 - np.where(places <= first, gained, np.inf)[:, ::-1].argmin(axis=1)[:, None]
+        end = np.where(places >= end, gained, -np.inf).argmax(axis=1)[:, None]
+        return (places[:-1] >= first) & (places[:-1] < end)
+
+    def _guarded(self, rows: np.ndarray, limits: np.ndarray) -> Cells:
+        """The span, in which a run of empty cells is one, between guards that are as wide as its outer cells."""
+        cells, each, (first, end) = self._cells.drawn_in(), self._each, self._ends(self._in_span)
+        is_empty = np.pad(self._in_span & (rows == 0), ((0, 0), (1, 1)))
+        begins, ends = (self._in_span & ~(is_empty[:, 1:-1] & other) for other in (is_empty[:, :-2], is_empty[:, 2:]))
+        begins, ends = (np.pad(chosen, ((0, 0), (1, 1)), constant_values=True) for chosen in (begins, ends))
+        low, high = self._cells.low.copy(), self._cells.high.copy()
+        low[each, first], high[each, end - 1] = lowest, highest = cells.low[each, first], cells.high[each, end - 1]
+        below, above = (cells.widths()[each, at].clip(TINY) for at in (first, end - 1))
+        # A declared range leaves a guard next to no room.
+        below = np.where(limits[:, :1] < lowest - below / 2, below, _NEGLIGIBLE * below)
+        above = np.where(limits[:, 1:] > highest + above / 2, above, _NEGLIGIBLE * above)
+        rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
+        low, high = np.hstack([lowest - below, low, highest])[begins], np.hstack([lowest, high, highest + above])[ends]
+        return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows)
+
+
+def _oddness(cells: Cells) -> np.ndarray:
+    """Twice the log odds against values lying in each cell, so that noise does not pass for values of 1e30."""
+    powers = np.log2(np.maximum(-cells.low, cells.high).clip(TINY))
+    distance = (powers - np.mean(tuning.USUAL_POWERS) / 2) / (len(tuning.USUAL_POWERS) / 4) * ~cells.is_zero()
+    return np.minimum(2 * np.log1p(distance**4), tuning.CLEAR**2) + 2 * (cells.high < 0)
+
+
+def _nearest_counts(counts: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """The nearest ones that are not negative, and add up to no more than `most`."""
+    reached = -np.sort(-counts, axis=1).cumsum(axis=1)
+    lowered = ((reached - most) / np.arange(1, counts.shape[1] + 1)).max(axis=1, keepdims=True)
+    return (counts - lowered.clip(0)).clip(0)

@@ -1,0 +1,48 @@
+"""What a user must be told of a fit's result. It follows from the totals that the coordinator has, and no others."""
+
+import warnings
+
+from relayforest import tuning
+from relayforest.errors import Notice
+from relayforest.forest.record import Stages
+from relayforest.protocol.schema.survey import Survey
+
+_EXACT = "exact=True (--exact) trains without noise, but its model can give single rows away."
+
+
+def notice_weak_results(survey: Survey, stages: Stages) -> None:
+    is_noisy = survey.deviation > 0
+    if survey.targets and not survey.targets[0].is_found and is_noisy:
+        _notice(
+            f"The noise that protects each person hid where the values of {survey.schema.label!r} lie, so the "
+            "predictions may be on a wrong scale altogether. Give that column's `range` in a study file, raise "
+            "epsilon, or train on more rows."
+        )
+    if not stages.beats_constant and survey.n_events:  # with one class there is nothing to predict
+        causes = (
+            "the noise that protects each person drowns them, " * is_noisy
+            + "they are too few, or the columns tell little of the outcome"
+        )
+        _notice(
+            f"The model is not shown to predict better than a constant. It rests on {_information(survey)}. "
+            f"Either {causes}.{f' {_EXACT}' * is_noisy}"
+        )
+    elif stages.lost_to_noise > tuning.MUCH_LOST:
+        _notice(
+            f"The model rests on {_information(survey)}, and the noise that protects each person is large beside them. "
+            f"It hid about {round(stages.lost_to_noise, 1):.0%} of what the regression could have explained. {_EXACT}"
+        )
+
+
+def _information(survey: Survey) -> str:
+    """Events carry the information, and not rows."""
+    schema, count = survey.schema, f"{'about ' * (survey.deviation > 0)}{survey.n_events:,.0f}"
+    if schema.outcome != "classes":
+        return f"{count} {'events' if schema.classes else 'rows'}"
+    if len(schema.classes) == 2:
+        return f"{count} events (rows of the rarer class)"
+    return f"{count} rows outside the largest of {len(schema.classes):,} classes"
+
+
+def _notice(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=3)

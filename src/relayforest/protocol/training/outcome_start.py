@@ -1,0 +1,94 @@
+"""The outcome before any fit, from the survey: a number's range, or the grid of times and a first baseline hazard."""
+
+import numpy as np
+
+from relayforest import tuning
+from relayforest.outcomes import AnyOutcome, Classes, Number, Survival
+from relayforest.outcomes.survival import MAX_TIMES
+from relayforest.protocol.schema.spans import Histogram
+from relayforest.protocol.schema.survey import Survey
+from relayforest.settings import DEFAULT_FLOOR
+
+_INSTANT = 2.0**-10  # of a whole unit of time: the interval of the events that pile up on one
+
+
+def first_outcome(survey: Survey) -> AnyOutcome:
+    if survey.schema.outcome == "classes":
+        return Classes(len(survey.class_rows))
+    return _number(*survey.targets) if survey.schema.outcome == "number" else _survival(survey)
+
+
+def _number(target: Histogram) -> Number:
+    """Its range reaches to the ends of the guards, so that it holds nearly all of the mean and not only of the rows."""
+    values, rows, (low, high) = target.values, target.rows + 1e-9, target.bounds[[0, -1]].tolist()
+    center = float(values @ (rows / rows.sum()))
+    squares = ((values - center) / (high - low)) ** 2 + (np.diff(target.bounds) / (high - low)) ** 2 / 12 * (
+        not target.is_whole
+    )
+    scale = (high - low) * max(float(np.sqrt(squares @ rows / rows.sum())), 1e-4)
+    return Number(center, scale, low, high).with_spread(values, rows)
+
+
+def _survival(survey: Survey) -> Survival:
+    """The grid shares out the events about evenly, and has an interval for each pile of them."""
+    (everyone, events), n_events, deviation = survey.targets, survey.class_rows.sum(), survey.outcome_deviation
+    end = _end_of_follow_up(everyone, max(deviation, DEFAULT_FLOOR))
+    bounds = np.union1d(np.append(_times(everyone), _times(events)).clip(0, end), [0, _first_instant(end), end])
+    staying = everyone.rows.sum() - _reached(everyone, bounds)
+    exposure = (staying[:-1] / 2 + staying[1:] / 2 + 1e-9) * np.diff(bounds)
+    # Events that the noise hid are taken to come at a constant hazard.
+    seen = np.diff(_reached(events, bounds)) * events.is_found
+    seen += exposure / exposure.sum() * max(n_events - seen.sum(), deviation, 1e-3)
+    reached = np.append(0, seen.cumsum()) / seen.sum()
+
+    per_interval = tuning.EVENTS_AN_INTERVAL + tuning.CLEAR * deviation
+    n_intervals = int(np.clip(n_events / per_interval, tuning.LEAST_INTERVALS, tuning.MOST_INTERVALS))
+    starts, ends = _piles(events, end, per_interval)
+    times = np.interp(np.arange(1, n_intervals) / n_intervals, reached, bounds)
+    times = np.floor(times) if events.is_whole else times
+    times = times[~((times[:, None] > starts) & (times[:, None] < ends)).any(axis=1)]
+    times = np.setdiff1d(np.concatenate([times, starts, ends, [end]]), 0)[-MAX_TIMES:]
+
+    grid = np.append(0, times)
+    leaving = np.diff(_reached(everyone, grid))
+    at_risk = everyone.rows.sum() - _reached(everyone, grid[:-1]) - leaving / 2
+    passed = np.maximum(np.floor(grid), grid.clip(max=bounds[1])) if events.is_whole else grid
+    shares = np.diff(np.interp(passed, bounds, reached)) + 1e-3 / len(times)
+    hazards = np.outer(survey.class_rows, shares / (at_risk * survey.n_rows / (everyone.rows.sum() + 1e-9) + 1))
+    return Survival(times, hazards.clip(1e-9, 2), np.flatnonzero(np.isin(times, ends)).astype(np.uint8))
+
+
+def _first_instant(end: float) -> float:
+    """The end of the interval for events at time 0."""
+    return _INSTANT**2 * min(end, 1)
+
+
+def _times(histogram: Histogram) -> np.ndarray:
+    """Its bounds as times, so that a whole number lies at the end of its cell."""
+    return np.floor(histogram.bounds) if histogram.is_whole else histogram.bounds
+
+
+def _reached(histogram: Histogram, times: np.ndarray) -> np.ndarray:
+    """The rows up to each time. Those at 0 count as just after it."""
+    reached = np.interp(times, _times(histogram), np.append(0, histogram.rows.cumsum()))
+    return reached * (times > 0)
+
+
+def _end_of_follow_up(everyone: Histogram, least: float) -> float:
+    """The time up to which so many people were still followed, or the end of a later pile of them."""
+    times, reached = _times(everyone), np.append(0, (everyone.rows + 1e-9).cumsum())
+    end = float(np.interp(max(reached[-1] - least, reached[-1] / 2), reached, times))
+    starts, ends = _piles(everyone, np.inf, least)
+    return max(np.ceil(end) if everyone.is_whole else end, *ends[starts <= np.ceil(end)], _INSTANT)
+
+
+def _piles(times: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Where each cell begins and ends that has many rows at one time, or as good as one."""
+    starts, ends = _times(times)[:-1], _times(times)[1:]
+    widths, reached = ends - starts, np.append(0, times.rows.cumsum())
+    after, before = (np.interp(at, _times(times), reached) for at in (ends + 2 * widths, starts - 2 * widths))
+    stands_out = (times.rows > 2 / 3 * (after - before)) & (widths * tuning.FINE_BINS <= min(end, ends[-1]))
+    is_pile = (stands_out | (times.is_whole & (widths == 1))) & (times.rows >= least) & (ends >= 0) & (starts < end)
+    is_pile &= times.is_found
+    starts = starts + 1 - _INSTANT if times.is_whole else starts
+    return starts[is_pile].clip(0), np.where(ends > 0, ends, _first_instant(end))[is_pile].clip(max=end)

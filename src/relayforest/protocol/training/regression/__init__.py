@@ -1,0 +1,1 @@
+"""The regression with which a fit begins."""

@@ -1,0 +1,101 @@
+"""The two sums from which the regression is fitted."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from relayforest.outcomes.base import row_lengths
+from relayforest.packing import require
+from relayforest.protocol.row_sums import RowTerms
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.fit import Fit
+from relayforest.protocol.training.regression.terms import MAX_WHITENED_TERMS, RowsOfTerms, Terms
+from relayforest.protocol.training.scoring import ScoredRows
+from relayforest.protocol.training.sums import ROUNDING_MARGIN, FitSum
+
+_TERM_GRAIN = 4096  # in an exact gradient, a term is a multiple of one over this
+
+
+class _TermSum(FitSum, frozen=True, eq=False):
+    of: Terms
+    all_rows: bool  # or only those that are not set aside
+
+    def check(self) -> None:
+        self.of.check(self.batch.schema, self.noise is not None)
+
+
+class SumProducts(_TermSum, frozen=True, eq=False):
+    """X'X, as its upper triangle with the diagonal over the root of 2."""
+
+    discloses: ClassVar[str] = (
+        "For each pair of columns or levels, the sum of their products: how they vary together, for the regression."
+    )
+
+    by_curvature: bool  # each row counts by its curvature, cut to the clip: that is the regression's Hessian
+
+    def rounds_each_row(self) -> bool:
+        return False
+
+    def size(self) -> int:
+        return (len(self.of.design) + 1) * (len(self.of.design) + 2) // 2
+
+    def check(self) -> None:
+        require(len(self.of.design) <= MAX_WHITENED_TERMS, "there are too many terms")
+        _TermSum.check(self)
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        rows = RowsOfTerms.at(site, scored, self.batch.schema, self.of)
+        weights = rows.weights * scored.used(self.all_rows)
+        if self.by_curvature:
+            weights *= scored.weighted_residuals(self.noise).curvature.clip(0, self.clip or None)
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            total = rows.products(factors * weights)
+            total[np.diag_indices(len(total))] /= np.sqrt(2)
+            return total[np.triu_indices(len(total))]
+
+        return RowTerms(weights * rows.lengths**2 / np.sqrt(2) * ROUNDING_MARGIN, add_up)
+
+    def matrix(self, total: np.ndarray) -> np.ndarray:
+        upper = np.zeros((len(self.of.design) + 1,) * 2)
+        upper[np.triu_indices(len(upper))] = total
+        upper[np.diag_indices(len(upper))] /= np.sqrt(2)
+        return upper + upper.T
+
+
+class SumGradient(_TermSum, frozen=True, eq=False):
+    """X'r: a row for each term, the constant last."""
+
+    discloses: ClassVar[str] = (
+        "For each column or level, the sum of its values times the errors of the regression so far."
+    )
+
+    def size(self) -> int:
+        return (len(self.of.design) + 1) * self.batch.updates[0].outcome.n_linear
+
+    def terms(self, site: Site) -> RowTerms:
+        scored = ScoredRows.at(site, self.batch)
+        rows = RowsOfTerms.at(site, scored, self.batch.schema, self.of)
+        residuals = scored.weighted_residuals(self.noise).values[:, : scored.outcome.n_linear]
+        lengths, width = row_lengths(residuals), residuals.shape[1]
+        kept = self.kept(lengths) * rows.weights * scored.used(self.all_rows)
+        (terms, values), means = rows.by_bin, rows.means
+        if self.noise is None:
+            values, means = (np.rint(one * _TERM_GRAIN) / _TERM_GRAIN for one in (values, means))
+
+        def sums(weighted: np.ndarray) -> np.ndarray:
+            by_bin, places = scored.sum_by_bin(weighted), terms[:, None] * width + np.arange(width)
+            gradient = np.bincount(places.ravel(), (by_bin * values[:, None]).ravel(), len(means) * width)
+            gradient[-width:] = 0
+            whole = by_bin[: self.batch.schema.features[0].n_bins].sum(axis=0)
+            gradient = gradient.reshape(-1, width) - np.outer(means, whole)
+            return gradient if self.of.whitening is None else self.of.whitening.T @ gradient
+
+        return self.row_terms(site, residuals * kept[:, None], lengths * kept * rows.lengths, sums, _TERM_GRAIN)
+
+
+def gradient_request(fit: Fit, terms: Terms, share: float, all_rows: bool) -> SumGradient:
+    noise = fit.spending.noise("regression", share, fit.clip * terms.length)
+    unit = 2e-7 * max(fit.dispersion**0.5, 0.01)
+    return SumGradient(fit.batch, fit.clip, terms, all_rows, noise=noise, largest=8 * fit.survey.n_rows, unit=unit)

@@ -1,0 +1,104 @@
+"""The regression's terms, and how long a row of them is."""
+
+from collections.abc import Callable
+from typing import Self, TypeVar
+
+import msgspec
+import numpy as np
+
+from relayforest.forest.linear import Design
+from relayforest.packing import pack, require
+from relayforest.protocol.site import Site
+from relayforest.protocol.training.scoring import ScoredRows
+from relayforest.tables.schema import Schema
+
+Result = TypeVar("Result")
+
+MAX_WHITENED_TERMS = 1000
+_BLOCK_CELLS, _STRIPES = 1 << 16, 8  # fixed, so that the number of threads does not change how a sum is rounded
+
+
+class Terms(msgspec.Struct, frozen=True, eq=False):
+    """A row's terms are the design's less their means, then the constant 1, all times the `whitening`.
+
+    A row whose terms are longer than `length` gets the weight (length / its own)². That depends on its features alone,
+    so it bounds the row's pull and leaves the estimates centred.
+    """
+
+    design: Design
+    length: float = 0.0  # 0 for no weights
+    whitening: np.ndarray | None = None
+
+    def check(self, schema: Schema, is_noisy: bool) -> None:
+        self.design.check(schema)
+        require(0 < self.length < 1e6 if is_noisy else self.length == 0, "the terms' length is out of range")
+        if (whitening := self.whitening) is not None:
+            require(is_noisy and len(self.design) <= MAX_WHITENED_TERMS, "these terms cannot be whitened")
+            require(whitening.dtype == np.float64 and whitening.shape == (len(self.design) + 1,) * 2, "a matrix is bad")
+            require((abs(whitening) < 1e4).all(), "the whitening is out of range")
+
+
+class RowsOfTerms:
+    """At a site: each row's `weights`, and the `lengths` of its terms."""
+
+    def __init__(self, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> None:
+        self._bins, self._first, self._workers = scored.rows.bins, schema.first_bins, site.workers
+        self._terms, self._packed, self.by_bin = terms, pack(terms), terms.design.by_bin(schema)
+        self.means = np.append(terms.design.means, -1)  # taking this from 0 gives the constant
+        self._whitening = None if terms.whitening is None else terms.whitening.astype(np.float32)
+        self.lengths = self._plain_lengths(scored)
+        if terms.whitening is not None:  # it takes differences of large numbers, whose rounding must be allowed for
+            rounding = (len(self.means) + 2) * np.finfo(np.float32).eps * np.linalg.norm(terms.whitening)
+            self.lengths = self._whitened_lengths() + rounding * self.lengths
+        longer = np.maximum(self.lengths / terms.length, 1) if terms.length else np.ones(len(self.lengths))
+        self.weights = (longer**-2).astype(np.float32)
+
+    @classmethod
+    def at(cls, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> Self:
+        last = site.kept("terms", (schema, scored.rows), list[Self])
+        if not last or last[0]._packed != pack(terms):
+            last[:] = [cls(site, scored, schema, terms)]
+        return last[0]
+
+    def products(self, weights: np.ndarray) -> np.ndarray:
+        """The sum of each row's weight times the outer product of its terms."""
+        roots = np.sqrt(weights).astype(np.float32)[:, None]
+
+        def of_stripe(blocks: list[slice]) -> np.ndarray:
+            weighted = (self._block(rows) * roots[rows] for rows in blocks)
+            return sum((block.T @ block for block in weighted), np.zeros((len(self.means),) * 2))
+
+        return np.sum(self._in_stripes(of_stripe), axis=0)
+
+    def _plain_lengths(self, scored: ScoredRows) -> np.ndarray:
+        """Each feature's part follows from its bin, so this needs no matrix however many the terms are."""
+        design, (terms, values), n_bins = self._terms.design, self.by_bin, np.diff(self._first)
+        unset = np.bincount(design.features, design.means**2, len(n_bins)).repeat(n_bins)
+        squares = (unset + values * (values - 2 * self.means[terms])).clip(0)  # so that none cancel
+        return np.sqrt(scored.of_bins(squares.astype(np.float32)[:, None])[:, 0] + 1) * 1.001  # for float32's rounding
+
+    def _whitened_lengths(self) -> np.ndarray:
+        lengths = np.empty(self._bins.shape[1])
+
+        def of_stripe(blocks: list[slice]) -> None:
+            for rows in blocks:
+                block = self._block(rows)
+                lengths[rows] = np.sqrt(np.einsum("ij,ij->i", block, block))
+
+        self._in_stripes(of_stripe)
+        return lengths
+
+    def _in_stripes(self, work: Callable[[list[slice]], Result]) -> list[Result]:
+        step = max(_BLOCK_CELLS // len(self.means), 256)
+        blocks = [slice(start, start + step) for start in range(0, self._bins.shape[1], step)]
+        return self._workers.map(work, [blocks[first::_STRIPES] for first in range(min(_STRIPES, len(blocks)) or 1)])
+
+    def _block(self, rows: slice) -> np.ndarray:
+        """These rows' terms, as float32."""
+        features, (terms, values) = np.unique(self._terms.design.features), self.by_bin
+        bins = self._bins[features, rows] + self._first[features, None]
+        block = np.zeros((bins.shape[1], len(self.means)), np.float32)
+        places = terms.take(bins) + np.arange(0, block.size, len(self.means))
+        block.reshape(-1)[places] = values.astype(np.float32).take(bins)
+        block -= self.means.astype(np.float32)
+        return block if self._whitening is None else block @ self._whitening
