@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from public_tables import MODES, Split, print_table, public, run_parts
+from public_tables import MODES, Split, predictions, print_table, public, run_parts, score
 from scipy.special import logit
 from sklearn import ensemble, linear_model
-from sklearn.metrics import r2_score, roc_auc_score
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
-
-from relayforest.metrics.concordance import concordance
 
 SEEDS = range(7, 10)
 MOST_ROWS = 20_000
@@ -52,17 +49,7 @@ def _pooled_predictions(rows: Split, seed: int) -> list[np.ndarray]:
         models = [linear_model.LogisticRegression(C=0.3, max_iter=300), ensemble.RandomForestClassifier(**forest)]
         models.append(ensemble.HistGradientBoostingClassifier(**boosting))
     inputs = terms, ranks, ranks
-    return [_predict(model.fit(train, y), test) for model, (train, test) in zip(models, inputs, strict=False)]
-
-
-def _predict(model: Any, X: Any) -> np.ndarray:
-    return model.predict_proba(X)[:, 1] if hasattr(model, "predict_proba") else model.predict(X)
-
-
-def _score(rows: Split, predicted: np.ndarray) -> float:
-    if rows.outcome == "survival":
-        return 100 * concordance(rows.y_test["time"].to_numpy(), rows.y_test["event"].to_numpy() > 0, predicted)
-    return 100 * (r2_score if rows.outcome == "number" else roc_auc_score)(rows.y_test, predicted)
+    return [predictions(model.fit(train, y), test) for model, (train, test) in zip(models, inputs, strict=False)]
 
 
 def _slope(rows: Split, risks: np.ndarray) -> float:
@@ -77,8 +64,8 @@ def board(kind: str, folder: Path) -> None:
         for seed in SEEDS:
             rows = public(folder, name if kind == "risks" else f"{kind}/{name}", seed, MOST_ROWS)
             models = [rows.fit(rows.sites_or(10), random_state=seed, **mode) for mode in MODES.values()]
-            ours = [_predict(model, rows.X_test) for model in models]
-            scores.append([_score(rows, one) for one in [*ours, *_pooled_predictions(rows, seed)]])
+            ours = [predictions(model, rows.X_test) for model in models]
+            scores.append([score(rows, one) for one in [*ours, *_pooled_predictions(rows, seed)]])
             slopes.append([_slope(rows, one) for one in ours if kind == "risks"])
         means = np.mean(scores, axis=0)
         shortfalls.append(means[2:].max() - means[:2])

@@ -19,10 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
 from relayforest.errors import Notice
+from relayforest.metrics.concordance import concordance
 
 DOCS = Path(__file__).parents[1] / "docs"
 ESTIMATORS = {"classes": RelayForestClassifier, "number": RelayForestRegressor, "survival": RelayForestSurvival}
@@ -114,6 +116,20 @@ def made_up(outcome: str, n_rows: int, n_columns: int = 20, n_classes: int = 2) 
     else:
         y = {"label": signal if outcome == "number" else signal.argsort().argsort() * n_classes // n_all}
     return split_at(pl.DataFrame(X).with_columns(**y), *np.split(np.arange(n_all), [n_rows]), outcome)
+
+
+def predictions(model: Any, X: Any) -> np.ndarray:
+    """With two classes, the risks."""
+    return model.predict_proba(X)[:, 1] if len(getattr(model, "classes_", ())) == 2 else model.predict(X)
+
+
+def score(rows: Split, predicted: np.ndarray) -> float:
+    """In points: the C-index, R squared, the AUC, or with over two classes the accuracy."""
+    if rows.outcome == "survival":
+        return 100 * concordance(rows.y_test["time"].to_numpy(), rows.y_test["event"].to_numpy() > 0, predicted)
+    if rows.outcome == "number":
+        return 100 * r2_score(rows.y_test, predicted)
+    return 100 * (roc_auc_score if rows.y.max() == 1 else accuracy_score)(rows.y_test, predicted)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,7 +4,7 @@ import importlib
 import warnings
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["RelayForestClassifier", "RelayForestRegressor", "RelayForestSurvival", "compare", "load"]
 
 if TYPE_CHECKING:
