@@ -10,7 +10,7 @@ from awkward_tables import FAMILIES, drawn, fitted, happens, is_bad_run
 from relayforest.errors import Notice
 from relayforest.report.effects import coefficient_plot
 
-pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
+pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "error::RuntimeWarning")
 SEEDS = range(3)
 
 

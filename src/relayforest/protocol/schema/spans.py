@@ -65,7 +65,8 @@ class Spans:
         cells = self._guarded(rows, limits)
         # Finer thresholds cost nothing, though the rows between them are a guess.
         shares = cells.rows / cells.rows.sum(axis=1, keepdims=True).clip(1e-9)
-        wanted = np.minimum(shares, 2 * cells.widths() / cells.spreads(cells.rows)) * tuning.FINE_BINS
+        spreads = cells.spreads(cells.rows)  # all but 0 where most rows share one value
+        wanted = np.minimum(shares, 2 * np.minimum(cells.widths(), spreads) / spreads) * tuning.FINE_BINS
         column, cell, low, high = cells.parts(wanted, self._is_whole)
         rows, counts = cells.rows[column, cell] * ((high - low) / cells.widths()[column, cell]), np.bincount(column)
         columns = (
