@@ -46,6 +46,12 @@ def test_a_column_that_is_mostly_0_has_an_odds_ratio_that_can_be_read(exact, sha
         )
 
 
+def test_noise_seldom_passes_for_values_in_a_column_of_zeros():
+    X = np.pad(np.random.default_rng(0).normal(size=(1500, 1)), ((0, 0), (0, 60)))
+    features = fitted("classes", X, X[:, 0] > 0, 0, n_estimators=1).forest_.schema.features[1:]
+    assert np.mean([one.edges[0] > -1e-9 and one.edges[-1] in (0, 1, 2, 4) for one in features]) > 0.75
+
+
 def test_a_rare_level_that_holds_many_events_does_not_throw_the_regression_off():
     random = np.random.default_rng(0)
     X = pd.DataFrame(

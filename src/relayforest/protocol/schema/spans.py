@@ -31,13 +31,11 @@ class Histogram(NamedTuple):
 class Spans:
     """`is_open` are the columns whose values might lie anywhere, and `present` each one's rows that have a value."""
 
-    def __init__(self, cells: Cells, is_open: np.ndarray, is_whole: np.ndarray, present: np.ndarray) -> None:
-        self._cells, self._is_whole, self._present, self._each = (
-            cells,
-            is_whole,
-            present,
-            np.arange(len(is_open))[:, None],
-        )
+    def __init__(
+        self, cells: Cells, is_open: np.ndarray, is_whole: np.ndarray, present: np.ndarray, is_feature: np.ndarray
+    ) -> None:
+        self._cells, self._is_whole, self._present = cells, is_whole, present
+        self._each = np.arange(len(is_open))[:, None]
         scores, is_cell, is_zero = cells.scores(), cells.widths() > 0, cells.is_zero()
         # Twice the log odds that a cell holds rows, by itself or with its neighbours.
         beside = np.pad(scores * ~is_zero, ((0, 0), (1, 1)))
@@ -45,16 +43,19 @@ class Spans:
         evidence = np.maximum(scores, together * ~is_zero).clip(0) ** 2 - _oddness(cells) * is_open[:, None]
         main = np.where(is_cell & ~is_zero, evidence, -np.inf).argmax(axis=1)[:, None]
         is_sure = is_zero & (scores > tuning.CLEAR)
+        # Where only a feature's zeros show, the likeliest other cell is noise. It is then taken to be a flag, 0 or 1.
+        is_flag = (is_open & is_feature & is_sure.any(axis=1))[:, None] & (evidence[self._each, main] < tuning.CLEAR**2)
+        is_flag &= ~_lacks_rows(cells, is_zero, present)[:, None]
+        main = np.where(is_flag, (is_cell & (cells.high >= 1)).argmax(axis=1)[:, None], main)
         is_sure[self._each, main] = True
         is_sure |= is_cell & (evidence > tuning.CLEAR**2 + 2 * self._growth(is_sure))
         sizes = np.maximum(-cells.low, cells.high)
-        self._counts = is_cell & (is_sure | ~is_open[:, None] | (sizes > _NEGLIGIBLE * sizes[self._each, main]))
+        is_sizeable = np.where(is_flag, cells.low >= 1, sizes > _NEGLIGIBLE * sizes[self._each, main])
+        self._counts = is_cell & (is_sure | ~is_open[:, None] | is_sizeable)
         # Where the span clearly lacks some of the column's values, less will do to widen it.
         self._in_span = self._widened(is_sure, 1.0)
         for least in 0.5, 0.0:
-            counted = self._in_span & self._counts
-            lacking = present - (cells.rows * counted).sum(axis=1)
-            is_short = lacking > tuning.LIKELY * np.sqrt((cells.variances * counted).sum(axis=1))
+            is_short = _lacks_rows(cells, self._in_span & self._counts, present)
             self._in_span[is_short] = self._widened(is_sure, least)[is_short]
         self._is_found = ~is_open | (np.where(is_cell, evidence, 0).max(axis=1) > tuning.CLEAR**2)
 
@@ -124,6 +125,12 @@ class Spans:
         rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
         low, high = np.hstack([lowest - below, low, highest])[begins], np.hstack([lowest, high, highest + above])[ends]
         return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows)
+
+
+def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The columns whose chosen cells hold clearly fewer rows than have a value."""
+    lacking = present - (cells.rows * chosen).sum(axis=1)
+    return lacking > tuning.LIKELY * np.sqrt((cells.variances * chosen).sum(axis=1))
 
 
 def _oddness(cells: Cells) -> np.ndarray:
