@@ -12,7 +12,7 @@ import numpy as np
 from relayforest import tuning
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
 from relayforest.protocol.schema.spans import Histogram, Spans
-from relayforest.protocol.schema.values import EVENT_TIMES, TARGET
+from relayforest.protocol.schema.values import OUTCOME_NAMES
 from relayforest.tables.schema import MAX_EDGES, Feature
 from relayforest.trees.nodes import offsets
 
@@ -111,7 +111,7 @@ class Histograms:
     def finished(self, n_rows: float) -> list[Histogram]:
         missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
         is_open = self._is_number & ~np.isfinite(self._limits).all(axis=1)
-        is_feature = np.array([one.name not in (TARGET, EVENT_TIMES) for one in self.features])
+        is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
         spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
         return spans.histograms(missing, self._limits)
 

@@ -1,6 +1,6 @@
 """The survey with which a fit begins: the bins, the rows in each, and the outcome's distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
+from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES, TARGET, Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.tables.column_rule import ColumnRule
 from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature, Schema
@@ -47,7 +47,6 @@ class Survey(NamedTuple):
 
 
 Counted = dict[str, tuple[Feature, np.ndarray]]  # by name: a feature with its bins, and the rows in each
-Surveyor = Callable[[Spending, PublicSchema, Agreed, int], Steps[Survey]]
 
 
 def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
@@ -146,7 +145,7 @@ def _survey(
         bin_rows.append(rows * (n_rows / max(rows.sum(), 1e-9)))
         features.append(feature.with_rows(bin_rows[-1]))
     class_rows = tallies.classes[:-1].clip(max(tallies.outcome_deviation / 2, 0.5))
-    targets = [histograms[name] for name in (TARGET, EVENT_TIMES) if name in histograms]
+    targets = [histograms[name] for name in OUTCOME_NAMES if name in histograms]
     schema, deviations = given.schema(features, agreed.classes), (tallies.deviation, tallies.outcome_deviation)
     return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *deviations)
 

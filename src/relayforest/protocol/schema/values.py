@@ -23,14 +23,14 @@ from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells
 
 # The outcome's own values are counted as a column's are, under names that no column can have.
-TARGET, EVENT_TIMES = "\0target", "\0times of events"
+OUTCOME_NAMES = TARGET, EVENT_TIMES = "\0target", "\0times of events"
 _FRACTION_WEIGHT = 0.5
 _USUAL_ROWS = 1 << 20
 
 
 def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     """These numeric columns as float64, one row a column. The outcome's come last."""
-    own = [name for name in names if name not in (TARGET, EVENT_TIMES)]
+    own = [name for name in names if name not in OUTCOME_NAMES]
     table = rows.features.with_columns(own)
     block, labels = stack_numbers(table, table.find(own)), rows.labels
     if len(own) == len(names):
@@ -50,7 +50,7 @@ class Tallies(NamedTuple):
     outcome_deviation: float  # and in each of the outcome
 
     def deviations_of(self, features: Sequence[Feature]) -> np.ndarray:
-        is_outcome = [one.name in (TARGET, EVENT_TIMES) for one in features]
+        is_outcome = [one.name in OUTCOME_NAMES for one in features]
         return np.where(is_outcome, self.outcome_deviation, self.deviation)
 
 
@@ -79,7 +79,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         check_names(names, "columns", MAX_COLUMNS + 2, least=0)
         check_names(self.classes, "classes", MAX_CLASSES, least=0)
         require(0 <= self.outcome_weight < 1e3, "the weight is out of range")
-        order = [(feature.name in (TARGET, EVENT_TIMES), feature.kind != "text") for feature in self.features]
+        order = [(feature.name in OUTCOME_NAMES, feature.kind != "text") for feature in self.features]
         require(order == sorted(order) and (True, False) not in order, "the columns are out of order")
         for feature in self.features:
             check_names(feature.levels, "levels", MAX_LEVELS, least=0)
@@ -101,7 +101,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
     def weights(self) -> np.ndarray:
         """With which each feature's bins are counted."""
-        return np.array([self.outcome_weight if one.name in (TARGET, EVENT_TIMES) else 1.0 for one in self.features])
+        return np.array([self.outcome_weight if one.name in OUTCOME_NAMES else 1.0 for one in self.features])
 
     def terms(self, site: Site) -> RowTerms:
         rows, bounds = site.rows, self._bounds()
@@ -142,7 +142,7 @@ def count_values(
     spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
 ) -> Steps[Tallies]:
     """The `first` count on a fixed grid also finds the columns of whole numbers."""
-    n_of_outcome = max(sum(one.name in (TARGET, EVENT_TIMES) for one in features), 1) + bool(classes)
+    n_of_outcome = max(sum(one.name in OUTCOME_NAMES for one in features), 1) + bool(classes)
     weight = 1.0 if spending.exact else (tuning.OUTCOME_WEIGHT * (len(features) + 1) / n_of_outcome) ** 0.5
     fields = tuple(features), classes, weight, first
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
