@@ -64,9 +64,7 @@ EITHER = {
     "Drawing features by weight": partial(patch.object, pipeline, "weigh_features", _even_weights),
     "Drawing in a bold start": partial(patch.object, pipeline, "_temper", _returns(None)),
     "Momentum": partial(patch.object, tuning, "MOMENTUM", 0.0),
-    "Short first steps": partial(patch.object, tuning, "RAMP", 1),
     "A price on each round": partial(patch.object, votes.Checks, "_price", _returns(0.0)),
-    "The last scale": partial(patch.object, last_fit, "_fit_scale", _asks_nothing(1.0)),
     "Matching totals": partial(patch.object, last_fit, "_match_totals", _asks_nothing()),
 }
 MECHANISMS = {
@@ -82,7 +80,6 @@ MECHANISMS = {
         "The relay": _relay_nothing,
         **EITHER,
         "Larger leaves in the first stage": partial(patch.object, tuning, "COARSE_FLOOR", 0),
-        "Totals as for new rows": partial(patch.object, modes.ExactMode, "misleads_the_mean", _returns(False)),
     },
 }
 

@@ -85,7 +85,8 @@ def test_a_model_of_another_outcome_is_refused_whether_or_not_anyone_is_set_asid
     parts, given = dealt(*patients(600), 3)
     asked = []
     train(parts, Settings(1), given, watch=lambda requests, _: asked.append(requests.get(POOL)))
-    request = next(one.counts for one in asked if isinstance(getattr(one, "counts", None), CheckStep))
+    sums = (part for one in asked for part in getattr(getattr(one, "counts", None), "parts", ()))
+    request = next(one for one in sums if isinstance(one, CheckStep))
     batch = dataclasses.replace(request.batch, plan=replace(request.batch.plan, set_aside=share))
     rows = parts["a"]._replace(labels=Numbers(np.arange(200.0)))
     with pytest.raises(ProtocolError, match="does not fit"):

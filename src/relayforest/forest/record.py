@@ -12,7 +12,6 @@ class Stages(msgspec.Struct, frozen=True):
     curves: int  # the features that have one
     site_splits: int  # in the trees that have votes: those that the sites chose,
     blind_splits: int  # and those that the coordinator made on made-up rows
-    scale: float  # by which the rows set aside stretched the scores
     beats_constant: bool  # some stage was shown to predict better than a constant does
     lost_to_noise: float = 0.0  # the share of what the regression could have explained that noise hid
 

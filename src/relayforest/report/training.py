@@ -159,13 +159,12 @@ def _of_trees(forest: Forest, record: TrainingRecord) -> list[str]:
 
 
 def _of_checks(forest: Forest, record: TrainingRecord) -> str:
-    set_aside = f"About {record.set_aside:.0%} of the people were set aside"
-    if (exchanges := forest.settings.exchanges) is None:
-        return f"{set_aside} to choose how much of the trees was kept, and the scores' scale."
-    return (
-        f"The job was limited to {exchanges} exchanges, so the scores were not rescaled."
-        + f" {set_aside} to choose how much of the trees was kept." * (record.rounds > 1)
+    limit, share = forest.settings.exchanges, f"{record.set_aside:.0%}"
+    sentences = [f"The job was limited to {limit} exchanges."] * (limit is not None)
+    sentences += [f"About {share} of the people were set aside to choose how much of the trees was kept."] * (
+        record.rounds > 1
     )
+    return " ".join(sentences)
 
 
 def _of_outcome(forest: Forest, record: TrainingRecord) -> list[str]:

@@ -39,9 +39,6 @@ class NoisyMode:
         noise = fit.spending.deviation(spare(fit), fit.clip)
         return tuning.LEAF_ROWS + tuning.LEAF_NOISE / fit.boldness * noise / fit.peak_curvature / fit.score_unit
 
-    def misleads_the_mean(self, fit: Fit) -> bool:
-        return False
-
 
 class ExactMode:
     survey = staticmethod(survey_exactly)
@@ -71,10 +68,6 @@ class ExactMode:
         """None unless the sites are too small to cut finely, stop at a leaf of one class, or are not asked."""
         is_tiny = fit.n_fitted < tuning.TINY_SITE * len(fit.batch.plan.sites)
         return tuning.LEAF_ROWS if is_tiny or fit.has_many_classes or fit.batch.plan.settings.exchanges else None
-
-    def misleads_the_mean(self, fit: Fit) -> bool:
-        """Trees that know their rows by heart move the mean only where most rows lie on one side of the link."""
-        return not fit.n_voting and fit.survey.n_events < fit.survey.n_rows / 3
 
 
 Mode = NoisyMode | ExactMode

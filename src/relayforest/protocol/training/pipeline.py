@@ -52,7 +52,8 @@ def fit_forest(
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
     if fit.has_many_classes:
         _temper(fit, linear)
-    return stages.fitted(linear, linear_outcome, (yield from _after_regression(mode, fit, stages)))
+    yield from _after_regression(mode, fit, stages)
+    return stages.fitted(linear, linear_outcome)
 
 
 def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
@@ -76,24 +77,23 @@ def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
 
 
 def _temper(fit: Fit, linear: LinearStart) -> None:
-    """Draw bold scores in, so that the trees can overturn them. The last fit stretches them again."""
+    """Draw bold scores in, so that the trees can overturn them."""
     coefficients = linear.linear.coefficients
     spread = abs(((linear.covariance @ coefficients) * coefficients).sum(axis=0).mean()) ** 0.5
     keep = float(tuning.BOLDEST_START / max(spread, tuning.BOLDEST_START))
     fit.move((1 - keep) * fit.outcome.start(fit.survey.shares), keep=keep)
 
 
-def _after_regression(mode: Mode, fit: Fit, stages: LaterStages) -> Steps[float]:
-    """The curves, the trees and the last fit. Returns the scale that the last fit chose."""
+def _after_regression(mode: Mode, fit: Fit, stages: LaterStages) -> Steps[None]:
+    """The curves, the trees and the last fit."""
     share = SHARES["curves"] * last_fit.spare(fit) / tuning.CURVE_ROUNDS
     weigh_features(fit, (yield from stages.curves([share] * mode.curves.n_rounds(fit))))
-    before_trees = (yield from last_fit.sum_errors(fit, 0.0)) if mode.misleads_the_mean(fit) else None
     for n_trees in mode.stages(fit):
         yield from stages.relay(stages.plant(n_trees, mode.least_floor(fit)))
         gain = yield from stages.votes(last_fit.spare(fit), mode.n_rounds(fit))
         if fit.batch.plan.settings.n_estimators == "auto" and gain < tuning.SHOWN:
             break
-    return (yield from last_fit.last_fit(fit, before_trees))
+    yield from last_fit.last_fit(fit)
 
 
 def _go_on_from(start: Forest, mode: Mode, fit: Fit, workers: Workers) -> Steps[Fitted]:
@@ -102,7 +102,8 @@ def _go_on_from(start: Forest, mode: Mode, fit: Fit, workers: Workers) -> Steps[
     fit.n_voting = len(start.trees)
     fit.send_whole()
     yield from fit.measure_variance("curves")
-    before = (start.record and start.record.stages) or Stages(n_terms, 0, 0, 0, 1.0, True)
+    before = (start.record and start.record.stages) or Stages(n_terms, 0, 0, 0, True)
     linear = LinearStart(old.linear, np.eye(n_terms), np.inf if before.beats_constant else 0.0)
     stages = LaterStages(mode, fit, linear, workers, before)
-    return stages.fitted(linear, old.linear_outcome, (yield from _after_regression(mode, fit, stages)))
+    yield from _after_regression(mode, fit, stages)
+    return stages.fitted(linear, old.linear_outcome)

@@ -43,7 +43,7 @@ class LaterStages:
         self._made_up = made_up_bins(fit.survey, linear, rows_to_make_up(self._n_leaves()), self._random)
         self._evidence, self._rounds, self._rounds_kept = linear.evidence, 0, 0.0
         is_shown, lost = linear.evidence > tuning.SHOWN, round(linear.lost_to_noise, 3)
-        self._kept = before or Stages(len(linear.linear.design), 0, 0, 0, 1.0, is_shown, lost)
+        self._kept = before or Stages(len(linear.linear.design), 0, 0, 0, is_shown, lost)
 
     def curves(self, shares: list[float], rate: float = 1.0) -> Steps[np.ndarray]:
         """Returns by how much each feature's chi-square was above chance."""
@@ -83,11 +83,11 @@ class LaterStages:
         self._note_shown(n_rounds > 1 and rounds.gain / fit.repeats > tuning.SHOWN + tuning.LIKELY * rounds.error)
         return rounds.gain
 
-    def fitted(self, linear: LinearStart, linear_outcome: AnyOutcome, scale: float = 1.0) -> Fitted:
-        fit, stages = self._fit, replace(self._kept, scale=round(scale, 3))
+    def fitted(self, linear: LinearStart, linear_outcome: AnyOutcome) -> Fitted:
+        fit = self._fit
         parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
         votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts)
-        return Fitted(fit.batch.trees, votes, stages, self._rounds, round(self._rounds_kept, 2))
+        return Fitted(fit.batch.trees, votes, self._kept, self._rounds, round(self._rounds_kept, 2))
 
     def _note_shown(self, is_shown: bool | np.bool) -> None:
         self._kept = replace(self._kept, beats_constant=self._kept.beats_constant or bool(is_shown))

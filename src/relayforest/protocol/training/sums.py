@@ -15,7 +15,6 @@ from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.trees.nodes import offsets
 
 ROUNDING_MARGIN = 1.0001  # on a row's length, so that float32 cannot make it too short
-_MOST_TRIED = 8
 
 _by_column = partial(np.einsum, "ij->j", dtype=float)
 
@@ -150,50 +149,38 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
 
 
 class SumErrors(FitSum, frozen=True, eq=False):
-    """The unweighted residuals of all rows. Then in an exact job those of the rows set aside, and their number."""
+    """The unweighted residuals of all rows."""
 
     discloses: ClassVar[str] = "The sum of the model's errors, to make its mean prediction right."
 
     def size(self) -> int:
-        n_scores = self.batch.updates[0].outcome.n_linear
-        return n_scores if self.noise else 2 * n_scores + 1
+        return self.width
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        values = scored.residuals().values[:, : scored.outcome.n_linear]
-        if self.noise is None:
-            values = np.column_stack([values, values * scored.set_aside[:, None], scored.set_aside])
-        lengths = row_lengths(values)
+        values, _, lengths = scored.residuals()
         kept = self.kept(lengths) * scored.used(True)
         return self.row_terms(site, values * kept[:, None], lengths * kept)
 
 
 class CheckStep(FitSum, frozen=True, eq=False):
-    """The loss of the rows set aside if the last step were taken back so many times, less their present loss."""
+    """The loss of the rows set aside without the last step, less their present loss."""
 
     discloses: ClassVar[str] = (
         "How much better or worse the model would predict the rows that were set aside without its last step."
     )
 
-    times: tuple[float, ...]
-
     def size(self) -> int:
-        return len(self.times)
-
-    def check(self) -> None:
-        require(0 < len(self.times) <= _MOST_TRIED and all(abs(one) < 1e3 for one in self.times), "a step is not valid")
+        return 1
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         (rows, target), lengths = scored.checking(), np.zeros(len(scored.scores))
         scores, step = scored.scores.take(rows, axis=0), scored.step.take(rows, axis=0)
-        losses = [scored.outcome.losses(scores - np.float32(times) * step, target) for times in (0, *self.times)]
-        changes = np.stack(losses[1:], axis=1) - losses[0][:, None]
-        kept = self.kept(own := row_lengths(changes))
-        lengths[rows] = own * kept * ROUNDING_MARGIN
-        return RowTerms(
-            lengths, lambda factors: self.column_sums(site, (factors[rows] * kept)[:, None] * changes, rows)
-        )
+        changes = scored.outcome.losses(scores - step, target) - scored.outcome.losses(scores, target)
+        changes *= self.kept(abs(changes))
+        lengths[rows] = abs(changes) * ROUNDING_MARGIN
+        return RowTerms(lengths, lambda factors: self.column_sums(site, (factors[rows] * changes)[:, None], rows))
 
 
 class Summarise(FitSum, frozen=True, eq=False):

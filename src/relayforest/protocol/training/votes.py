@@ -32,13 +32,14 @@ def fit_votes(fit: Fit, leaf_steps: LeafSteps, splitter: BlindSplitter, evidence
     """
     groups, checks, updates = _groups(fit, leaf_steps.n_rounds), Checks(fit, leaf_steps.share), list[Update]()
     variances = fit.variance, fit.peak_variance
+    rate = fit.boldness if leaf_steps.n_rounds == 1 else 1  # no momentum repeats an only step
     for turn, (first, end) in zip(range(leaf_steps.n_rounds), cycle(groups), strict=False):
         if turn < len(groups):
             splitter.split(np.arange(first, end))
         steps, *_ = yield from fit.together(leaf_steps.newton(first, end), *[checks.last_step()] * (turn > 0))
         if checks.is_hopeless():
             break
-        steps *= np.float32(_rate(turn, leaf_steps.n_rounds) / (end - first))
+        steps *= np.float32(rate / (end - first))
         momentum = tuning.MOMENTUM * (turn > 0)
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, Rounded.of(steps), first, end, 1.0, momentum))
         fit.batch.updates.append(updates[-1])
@@ -61,7 +62,7 @@ class Checks:
         fit, dispersion = self._fit, self._fit.dispersion
         clip = fit.clip * fit.score_unit * tuning.CHECKED_STEP
         noise = fit.spending.unspent(self._share, clip)
-        request = CheckStep(fit.batch, clip, (1.0,), noise=noise, largest=100 * dispersion, unit=0.01 * dispersion)
+        request = CheckStep(fit.batch, clip, noise=noise, largest=100 * dispersion, unit=0.01 * dispersion)
         (change,), deviation = yield from fit.total(request)
         self.losses.append(self.losses[-1] - change / dispersion)
         self.deviation = deviation / dispersion
@@ -93,11 +94,6 @@ def _groups(fit: Fit, n_rounds: int) -> list[tuple[int, int]]:
     n_new = len(fit.batch.trees) - fit.n_voting
     n_groups = min(-(-n_new // tuning.TREES_A_ROUND), max(n_rounds // 2, 1))
     return list(pairwise((fit.n_voting + np.arange(n_groups + 1) * n_new // n_groups).tolist()))
-
-
-def _rate(turn: int, n_rounds: int) -> float:
-    """The first steps are short, since the momentum repeats them most. An only step has none, and is long."""
-    return min((turn + 1) / min(tuning.RAMP, n_rounds), 1) if n_rounds > 1 else tuning.RAMP
 
 
 def _add_up(fit: Fit, updates: list[Update], chances: np.ndarray) -> None:
