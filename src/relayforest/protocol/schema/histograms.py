@@ -32,7 +32,7 @@ class Histograms:
         self.features, self._sharpness = list(features), np.array(sharpness)[:, None]
         self._limits = np.array([one or (-np.inf, np.inf) for one in ranges], float).reshape(-1, 2)
         self._is_number = np.array([one.kind == "number" for one in features], bool)
-        self._is_whole, self._is_spread = np.zeros((2, len(features)), bool)
+        self._is_whole = np.zeros(len(features), bool)
         self._missing, self._missing_precision, self._deviations = np.zeros((3, len(features)))
         grids = list(map(_first_bounds, features, self._limits))
         column = np.arange(len(grids)).repeat([len(bounds) - 1 for bounds in grids])
@@ -60,13 +60,9 @@ class Histograms:
         self._missing = self._missing + (missing - self._missing) / deviations**2 / self._missing_precision
         (column, cell, low, high), found = self._parts, np.concatenate([own[1:] for own in counts])
         # Rows may lie too thinly in a cell's parts to show in any, so a run of parts that seem empty stays one.
-        is_clear, is_sibling = (
-            found > tuning.CLEAR * deviations[column],
-            np.diff(column * MAX_EDGES + cell, prepend=-1) == 0,
-        )
+        is_clear = found > tuning.CLEAR * deviations[column]
+        is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
         seems_empty = ~(is_clear | (is_sibling & np.roll(is_clear, 1)) | np.roll(is_sibling & is_clear, -1))
-        was_cut = is_sibling | np.roll(is_sibling, -1)
-        self._is_spread |= np.bincount(column, was_cut & is_clear) < np.bincount(column, was_cut).clip(max=1)
         starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
         ends = np.append(starts[1:], len(found))
         rows, variances = np.add.reduceat(found, starts), (ends - starts) * deviations[column[starts]] ** 2
@@ -88,16 +84,8 @@ class Histograms:
 
     def refine(self) -> None:
         """Cut each cell into as many parts as its rows can fill clearly."""
-        cells, rows = self._cells, self._cells.clear_rows()
-        # Where most values have stayed together through one cut, they are likely to through the next.
-        is_together = (2 * rows > rows.sum(axis=1, keepdims=True)) & (tuning.FAR * cells.widths() < abs(cells.high))
-        is_together &= ~self._is_spread[:, None]
-        parts = np.where(
-            is_together,
-            (rows / self._rows_a_part() * tuning.ZOOM).clip(max=tuning.MOST_CELLS),
-            rows / self._rows_a_part(),
-        )
-        parts = np.minimum(np.maximum(parts, 2 * self._strays()), self._most_parts())
+        parts = np.maximum(self._cells.clear_rows() / self._rows_a_part(), 2 * self._strays())
+        parts = np.minimum(parts, self._most_parts())
         self._parts = self._cells.parts(parts, self._is_whole)
 
     def is_crowded(self, n_rows: float) -> np.ndarray:

@@ -34,7 +34,7 @@ class Spans:
     def __init__(
         self, cells: Cells, is_open: np.ndarray, is_whole: np.ndarray, present: np.ndarray, is_feature: np.ndarray
     ) -> None:
-        self._cells, self._is_whole, self._present = cells, is_whole, present
+        self._cells, self._is_whole, self._present, self._is_feature = cells, is_whole, present, is_feature
         self._each = np.arange(len(is_open))[:, None]
         scores, is_cell, is_zero = cells.scores(), cells.widths() > 0, cells.is_zero()
         # Twice the log odds that a cell holds rows, by itself or with its neighbours.
@@ -94,7 +94,9 @@ class Spans:
         """The logarithm of how many times wider each cell would make the span of the sure ones."""
         (low, high), cells = self._bounds(is_sure), self._cells
         growth = np.log(np.maximum(cells.high, high) - np.minimum(cells.low, low)) - np.log(high - low)
-        return growth.clip(max=tuning.CLEAR)  # the sure cells may be one shared value, which has no width
+        # Most rows may share one value, which has no width. A far cell of noise spoils a target, but not a feature.
+        is_lenient = self._is_feature | (2 * cells.rows.max(axis=1) > self._present)
+        return growth.clip(max=np.where(is_lenient, tuning.CLEAR, np.inf)[:, None])
 
     def _widened(self, is_sure: np.ndarray, least: float) -> np.ndarray:
         """From the sure cells outwards, as far as the cells hold so many deviations each on average.
