@@ -56,9 +56,14 @@ def _add_number(graph: Graph, outcome: Number, scores: str, level: float) -> Non
 def _add_survival(graph: Graph, outcome: Survival, scores: str, times: np.ndarray) -> None:
     causes = np.arange(len(outcome.hazards))[None]
     level, tilt = (graph.add("Gather", scores, columns, axis=1) for columns in (causes, causes + causes.size))
-    logs = graph.add("Add", level, graph.add("Mul", tilt, outcome.tilts[:, None].astype(np.float64)))
-    ratios = graph.add("Exp", graph.add("Clip", logs, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))  # (rows, spans, causes)
-    graph.output("risk", graph.add("Log", graph.sum(graph.sum(graph.add("Mul", ratios, outcome.risk_weights), 2), 1)))
+
+    def ratios_at(tilts: np.ndarray) -> str:
+        """With the shape (rows, spans, causes)."""
+        logs = graph.add("Add", level, graph.add("Mul", tilt, tilts[:, None].astype(np.float64)))
+        return graph.add("Exp", graph.add("Clip", logs, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
+
+    ratios, weighted = ratios_at(outcome.tilts), graph.add("Mul", ratios_at(outcome.risk_tilts), outcome.risk_weights)
+    graph.output("risk", graph.add("Log", graph.sum(graph.sum(weighted, 2), 1)))
 
     # Time is cut into pieces at the grid's times and at those asked for. Each piece has one hazard.
     asked = times.clip(max=outcome.times[-1])

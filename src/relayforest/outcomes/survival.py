@@ -32,6 +32,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
     times: np.ndarray  # float64, ascending: where each interval of the grid ends. The first begins at 0
     hazards: np.ndarray  # float64, (causes, intervals): the cumulative hazard over each interval at scores of 0
     jumps: np.ndarray = _NO_JUMPS  # uint8: the intervals in which events pile up. All their hazard is at their start
+    risk_of_levels: bool = False  # the risk leaves out the tilts, which would only blur it. Not in models of 0.2.0
 
     @property
     def n_outputs(self) -> int:
@@ -83,10 +84,18 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         weights = self.hazards * np.exp(-2 * self.hazards.sum(axis=0).cumsum().clip(max=30))
         return np.array([np.bincount(self.span_of, row) for row in weights]).T / weights.sum()
 
-    def _log_ratios(self, scores: np.ndarray) -> np.ndarray:
+    @property
+    def risk_tilts(self) -> np.ndarray:
+        return self.tilts * (not self.risk_of_levels)
+
+    def _log_ratios(self, scores: np.ndarray, tilts: np.ndarray | None = None) -> np.ndarray:
         """Of each row's hazard to the baseline, with the shape (spans, rows, causes)."""
-        level, tilt = scores[:, : self.n_linear], scores[:, self.n_linear :]
-        return np.clip(level + self.tilts[:, None, None] * tilt, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
+        level, tilt, tilts = (
+            scores[:, : self.n_linear],
+            scores[:, self.n_linear :],
+            self.tilts if tilts is None else tilts,
+        )
+        return np.clip(level + tilts[:, None, None] * tilt, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
 
     def places(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each time's interval, and the share of its hazard that has passed. The grid's end stands for later times."""
@@ -210,8 +219,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         return msgspec.structs.replace(self, hazards=(self.hazards * ratios).clip(1e-12, 1e3))
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
-        """The logarithm of the hazard of any event against the baseline, averaged over the times of the events."""
-        ratios = np.exp(self._log_ratios(scores), dtype=np.float64)
+        """The logarithm of the hazard of any event against the baseline, midway between early and late times."""
+        ratios = np.exp(self._log_ratios(scores, self.risk_tilts), dtype=np.float64)
         return np.log((ratios * self.risk_weights[:, None]).sum(axis=(0, 2)))[:, None]
 
     def survival(self, scores: np.ndarray, times: Any) -> np.ndarray:

@@ -55,7 +55,8 @@ def _survival(survey: Survey) -> Survival:
     passed = np.maximum(np.floor(grid), grid.clip(max=bounds[1])) if events.is_whole else grid
     shares = np.diff(np.interp(passed, bounds, reached)) + 1e-3 / len(times)
     hazards = np.outer(survey.class_rows, shares / (at_risk * survey.n_rows / (everyone.rows.sum() + 1e-9) + 1))
-    return Survival(times, hazards.clip(1e-9, 2), np.flatnonzero(np.isin(times, ends)).astype(np.uint8))
+    jumps = np.flatnonzero(np.isin(times, ends)).astype(np.uint8)
+    return Survival(times, hazards.clip(1e-9, 2), jumps, risk_of_levels=True)
 
 
 def _first_instant(end: float) -> float:
