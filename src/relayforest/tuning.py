@@ -48,6 +48,7 @@ WHITENINGS = 3  # sums of X'X before a start with many classes. Each shows direc
 PRODUCTS_PART = 0.32  # of the regression's share, that X'X gets. The gradients get the rest
 REGRESSION_NEED = 15  # times its noise against its rows' information: the share that the regression asks for
 REGRESSION_NEED_OF_MANY = 1.3  # with many classes the trees find much even in small tables, and keep the budget
+AMPLE_SHARE = 0.36  # a regression that asks for less bears more noise, so that rare levels keep their weight
 NOISY_BIAS = 0.08  # the share by which weights and few steps leave a coefficient off, however many the rows are
 MOST_EXACT_STEPS = 16  # each is a round. Only classes that can be told apart without fail need them all
 CONVERGED = 0.02  # the log-likelihood that a step must promise. Less is a fifth of a standard error

@@ -22,9 +22,8 @@ class NoisyRegression(Regression):
             yield from self.sum_products(self.terms(), products_share)
         yield from self.start(products_share, gradient_share)
         self._center_on_the_curvature()
-        moved = self.weights
+        moved, terms = self.weights, self.terms()  # the same throughout, or the Hessian would not fit the rows' weights
         for turn in range(tuning.NEWTON_STEPS):
-            terms = self.terms()
             hessian = [self._sum_hessian(terms, products_share)] if turn == 0 else []
             gradient, noise = yield from self.next_gradient(terms, gradient_share, *hessian)
             self._weigh(gradient, noise, moved)
@@ -57,8 +56,8 @@ class NoisyRegression(Regression):
 
     @property
     def _room(self) -> float:
-        """How many times the share that it needs the regression gets in any case."""
-        return 1.0 if self.fit.has_many_classes else max(SHARES["regression"] / self._need, 1.0)
+        """How many times the usual variance of noise the regression can bear."""
+        return 1.0 if self.fit.has_many_classes else max(tuning.AMPLE_SHARE / self._need, 1.0)
 
     def _center_on_the_curvature(self) -> None:
         """With a rare outcome that lies among the events, far from the mean of all rows."""
