@@ -68,6 +68,7 @@ RELAY_LEVELS = 2  # that sites choose under noise. Below them a site has too few
 RELAY_MARGIN = 0.15  # the least share of the rows on each side of a candidate
 ROWS_A_LEVEL = 20  # in a node, under which an order of its levels by their residuals would be mostly chance
 BLIND_CANDIDATES = 3  # features at a blind split. Few keep the trees diverse
+MADE_UP_A_CLASS = 20  # rows that a tree draws at least. With fewer, its splits could not tell many classes apart
 LEAST_MADE_UP = 1000  # rows, or three times what a tree draws, so that the trees differ
 LEAF_ROWS = 7  # that a blind leaf is to hold without noise
 LEAF_NOISE = 44  # the further rows, for each unit of noise against their curvature

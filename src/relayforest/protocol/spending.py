@@ -7,7 +7,7 @@ from relayforest.protocol.row_sums import Noise
 SHARES = {
     "classes": 0.02,  # with epsilon, to name them; and four times the last, while many rows are of no named class
     "levels": 0.06,  # with epsilon, to name those that no study declares
-    "bins": 0.07,  # at least
+    "bins": 0.07,  # a little less in a large table of classes
     "bins at most": 0.25,  # where there are few rows for each column
     "screening": 0.1,  # only if there are too many terms
     "baseline": 0.015,  # of a time to an event, before the regression and again after it

@@ -122,7 +122,8 @@ def _search(
     histograms.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
     # In a small table the noise hides where the values lie, and without that nothing can be fitted.
     wanted = share * (tuning.SURVEY_NEED * first.deviation / max(by_class.sum(), 1)) ** 2
-    share = float(np.clip(wanted, SHARES["bins"] - share, SHARES["bins at most"] - share)) / max(n_counts - 1, 1)
+    least = share if of_outcome else share / tuning.FAR  # an outcome's tail and piles may have few of the rows
+    share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / max(n_counts - 1, 1)
     for turn in range(1, n_counts + n_zooms):
         if turn >= n_counts:
             finish(histograms.take(~(is_crowded := histograms.is_crowded(by_class.sum()))))

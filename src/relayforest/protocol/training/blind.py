@@ -12,15 +12,15 @@ from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
 
-_LEAST_A_LEAF = 2  # made-up rows; a leaf then gets about one more
+_ROWS_A_LEAF = 3  # made-up ones, at least. A leaf gets about half as many again as the least that it may have
 
 
-def rows_to_make_up(n_leaves: int) -> int:
-    return max(3 * _bag_size(n_leaves), tuning.LEAST_MADE_UP)
+def rows_to_make_up(fit: Fit, n_leaves: int) -> int:
+    return max(3 * _bag_size(fit, n_leaves), tuning.LEAST_MADE_UP)
 
 
-def _bag_size(n_leaves: int) -> int:
-    return (_LEAST_A_LEAF + 1) * n_leaves + 1
+def _bag_size(fit: Fit, n_leaves: int) -> int:
+    return max(_ROWS_A_LEAF * n_leaves + 1, tuning.MADE_UP_A_CLASS * fit.outcome.n_linear)
 
 
 class BlindSplitter:
@@ -38,14 +38,16 @@ class BlindSplitter:
         if self._n_leaves == 1:
             return
         batch, plan, n_candidates = self._fit.batch, self._fit.batch.plan, tuning.BLIND_CANDIDATES
+        bag_size = _bag_size(self._fit, self._n_leaves)
+        floor = round(bag_size / self._n_leaves / 1.5)
         settings = replace(
             plan.settings,
             max_features=n_candidates if plan.settings.max_features == "auto" else plan.settings.max_features,
-            max_samples=_bag_size(self._n_leaves),
+            max_samples=bag_size,
             bootstrap=True,
             node_bootstrap=False,
         )
-        plan = msgspec.structs.replace(plan, settings=settings, floor=_LEAST_A_LEAF, bootstrap=True)
+        plan = msgspec.structs.replace(plan, settings=settings, floor=floor, bootstrap=True)
         visits = Visits(
             self._rows, self._targets(), None, batch.schema, plan, BLIND, b"", self._workers, self._fit.feature_weights
         )

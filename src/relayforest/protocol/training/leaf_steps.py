@@ -29,7 +29,10 @@ class LeafSteps:
 
 
 class NoisyLeafSteps(LeafSteps):
-    """A leaf's curvature is taken from its rows, which are counted in its tree's first round."""
+    """A leaf's curvature is taken from its rows, which are counted in its tree's first round.
+
+    With many classes the leaves are taken to be equal, since their curvature goes by how mixed they are, not how full.
+    """
 
     def __init__(self, fit: Fit, share: float, n_rounds: int) -> None:
         super().__init__(fit, share, n_rounds)
@@ -40,15 +43,17 @@ class NoisyLeafSteps(LeafSteps):
 
     def newton(self, first: int, end: int) -> Steps[np.ndarray]:
         fit, n_trees = self._fit, end - first
-        row_weight, length = tuning.ROW_WEIGHT * fit.clip * (first not in self._rows), fit.clip * n_trees**0.5
+        counts_rows = first not in self._rows and not fit.has_many_classes
+        row_weight, length = tuning.ROW_WEIGHT * fit.clip * counts_rows, fit.clip * n_trees**0.5
         noise = fit.spending.noise("votes", self.share, length, fit.boldness if self.n_rounds > 1 else 1)
         request = SumByLeaf(fit.batch, fit.clip, first, end, row_weight, noise=noise, largest=fit.n_fitted * length / 5)
         sums, deviation = yield from self._sums(request)
         if row_weight:
             self._rows[first] = _leaf_rows(sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * n_trees)
+        rows = self._rows.get(first, np.full(len(sums), fit.n_fitted * n_trees / len(sums)))
         # However slight a leaf's curvature, the ridge lets one round's noise move a score only so far.
         ridge = deviation / n_trees**0.5 / (tuning.NOISE_A_STEP * self._score_unit) + tuning.LEAF_RIDGE
-        rates = 1 / (self._curvature * self._rows[first] / fit.boldness + ridge)
+        rates = 1 / (self._curvature * rows / fit.boldness + ridge)
         return np.multiply(sums[:, : fit.outcome.n_outputs], rates[:, None], dtype=np.float32)
 
 

@@ -40,7 +40,7 @@ class LaterStages:
     ) -> None:
         self._mode, self._fit, self._plan, self._workers = mode, fit, fit.batch.plan, workers
         self._random = np.random.default_rng(self._plan.key("coordinator", fit.n_voting) % 2**64)
-        self._made_up = made_up_bins(fit.survey, linear, rows_to_make_up(self._n_leaves()), self._random)
+        self._made_up = made_up_bins(fit.survey, linear, rows_to_make_up(fit, self._n_leaves()), self._random)
         self._evidence, self._rounds, self._rounds_kept = linear.evidence, 0, 0.0
         is_shown, lost = linear.evidence > tuning.SHOWN, round(linear.lost_to_noise, 3)
         self._kept = before or Stages(len(linear.linear.design), 0, 0, 0, is_shown, lost)
