@@ -84,17 +84,17 @@ class Histograms:
 
     def refine(self) -> None:
         """Cut each cell into as many parts as its rows can fill clearly."""
-        parts = np.maximum(self._cells.clear_rows() / self._rows_a_part(), 2 * self._strays())
+        cells, rows = self._cells, self._cells.clear_rows()
+        parts = np.maximum(rows / self._rows_a_part(), 2 * (cells.strays()[0] & (rows > 0)))
         parts = np.minimum(parts, self._most_parts())
         self._parts = self._cells.parts(parts, self._is_whole)
 
     def is_crowded(self, n_rows: float) -> np.ndarray:
-        """Whether a column has a cell that could be cut, and that holds all its values, strays, or the rows of
-        several parts."""
+        """Whether a column has a cell that could be cut, and that holds all its values or the rows of several parts."""
         cells, rows = self._cells, self._cells.clear_rows()
         is_wide = (cells.widths() * self._sharpness > cells.spreads(rows)) & (self._most_parts() > 1)
         has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
-        return (is_wide & (has_all | self._strays() | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
+        return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
         missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
@@ -102,9 +102,6 @@ class Histograms:
         is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
         spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
         return spans.histograms(missing, self._limits)
-
-    def _strays(self) -> np.ndarray:
-        return self._cells.strays()[0] & (self._cells.clear_rows() > 0)
 
     def _first_parts(self) -> np.ndarray:
         return offsets(np.bincount(self._parts.column, minlength=len(self.features)))[:-1]
