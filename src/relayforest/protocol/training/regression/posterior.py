@@ -58,7 +58,8 @@ class Posterior:
             belief + (strengths / repeats * (1 - 1 / spreads) - np.log(spreads)).sum(axis=1) / 2
             for repeats in (1.0, self._fit.repeats)
         )
-        self.prior_variance = float(np.exp(odds - np.logaddexp.reduce(odds)) @ priors)
+        # The geometric mean: where little is known, the plain one follows the few large sizes, and shrinks too little.
+        self.prior_variance = float(np.exp(np.exp(odds - np.logaddexp.reduce(odds)) @ np.log(priors)))
         self.evidence = float(np.logaddexp.reduce(cautious_odds))
 
     def pull(self, weights: np.ndarray) -> np.ndarray:
