@@ -7,19 +7,24 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from public_tables import MODES, Split, predictions, print_table, public, run_parts, score
+from public_tables import MODES, Split, predictions, print_table, public, read, run_parts, score
 from sklearn.metrics import r2_score
+from sksurv.metrics import brier_score
+from sksurv.nonparametric import kaplan_meier_estimator
+from sksurv.util import Surv
 from worst_runs import bad_runs
 
 from relayforest import tuning
-from relayforest.outcomes import Classes
+from relayforest.outcomes import Classes, survival
 from relayforest.outcomes.base import Outcome
-from relayforest.protocol.training import last_fit, modes, outcome_start, pipeline, stages, votes
+from relayforest.protocol.training import last_fit, leaf_steps, modes, outcome_start, pipeline, stages, votes
+from relayforest.protocol.training.regression.design import most_varied
 from relayforest.protocol.training.regression.noisy import NoisyRegression
 
-SEEDS, BAD_SEEDS, MOST_ROWS = range(7, 10), range(500, 506), 10_000
-TABLES = ["heart", "flights", "electricity", "letter", "optdigits", "vowel", "survival/rotterdam_gbsg"]
-TABLES += ["regression/opt_dental", "regression/diamonds"]
+FIRST_SEED, BAD_SEEDS, MOST_ROWS = 7, range(500, 506), 10_000
+BY_CLASS = "pendigits, a class a site"
+TABLES = ["heart", "flights", "electricity", "madelon", "letter", "optdigits", "vowel", BY_CLASS]
+TABLES += ["survival/aids2", "survival/support2", "regression/opt_dental", "regression/diamonds"]
 
 
 def _returns(value: object) -> Any:
@@ -51,6 +56,14 @@ def _no_curves(fit: Any, *_: object) -> Any:
     return _asks_nothing(np.zeros(len(fit.batch.schema.features)))()
 
 
+def _unscreened(fit: Any, design: Any) -> Any:
+    return _asks_nothing(most_varied(fit.survey, design))()
+
+
+def _equal_rows(counts: np.ndarray, _: float, n_rows: float) -> np.ndarray:
+    return np.full(len(counts), n_rows / len(counts))
+
+
 def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.ndarray, _: object) -> None:
     regression.posterior.gradient, regression.posterior.noise = gradient, noise
 
@@ -58,6 +71,8 @@ def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.
 EITHER = {
     "Closer counts of crowded columns": partial(patch.object, tuning, "MOST_ZOOMS", 0),
     "Jumps in the baseline": partial(patch.object, outcome_start, "_piles", _returns((np.empty(0), np.empty(0)))),
+    "Hazard ratios that change": partial(patch.object, survival, "_TILT", 0.0),
+    "Screening the terms": partial(patch.object, pipeline, "screened", _unscreened),
     "A discriminant to start from": partial(patch.object, Classes, "discriminant", Outcome.discriminant),
     "Curves": partial(patch.object, stages, "fit_curves", _no_curves),
     "Blind splits": partial(patch.object, stages.LaterStages, "_n_leaves", _returns(1)),
@@ -74,6 +89,7 @@ MECHANISMS = {
         "Averaging the gradients": partial(patch.object, NoisyRegression, "_weigh", _last_gradient),
         "Centring on the events": partial(patch.object, NoisyRegression, "_center_on_the_curvature", _returns(None)),
         "A measured Hessian": partial(patch.object, NoisyRegression, "_sum_hessian", _asks_nothing()),
+        "Counting the leaves' rows": partial(patch.object, leaf_steps, "_leaf_rows", _equal_rows),
         "Whitening first, for many classes": partial(patch.object, tuning, "WHITENINGS", 0),
     },
     "Exact": {
@@ -84,14 +100,34 @@ MECHANISMS = {
 }
 
 
+def _splits(folder: Path, name: str) -> dict[int, Split]:
+    """By seed. A small table gets more, since noise moves its score more. electricity is whole, to have a large one."""
+    table, most_rows = name.split(",")[0], None if name == "electricity" else MOST_ROWS
+    seeds = range(FIRST_SEED, FIRST_SEED + (12 if len(read(folder, table)) < 3000 else 3))
+    splits = {seed: public(folder, table, seed, most_rows) for seed in seeds}
+    return {seed: rows._replace(sites=rows.y) if name == BY_CLASS else rows for seed, rows in splits.items()}
+
+
+def _skill(model: Any, rows: Split) -> float:
+    """The Brier skill, which judges the probabilities. For survival it is that at the first quartile of the times."""
+    if rows.outcome == "classes":
+        observed = rows.y_test[:, None] == model.classes_
+        return r2_score(observed, model.predict_proba(rows.X_test), multioutput="variance_weighted")
+    if rows.outcome == "number":
+        return 0.0
+    time, event = rows.y_test["time"].to_numpy(), rows.y_test["event"].to_numpy() > 0
+    (steps, curve), when = kaplan_meier_estimator(event, time), np.quantile(time, 0.25)
+    followed = Surv.from_arrays(event & (time <= when), np.minimum(time, when + 1))
+    own, constant = (
+        brier_score(followed, followed, predicted, when)[1][0]
+        for predicted in (model.predict_survival(rows.X_test, [when]), np.full(len(time), curve[steps <= when][-1]))
+    )
+    return 1 - own / constant
+
+
 def _scores(rows: Split, seed: int, settings: dict) -> tuple[float, float]:
-    """The usual score; and for classes the Brier skill, which judges the probabilities themselves."""
     model = rows.fit(rows.sites_or(10), random_state=seed, **settings)
-    usual = score(rows, predictions(model, rows.X_test))
-    if rows.outcome != "classes":
-        return usual, 0.0
-    observed = rows.y_test[:, None] == model.classes_
-    return usual, 100 * r2_score(observed, model.predict_proba(rows.X_test), multioutput="variance_weighted")
+    return score(rows, predictions(model, rows.X_test)), 100 * _skill(model, rows)
 
 
 def _largest(lost: np.ndarray) -> str:
@@ -100,10 +136,10 @@ def _largest(lost: np.ndarray) -> str:
 
 def worth(mode: str, folder: Path) -> None:
     lines, whole, settings = [], None, MODES[mode]
-    splits = [{seed: public(folder, name, seed, MOST_ROWS) for seed in SEEDS} for name in TABLES]
+    splits = [_splits(folder, name) for name in TABLES]
     for name, without in {"Nothing": nullcontext, **MECHANISMS[mode]}.items():
         with without():
-            scores = np.mean([[_scores(rows, seed, settings) for seed, rows in own.items()] for own in splits], axis=1)
+            scores = np.array([np.mean([_scores(own[seed], seed, settings) for seed in own], axis=0) for own in splits])
             bad = bad_runs(BAD_SEEDS, **settings).mean()
         whole = scores if whole is None else whole
         lost, skill_lost = (whole - scores).T

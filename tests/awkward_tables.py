@@ -40,6 +40,7 @@ FAMILIES = {  # the kind of outcome, the rows, and the outcomes for a signal
     "counts": ("number", 3000, lambda random, signal: random.poisson(np.exp(signal / 2 - 2)) * 1.0),
     "a ceiling": ("number", 2000, lambda random, signal: np.minimum(random.normal(1.2 + signal / 10, 0.1), 1)),
     "near a million": ("number", 400, lambda random, signal: random.normal(1e6 + signal)),
+    "near a billion": ("number", 400, lambda random, signal: random.normal(1e9 + signal)),
     "near 1e-30": ("number", 1000, lambda random, signal: random.normal(signal) * 1e-30),
     "near 1e30": ("number", 1000, lambda random, signal: random.normal(9 + signal) * 1e30),
     "30 deaths": ("survival", 2000, lambda random, signal: followed(random, waited(random, signal, 60_000))),

@@ -105,6 +105,11 @@ def test_survival_curves_cross_where_the_hazards_do(exact):
     assert late < -0.02
 
 
+def test_the_risk_goes_by_the_level_of_the_hazard_and_not_by_its_tilt():
+    outcome = fit("survival", X, FOLLOWED, n_estimators=2).forest_.outcome
+    assert outcome.predict(np.float32([[0.5, 2], [-1, -3]]))[:, 0] == pytest.approx([0.5, -1])
+
+
 def test_scikit_survivals_array_and_a_frame_give_one_model():
     forms = FOLLOWED, FOLLOWED.iloc[:, ::-1], Surv.from_arrays(FOLLOWED.event, FOLLOWED.time)
     assert len({fingerprint(fit("survival", X, y, n_estimators=2).forest_) for y in forms}) == 1

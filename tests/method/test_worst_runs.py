@@ -8,6 +8,8 @@ import pytest
 from awkward_tables import FAMILIES, drawn, fitted, happens, is_bad_run
 
 from relayforest.errors import Notice
+from relayforest.protocol.schema.cells import Cells
+from relayforest.protocol.schema.spans import Spans
 from relayforest.report.effects import coefficient_plot
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "error::RuntimeWarning")
@@ -29,6 +31,25 @@ def test_a_column_is_not_lost_for_its_size(shape):
     X = np.random.default_rng(0).normal(size=(4000, 4))
     y, X = X[:, 0] > 0.3, np.column_stack([shape(X[:, 0]), X[:, 1:]])
     assert fitted("classes", X[:2000], y[:2000], 0).score(X[2000:], y[2000:]) > 0.93
+
+
+def test_a_few_hundred_rows_are_enough_to_find_columns_far_from_0():
+    scores = []
+    for seed in range(5):
+        X = np.random.default_rng(seed).normal(size=(2000, 6))
+        y, X = X[:, :3].sum(axis=1) > 0, X + 1e6
+        scores.append(fitted("classes", X[:300], y[:300], seed, n_estimators=1).score(X[300:], y[300:]))
+    assert np.median(scores) > 0.88
+
+
+def test_a_far_cell_of_noise_stays_out_of_a_targets_range():
+    bounds, rows = (
+        np.array([0, 4, 8, 1e6 - 2, 1e6 - 1, 1e6, 1e6 + 1, 1e6 + 2]),
+        np.array([0, 23, 0, 50, 100, 100, 50.0]),
+    )
+    cells, no = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0)), np.array([False])
+    (found,) = Spans(cells, ~no, no, np.array([300.0]), no).histograms(np.zeros(1), np.array([[-np.inf, np.inf]]))
+    assert found.bounds[0] > 1e6 - 10
 
 
 @pytest.mark.parametrize("share", [0, 0.002, 0.02, 0.2])

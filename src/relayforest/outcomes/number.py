@@ -19,6 +19,7 @@ _LOGISTIC_DEVIATION = np.pi / 3**0.5  # that of the errors for which a score is 
 
 
 class Number(Outcome, frozen=True, eq=False, tag="number"):
+    has_own_variance: ClassVar[bool] = True
     largest_step: ClassVar[float] = np.inf  # the loss is a parabola, so a Newton step cannot fly off
 
     center: float

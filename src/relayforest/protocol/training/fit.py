@@ -61,7 +61,7 @@ class Fit:
     @property
     def tails(self) -> float:
         """A number's kurtosis against that of normal errors. With long tails, a few rows make up any sum of losses."""
-        return max(self.peak_variance / self.variance / 3, 1) if self.batch.schema.outcome == "number" else 1
+        return max(self.peak_variance / self.variance / 3, 1) if self.outcome.has_own_variance else 1
 
     @property
     def dispersion(self) -> float:

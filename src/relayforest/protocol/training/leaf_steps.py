@@ -22,7 +22,7 @@ class LeafSteps:
     def _sums(self, request: SumByLeaf) -> Steps[tuple[np.ndarray, float]]:
         """A number's variance falls as the fit goes on, and its clip with it."""
         fit = self._fit
-        also = [fit.measure_variance("votes")] * (fit.batch.schema.outcome == "number")
+        also = [fit.measure_variance("votes")] * fit.outcome.has_own_variance
         (total, deviation), *_ = yield from fit.together(fit.total(request), *also)
         n_leaves = fit.batch.trees.first_leaves(np.arange(request.first_tree, request.end_tree))[-1]
         return total.reshape(n_leaves, -1), deviation
@@ -36,7 +36,7 @@ class NoisyLeafSteps(LeafSteps):
 
     def __init__(self, fit: Fit, share: float, n_rounds: int) -> None:
         super().__init__(fit, share, n_rounds)
-        self.share = max(self.share - SHARES["variances"] * (fit.batch.schema.outcome == "number"), self.share / 2)
+        self.share = max(self.share - SHARES["variances"] * fit.outcome.has_own_variance, self.share / 2)
         self._rows: dict[int, np.ndarray] = {}
         self._score_unit = fit.score_unit
         self._curvature = fit.peak_curvature  # by which a step is safe in the leaves that bend most

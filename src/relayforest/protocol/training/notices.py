@@ -36,12 +36,15 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
 
 def _information(survey: Survey) -> str:
     """Events carry the information, and not rows."""
-    schema, count = survey.schema, f"{'about ' * (survey.deviation > 0)}{survey.n_events:,.0f}"
+    schema, count = survey.schema, round(survey.n_events)
+    rows, events = (
+        f"{'about ' * (survey.deviation > 0)}{count:,} {unit}{'s' * (count != 1)}" for unit in ("row", "event")
+    )
     if schema.outcome != "classes":
-        return f"{count} {'events' if schema.classes else 'rows'}"
+        return events if schema.classes else rows
     if len(schema.classes) == 2:
-        return f"{count} events (rows of the rarer class)"
-    return f"{count} rows outside the largest of {len(schema.classes):,} classes"
+        return f"{events} (rows of the rarer class)"
+    return f"{rows} outside the largest of {len(schema.classes):,} classes"
 
 
 def _notice(text: str) -> None:
