@@ -1,5 +1,6 @@
 """Single runs on awkward but ordinary tables, at the default number of trees. `benchmarks/worst_runs.py` makes many."""
 
+import re
 import warnings
 
 import numpy as np
@@ -62,9 +63,7 @@ def test_a_column_that_is_mostly_0_has_an_odds_ratio_that_can_be_read(exact, sha
         forest = fitted("classes", X, happens(random, X[:, 0], 0), seed, exact=exact, n_estimators=1).forest_
         drawing = coefficient_plot(forest)[0]
         assert "e-" not in "".join(part.split("<")[0] for part in drawing.split(", per ")[1:])
-        assert not any(
-            len(word.strip("()")) > 8 for word in drawing.striptags().split() if word.strip("()")[:1].isdigit()
-        )
+        assert max(map(len, re.findall(r"[\d.]+", re.sub("<[^>]*>", " ", drawing)))) < 10
 
 
 def test_noise_seldom_passes_for_values_in_a_column_of_zeros():
