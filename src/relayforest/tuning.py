@@ -15,6 +15,7 @@ ROWS_A_CELL = 2  # in deviations of the noise. Finer cells would show the noise 
 MOST_CELLS = 64  # into which a count cuts a column. More would only lengthen the messages
 FINE_BINS = 40  # that a noisy column has at least, and the ranges of its curve. Coarser steps show in a regression
 OUTCOME_WEIGHT = 0.6  # what the outcome gets of the survey's budget, against all features. Its range must be right
+FRACTION_WEIGHT = 0.5  # of the count of values that are not whole, which need only tell none from many
 SURVEY_NEED = 34  # the rows for each deviation of a count's noise, under which the survey gets more of the budget
 LEAST_LEVEL_ROWS = 10  # the noisy total that a level needs to be named in the model
 
@@ -51,6 +52,7 @@ REGRESSION_NEED_OF_MANY = 1.3  # with many classes the trees find much even in s
 AMPLE_SHARE = 0.36  # a regression that asks for less bears more noise, so that rare levels keep their weight
 NOISY_BIAS = 0.08  # the share by which weights and few steps leave a coefficient off, however many the rows are
 MOST_EXACT_STEPS = 16  # each is a round. Only classes that can be told apart without fail need them all
+BASELINE_REFITS = 1, 3  # the exact steps before which the baseline hazard is fitted anew. It hardly moves later
 CONVERGED = 0.02  # the log-likelihood that a step must promise. Less is a fifth of a standard error
 BOLDEST_START = 2.5  # the deviation of many classes' scores before the trees, which cannot overturn a bolder start
 
@@ -69,6 +71,7 @@ RELAY_MARGIN = 0.15  # the least share of the rows on each side of a candidate
 ROWS_A_LEVEL = 20  # in a node, under which an order of its levels by their residuals would be mostly chance
 BLIND_CANDIDATES = 3  # features at a blind split. Few keep the trees diverse
 MADE_UP_A_CLASS = 20  # rows that a tree draws at least. With fewer, its splits could not tell many classes apart
+MADE_UP_A_LEAF = 3  # rows that a tree draws for each leaf. More would take longer, and make the trees more alike
 LEAST_MADE_UP = 1000  # rows, or three times what a tree draws, so that the trees differ
 LEAF_ROWS = 7  # that a blind leaf is to hold without noise
 LEAF_NOISE = 44  # the further rows, for each unit of noise against their curvature

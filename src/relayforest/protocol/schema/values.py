@@ -24,7 +24,6 @@ from relayforest.trees.partitions import sum_in_cells
 
 # The outcome's own values are counted as a column's are, under names that no column can have.
 OUTCOME_NAMES = TARGET, EVENT_TIMES = "\0target", "\0times of events"
-_FRACTION_WEIGHT = 0.5
 _USUAL_ROWS = 1 << 20
 
 
@@ -97,7 +96,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
     def fraction_weights(self) -> np.ndarray:
         is_counted = np.array([one.kind != "text" and self.count_fractions for one in self.features], bool)
-        return self.weights()[is_counted] * _FRACTION_WEIGHT
+        return self.weights()[is_counted] * tuning.FRACTION_WEIGHT
 
     def weights(self) -> np.ndarray:
         """With which each feature's bins are counted."""

@@ -12,15 +12,13 @@ from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
 
-_ROWS_A_LEAF = 3  # made-up ones, at least. A leaf gets about half as many again as the least that it may have
-
 
 def rows_to_make_up(fit: Fit, n_leaves: int) -> int:
     return max(3 * _bag_size(fit, n_leaves), tuning.LEAST_MADE_UP)
 
 
 def _bag_size(fit: Fit, n_leaves: int) -> int:
-    return max(_ROWS_A_LEAF * n_leaves + 1, tuning.MADE_UP_A_CLASS * fit.outcome.n_linear)
+    return max(tuning.MADE_UP_A_LEAF * n_leaves + 1, tuning.MADE_UP_A_CLASS * fit.outcome.n_linear)
 
 
 class BlindSplitter:
@@ -39,7 +37,7 @@ class BlindSplitter:
             return
         batch, plan, n_candidates = self._fit.batch, self._fit.batch.plan, tuning.BLIND_CANDIDATES
         bag_size = _bag_size(self._fit, self._n_leaves)
-        floor = round(bag_size / self._n_leaves / 1.5)
+        floor = round(bag_size / self._n_leaves / 1.5)  # a leaf gets from one to two times its floor
         settings = replace(
             plan.settings,
             max_features=n_candidates if plan.settings.max_features == "auto" else plan.settings.max_features,

@@ -14,7 +14,7 @@ class ExactRegression(Regression):
     def solve(self) -> Steps[None]:
         fit, known, pairs, last = self.fit, self.posterior, list[Pair](), None
         yield from self.start(0.0, 0.0)
-        refits = (1, 3) if fit.outcome.has_baseline else ()  # the baseline hazard and the coefficients take turns
+        refits = tuning.BASELINE_REFITS if fit.outcome.has_baseline else ()
         for turn in range(tuning.MOST_EXACT_STEPS):
             if turn in refits:
                 yield from fit.refit_outcome("baseline", 0.0)
