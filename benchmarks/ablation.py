@@ -7,7 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from public_tables import MODES, Split, predictions, print_table, public, read, run_parts, score
+from public_tables import MODES, Split, predictions, print_table, public, read, run_parts, score, split, thinned
 from sklearn.metrics import r2_score
 from sksurv.metrics import brier_score
 from sksurv.nonparametric import kaplan_meier_estimator
@@ -22,8 +22,8 @@ from relayforest.protocol.training.regression.design import most_varied
 from relayforest.protocol.training.regression.noisy import NoisyRegression
 
 FIRST_SEED, BAD_SEEDS, MOST_ROWS = 7, range(500, 506), 10_000
-BY_CLASS = "pendigits, a class a site"
-TABLES = ["heart", "flights", "electricity", "madelon", "letter", "optdigits", "vowel", BY_CLASS]
+BY_CLASS, RARE, STRICT = "pendigits, a class a site", "bank, 2% events", "texture, epsilon 1"
+TABLES = ["heart", "flights", "electricity", "madelon", "letter", "optdigits", "vowel", BY_CLASS, RARE, STRICT]
 TABLES += ["survival/aids2", "survival/support2", "regression/opt_dental", "regression/diamonds"]
 
 
@@ -101,9 +101,11 @@ MECHANISMS = {
 
 
 def _splits(folder: Path, name: str) -> dict[int, Split]:
-    """By seed. A small table gets more, since noise moves its score more. electricity is whole, to have a large one."""
+    """By seed. Few rows or events get more, since noise moves the score more. electricity is whole, as a large one."""
     table, most_rows = name.split(",")[0], None if name == "electricity" else MOST_ROWS
-    seeds = range(FIRST_SEED, FIRST_SEED + (12 if len(read(folder, table)) < 3000 else 3))
+    seeds = range(FIRST_SEED, FIRST_SEED + (12 if len(read(folder, table)) < 3000 or name == RARE else 3))
+    if name == RARE:
+        return {seed: split(thinned(read(folder, table), 0.02, seed), seed, most_rows) for seed in seeds}
     splits = {seed: public(folder, table, seed, most_rows) for seed in seeds}
     return {seed: rows._replace(sites=rows.y) if name == BY_CLASS else rows for seed, rows in splits.items()}
 
@@ -130,16 +132,21 @@ def _scores(rows: Split, seed: int, settings: dict) -> tuple[float, float]:
     return score(rows, predictions(model, rows.X_test)), 100 * _skill(model, rows)
 
 
+def _mean_scores(name: str, splits: dict[int, Split], settings: dict) -> np.ndarray:
+    own = {"epsilon": 1} if name == STRICT and not settings.get("exact") else settings
+    return np.mean([_scores(rows, seed, own) for seed, rows in splits.items()], axis=0)
+
+
 def _largest(lost: np.ndarray) -> str:
     return f"{lost.max():.1f} ({TABLES[lost.argmax()].split('/')[-1]})" if lost.max() > 0.05 else ""
 
 
 def worth(mode: str, folder: Path) -> None:
     lines, whole, settings = [], None, MODES[mode]
-    splits = [_splits(folder, name) for name in TABLES]
+    splits = {table: _splits(folder, table) for table in TABLES}
     for name, without in {"Nothing": nullcontext, **MECHANISMS[mode]}.items():
         with without():
-            scores = np.array([np.mean([_scores(own[seed], seed, settings) for seed in own], axis=0) for own in splits])
+            scores = np.array([_mean_scores(table, own, settings) for table, own in splits.items()])
             bad = bad_runs(BAD_SEEDS, **settings).mean()
         whole = scores if whole is None else whole
         lost, skill_lost = (whole - scores).T

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import MODES, Split, print_table, public, read, run_parts, split, split_at
+from public_tables import MODES, Split, print_table, public, read, run_parts, split, split_at, thinned
 from scipy.special import logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -98,17 +98,11 @@ def exchanges(folder: Path) -> None:
     print_table(header, [[name, *(f"{value:z.2f}" for value in means)] for name, means in found.items()])
 
 
-def _thinned(table: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
-    table = table.with_columns(label=(pl.len().over("label") < len(table) / 2).cast(int))
-    common, rare = table.filter(label=0), table.filter(label=1)
-    return pl.concat([common, rare.sample(round(len(common) * share / (1 - share)), seed=seed)])
-
-
 def rare(folder: Path) -> None:
     """The outcome is thinned to 2%, at ten sites."""
     lines = []
     for name in "adult", "bank", "electricity":
-        rows = split(_thinned(read(folder, name), 0.02, SEED), SEED)
+        rows = split(thinned(read(folder, name), 0.02, SEED), SEED)
         models = [model for depth in (None, 4) for model in _in_modes(rows, rows.sites_or(10), max_depth=depth)]
         ratios = (model.predict_proba(rows.X_test)[:, 1].mean() / rows.y_test.mean() for model in models)
         lines.append([name, *(f"{ratio:.2f}" for ratio in ratios)])

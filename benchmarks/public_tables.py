@@ -82,6 +82,13 @@ def shuffled(table: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
     return table.sample(fraction=1, shuffle=True, seed=seed)
 
 
+def thinned(table: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
+    """With so few rows of the rarer of two classes that it has this share."""
+    table = table.with_columns(label=(pl.len().over("label") < len(table) / 2).cast(int))
+    common, rare = table.filter(label=0), table.filter(label=1)
+    return pl.concat([common, rare.sample(round(len(common) * share / (1 - share)), seed=seed)])
+
+
 def split(table: pl.DataFrame, seed: int = 0, most_rows: int | None = None, outcome: str = "classes") -> Split:
     """A quarter of the rows is held out, and so is a quarter of each class. Classes of under four rows are left out."""
     table = table.sample(min(most_rows or len(table), len(table)), shuffle=True, seed=seed)
