@@ -105,7 +105,7 @@ def test_an_outcome_at_another_rate_or_in_another_unit_is_found():
     (notice,) = notices(X, (30 + 8 * risk) / np.where(sites == 3, 7, 1), sites, RelayForestRegressor)
     assert re.search(r"a mean of about 4\.\d+ against .* at '3'\.", notice)
     y = pd.DataFrame({"time": np.exp(-risk) * np.where(sites == 3, 1, 30), "event": X[:, 2] > 0})
-    assert re.search(r"half of the events by time .* at '3'\.", notices(X, y, sites, RelayForestSurvival)[0])
+    assert re.search(r"a typical event at time .* at '3'\.", notices(X, y, sites, RelayForestSurvival)[0])
 
 
 @pytest.mark.parametrize("settings", [{}, {"exact": True}, {"vote": "count"}])

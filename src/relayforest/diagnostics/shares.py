@@ -64,13 +64,9 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     if isinstance(labels, Numbers):
         assert isinstance(forest.outcome, Number)
         center, scale = forest.outcome.center, forest.outcome.scale
-        gap = (
-            abs(
-                (mean := np.average(labels.values.clip(center - 10 * scale, center + 10 * scale), weights=weights))
-                - center
-            )
-            / scale
-        )
+        values = labels.values.clip(center - 10 * scale, center + 10 * scale)
+        mean = np.average(values, weights=weights)
+        gap = abs(mean - center) / max(scale, values.std())  # noise may have hidden a tail from the model's scale
         is_odd = has_values and gap > max(_DEVIATIONS * sample.others, errors * np.sqrt(1 / size + noise**2))
         return [f"a mean of about {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
     if len(record.shares) != len(classes):
@@ -91,12 +87,16 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
 
 
 def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
-    """The grid's times are rough quantiles of all events."""
-    if len(times) < _LEAST_EVENTS or not isinstance(forest.outcome, Survival):
+    """The grid's times are rough quantiles of all events, but for those in piles, which are left out on both sides."""
+    assert isinstance(outcome := forest.outcome, Survival)
+    times = times[~np.isin(outcome.times.searchsorted(times), outcome.jumps)]
+    jumps = outcome.jumps.astype(np.int64)
+    quantiles = np.delete(outcome.times, [*jumps, *(jumps - 1), -1])
+    if len(times) < _LEAST_EVENTS or not len(quantiles):
         return []
-    own, overall = float(np.median(times)), float(np.median(forest.outcome.times))
+    own, overall = float(np.median(times)), float(np.median(quantiles))
     is_odd = own > 0 and max(own / overall, overall / own) > _TIME_RATIO
-    return [f"half of the events by time {own:.3g} against about {float(f'{overall:.2g}'):g} in all"] * is_odd
+    return [f"a typical event at time {own:.3g} against about {float(f'{overall:.2g}'):g} in all"] * is_odd
 
 
 def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:

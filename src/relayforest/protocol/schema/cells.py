@@ -35,16 +35,16 @@ class Cells(NamedTuple):
     high: np.ndarray
     rows: np.ndarray  # an unbiased estimate, which may be negative
     variances: np.ndarray  # of that estimate
+    inherited: np.ndarray  # the score of a wider cell, if this is its likeliest part
 
     @classmethod
-    def of(cls, column: np.ndarray, low: np.ndarray, high: np.ndarray, rows: np.ndarray, variances: np.ndarray) -> Self:
-        """From the cells of one column after the other."""
-        counts = np.bincount(column)
+    def of(cls, column: np.ndarray, low: np.ndarray, high: np.ndarray, *known: np.ndarray) -> Self:
+        """From the cells of one column after the other. `known` are the further fields."""
+        counts, (rows, variances, inherited) = np.bincount(column), known
         is_cell = np.arange(counts.max(initial=0)) < counts[:, None]
-        places = np.minimum(np.arange(is_cell.shape[1]), counts[:, None] - 1) + offsets(counts)[:-1, None]
-        return cls(
-            np.where(is_cell, low[places], high[places]), high[places], rows[places] * is_cell, variances[places]
-        )
+        at = np.minimum(np.arange(is_cell.shape[1]), counts[:, None] - 1) + offsets(counts)[:-1, None]
+        low, inherited = np.where(is_cell, low[at], high[at]), np.where(is_cell, inherited[at], -np.inf)
+        return cls(low, high[at], rows[at] * is_cell, variances[at], inherited)
 
     def widths(self) -> np.ndarray:
         return self.high - self.low
@@ -54,7 +54,7 @@ class Cells(NamedTuple):
 
     def scores(self) -> np.ndarray:
         """Each cell's rows, in deviations of their noise."""
-        return self.rows / np.sqrt(self.variances)
+        return np.maximum(self.rows / np.sqrt(self.variances), self.inherited)
 
     def clear_rows(self) -> np.ndarray:
         return self.rows * (self.scores() > tuning.CLEAR)
@@ -67,9 +67,13 @@ class Cells(NamedTuple):
     def strays(self) -> tuple[np.ndarray, np.ndarray]:
         """Which cells are over twice as wide as the middle half of their column's values, and where that lies.
 
-        Such a cell's rows are likely to be at its near end. That is not so if the middle is one shared value.
+        Such a cell's rows are likely to be at its near end. A value that most rows share tells nothing of the others,
+        and is left out.
         """
-        first, last = self._holding(self.clear_rows(), 0.25), self._holding(self.clear_rows(), 0.75)
+        rows = self.clear_rows()
+        first, last = self._holding(rows, 0.25), self._holding(rows, 0.75)
+        rows[first] *= last[1] > first[1]
+        first, last = self._holding(rows, 0.25), self._holding(rows, 0.75)
         low, high = self.low[first][:, None], self.high[last][:, None]
         return (self.widths() > 2 * (high - low)) & (last[1] > first[1])[:, None], low / 2 + high / 2
 
@@ -89,7 +93,7 @@ class Cells(NamedTuple):
         """With the bounds of these columns halfway between whole numbers. A cell that holds none is gone."""
         low, high = (np.where(is_whole[:, None], np.floor(bounds) + 0.5, bounds) for bounds in (self.low, self.high))
         kept = low < high
-        return self.of(np.nonzero(kept)[0], low[kept], high[kept], self.rows[kept], self.variances[kept])
+        return self.of(np.nonzero(kept)[0], *(own[kept] for own in self._replace(low=low, high=high)))
 
     def parts(self, wanted: np.ndarray, is_whole: np.ndarray) -> Parts:
         """So many of each cell, as far as a column has room. They are even, or in even ratios where the cell's values

@@ -37,7 +37,7 @@ class Histograms:
         grids = list(map(_first_bounds, features, self._limits))
         column = np.arange(len(grids)).repeat([len(bounds) - 1 for bounds in grids])
         low, high = (np.concatenate([np.empty(0), *(bounds[at] for bounds in grids)]) for at in np.s_[:-1, 1:])
-        self._cells = Cells.of(column, low, high, 0 * low, np.full(len(low), np.inf))
+        self._cells = Cells.of(column, low, high, 0 * low, np.full(len(low), np.inf), np.full(len(low), -np.inf))
         self._parts = self._cells.parts(np.ones(self._cells.low.shape), self._is_whole)
 
     def take(self, chosen: np.ndarray) -> Self:
@@ -70,7 +70,8 @@ class Histograms:
         family, known = (~is_sibling).cumsum()[starts] - 1, (column[starts], cell[starts])
         gains = variances / (np.bincount(family, variances)[family] + self._cells.variances[known])
         rows += gains * (self._cells.rows[known] - np.bincount(family, rows)[family])
-        self._cells = Cells.of(column[starts], low[starts], high[ends - 1], rows, variances * (1 - gains))
+        inherited = self._inherited(family, known, rows, variances)
+        self._cells = Cells.of(column[starts], low[starts], high[ends - 1], rows, variances * (1 - gains), inherited)
 
     def find_whole_numbers(self, fractions: np.ndarray) -> None:
         """From the values that were counted as not whole. Such a column is then cut only halfway between numbers."""
@@ -102,6 +103,14 @@ class Histograms:
         is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
         spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
         return spans.histograms(missing, self._limits)
+
+    def _inherited(self, family: np.ndarray, known: tuple, rows: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """A cut cell's score goes to its likeliest part. Else a noisier count could make certain rows look doubtful."""
+        precisions = 1 / np.bincount(family, variances)[family] + 1 / self._cells.variances[known]
+        together = np.where(np.bincount(family)[family] > 1, np.bincount(family, rows)[family] * precisions**0.5, -np.inf)
+        scores = rows / np.sqrt(variances)
+        is_likeliest = scores == np.maximum.reduceat(scores, offsets(np.bincount(family))[:-1])[family]
+        return np.where(is_likeliest, np.maximum(together, self._cells.inherited[known]), -np.inf)
 
     def _first_parts(self) -> np.ndarray:
         return offsets(np.bincount(self._parts.column, minlength=len(self.features)))[:-1]

@@ -32,7 +32,7 @@ def _number(target: Histogram) -> Number:
 def _survival(survey: Survey) -> Survival:
     """The grid shares out the events about evenly, and has an interval for each pile of them."""
     (everyone, events), n_events, deviation = survey.targets, survey.class_rows.sum(), survey.outcome_deviation
-    end = _end_of_follow_up(everyone, max(deviation, DEFAULT_FLOOR))
+    end = _end_of_follow_up(everyone, events, max(deviation, DEFAULT_FLOOR))
     bounds = np.union1d(np.append(_times(everyone), _times(events)).clip(0, end), [0, _first_instant(end), end])
     staying = everyone.rows.sum() - _reached(everyone, bounds)
     exposure = (staying[:-1] / 2 + staying[1:] / 2 + 1e-9) * np.diff(bounds)
@@ -42,8 +42,8 @@ def _survival(survey: Survey) -> Survival:
     reached = np.append(0, seen.cumsum()) / seen.sum()
 
     per_interval = tuning.EVENTS_AN_INTERVAL + tuning.CLEAR * deviation
-    n_intervals = int(np.clip(n_events / per_interval, tuning.LEAST_INTERVALS, tuning.MOST_INTERVALS))
-    starts, ends = _piles(events, end, per_interval)
+    n_intervals = int(np.clip(n_events / per_interval, tuning.LEAST_INTERVALS, tuning.FINE_BINS))
+    starts, ends = _visits(everyone, events, end, per_interval)
     times = np.interp(np.arange(1, n_intervals) / n_intervals, reached, bounds)
     times = np.floor(times) if events.is_whole else times
     times = times[~((times[:, None] > starts) & (times[:, None] < ends)).any(axis=1)]
@@ -54,9 +54,10 @@ def _survival(survey: Survey) -> Survival:
     at_risk = everyone.rows.sum() - _reached(everyone, grid[:-1]) - leaving / 2
     passed = np.maximum(np.floor(grid), grid.clip(max=bounds[1])) if events.is_whole else grid
     shares = np.diff(np.interp(passed, bounds, reached)) + 1e-3 / len(times)
+    is_jump = np.isin(times, ends)
+    shares = np.maximum(shares, is_jump * per_interval / n_events)
     hazards = np.outer(survey.class_rows, shares / (at_risk * survey.n_rows / (everyone.rows.sum() + 1e-9) + 1))
-    jumps = np.flatnonzero(np.isin(times, ends)).astype(np.uint8)
-    return Survival(times, hazards.clip(1e-9, 2), jumps, risk_of_levels=True)
+    return Survival(times, hazards.clip(1e-9, 2), np.flatnonzero(is_jump).astype(np.uint8), risk_of_levels=True)
 
 
 def _first_instant(end: float) -> float:
@@ -75,12 +76,20 @@ def _reached(histogram: Histogram, times: np.ndarray) -> np.ndarray:
     return reached * (times > 0)
 
 
-def _end_of_follow_up(everyone: Histogram, least: float) -> float:
-    """The time up to which so many people were still followed, or the end of a later pile of them."""
+def _end_of_follow_up(everyone: Histogram, events: Histogram, least: float) -> float:
+    """The time up to which so many people were still followed, or the end of a pile that has begun by then."""
     times, reached = _times(everyone), np.append(0, (everyone.rows + 1e-9).cumsum())
     end = float(np.interp(max(reached[-1] - least, reached[-1] / 2), reached, times))
-    starts, ends = _piles(everyone, np.inf, least)
+    starts, ends = np.hstack([_piles(one, np.inf, least) for one in (everyone, events)])
     return max(np.ceil(end) if everyone.is_whole else end, *ends[starts <= np.ceil(end)], _INSTANT)
+
+
+def _visits(everyone: Histogram, events: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The piles of events. If there is one, others may lie wherever many people's times do, which shows more clearly."""
+    starts, ends = _piles(events, end, least)
+    more_starts, more_ends = _piles(everyone, end, max(least, everyone.rows.sum() / tuning.FINE_BINS))
+    is_new = ~((more_starts[:, None] < ends) & (more_ends[:, None] > starts)).any(axis=1) & bool(len(ends))
+    return np.append(starts, more_starts[is_new]), np.append(ends, more_ends[is_new])
 
 
 def _piles(times: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
