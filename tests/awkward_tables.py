@@ -25,8 +25,8 @@ def waited(random, signal, typical):
     return random.exponential(typical * np.exp(-signal / 2))
 
 
-def at_visits(random, signal):
-    return followed(random, np.ceil(waited(random, signal, 500) / 175) * 175)
+def at_visits(random, signal, typical=500, days=175):
+    return followed(random, np.ceil(waited(random, signal, typical) / days) * days)
 
 
 def on_day_0(random, signal):
@@ -39,12 +39,19 @@ FAMILIES = {  # the kind of outcome, the rows, and the outcomes for a signal
     "costs": ("number", 6000, lambda random, signal: happens(random, signal, 3) * random.gamma(2, 400, len(signal))),
     "counts": ("number", 3000, lambda random, signal: random.poisson(np.exp(signal / 2 - 2)) * 1.0),
     "a ceiling": ("number", 2000, lambda random, signal: np.minimum(random.normal(1.2 + signal / 10, 0.1), 1)),
+    "whole, at 100": (
+        "number",
+        1000,
+        lambda random, signal: np.minimum(random.normal(103 + 2 * signal, 2).round(), 100),
+    ),
     "near a million": ("number", 400, lambda random, signal: random.normal(1e6 + signal)),
     "near a billion": ("number", 400, lambda random, signal: random.normal(1e9 + signal)),
     "near 1e-30": ("number", 1000, lambda random, signal: random.normal(signal) * 1e-30),
     "near 1e30": ("number", 1000, lambda random, signal: random.normal(9 + signal) * 1e30),
     "30 deaths": ("survival", 2000, lambda random, signal: followed(random, waited(random, signal, 60_000))),
     "visits": ("survival", 2000, at_visits),
+    "few events at visits": ("survival", 3000, lambda random, signal: at_visits(random, signal, 7000)),
+    "one visit": ("survival", 1000, lambda random, signal: at_visits(random, signal, 1000, 600)),
     "day 0": ("survival", 2000, on_day_0),
 }
 

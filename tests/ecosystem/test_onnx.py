@@ -64,7 +64,7 @@ def test_onnxruntime_agrees_on_every_kind_of_column(settings, tmp_path):
 
 def test_a_value_on_a_threshold_or_next_to_it_goes_our_way(tmp_path):
     X = 1.7e9 + np.arange(400.0)[:, None] % 40
-    model = fitted(X, X[:, 0] % 2)
+    model = fitted(X, X[:, 0] % 2, exact=True)
     edges = model.forest_.schema.features[0].edges
     values = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, 0), [np.inf, -np.inf, np.nan]])
     assert (model.predict(edges[:, None]) != model.predict(np.nextafter(edges, np.inf)[:, None])).any()

@@ -6,12 +6,15 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from awkward_tables import FAMILIES, drawn, fitted, happens, is_bad_run
+from awkward_tables import FAMILIES, drawn, fitted, followed, happens, is_bad_run, waited
 
 from relayforest.errors import Notice
 from relayforest.protocol.schema.cells import Cells
+from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.spans import Spans
+from relayforest.protocol.schema.values import TARGET
 from relayforest.report.effects import coefficient_plot
+from relayforest.tables.schema import Feature
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "error::RuntimeWarning")
 SEEDS = range(3)
@@ -48,8 +51,9 @@ def test_a_far_cell_of_noise_stays_out_of_a_targets_range():
         np.array([0, 4, 8, 1e6 - 2, 1e6 - 1, 1e6, 1e6 + 1, 1e6 + 2]),
         np.array([0, 23, 0, 50, 100, 100, 50.0]),
     )
-    cells, no = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0)), np.array([False])
-    (found,) = Spans(cells, ~no, no, np.array([300.0]), no).histograms(np.zeros(1), np.array([[-np.inf, np.inf]]))
+    cells = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0), np.full(7, -np.inf))
+    no, limits = np.array([False]), np.array([[-np.inf, np.inf]])
+    (found,) = Spans(cells, ~no, no, np.array([300.0]), no).histograms(np.zeros(1), limits, no)
     assert found.bounds[0] > 1e6 - 10
 
 
@@ -80,6 +84,27 @@ def test_a_rare_level_that_holds_many_events_does_not_throw_the_regression_off()
     y = happens(random, 0.5 * X["x"] + 3 * (X["state"] == "out"), 4)
     found = {one.feature: one.estimate for one in fitted("classes", X, y, 0, n_estimators=1).forest_.coefficients}
     assert found == pytest.approx({"x": 0.5, "state": 3}, rel=0.25)
+
+
+def test_rows_that_were_clear_stay_so_after_a_noisier_count():
+    histograms = Histograms([Feature(TARGET, "number")], [None], [64])
+    values = np.repeat([2.6, 10.2], [1000, 60])
+    for deviation in 7.0, 7.0, 17.0:
+        (edges,) = histograms.edges()
+        counts = np.bincount(edges.searchsorted(values) + 1, minlength=len(edges) + 2).astype(float)
+        histograms.learn([counts], np.array([deviation]))
+        histograms.refine()
+    assert histograms.finished(len(values))[0].bounds[-1] >= 10.2
+
+
+def test_alike_sites_are_not_said_to_differ_where_many_events_are_on_day_0():
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(600, 3))
+        y = followed(random, np.ceil(waited(random, X[:, 0], 900)) * ~happens(random, X[:, 0], 1.5))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fitted("survival", X, y, seed, n_estimators=1)
+        assert not any("The sites differ" in str(one.message) for one in caught)
 
 
 def notices(kind, X, y, seed=0, **settings):

@@ -88,7 +88,8 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
 
 def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
     """The grid's times are rough quantiles of all events, but for those in piles, which are left out on both sides."""
-    assert isinstance(outcome := forest.outcome, Survival)
+    outcome = forest.outcome
+    assert isinstance(outcome, Survival)
     times = times[~np.isin(outcome.times.searchsorted(times), outcome.jumps)]
     jumps = outcome.jumps.astype(np.int64)
     quantiles = np.delete(outcome.times, [*jumps, *(jumps - 1), -1])

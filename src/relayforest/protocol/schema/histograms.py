@@ -12,7 +12,7 @@ import numpy as np
 from relayforest import tuning
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
 from relayforest.protocol.schema.spans import Histogram, Spans
-from relayforest.protocol.schema.values import OUTCOME_NAMES
+from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES
 from relayforest.tables.schema import MAX_EDGES, Feature
 from relayforest.trees.nodes import offsets
 
@@ -32,6 +32,7 @@ class Histograms:
         self.features, self._sharpness = list(features), np.array(sharpness)[:, None]
         self._limits = np.array([one or (-np.inf, np.inf) for one in ranges], float).reshape(-1, 2)
         self._is_number = np.array([one.kind == "number" for one in features], bool)
+        self._may_pile = np.array([one.name == EVENT_TIMES for one in features], bool)
         self._is_whole = np.zeros(len(features), bool)
         self._missing, self._missing_precision, self._deviations = np.zeros((3, len(features)))
         grids = list(map(_first_bounds, features, self._limits))
@@ -83,31 +84,36 @@ class Histograms:
         self._is_whole = self._is_number & ~is_huge & (not_whole < limit)
         self._cells = cells.snapped(self._is_whole)
 
-    def refine(self) -> None:
-        """Cut each cell into as many parts as its rows can fill clearly."""
+    def refine(self, *, for_piles: bool = False) -> None:
+        """Cut each cell into as many parts as its rows can fill clearly. Events that pile up show in far finer ones."""
         cells, rows = self._cells, self._cells.clear_rows()
         parts = np.maximum(rows / self._rows_a_part(), 2 * (cells.strays()[0] & (rows > 0)))
+        if for_piles:
+            parts[self._may_pile] = rows[self._may_pile] / (rows[self._may_pile].sum() or 1) * 2 * tuning.MOST_CELLS
         parts = np.minimum(parts, self._most_parts())
         self._parts = self._cells.parts(parts, self._is_whole)
 
-    def is_crowded(self, n_rows: float) -> np.ndarray:
+    def is_crowded(self, n_rows: float, *, for_piles: bool = False) -> np.ndarray:
         """Whether a column has a cell that could be cut, and that holds all its values or the rows of several parts."""
         cells, rows = self._cells, self._cells.clear_rows()
         is_wide = (cells.widths() * self._sharpness > cells.spreads(rows)) & (self._most_parts() > 1)
         has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
-        return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
+        may_hide_pile = (rows > 0) & self._may_pile[:, None] & for_piles
+        return (is_wide & (has_all | may_hide_pile | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
         missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
         is_open = self._is_number & ~np.isfinite(self._limits).all(axis=1)
         is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
         spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
-        return spans.histograms(missing, self._limits)
+        return spans.histograms(missing, self._limits, self._may_pile)
 
     def _inherited(self, family: np.ndarray, known: tuple, rows: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """A cut cell's score goes to its likeliest part. Else a noisier count could make certain rows look doubtful."""
         precisions = 1 / np.bincount(family, variances)[family] + 1 / self._cells.variances[known]
-        together = np.where(np.bincount(family)[family] > 1, np.bincount(family, rows)[family] * precisions**0.5, -np.inf)
+        together = np.where(
+            np.bincount(family)[family] > 1, np.bincount(family, rows)[family] * precisions**0.5, -np.inf
+        )
         scores = rows / np.sqrt(variances)
         is_likeliest = scores == np.maximum.reduceat(scores, offsets(np.bincount(family))[:-1])[family]
         return np.where(is_likeliest, np.maximum(together, self._cells.inherited[known]), -np.inf)

@@ -59,8 +59,8 @@ class Spans:
             self._in_span[is_short] = self._widened(is_sure, least)[is_short]
         self._is_found = ~is_open | (np.where(is_cell, evidence, 0).max(axis=1) > tuning.CLEAR**2)
 
-    def histograms(self, missing: np.ndarray, limits: np.ndarray) -> list[Histogram]:
-        """`limits` are the least and the most that a value can be."""
+    def histograms(self, missing: np.ndarray, limits: np.ndarray, may_pile: np.ndarray) -> list[Histogram]:
+        """`limits` are the least and the most that a value can be. Values that `may_pile` keep their cells whole."""
         in_span, present = self._in_span, self._present
         rows = _nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
         cells = self._guarded(rows, limits)
@@ -68,7 +68,7 @@ class Spans:
         shares = cells.rows / cells.rows.sum(axis=1, keepdims=True).clip(1e-9)
         spreads = cells.spreads(cells.rows)  # all but 0 where most rows share one value
         wanted = np.minimum(shares, 2 * np.minimum(cells.widths(), spreads) / spreads) * tuning.FINE_BINS
-        column, cell, low, high = cells.parts(wanted, self._is_whole)
+        column, cell, low, high = cells.parts(wanted * ~may_pile[:, None], self._is_whole)
         rows, counts = cells.rows[column, cell] * ((high - low) / cells.widths()[column, cell]), np.bincount(column)
         columns = (
             pieces(low, counts),

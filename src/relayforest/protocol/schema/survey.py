@@ -125,12 +125,14 @@ def _search(
     least = share if of_outcome else share / tuning.FAR  # an outcome's tail and piles may have few of the rows
     share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / max(n_counts - 1, 1)
     for turn in range(1, n_counts + n_zooms):
+        for_piles = turn == n_counts and given.outcome == "survival"  # a visit's events may be too few to crowd a cell
         if turn >= n_counts:
-            finish(histograms.take(~(is_crowded := histograms.is_crowded(by_class.sum()))))
+            is_crowded = histograms.is_crowded(by_class.sum(), for_piles=for_piles)
+            finish(histograms.take(~is_crowded))
             if not (histograms := histograms.take(is_crowded)).features:
                 break
-        histograms.refine()
-        tallies = yield from count(share if turn < n_counts else share / tuning.FAR, [], first=False)
+        histograms.refine(for_piles=for_piles)
+        tallies = yield from count(share if turn < n_counts or for_piles else share / tuning.FAR, [], first=False)
         gain = variance / ((variance + tallies.outcome_deviation**2) or 1)
         by_class, variance = by_class + gain * (tallies.classes - by_class), (1 - gain) * variance
     finish(histograms)

@@ -85,7 +85,7 @@ def _end_of_follow_up(everyone: Histogram, events: Histogram, least: float) -> f
 
 
 def _visits(everyone: Histogram, events: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """The piles of events. If there is one, others may lie wherever many people's times do, which shows more clearly."""
+    """The piles of events. If there is one, others may lie where everyone's times pile up, which shows better."""
     starts, ends = _piles(events, end, least)
     more_starts, more_ends = _piles(everyone, end, max(least, everyone.rows.sum() / tuning.FINE_BINS))
     is_new = ~((more_starts[:, None] < ends) & (more_ends[:, None] > starts)).any(axis=1) & bool(len(ends))
