@@ -88,8 +88,8 @@ def test_a_rare_level_that_holds_many_events_does_not_throw_the_regression_off()
 
 def test_rows_that_were_clear_stay_so_after_a_noisier_count():
     histograms = Histograms([Feature(TARGET, "number")], [None], [64])
-    values = np.repeat([2.6, 10.2], [1000, 60])
-    for deviation in 7.0, 7.0, 17.0:
+    values = np.repeat([2.6, 10.2], [1000, 100])
+    for deviation in 7.0, 10.0, 10.0, 28.0:
         (edges,) = histograms.edges()
         counts = np.bincount(edges.searchsorted(values) + 1, minlength=len(edges) + 2).astype(float)
         histograms.learn([counts], np.array([deviation]))
