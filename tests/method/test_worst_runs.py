@@ -51,7 +51,7 @@ def test_a_far_cell_of_noise_stays_out_of_a_targets_range():
         np.array([0, 4, 8, 1e6 - 2, 1e6 - 1, 1e6, 1e6 + 1, 1e6 + 2]),
         np.array([0, 23, 0, 50, 100, 100, 50.0]),
     )
-    cells = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0), np.full(7, -np.inf))
+    cells = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0))
     no, limits = np.array([False]), np.array([[-np.inf, np.inf]])
     (found,) = Spans(cells, ~no, no, np.array([300.0]), no).histograms(np.zeros(1), limits, no)
     assert found.bounds[0] > 1e6 - 10
@@ -67,7 +67,7 @@ def test_a_column_that_is_mostly_0_has_an_odds_ratio_that_can_be_read(exact, sha
         forest = fitted("classes", X, happens(random, X[:, 0], 0), seed, exact=exact, n_estimators=1).forest_
         drawing = coefficient_plot(forest)[0]
         assert "e-" not in "".join(part.split("<")[0] for part in drawing.split(", per ")[1:])
-        assert max(map(len, re.findall(r"[\d.]+", re.sub("<[^>]*>", " ", drawing)))) < 10
+        assert max(map(len, re.findall(r"[\d.]+", re.sub("<[^>]*>", " ", drawing)))) <= 8
 
 
 def test_noise_seldom_passes_for_values_in_a_column_of_zeros():

@@ -90,11 +90,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
 
     def _log_ratios(self, scores: np.ndarray, tilts: np.ndarray | None = None) -> np.ndarray:
         """Of each row's hazard to the baseline, with the shape (spans, rows, causes)."""
-        level, tilt, tilts = (
-            scores[:, : self.n_linear],
-            scores[:, self.n_linear :],
-            self.tilts if tilts is None else tilts,
-        )
+        level, tilt = scores[:, : self.n_linear], scores[:, self.n_linear :]
+        tilts = self.tilts if tilts is None else tilts
         return np.clip(level + tilts[:, None, None] * tilt, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
 
     def places(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -159,11 +159,12 @@ def _of_trees(forest: Forest, record: TrainingRecord) -> list[str]:
 
 
 def _of_checks(forest: Forest, record: TrainingRecord) -> str:
-    limit, share = forest.settings.exchanges, f"{record.set_aside:.0%}"
-    sentences = [f"The job was limited to {limit} exchanges."] * (limit is not None)
-    sentences += [f"About {share} of the people were set aside to choose how much of the trees was kept."] * (
-        record.rounds > 1
-    )
+    sentences = []
+    if (limit := forest.settings.exchanges) is not None:
+        sentences.append(f"The job was limited to {limit} exchanges.")
+    if record.rounds > 1:
+        share = f"{record.set_aside:.0%}"
+        sentences.append(f"About {share} of the people were set aside to choose how much of the trees was kept.")
     return " ".join(sentences)
 
 

@@ -38,13 +38,21 @@ class Cells(NamedTuple):
     inherited: np.ndarray  # the score of a wider cell, if this is its likeliest part
 
     @classmethod
-    def of(cls, column: np.ndarray, low: np.ndarray, high: np.ndarray, *known: np.ndarray) -> Self:
-        """From the cells of one column after the other. `known` are the further fields."""
-        counts, (rows, variances, inherited) = np.bincount(column), known
+    def of(
+        cls,
+        column: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        rows: np.ndarray,
+        variances: np.ndarray,
+        inherited: np.ndarray | None = None,
+    ) -> Self:
+        """From the cells of one column after the other."""
+        counts = np.bincount(column)
         is_cell = np.arange(counts.max(initial=0)) < counts[:, None]
         at = np.minimum(np.arange(is_cell.shape[1]), counts[:, None] - 1) + offsets(counts)[:-1, None]
-        low, inherited = np.where(is_cell, low[at], high[at]), np.where(is_cell, inherited[at], -np.inf)
-        return cls(low, high[at], rows[at] * is_cell, variances[at], inherited)
+        inherited = np.where(is_cell, -np.inf if inherited is None else inherited[at], -np.inf)
+        return cls(np.where(is_cell, low[at], high[at]), high[at], rows[at] * is_cell, variances[at], inherited)
 
     def widths(self) -> np.ndarray:
         return self.high - self.low

@@ -38,7 +38,7 @@ class Histograms:
         grids = list(map(_first_bounds, features, self._limits))
         column = np.arange(len(grids)).repeat([len(bounds) - 1 for bounds in grids])
         low, high = (np.concatenate([np.empty(0), *(bounds[at] for bounds in grids)]) for at in np.s_[:-1, 1:])
-        self._cells = Cells.of(column, low, high, 0 * low, np.full(len(low), np.inf), np.full(len(low), -np.inf))
+        self._cells = Cells.of(column, low, high, 0 * low, np.full(len(low), np.inf))
         self._parts = self._cells.parts(np.ones(self._cells.low.shape), self._is_whole)
 
     def take(self, chosen: np.ndarray) -> Self:

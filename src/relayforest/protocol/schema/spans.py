@@ -126,7 +126,7 @@ class Spans:
         above = np.where(limits[:, 1:] > highest + above / 2, above, _NEGLIGIBLE * above)
         rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
         low, high = np.hstack([lowest - below, low, highest])[begins], np.hstack([lowest, high, highest + above])[ends]
-        return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows, rows)
+        return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows)
 
 
 def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.ndarray:

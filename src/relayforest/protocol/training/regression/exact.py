@@ -14,7 +14,7 @@ class ExactRegression(Regression):
     def solve(self) -> Steps[None]:
         fit, known, pairs, last = self.fit, self.posterior, list[Pair](), None
         yield from self.start(0.0, 0.0)
-        refits = range(1, 2 * tuning.BASELINE_REFITS * fit.outcome.has_baseline, 2)
+        refits = tuning.BASELINE_REFITS if fit.outcome.has_baseline else ()
         for turn in range(tuning.MOST_EXACT_STEPS):
             if turn in refits:
                 yield from fit.refit_outcome("baseline", 0.0)
