@@ -178,8 +178,9 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         observed, _, interval, share, is_piled = target.parts
         events, ratios, n = observed[:, : self.n_linear], np.exp(self._log_ratios(scores)), len(self.times)
         hazards, steady_events = self.hazards * ~np.isin(np.arange(n), self.jumps), events * ~is_piled[:, None]
-        squares = (self._by_span(hazards**2, interval, share) * ratios**2).sum(axis=(0, 2)).clip(0) * (1 + weight**2)
-        squares += steady_events.sum(axis=1)
+        squares = (self._by_span(hazards**2, interval, 0 * share) * ratios**2).sum(axis=(0, 2)) * (1 + weight**2)
+        at_exit = ratios[self.span_of[interval], np.arange(len(share))] * hazards.T[interval] * share[:, None]
+        squares += ((steady_events - at_exit) ** 2 + (weight * at_exit) ** 2).sum(axis=1)
 
         def in_pile(pile: int) -> np.ndarray:
             """What each row adds there. It goes by the chance of an event, which unlike the hazard is at most 1."""

@@ -9,6 +9,7 @@ SHARES = {
     "levels": 0.06,  # with epsilon, to name those that no study declares
     "bins": 0.07,  # a little less in a large table of classes
     "bins at most": 0.25,  # where there are few rows for each column
+    "piles": 0.025,  # to count the times of events in fine cells; and once more if some stand out
     "screening": 0.1,  # only if there are too many terms
     "baseline": 0.015,  # of a time to an event, before the regression and again after it
     "regression": 0.18,  # at least

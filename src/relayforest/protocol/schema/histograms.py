@@ -49,6 +49,11 @@ class Histograms:
         some._cells = Cells(*(own[chosen] for own in self._cells))
         return some
 
+    @property
+    def is_cut(self) -> bool:
+        """Whether the next count would split any cell."""
+        return len(self._parts.low) > int(np.count_nonzero(self._cells.widths()))
+
     def edges(self) -> list[np.ndarray]:
         """Between the parts in which each column is to be counted next."""
         return [low[1:] for low in np.split(self._parts.low, self._first_parts()[1:])]
@@ -84,29 +89,33 @@ class Histograms:
         self._is_whole = self._is_number & ~is_huge & (not_whole < limit)
         self._cells = cells.snapped(self._is_whole)
 
-    def refine(self, *, for_piles: bool = False) -> None:
-        """Cut each cell into as many parts as its rows can fill clearly. Events that pile up show in far finer ones."""
-        cells, rows = self._cells, self._cells.clear_rows()
-        parts = np.maximum(rows / self._rows_a_part(), 2 * (cells.strays()[0] & (rows > 0)))
-        if for_piles:
-            parts[self._may_pile] = rows[self._may_pile] / (rows[self._may_pile].sum() or 1) * 2 * tuning.MOST_CELLS
-        parts = np.minimum(parts, self._most_parts())
-        self._parts = self._cells.parts(parts, self._is_whole)
+    def refine(self) -> None:
+        """Cut each cell into as many parts as its rows can fill clearly."""
+        rows = self._cells.clear_rows()
+        self._cut(np.maximum(rows / self._rows_a_part(), 2 * (self._cells.strays()[0] & (rows > 0))))
 
-    def is_crowded(self, n_rows: float, *, for_piles: bool = False) -> np.ndarray:
+    def refine_for_piles(self, end: float) -> None:
+        """Piles show in far finer parts. Half of those go by the rows, and half evenly over the times up to `end`."""
+        cells, rows = self._cells, self._cells.clear_rows()
+        covered = cells.high.clip(0, end) - cells.low.clip(0, end)
+        self._cut((rows / (rows.sum() or 1) + covered / (covered.sum() or 1)) * MAX_EDGES / 2)
+
+    def is_crowded(self, n_rows: float) -> np.ndarray:
         """Whether a column has a cell that could be cut, and that holds all its values or the rows of several parts."""
         cells, rows = self._cells, self._cells.clear_rows()
         is_wide = (cells.widths() * self._sharpness > cells.spreads(rows)) & (self._most_parts() > 1)
         has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
-        may_hide_pile = (rows > 0) & self._may_pile[:, None] & for_piles
-        return (is_wide & (has_all | may_hide_pile | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
+        return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
         missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
         is_open = self._is_number & ~np.isfinite(self._limits).all(axis=1)
         is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
         spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
-        return spans.histograms(missing, self._limits, self._may_pile)
+        return spans.histograms(missing, self._deviations, self._limits, self._may_pile)
+
+    def _cut(self, parts: np.ndarray) -> None:
+        self._parts = self._cells.parts(np.minimum(parts, self._most_parts()), self._is_whole)
 
     def _inherited(self, family: np.ndarray, known: tuple, rows: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """A cut cell's score goes to its likeliest part. Else a noisier count could make certain rows look doubtful."""

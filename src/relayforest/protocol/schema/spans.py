@@ -22,6 +22,7 @@ class Histogram(NamedTuple):
     missing: float
     is_whole: bool  # its values are whole numbers, and its bounds lie halfway between them
     is_found: bool  # where its values lie was declared, or stood out from the noise
+    deviation: float  # of the noise in each cell of its last count, and at least 1
 
     @property
     def values(self) -> np.ndarray:
@@ -59,7 +60,9 @@ class Spans:
             self._in_span[is_short] = self._widened(is_sure, least)[is_short]
         self._is_found = ~is_open | (np.where(is_cell, evidence, 0).max(axis=1) > tuning.CLEAR**2)
 
-    def histograms(self, missing: np.ndarray, limits: np.ndarray, may_pile: np.ndarray) -> list[Histogram]:
+    def histograms(
+        self, missing: np.ndarray, deviations: np.ndarray, limits: np.ndarray, may_pile: np.ndarray
+    ) -> list[Histogram]:
         """`limits` are the least and the most that a value can be. Values that `may_pile` keep their cells whole."""
         in_span, present = self._in_span, self._present
         rows = _nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
@@ -70,18 +73,9 @@ class Spans:
         wanted = np.minimum(shares, 2 * np.minimum(cells.widths(), spreads) / spreads) * tuning.FINE_BINS
         column, cell, low, high = cells.parts(wanted * ~may_pile[:, None], self._is_whole)
         rows, counts = cells.rows[column, cell] * ((high - low) / cells.widths()[column, cell]), np.bincount(column)
-        columns = (
-            pieces(low, counts),
-            pieces(high, counts),
-            pieces(rows, counts),
-            missing,
-            self._is_whole,
-            self._is_found,
-        )
-        return [
-            Histogram(np.append(low[0], high), rows, float(lacking), bool(is_whole), bool(is_found))
-            for low, high, rows, lacking, is_whole, is_found in zip(*columns, strict=True)
-        ]
+        facts = (own.tolist() for own in (missing, self._is_whole, self._is_found, deviations))
+        columns = zip(*(pieces(own, counts) for own in (low, high, rows)), *facts, strict=True)
+        return [Histogram(np.append(low[0], high), *others) for low, high, *others in columns]
 
     def _ends(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return chosen.argmax(axis=1)[:, None], chosen.shape[1] - chosen[:, ::-1].argmax(axis=1)[:, None]

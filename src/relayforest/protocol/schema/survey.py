@@ -1,6 +1,5 @@
 """The survey with which a fit begins: the bins, the rows in each, and the outcome's distribution."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,16 +9,14 @@ from relayforest import tuning
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, PublicSchema
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
-from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.level_counts import with_commonest
+from relayforest.protocol.schema.search import search
 from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES, TARGET, Tallies, count_values
+from relayforest.protocol.schema.values import OUTCOME_NAMES, Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.tables.column_rule import ColumnRule
 from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature, Schema
 from relayforest.trees.nodes import pieces
-
-_OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 
 
 class Survey(NamedTuple):
@@ -55,7 +52,7 @@ def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, fl
     texts = [feature for feature in agreed.features if feature.kind == "text"]
     numbers = [one for one in agreed.features if one.kind != "text" and one.name not in agreed.empty]
     ranges = [getattr(rules.get(one.name), "range", None) for one in numbers]
-    tallies, histograms = yield from _search(spending, given, agreed, texts, numbers, ranges)
+    tallies, histograms = yield from search(spending, given, agreed, texts, numbers, ranges)
     counted = {one.name: (one, np.array([1.0, 0.0])) for one in agreed.features}
     for feature, rows in zip(texts, tallies.bins, strict=False):
         counted[feature.name] = _with_clear_levels(feature, rows, rules.get(feature.name), tallies.deviation)
@@ -66,7 +63,7 @@ def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, fl
 def survey_exactly(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
     """The features' bins come from exact counts that meet the floor."""
     features = _texts_first((yield from exact_edges(spending, agreed.features, floor)))
-    tallies, histograms = yield from _search(spending, given, agreed, features, [], [])
+    tallies, histograms = yield from search(spending, given, agreed, features, [], [])
     counted = {one.name: _without_empty_bins(one, rows) for one, rows in zip(features, tallies.bins, strict=False)}
     return _survey(given, agreed, counted, tallies, histograms)
 
@@ -85,58 +82,6 @@ def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Step
         (yield from own_edges(federation, numeric) if federation.alone else agree_on_edges(federation, numeric, floor))
     )
     return [feature if feature.kind == "text" else next(found) for feature in features]
-
-
-def _search(
-    spending: Spending,
-    given: PublicSchema,
-    agreed: Agreed,
-    settled: list[Feature],
-    numbers: list[Feature],
-    ranges: Sequence[tuple[float, float] | None],
-) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
-    """Find where the values of these numbers and of the outcome lie. The first count has the `settled` too."""
-    of_outcome = [Feature(name, "number") for name in _OF_OUTCOME[given.outcome]]
-    ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
-    # Events pile up at visits, and a curve must jump on the right day.
-    sharpness = [tuning.MOST_CELLS] * len(numbers) + [tuning.MOST_CELLS ** len(of_outcome)] * len(of_outcome)
-    n_counts, n_zooms = (1, 0) if spending.federation.terms.few_trips else (tuning.COUNTS, tuning.MOST_ZOOMS)
-    share = SHARES["bins"] / min(n_counts, 2)  # the first count gets half, since it is the only one of the levels
-    if not numbers + of_outcome:
-        return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
-    histograms, finished = Histograms(numbers + of_outcome, ranges, sharpness), dict[str, Histogram]()
-
-    def count(share: float, others: list[Feature], *, first: bool) -> Steps[Tallies]:
-        asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
-        tallies = yield from count_values(spending, share, others + asked, agreed.classes, first=first)
-        histograms.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
-        return tallies
-
-    def finish(some: Histograms) -> None:
-        if some.features:
-            finished.update(zip([one.name for one in some.features], some.finished(by_class.sum()), strict=True))
-
-    first = yield from count(share, settled, first=True)
-    by_class, variance, fractions = first.classes, first.outcome_deviation**2, first.fractions[-len(ranges) :]
-    # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
-    histograms.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
-    # In a small table the noise hides where the values lie, and without that nothing can be fitted.
-    wanted = share * (tuning.SURVEY_NEED * first.deviation / max(by_class.sum(), 1)) ** 2
-    least = share if of_outcome else share / tuning.FAR  # an outcome's tail and piles may have few of the rows
-    share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / max(n_counts - 1, 1)
-    for turn in range(1, n_counts + n_zooms):
-        for_piles = turn == n_counts and given.outcome == "survival"  # a visit's events may be too few to crowd a cell
-        if turn >= n_counts:
-            is_crowded = histograms.is_crowded(by_class.sum(), for_piles=for_piles)
-            finish(histograms.take(~is_crowded))
-            if not (histograms := histograms.take(is_crowded)).features:
-                break
-        histograms.refine(for_piles=for_piles)
-        tallies = yield from count(share if turn < n_counts or for_piles else share / tuning.FAR, [], first=False)
-        gain = variance / ((variance + tallies.outcome_deviation**2) or 1)
-        by_class, variance = by_class + gain * (tallies.classes - by_class), (1 - gain) * variance
-    finish(histograms)
-    return first._replace(classes=by_class), finished
 
 
 def _survey(

@@ -30,7 +30,7 @@ def _number(target: Histogram) -> Number:
 
 
 def _survival(survey: Survey) -> Survival:
-    """The grid shares out the events about evenly, and has an interval for each pile of them."""
+    """The grid shares out the events about evenly, has an interval for each pile, and follows sharp bends."""
     (everyone, events), n_events, deviation = survey.targets, survey.class_rows.sum(), survey.outcome_deviation
     end = _end_of_follow_up(everyone, events, max(deviation, DEFAULT_FLOOR))
     bounds = np.union1d(np.append(_times(everyone), _times(events)).clip(0, end), [0, _first_instant(end), end])
@@ -43,11 +43,15 @@ def _survival(survey: Survey) -> Survival:
 
     per_interval = tuning.EVENTS_AN_INTERVAL + tuning.CLEAR * deviation
     n_intervals = int(np.clip(n_events / per_interval, tuning.LEAST_INTERVALS, tuning.FINE_BINS))
-    starts, ends = _visits(everyone, events, end, per_interval)
+    per_pile = tuning.EVENTS_AN_INTERVAL + tuning.LIKELY * events.deviation
+    starts, ends = _visits(everyone, events, end, per_interval, per_pile)
     times = np.interp(np.arange(1, n_intervals) / n_intervals, reached, bounds)
     times = np.floor(times) if events.is_whole else times
     times = times[~((times[:, None] > starts) & (times[:, None] < ends)).any(axis=1)]
-    times = np.setdiff1d(np.concatenate([times, starts, ends, [end]]), 0)[-MAX_TIMES:]
+    times = np.concatenate([times, starts, ends, [end]])
+    # Between the bounds of the events' own cells, their number is a guess.
+    slack = np.where(np.isin(bounds, _times(events)), deviation + np.sqrt(reached * n_events) / 2, np.inf)
+    times = np.setdiff1d(_with_bends(times, bounds, exposure, reached * n_events, slack), 0)[-MAX_TIMES:]
 
     grid = np.append(0, times)
     leaving = np.diff(_reached(everyone, grid))
@@ -55,9 +59,24 @@ def _survival(survey: Survey) -> Survival:
     passed = np.maximum(np.floor(grid), grid.clip(max=bounds[1])) if events.is_whole else grid
     shares = np.diff(np.interp(passed, bounds, reached)) + 1e-3 / len(times)
     is_jump = np.isin(times, ends)
-    shares = np.maximum(shares, is_jump * per_interval / n_events)
+    shares = np.maximum(shares, is_jump * per_pile / n_events)
     hazards = np.outer(survey.class_rows, shares / (at_risk * survey.n_rows / (everyone.rows.sum() + 1e-9) + 1))
     return Survival(times, hazards.clip(1e-9, 2), np.flatnonzero(is_jump).astype(np.uint8), risk_of_levels=True)
+
+
+def _with_bends(
+    times: np.ndarray, bounds: np.ndarray, exposure: np.ndarray, reached: np.ndarray, slack: np.ndarray
+) -> np.ndarray:
+    """With further times, until a hazard that is constant between them gives the events `reached` by each bound."""
+    exposed = np.append(0, exposure.cumsum())
+    while len(times) < MAX_TIMES:
+        grid = np.union1d(0, times)
+        steady = np.interp(exposed, np.interp(grid, bounds, exposed), np.interp(grid, bounds, reached))
+        gaps = abs(reached - steady) - slack
+        if gaps.max() <= 0:
+            break
+        times = np.append(times, bounds[gaps.argmax()])
+    return times
 
 
 def _first_instant(end: float) -> float:
@@ -80,25 +99,28 @@ def _end_of_follow_up(everyone: Histogram, events: Histogram, least: float) -> f
     """The time up to which so many people were still followed, or the end of a pile that has begun by then."""
     times, reached = _times(everyone), np.append(0, (everyone.rows + 1e-9).cumsum())
     end = float(np.interp(max(reached[-1] - least, reached[-1] / 2), reached, times))
-    starts, ends = np.hstack([_piles(one, np.inf, least) for one in (everyone, events)])
+    starts, ends = np.hstack([_piles(one, np.inf, least, least) for one in (everyone, events)])
     return max(np.ceil(end) if everyone.is_whole else end, *ends[starts <= np.ceil(end)], _INSTANT)
 
 
-def _visits(everyone: Histogram, events: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
+def _visits(
+    everyone: Histogram, events: Histogram, end: float, per_interval: float, per_pile: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The piles of events. If there is one, others may lie where everyone's times pile up, which shows better."""
-    starts, ends = _piles(events, end, least)
-    more_starts, more_ends = _piles(everyone, end, max(least, everyone.rows.sum() / tuning.FINE_BINS))
+    starts, ends = _piles(events, end, per_interval, min(per_interval, per_pile))
+    many = max(per_interval, everyone.rows.sum() / tuning.FINE_BINS)
+    more_starts, more_ends = _piles(everyone, end, many, many)
     is_new = ~((more_starts[:, None] < ends) & (more_ends[:, None] > starts)).any(axis=1) & bool(len(ends))
     return np.append(starts, more_starts[is_new]), np.append(ends, more_ends[is_new])
 
 
-def _piles(times: Histogram, end: float, least: float) -> tuple[np.ndarray, np.ndarray]:
-    """Where each cell begins and ends that has many rows at one time, or as good as one."""
+def _piles(times: Histogram, end: float, many: float, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of the cells with `many` rows at one whole time, and of narrow ones that stand out with `least`."""
     starts, ends = _times(times)[:-1], _times(times)[1:]
     widths, reached = ends - starts, np.append(0, times.rows.cumsum())
     after, before = (np.interp(at, _times(times), reached) for at in (ends + 2 * widths, starts - 2 * widths))
     stands_out = (times.rows > 2 / 3 * (after - before)) & (widths * tuning.FINE_BINS <= min(end, ends[-1]))
-    is_pile = (stands_out | (times.is_whole & (widths == 1))) & (times.rows >= least) & (ends >= 0) & (starts < end)
-    is_pile &= times.is_found
+    is_pile = (stands_out & (times.rows >= least)) | (times.is_whole & (widths == 1) & (times.rows >= many))
+    is_pile &= (ends >= 0) & (starts < end) & times.is_found
     starts = starts + 1 - _INSTANT if times.is_whole else starts
     return starts[is_pile].clip(0), np.where(ends > 0, ends, _first_instant(end))[is_pile].clip(max=end)

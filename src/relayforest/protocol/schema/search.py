@@ -1,0 +1,115 @@
+"""The rounds of counts that find where the values of numeric columns, and of the outcome, lie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from relayforest import tuning
+from relayforest.protocol.messages import Steps
+from relayforest.protocol.schema.columns import Agreed, PublicSchema
+from relayforest.protocol.schema.histograms import Histograms
+from relayforest.protocol.schema.spans import Histogram
+from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
+from relayforest.protocol.spending import SHARES, Spending
+from relayforest.tables.schema import Feature
+
+_OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
+
+
+def search(
+    spending: Spending,
+    given: PublicSchema,
+    agreed: Agreed,
+    settled: list[Feature],
+    numbers: list[Feature],
+    ranges: Sequence[tuple[float, float] | None],
+) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
+    """The first count, which has the `settled` features too; and by name the histograms of numbers and outcome."""
+    of_outcome = [Feature(name, "number") for name in _OF_OUTCOME[given.outcome]]
+    if not numbers + of_outcome:
+        return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
+    ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
+    # Events pile up at visits, and a curve must jump on the right day.
+    sharpness = [tuning.MOST_CELLS] * len(numbers) + [tuning.MOST_CELLS ** len(of_outcome)] * len(of_outcome)
+    counts = _Counts(spending, agreed.classes, Histograms(numbers + of_outcome, ranges, sharpness))
+    is_single = spending.federation.terms.few_trips
+    share = SHARES["bins"] / (1 if is_single else 2)  # the first count gets half, as it is the only one of the levels
+
+    first = yield from counts.begin(share, settled)
+    fractions = first.fractions[-len(ranges) :]
+    # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
+    counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
+    if not is_single:
+        # In a small table the noise hides where the values lie, and without that nothing can be fitted.
+        wanted = share * (tuning.SURVEY_NEED * first.deviation / max(counts.n_rows, 1)) ** 2
+        least = share if of_outcome else share / tuning.FAR  # an outcome's tail and piles may have few of the rows
+        share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.COUNTS - 1)
+        for _ in range(tuning.COUNTS - 1):
+            yield from counts.refine(share)
+        if given.outcome == "survival":
+            yield from counts.find_piles()
+        yield from counts.zoom(share / tuning.FAR)
+    counts.finish(counts.open)
+    return first._replace(classes=counts.by_class), counts.finished
+
+
+class _Counts:
+    """`open` are the columns that may be counted again. Each count of them counts the classes too."""
+
+    def __init__(self, spending: Spending, classes: tuple[str, ...], histograms: Histograms) -> None:
+        self._spending, self._classes, self.open = spending, classes, histograms
+        self.finished: dict[str, Histogram] = {}
+
+    @property
+    def n_rows(self) -> float:
+        return float(self.by_class.sum())
+
+    def begin(self, share: float, others: list[Feature]) -> Steps[Tallies]:
+        asked = _with_edges(self.open)
+        tallies = yield from count_values(self._spending, share, others + asked, self._classes, first=True)
+        self.open.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
+        self.by_class, self._variance = tallies.classes, tallies.outcome_deviation**2
+        return tallies
+
+    def refine(self, share: float) -> Steps[None]:
+        self.open.refine()
+        tallies = yield from self._count(self.open, share, self._classes)
+        gain = self._variance / ((self._variance + tallies.outcome_deviation**2) or 1)
+        self.by_class = self.by_class + gain * (tallies.classes - self.by_class)
+        self._variance *= 1 - gain
+
+    def find_piles(self) -> Steps[None]:
+        """The events' times are counted alone, so that a visit with few events stands out from the noise."""
+        events = self._close(np.array([one.name == EVENT_TIMES for one in self.open.features]))
+        events.refine_for_piles(end=self.open.finished(self.n_rows)[-1].bounds[-2])
+        yield from self._count(events, SHARES["piles"], ())
+        events.refine()
+        if events.is_cut:
+            yield from self._count(events, SHARES["piles"], ())
+        self.finish(events)
+
+    def zoom(self, share: float) -> Steps[None]:
+        for _ in range(tuning.MOST_ZOOMS):
+            self.finish(self._close(~self.open.is_crowded(self.n_rows)))
+            if not self.open.features:
+                break
+            yield from self.refine(share)
+
+    def finish(self, histograms: Histograms) -> None:
+        if names := [one.name for one in histograms.features]:
+            self.finished.update(zip(names, histograms.finished(self.n_rows), strict=True))
+
+    def _close(self, chosen: np.ndarray) -> Histograms:
+        closed, self.open = self.open.take(chosen), self.open.take(~chosen)
+        return closed
+
+    def _count(self, histograms: Histograms, share: float, classes: tuple[str, ...]) -> Steps[Tallies]:
+        asked = _with_edges(histograms)
+        tallies = yield from count_values(self._spending, share, asked, classes, first=False)
+        histograms.learn(tallies.bins, tallies.deviations_of(asked))
+        return tallies
+
+
+def _with_edges(histograms: Histograms) -> list[Feature]:
+    return [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
