@@ -29,6 +29,11 @@ def at_visits(random, signal, typical=500, days=175):
     return followed(random, np.ceil(waited(random, signal, typical) / days) * days)
 
 
+def at_scattered_visits(random, signal):
+    days = np.ceil(waited(random, signal, 500) / 160) * 160
+    return followed(random, random.normal(days, 3).round())
+
+
 def on_day_0(random, signal):
     return followed(random, np.ceil(waited(random, signal, 800)) * ~happens(random, signal, 3))
 
@@ -44,6 +49,7 @@ FAMILIES = {  # the kind of outcome, the rows, and the outcomes for a signal
         1000,
         lambda random, signal: np.minimum(random.normal(103 + 2 * signal, 2).round(), 100),
     ),
+    "40 costs": ("number", 600, lambda random, signal: happens(random, signal, 3.6) * random.gamma(4, 90, len(signal))),
     "near a million": ("number", 400, lambda random, signal: random.normal(1e6 + signal)),
     "near a billion": ("number", 400, lambda random, signal: random.normal(1e9 + signal)),
     "near 1e-30": ("number", 1000, lambda random, signal: random.normal(signal) * 1e-30),
@@ -51,6 +57,10 @@ FAMILIES = {  # the kind of outcome, the rows, and the outcomes for a signal
     "30 deaths": ("survival", 2000, lambda random, signal: followed(random, waited(random, signal, 60_000))),
     "visits": ("survival", 2000, at_visits),
     "few events at visits": ("survival", 3000, lambda random, signal: at_visits(random, signal, 7000)),
+    "25 events a visit": ("survival", 2000, lambda random, signal: at_visits(random, signal, 18_000)),
+    "scattered visits": ("survival", 2000, at_scattered_visits),
+    "late events": ("survival", 2000, lambda random, signal: followed(random, 330 + waited(random, signal, 600))),
+    "all die": ("survival", 2000, lambda random, signal: followed(random, waited(random, signal, 100))),
     "one visit": ("survival", 1000, lambda random, signal: at_visits(random, signal, 1000, 600)),
     "day 0": ("survival", 2000, on_day_0),
 }

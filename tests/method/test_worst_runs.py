@@ -53,7 +53,8 @@ def test_a_far_cell_of_noise_stays_out_of_a_targets_range():
     )
     cells = Cells.of(np.zeros(7, int), bounds[:-1], bounds[1:], rows, np.full(7, 25.0))
     no, limits = np.array([False]), np.array([[-np.inf, np.inf]])
-    (found,) = Spans(cells, ~no, no, np.array([300.0]), no).histograms(np.zeros(1), np.ones(1), limits, no)
+    spans = Spans(cells, np.array([300.0]), is_open=~no, is_whole=no, is_feature=no, is_target=~no)
+    (found,) = spans.histograms(np.zeros(1), np.ones(1), limits, no)
     assert found.bounds[0] > 1e6 - 10
 
 

@@ -57,6 +57,10 @@ class Cells(NamedTuple):
     def widths(self) -> np.ndarray:
         return self.high - self.low
 
+    def sizes(self) -> np.ndarray:
+        """The largest absolute value in each."""
+        return np.maximum(-self.low, self.high)
+
     def is_zero(self) -> np.ndarray:
         return ((self.low == _UNDER_ZERO) & (self.high == 0)) | ((self.low == -0.5) & (self.high == 0.5))
 

@@ -12,7 +12,7 @@ import numpy as np
 from relayforest import tuning
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
 from relayforest.protocol.schema.spans import Histogram, Spans
-from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES
+from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES, TARGET
 from relayforest.tables.schema import MAX_EDGES, Feature
 from relayforest.trees.nodes import offsets
 
@@ -33,6 +33,8 @@ class Histograms:
         self._limits = np.array([one or (-np.inf, np.inf) for one in ranges], float).reshape(-1, 2)
         self._is_number = np.array([one.kind == "number" for one in features], bool)
         self._may_pile = np.array([one.name == EVENT_TIMES for one in features], bool)
+        self._is_feature = np.array([one.name not in OUTCOME_NAMES for one in features], bool)
+        self._is_target = np.array([one.name == TARGET for one in features], bool) & ~self._may_pile.any()
         self._is_whole = np.zeros(len(features), bool)
         self._missing, self._missing_precision, self._deviations = np.zeros((3, len(features)))
         grids = list(map(_first_bounds, features, self._limits))
@@ -83,7 +85,7 @@ class Histograms:
         """From the values that were counted as not whole. Such a column is then cut only halfway between numbers."""
         cells = self._cells
         rows = cells.clear_rows() * ~cells.is_zero()
-        is_huge = ((rows > 0) & (np.maximum(-cells.low, cells.high) * _FINEST > 1)).any(axis=1)
+        is_huge = ((rows > 0) & (cells.sizes() * _FINEST > 1)).any(axis=1)
         not_whole = np.maximum(fractions, (rows * (np.floor(cells.low) == np.floor(cells.high))).sum(axis=1))
         limit = np.minimum(rows.sum(axis=1) / tuning.FAR, tuning.CLEAR * self._deviations)
         self._is_whole = self._is_number & ~is_huge & (not_whole < limit)
@@ -107,12 +109,28 @@ class Histograms:
         has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
         return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
 
+    def is_faint(self, n_rows: float) -> np.ndarray:
+        """Whether a column is the target, is mostly one value, and has others that the noise still all but hides."""
+        is_faint = self._is_target.copy()
+        if is_faint.any():
+            is_faint[self._is_target] = self.take(self._is_target)._spans(n_rows).is_faint
+        return is_faint
+
     def finished(self, n_rows: float) -> list[Histogram]:
-        missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
-        is_open = self._is_number & ~np.isfinite(self._limits).all(axis=1)
-        is_feature = np.array([one.name not in OUTCOME_NAMES for one in self.features])
-        spans = Spans(self._cells, is_open, self._is_whole, np.maximum(n_rows - missing, 0), is_feature)
-        return spans.histograms(missing, self._deviations, self._limits, self._may_pile)
+        return self._spans(n_rows).histograms(self._clear_missing(), self._deviations, self._limits, self._may_pile)
+
+    def _clear_missing(self) -> np.ndarray:
+        return self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
+
+    def _spans(self, n_rows: float) -> Spans:
+        return Spans(
+            self._cells,
+            np.maximum(n_rows - self._clear_missing(), 0),
+            is_open=self._is_number & ~np.isfinite(self._limits).all(axis=1),
+            is_whole=self._is_whole,
+            is_feature=self._is_feature,
+            is_target=self._is_target,
+        )
 
     def _cut(self, parts: np.ndarray) -> None:
         self._parts = self._cells.parts(np.minimum(parts, self._most_parts()), self._is_whole)

@@ -12,6 +12,7 @@ from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
 _NEGLIGIBLE = tuning.FAR**-2  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
+_POINT = float(np.finfo(np.float32).eps)  # of its values: the width under which a cell holds as good as one value
 
 
 class Histogram(NamedTuple):
@@ -30,27 +31,46 @@ class Histogram(NamedTuple):
 
 
 class Spans:
-    """`is_open` are the columns whose values might lie anywhere, and `present` each one's rows that have a value."""
+    """`is_open` are the columns whose values might lie anywhere, and `present` each one's rows that have a value.
+
+    `is_target` marks a number that is to be predicted. Most of its rows may be on one value, its *pile*, and then all
+    that can be learnt lies in the other cells.
+    """
 
     def __init__(
-        self, cells: Cells, is_open: np.ndarray, is_whole: np.ndarray, present: np.ndarray, is_feature: np.ndarray
+        self,
+        cells: Cells,
+        present: np.ndarray,
+        *,
+        is_open: np.ndarray,
+        is_whole: np.ndarray,
+        is_feature: np.ndarray,
+        is_target: np.ndarray,
     ) -> None:
-        self._cells, self._is_whole, self._present, self._is_feature = cells, is_whole, present, is_feature
+        self._cells, self._is_whole, self._present = cells, is_whole, present
         self._each = np.arange(len(is_open))[:, None]
-        scores, is_cell, is_zero = cells.scores(), cells.widths() > 0, cells.is_zero()
-        # Twice the log odds that a cell holds rows, by itself or with its neighbours.
-        beside = np.pad(scores * ~is_zero, ((0, 0), (1, 1)))
-        together = np.minimum((beside[:, :-2] + 2 * scores + beside[:, 2:]) / 6**0.5, 2 * scores)
-        evidence = np.maximum(scores, together * ~is_zero).clip(0) ** 2 - _oddness(cells) * is_open[:, None]
-        main = np.where(is_cell & ~is_zero, evidence, -np.inf).argmax(axis=1)[:, None]
-        is_sure = is_zero & (scores > tuning.CLEAR)
-        # Where only a feature's zeros show, the likeliest other cell is noise. It is then taken to be a flag, 0 or 1.
-        is_flag = (is_open & is_feature & is_sure.any(axis=1))[:, None] & (evidence[self._each, main] < tuning.CLEAR**2)
-        is_flag &= ~_lacks_rows(cells, is_zero, present)[:, None]
-        main = np.where(is_flag, (is_cell & (cells.high >= 1)).argmax(axis=1)[:, None], main)
+        is_cell, is_zero, sizes = cells.widths() > 0, cells.is_zero(), cells.sizes()
+        has_most = 2 * cells.rows > present[:, None]
+        is_pile = has_most & (is_zero | (cells.widths() < _POINT * sizes)) & is_target[:, None]
+        self._piles = np.where(is_pile & ~is_zero, cells.high, np.inf).min(axis=1, keepdims=True)  # those not at 0
+        self._is_lenient = is_feature | (has_most & ~is_pile).any(axis=1)
+        is_point, has_pile = is_zero | is_pile, is_pile.any(axis=1)
+        evidence = _evidence(cells, is_point) - _oddness(cells) * is_open[:, None]
+        self._is_found = ~is_open | (np.where(is_cell & ~is_pile, evidence, 0).max(axis=1) > tuning.CLEAR**2)
+
+        # The main cell is the likeliest that is no point. The larger it is than a pile, the less likely.
+        odds = np.where(is_cell & ~is_point, evidence - 2 * np.log((sizes / abs(self._piles)).clip(1)), -np.inf)
+        main, best = odds.argmax(axis=1)[:, None], odds.max(axis=1)
+        self.is_faint = has_pile & (best < (2 * tuning.CLEAR) ** 2)
+        # Where only a point shows, that cell is noise, of any size. Beside 0, the column is taken to be a flag, 0 or 1.
+        is_sure = is_point & (cells.scores() > tuning.CLEAR)
+        is_bare = is_feature & is_sure.any(axis=1) & (best < tuning.CLEAR**2) & ~_lacks_rows(cells, is_zero, present)
+        is_bare = (is_open & (is_bare | (has_pile & (best < tuning.CLEAR * tuning.LIKELY))))[:, None]
+        is_flag = is_bare & np.isinf(self._piles)
+        main = np.where(is_bare, np.where(is_flag, is_cell & (cells.high >= 1), is_pile).argmax(axis=1)[:, None], main)
+
         is_sure[self._each, main] = True
         is_sure |= is_cell & (evidence > tuning.CLEAR**2 + 2 * self._growth(is_sure))
-        sizes = np.maximum(-cells.low, cells.high)
         is_sizeable = np.where(is_flag, cells.low >= 1, sizes > _NEGLIGIBLE * sizes[self._each, main])
         self._counts = is_cell & (is_sure | ~is_open[:, None] | is_sizeable)
         # Where the span clearly lacks some of the column's values, less will do to widen it.
@@ -58,7 +78,6 @@ class Spans:
         for least in 0.5, 0.0:
             is_short = _lacks_rows(cells, self._in_span & self._counts, present)
             self._in_span[is_short] = self._widened(is_sure, least)[is_short]
-        self._is_found = ~is_open | (np.where(is_cell, evidence, 0).max(axis=1) > tuning.CLEAR**2)
 
     def histograms(
         self, missing: np.ndarray, deviations: np.ndarray, limits: np.ndarray, may_pile: np.ndarray
@@ -88,9 +107,8 @@ class Spans:
         """The logarithm of how many times wider each cell would make the span of the sure ones."""
         (low, high), cells = self._bounds(is_sure), self._cells
         growth = np.log(np.maximum(cells.high, high) - np.minimum(cells.low, low)) - np.log(high - low)
-        # Most rows may share one value, which has no width. A far cell of noise spoils a target, but not a feature.
-        is_lenient = self._is_feature | (2 * cells.rows.max(axis=1) > self._present)
-        return growth.clip(max=np.where(is_lenient, tuning.CLEAR, np.inf)[:, None])
+        # A far cell of noise spoils an outcome, but not a feature. One cell with most of the rows may have no width.
+        return growth.clip(max=np.where(self._is_lenient, tuning.CLEAR, np.inf)[:, None])
 
     def _widened(self, is_sure: np.ndarray, least: float) -> np.ndarray:
         """From the sure cells outwards, as far as the cells hold so many deviations each on average.
@@ -115,12 +133,23 @@ class Spans:
         low, high = self._cells.low.copy(), self._cells.high.copy()
         low[each, first], high[each, end - 1] = lowest, highest = cells.low[each, first], cells.high[each, end - 1]
         below, above = (cells.widths()[each, at].clip(TINY) for at in (first, end - 1))
+        # An outer cell that reaches close to a pile is wide for want of counts, and not because the tail is long.
+        below = abs(self._piles - cells.high[each, first]).clip(_NEGLIGIBLE * below, below)
+        above = abs(self._piles - cells.low[each, end - 1]).clip(_NEGLIGIBLE * above, above)
         # A declared range leaves a guard next to no room.
         below = np.where(limits[:, :1] < lowest - below / 2, below, _NEGLIGIBLE * below)
         above = np.where(limits[:, 1:] > highest + above / 2, above, _NEGLIGIBLE * above)
         rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
         low, high = np.hstack([lowest - below, low, highest])[begins], np.hstack([lowest, high, highest + above])[ends]
         return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows)
+
+
+def _evidence(cells: Cells, is_point: np.ndarray) -> np.ndarray:
+    """Twice the log odds that each cell holds rows, by itself or with its neighbours. A point has no neighbours."""
+    scores = cells.scores()
+    beside = np.pad(scores * ~is_point, ((0, 0), (1, 1)))
+    together = np.minimum((beside[:, :-2] + 2 * scores + beside[:, 2:]) / 6**0.5, 2 * scores)
+    return np.maximum(scores, together * ~is_point).clip(0) ** 2
 
 
 def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -131,7 +160,7 @@ def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.nda
 
 def _oddness(cells: Cells) -> np.ndarray:
     """Twice the log odds against values lying in each cell, so that noise does not pass for values of 1e30."""
-    powers = np.log2(np.maximum(-cells.low, cells.high).clip(TINY))
+    powers = np.log2(cells.sizes().clip(TINY))
     distance = (powers - np.mean(tuning.USUAL_POWERS) / 2) / (len(tuning.USUAL_POWERS) / 4) * ~cells.is_zero()
     return np.minimum(2 * np.log1p(distance**4), tuning.CLEAR**2) + 2 * (cells.high < 0)
 
