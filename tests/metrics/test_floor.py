@@ -126,12 +126,15 @@ def test_the_floor_hardly_moves_the_total_of_many_small_sites(n_classes, rarity,
 
 @pytest.mark.parametrize(("rarity", "n_sites"), [(0, 180), (4, 60)])
 def test_small_sites_do_not_flatter_the_auc_or_the_slope(rarity, n_sites):
-    scored = Scored(*scored_rows(9000, rarity=rarity, spread=1.3, overconfidence=2))
-    exact, floored = metrics_of(classes(2), scored), metrics_of(classes(2), scored, n_sites, 3)
-    assert floored.auc.value == pytest.approx(exact.auc.value, abs=0.003)
-    assert floored.classes[1].calibration_slope.value == pytest.approx(
-        exact.classes[1].calibration_slope.value, rel=0.05
-    )
+    def auc_and_slope(*sites):
+        """The mean of several tables, since the rounding in one is a matter of chance."""
+        tables = (Scored(*scored_rows(9000, 2, seed, rarity, spread=1.3, overconfidence=2)) for seed in range(4))
+        found = [metrics_of(classes(2), scored, *sites) for scored in tables]
+        return np.mean([(one.auc.value, one.classes[1].calibration_slope.value) for one in found], axis=0)
+
+    (auc, slope), (floored_auc, floored_slope) = auc_and_slope(), auc_and_slope(n_sites, 3)
+    assert floored_auc == pytest.approx(auc, abs=0.003)
+    assert floored_slope == pytest.approx(slope, rel=0.05)
 
 
 @pytest.mark.parametrize("make", [scored_classes, scored_times])
