@@ -51,7 +51,6 @@ REGRESSION_NEED_OF_MANY = 1.3  # with many classes the trees find much even in s
 AMPLE_SHARE = 0.36  # a regression that asks for less bears more noise, so that rare levels keep their weight
 NOISY_BIAS = 0.08  # the share by which weights and few steps leave a coefficient off, however many the rows are
 MOST_EXACT_STEPS = 16  # each is a round. Only classes that can be told apart without fail need them all
-BASELINE_REFITS = 1, 3  # the exact steps before which the baseline hazard is fitted anew. It hardly moves later
 CONVERGED = 0.02  # the log-likelihood that a step must promise. Less is a fifth of a standard error
 BOLDEST_START = 2.5  # the deviation of many classes' scores before the trees, which cannot overturn a bolder start
 

@@ -35,6 +35,14 @@ def test_an_exact_start_is_the_pooled_regression_with_its_standard_errors(kind):
     assert {one.reference for one in model.forest_.coefficients} == {None, "a"}
 
 
+def test_an_exact_start_is_coxs_where_a_strong_effect_keeps_moving_the_baseline():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.normal(size=2000)})
+    y = pd.DataFrame({"time": random.weibull(2, 2000) * np.exp(-X["x"]), "event": True})
+    (found,) = fit("survival", X, y, exact=True, n_estimators=1).forest_.coefficients
+    assert found.estimate == pytest.approx(CoxPHFitter().fit(X.join(y), "time", "event").params_["x"], rel=0.04)
+
+
 def test_an_exact_start_for_many_classes_is_the_multinomial_regression():
     X, values = made_up("number", 3000)
     y = pd.qcut(values, 4, labels=False)

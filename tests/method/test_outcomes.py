@@ -94,8 +94,7 @@ def test_the_summary_of_survival_is_the_events_less_those_expected_and_the_slope
     rows = rows.reshape(N, -1)
     np.testing.assert_allclose(summary.add_up(factors), factors @ rows, atol=1e-5)
     lengths = np.linalg.norm(rows, axis=1)
-    assert (lengths <= summary.lengths * 1.0001).all()
-    assert np.median(summary.lengths / lengths.clip(1e-9)) < 1.2
+    np.testing.assert_allclose(summary.lengths, lengths, rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize("outcome", [CAUSES, PILED], ids=["steady", "piles"])

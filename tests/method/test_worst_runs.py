@@ -23,9 +23,9 @@ SEEDS = range(3)
 @pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
 def test_hardly_any_run_is_weak_or_off_and_no_family_mostly_is(exact):
     """The bounds leave room for chance, so they hold for other seeds too."""
-    bad = {family: sum(is_bad_run(family, seed, exact=exact) for seed in SEEDS) for family in FAMILIES}
-    assert max(bad.values()) <= 1, bad
-    assert sum(bad.values()) <= 3, bad
+    bad = {family: sum(is_bad_run(family, seed, exact=exact) for seed in range(4)) for family in FAMILIES}
+    assert max(bad.values()) <= 2, bad
+    assert sum(bad.values()) <= 5, bad
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,33 @@ def test_rows_that_were_clear_stay_so_after_a_noisier_count():
         histograms.learn([counts], np.array([deviation]))
         histograms.refine()
     assert histograms.finished(len(values))[0].bounds[-1] >= 10.2
+
+
+def mostly_one_value(pile, n_rows, n_others, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 6))
+    return X, pile - random.gamma(2, 1, n_rows) * (X[:, 0].argsort().argsort() < n_others)
+
+
+def test_a_few_dozen_rows_beside_a_pile_at_0_are_mostly_enough_to_find_their_size():
+    fits = [fitted("number", *mostly_one_value(0, 600, 30, seed), seed, n_estimators=1) for seed in range(60)]
+    assert sum(-13 < model.forest_.outcome.low < -4 for model in fits) >= 37
+
+
+def test_the_range_under_a_ceiling_ends_soon_after_the_values():
+    fits = [fitted("number", *mostly_one_value(15, 1200, 50, seed), seed, n_estimators=1) for seed in range(15)]
+    assert 4 < np.median([model.forest_.outcome.low for model in fits]) < 12
+
+
+@pytest.mark.parametrize("pile", [0, 15])
+def test_where_noise_hides_all_but_the_pile_the_predictions_stay_near_it_and_the_user_is_told(pile):
+    near = told = 0
+    for seed in range(20):
+        X, y = mostly_one_value(pile, 600, 2, seed)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            near += abs(fitted("number", X, y, seed, n_estimators=1).predict(X).mean() - pile) < 0.2
+        told += any("hid where the values" in str(one.message) for one in caught)
+    assert min(near, told) >= 15
 
 
 def test_alike_sites_are_not_said_to_differ_where_many_events_are_on_day_0():

@@ -14,11 +14,9 @@ class ExactRegression(Regression):
     def solve(self) -> Steps[None]:
         fit, known, pairs, last = self.fit, self.posterior, list[Pair](), None
         yield from self.start(0.0, 0.0)
-        refits = tuning.BASELINE_REFITS if fit.outcome.has_baseline else ()
         for turn in range(tuning.MOST_EXACT_STEPS):
-            if turn in refits:
+            if fit.outcome.has_baseline:  # each gradient is then that of Cox's partial likelihood
                 yield from fit.refit_outcome("baseline", 0.0)
-                pairs, last = [], None
             known.gradient, _ = yield from self.next_gradient(self.terms(), 0.0)
             if last is not None:
                 pairs.append((self.weights - last[0], last[1] - known.gradient))
@@ -27,7 +25,7 @@ class ExactRegression(Regression):
             slope = known.gradient - known.pull(self.weights)
             step = known.bounded(self._quasi_newton(slope, pairs))
             self.go_to(self.weights + step)
-            if abs((slope * step).sum()) / 2 < tuning.CONVERGED * fit.dispersion and turn >= max(refits, default=1):
+            if abs((slope * step).sum()) / 2 < tuning.CONVERGED * fit.dispersion and turn:
                 break
 
     def terms(self) -> Terms:
