@@ -125,6 +125,14 @@ def test_where_noise_hides_all_but_the_pile_the_predictions_stay_near_it_and_the
     assert min(near, told) >= 15
 
 
+@pytest.mark.parametrize("family", ["day 0", "one visit"])
+def test_an_exact_regression_does_not_drift_against_a_baseline_with_piles(family):
+    for seed in range(15):
+        kind, n, X, _, y = drawn(family, seed)
+        votes = fitted(kind, X[:n], y[:n], seed, exact=True, n_estimators=1).forest_.fitted_votes
+        assert abs(votes.linear.intercepts).max() < 1
+
+
 def test_alike_sites_are_not_said_to_differ_where_many_events_are_on_day_0():
     for seed in range(6):
         random = np.random.default_rng(seed)

@@ -15,9 +15,7 @@ class ExactRegression(Regression):
         fit, known, pairs, last = self.fit, self.posterior, list[Pair](), None
         yield from self.start(0.0, 0.0)
         for turn in range(tuning.MOST_EXACT_STEPS):
-            if fit.outcome.has_baseline:  # each gradient is then that of Cox's partial likelihood
-                yield from fit.refit_outcome("baseline", 0.0)
-            known.gradient, _ = yield from self.next_gradient(self.terms(), 0.0)
+            known.gradient = yield from self._gradient()
             if last is not None:
                 pairs.append((self.weights - last[0], last[1] - known.gradient))
             last = self.weights, known.gradient
@@ -38,6 +36,15 @@ class ExactRegression(Regression):
         parts = self.posterior.parts
         prior = np.diag([1 / self.posterior.prior_variance] * len(self.design) + [1e-6])
         return [np.linalg.inv(information * part + prior)[:-1, :-1] for part in parts / parts.max()]
+
+    def _gradient(self) -> Steps[np.ndarray]:
+        """With a baseline hazard that is fitted anew each time, it is that of Cox's partial likelihood."""
+        if not self.fit.outcome.has_baseline:
+            return (yield from self.next_gradient(self.terms(), 0.0))[0]
+        yield from self.fit.refit_outcome("baseline", 0.0)
+        gradient, _ = yield from self.next_gradient(self.terms(), 0.0)
+        # The baseline undoes any step of the intercept, so the loss is flat there and such steps would run away.
+        return np.vstack([gradient[:-1] - self.posterior.centers * gradient[-1], 0 * gradient[-1]])
 
     def _quasi_newton(self, slope: np.ndarray, pairs: list[Pair]) -> np.ndarray:
         """The two loops of L-BFGS, round the Newton step."""
