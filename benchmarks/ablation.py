@@ -70,7 +70,7 @@ def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.
 
 
 EITHER = {
-    "Further counts of crowded or faint columns": partial(patch.object, tuning, "MOST_ZOOMS", 0),
+    "Further counts of crowded columns and piled targets": partial(patch.object, tuning, "MOST_ZOOMS", 0),
     "Jumps in the baseline": partial(patch.object, outcome_start, "_piles", _returns((np.empty(0), np.empty(0)))),
     "A fine count of the events' times": partial(patch.object, search._Counts, "find_piles", _asks_nothing()),
     "Bends in the baseline": partial(patch.object, outcome_start, "_with_bends", lambda times, *_: times),

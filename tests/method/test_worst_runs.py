@@ -125,6 +125,15 @@ def test_where_noise_hides_all_but_the_pile_the_predictions_stay_near_it_and_the
     assert min(near, told) >= 15
 
 
+def test_a_few_huge_values_seldom_give_an_exact_model_a_curve():
+    curves = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        X, y = random.normal(size=(700, 6)), random.lognormal(0, 1, 700) * (random.random(700) < 0.04)
+        curves += fitted("number", X, y, seed, exact=True, n_estimators=1).forest_.record.stages.curves
+    assert curves <= 15
+
+
 @pytest.mark.parametrize("family", ["day 0", "one visit"])
 def test_an_exact_regression_does_not_drift_against_a_baseline_with_piles(family):
     for seed in range(15):

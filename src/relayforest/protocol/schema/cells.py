@@ -14,6 +14,7 @@ _POWERS = 2.0 ** np.concatenate([_USUAL[0] - _BEYOND[::-1], _USUAL, _USUAL[-1] +
 _UNDER_ZERO = np.nextafter(0, -1)  # so that zero has a cell of its own
 ANY_NUMBER = np.concatenate([-_POWERS[::-1], [_UNDER_ZERO, 0], _POWERS])
 TINY = _POWERS[0]
+_POINT = float(np.finfo(np.float32).eps)  # of its values: the width under which a cell holds as good as one value
 
 
 class Parts(NamedTuple):
@@ -63,6 +64,13 @@ class Cells(NamedTuple):
 
     def is_zero(self) -> np.ndarray:
         return ((self.low == _UNDER_ZERO) & (self.high == 0)) | ((self.low == -0.5) & (self.high == 0.5))
+
+    def has_most(self, n_rows: np.ndarray) -> np.ndarray:
+        return 2 * self.rows > n_rows[:, None]
+
+    def is_pile(self, n_rows: np.ndarray) -> np.ndarray:
+        """Whether a cell is a single value that most of its column's rows share."""
+        return self.has_most(n_rows) & (self.is_zero() | (self.widths() < _POINT * self.sizes()))
 
     def scores(self) -> np.ndarray:
         """Each cell's rows, in deviations of their noise."""

@@ -33,7 +33,6 @@ class Histograms:
         self._limits = np.array([one or (-np.inf, np.inf) for one in ranges], float).reshape(-1, 2)
         self._is_number = np.array([one.kind == "number" for one in features], bool)
         self._may_pile = np.array([one.name == EVENT_TIMES for one in features], bool)
-        self._is_feature = np.array([one.name not in OUTCOME_NAMES for one in features], bool)
         self._is_target = np.array([one.name == TARGET for one in features], bool) & ~self._may_pile.any()
         self._is_whole = np.zeros(len(features), bool)
         self._missing, self._missing_precision, self._deviations = np.zeros((3, len(features)))
@@ -109,28 +108,21 @@ class Histograms:
         has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
         return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
 
-    def is_faint(self, n_rows: float) -> np.ndarray:
-        """Whether a column is the target, is mostly one value, and has others that the noise still all but hides."""
-        is_faint = self._is_target.copy()
-        if is_faint.any():
-            is_faint[self._is_target] = self.take(self._is_target)._spans(n_rows).is_faint
-        return is_faint
+    def has_faint_tail(self, n_rows: float) -> np.ndarray:
+        """Whether a column is a target that is mostly one value. Its mean then rests on few rows, which noise hides."""
+        return self._is_target & (self._deviations > 1) & self._cells.is_pile(n_rows - self._missing).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
-        return self._spans(n_rows).histograms(self._clear_missing(), self._deviations, self._limits, self._may_pile)
-
-    def _clear_missing(self) -> np.ndarray:
-        return self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
-
-    def _spans(self, n_rows: float) -> Spans:
-        return Spans(
+        missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
+        spans = Spans(
             self._cells,
-            np.maximum(n_rows - self._clear_missing(), 0),
+            np.maximum(n_rows - missing, 0),
             is_open=self._is_number & ~np.isfinite(self._limits).all(axis=1),
             is_whole=self._is_whole,
-            is_feature=self._is_feature,
+            is_feature=np.array([one.name not in OUTCOME_NAMES for one in self.features]),
             is_target=self._is_target,
         )
+        return spans.histograms(missing, self._deviations, self._limits, self._may_pile)
 
     def _cut(self, parts: np.ndarray) -> None:
         self._parts = self._cells.parts(np.minimum(parts, self._most_parts()), self._is_whole)

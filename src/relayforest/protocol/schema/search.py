@@ -91,7 +91,7 @@ class _Counts:
 
     def zoom(self, share: float) -> Steps[None]:
         for _ in range(tuning.MOST_ZOOMS):
-            self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.is_faint(self.n_rows))))
+            self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.has_faint_tail(self.n_rows))))
             if not self.open.features:
                 break
             yield from self.refine(share)

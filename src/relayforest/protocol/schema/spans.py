@@ -12,7 +12,6 @@ from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
 _NEGLIGIBLE = tuning.FAR**-2  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
-_POINT = float(np.finfo(np.float32).eps)  # of its values: the width under which a cell holds as good as one value
 
 
 class Histogram(NamedTuple):
@@ -50,10 +49,9 @@ class Spans:
         self._cells, self._is_whole, self._present = cells, is_whole, present
         self._each = np.arange(len(is_open))[:, None]
         is_cell, is_zero, sizes = cells.widths() > 0, cells.is_zero(), cells.sizes()
-        has_most = 2 * cells.rows > present[:, None]
-        is_pile = has_most & (is_zero | (cells.widths() < _POINT * sizes)) & is_target[:, None]
+        is_pile = cells.is_pile(present) & is_target[:, None]
         self._piles = np.where(is_pile & ~is_zero, cells.high, np.inf).min(axis=1, keepdims=True)  # those not at 0
-        self._is_lenient = is_feature | (has_most & ~is_pile).any(axis=1)
+        self._is_lenient = is_feature | (cells.has_most(present) & ~is_pile).any(axis=1)
         is_point, has_pile = is_zero | is_pile, is_pile.any(axis=1)
         evidence = _evidence(cells, is_point) - _oddness(cells) * is_open[:, None]
         self._is_found = ~is_open | (np.where(is_cell & ~is_pile, evidence, 0).max(axis=1) > tuning.CLEAR**2)
@@ -61,7 +59,6 @@ class Spans:
         # The main cell is the likeliest that is no point. The larger it is than a pile, the less likely.
         odds = np.where(is_cell & ~is_point, evidence - 2 * np.log((sizes / abs(self._piles)).clip(1)), -np.inf)
         main, best = odds.argmax(axis=1)[:, None], odds.max(axis=1)
-        self.is_faint = has_pile & (best < (2 * tuning.CLEAR) ** 2)
         # Where only a point shows, that cell is noise, of any size. Beside 0, the column is taken to be a flag, 0 or 1.
         is_sure = is_point & (cells.scores() > tuning.CLEAR)
         is_bare = is_feature & is_sure.any(axis=1) & (best < tuning.CLEAR**2) & ~_lacks_rows(cells, is_zero, present)

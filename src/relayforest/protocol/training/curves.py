@@ -120,7 +120,8 @@ def _halved(
     share = masses[0] / (masses[0] + masses[1])
     contrast, joint = left * (1 - share) - right * share, masses[0] * (1 - share)
     noise = deviation**2 * (n_ranges[0][:, None] * (1 - share) ** 2 + n_ranges[1][:, None] * share**2)
-    variance = joint * fit.repeats * fit.residual_variance / fit.curvature + noise
+    # With a long tail, one row can make a range look far from chance.
+    variance = joint * fit.tails**0.5 * fit.repeats * fit.residual_variance / fit.curvature + noise
     # The residuals in a range are mostly those of a few classes, so they vary about twice as much as free ones would.
     by_chance = width + chance_chi_square(len(fit.batch.schema.features)) * (width * min(width, 2)) ** 0.5
     strength = np.maximum((contrast**2 / variance).sum(axis=1), by_chance)

@@ -76,7 +76,7 @@ class Checks:
         losses = self.losses
         if len(losses) <= n_rounds:  # the last step is not checked, and is taken to do half as much as the one before
             losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if n_rounds > 1 else -tuning.SHOWN)
-        temperature = tuning.TEMPERATURE * self._tails**0.5 + self.deviation
+        temperature = tuning.TEMPERATURE * self._tails + self.deviation
         odds = (min(losses) - np.array(losses)) / temperature - self._price(evidence) * np.arange(len(losses))
         chances = np.exp(odds - np.logaddexp.reduce(odds))
         return chances if chances[0] < tuning.UNVOUCHED else np.eye(len(chances))[0]
