@@ -171,6 +171,16 @@ def test_a_model_that_is_not_shown_to_beat_a_constant_says_so_however_many_rows_
     assert all(("exact=True" in text) != exact and ("events" in text) == (kind != "number") for text in said)
 
 
+@pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
+@pytest.mark.parametrize("pile", [0, 15])
+def test_a_handful_of_rows_off_a_pile_do_not_pass_for_a_signal(pile, exact):
+    shown = 0
+    for seed in range(10):
+        X, y = mostly_one_value(pile, 2000, 4, seed)
+        shown += not fitted("number", X[:, 1:], y, seed, exact=exact, n_estimators=10).forest_.is_unproven
+    assert shown <= 2
+
+
 @pytest.mark.parametrize(("n_rows", "interacts"), [(400, False), (4000, True)])
 def test_a_model_that_predicts_well_gets_no_notice_whichever_stage_does_it(n_rows, interacts):
     X = np.random.default_rng(0).normal(size=(n_rows, 6))

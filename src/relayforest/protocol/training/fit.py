@@ -188,4 +188,5 @@ class ExactFit(Fit):
 
     @property
     def variance_cap(self) -> float:
-        return self.variance * tuning.VARIANCE_CAP**2
+        """It follows the peak. One that followed the mean would shrink with it, where a few rows have most of it."""
+        return self.peak_variance * tuning.VARIANCE_CAP**2
