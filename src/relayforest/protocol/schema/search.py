@@ -66,9 +66,7 @@ class _Counts:
         return float(self.by_class.sum())
 
     def begin(self, share: float, others: list[Feature]) -> Steps[Tallies]:
-        asked = _with_edges(self.open)
-        tallies = yield from count_values(self._spending, share, others + asked, self._classes, first=True)
-        self.open.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
+        tallies = yield from self._count(self.open, share, self._classes, others, first=True)
         self.by_class, self._variance = tallies.classes, tallies.outcome_deviation**2
         return tallies
 
@@ -81,12 +79,13 @@ class _Counts:
 
     def find_piles(self) -> Steps[None]:
         """The events' times are counted alone, so that a visit with few events stands out from the noise."""
-        events = self._close(np.array([one.name == EVENT_TIMES for one in self.open.features]))
-        events.refine_for_piles(end=self.open.finished(self.n_rows)[-1].bounds[-2])
-        yield from self._count(events, SHARES["piles"], ())
+        events = self._close(self._named(EVENT_TIMES))
+        [everyone] = self.open.take(self._named(TARGET)).finished(self.n_rows)
+        events.refine_for_piles(end=everyone.bounds[-2])
+        yield from self._count(events, SHARES["piles"])
         events.refine()
         if events.is_cut:
-            yield from self._count(events, SHARES["piles"], ())
+            yield from self._count(events, SHARES["piles"])
         self.finish(events)
 
     def zoom(self, share: float) -> Steps[None]:
@@ -100,16 +99,23 @@ class _Counts:
         if names := [one.name for one in histograms.features]:
             self.finished.update(zip(names, histograms.finished(self.n_rows), strict=True))
 
+    def _named(self, name: str) -> np.ndarray:
+        return np.array([one.name == name for one in self.open.features])
+
     def _close(self, chosen: np.ndarray) -> Histograms:
         closed, self.open = self.open.take(chosen), self.open.take(~chosen)
         return closed
 
-    def _count(self, histograms: Histograms, share: float, classes: tuple[str, ...]) -> Steps[Tallies]:
-        asked = _with_edges(histograms)
-        tallies = yield from count_values(self._spending, share, asked, classes, first=False)
-        histograms.learn(tallies.bins, tallies.deviations_of(asked))
+    def _count(
+        self,
+        histograms: Histograms,
+        share: float,
+        classes: tuple[str, ...] = (),
+        others: Sequence[Feature] = (),
+        *,
+        first: bool = False,
+    ) -> Steps[Tallies]:
+        asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
+        tallies = yield from count_values(self._spending, share, [*others, *asked], classes, first=first)
+        histograms.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
         return tallies
-
-
-def _with_edges(histograms: Histograms) -> list[Feature]:
-    return [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]

@@ -39,6 +39,11 @@ class Survey(NamedTuple):
             return float(self.class_rows.sum() - self.class_rows.max())
         return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
 
+    @property
+    def is_outcome_found(self) -> bool:
+        """Whether it is known where a number's or a time's values lie."""
+        return not self.targets or self.targets[0].is_found
+
     def by_feature(self) -> list[np.ndarray]:
         return pieces(self.bin_rows, np.diff(self.schema.first_bins))
 

@@ -12,7 +12,7 @@ _EXACT = "exact=True (--exact) trains without noise, but its model can give sing
 
 def notice_weak_results(survey: Survey, stages: Stages) -> None:
     is_noisy = survey.deviation > 0
-    if survey.targets and not survey.targets[0].is_found and is_noisy:
+    if not survey.is_outcome_found and is_noisy:
         _notice(
             f"The noise that protects each person hid where the values of {survey.schema.label!r} lie, so the "
             "predictions may be on a wrong scale altogether. Give that column's `range` in a study file, raise "

@@ -88,8 +88,7 @@ class LaterStages:
         parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
         votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts)
         # An outcome that was not found may have been cut to a constant, and then any gain is from finding that.
-        is_found = all(target.is_found for target in fit.survey.targets[:1])
-        kept = replace(self._kept, beats_constant=self._kept.beats_constant and is_found)
+        kept = replace(self._kept, beats_constant=self._kept.beats_constant and fit.survey.is_outcome_found)
         return Fitted(fit.batch.trees, votes, kept, self._rounds, round(self._rounds_kept, 2))
 
     def _note_shown(self, is_shown: bool | np.bool) -> None:

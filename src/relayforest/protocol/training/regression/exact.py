@@ -44,7 +44,7 @@ class ExactRegression(Regression):
         yield from self.fit.refit_outcome("baseline", 0.0)
         gradient, _ = yield from self.next_gradient(self.terms(), 0.0)
         # The baseline undoes any step of the intercept, so the loss is flat there and such steps would run away.
-        return np.vstack([gradient[:-1] - self.posterior.centers * gradient[-1], 0 * gradient[-1]])
+        return np.vstack([self.posterior.profiled(gradient), 0 * gradient[-1]])
 
     def _quasi_newton(self, slope: np.ndarray, pairs: list[Pair]) -> np.ndarray:
         """The two loops of L-BFGS, round the Newton step."""

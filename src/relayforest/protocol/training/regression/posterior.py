@@ -91,6 +91,10 @@ class Posterior:
         """By how much it moves each score at its centre."""
         return step[-1] + (self.centers * step[:-1]).sum(axis=0)
 
+    def profiled(self, gradient: np.ndarray) -> np.ndarray:
+        """That of the coefficients, with the intercepts free to follow."""
+        return gradient[:-1] - self.centers * gradient[-1]
+
     def foresee(self, step: np.ndarray) -> None:
         """Make the gradient what it is expected to be after this step."""
         level = self.level_of(step)
@@ -122,5 +126,4 @@ class Posterior:
         return variances / loss / self.prior_variance
 
     def _along_axes(self, gradient: np.ndarray) -> np.ndarray:
-        """That of the coefficients, with the intercepts free to follow."""
-        return self.moments.axes.T @ (gradient[:-1] - self.centers * gradient[-1])
+        return self.moments.axes.T @ self.profiled(gradient)
