@@ -57,9 +57,10 @@ class Seal:
     def sign(self, message):
         return hmac.digest(b"kit of " + self._name.encode(), message, "sha256")
 
-    def verify(self, name, message, signature):
+    def signing_site(self, name, message, signature):
         if Seal(name).sign(message) != signature:
             raise ValueError(f"the signature is not that of {name}")
+        return name.encode()
 
 
 class AddAges(RowSum, frozen=True, eq=False):

@@ -76,7 +76,11 @@ def test_a_reply_looks_random_and_two_that_differ_in_anything_share_no_mask():
     first = masked(keys_of(sites), replace(EXACT, n_cells=500))
     words = [
         np.frombuffer(sites["a"].answer(request).content, np.uint64)
-        for request in (first, replace(first, counts=replace(first.counts, unit=1e9)), replace(first, new_keys={}))
+        for request in (
+            first,
+            replace(first, counts=replace(first.counts, unit=1e9)),
+            replace(first, sites=("c", "b", "a")),
+        )
     ]
     for difference in words[0], words[0] - words[1], words[0] - words[2]:
         assert 0.48 < np.unpackbits(difference.view(np.uint8)).mean() < 0.52

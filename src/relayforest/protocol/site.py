@@ -34,7 +34,8 @@ class Identity(Protocol):
 
     def sign(self, message: bytes) -> bytes: ...
 
-    def verify(self, name: str, message: bytes, signature: bytes) -> object: ...
+    def signing_site(self, name: str, message: bytes, signature: bytes) -> bytes:
+        """The public key in the kit of this site. Raises ValueError unless it is a site, and signed the message."""
 
     def kit_keys(self, certificates: Mapping[str, bytes]) -> tuple[bytes, dict[str, bytes]]:
         """The private mask key in the site's kit, and the public ones that these certificates vouch for."""

@@ -118,5 +118,5 @@ def test_a_key_that_was_made_at_the_site_has_its_mask_key_vouched_for(federation
 
 def test_a_key_that_is_not_signed_with_a_kit_is_refused(federation, kits):
     federation.start("b")
-    with pytest.raises(Refusal, match="not signed with its kit"):
+    with pytest.raises(Refusal, match="not signed with a site's kit"):
         federation.train()

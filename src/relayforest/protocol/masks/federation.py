@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from relayforest.errors import ProtocolError, RelayForestError
 from relayforest.privacy import cells
@@ -28,6 +29,7 @@ class MaskedFederation(Federation):
         super().__init__(sites, min_sites, terms)
         self._keys: dict[str, Key] = {}
         self._certificates: Callable[[], dict[str, bytes]] | None = None
+        self._renewed: Callable[[str, bytes], bytes] = lambda site, signature: signature
         self._passed_on: set[str] = set()  # the sites whose keys all of them have
         self._asked: dict[str, set[str]] = defaultdict(set)  # every site that was asked for each quantity
 
@@ -38,6 +40,10 @@ class MaskedFederation(Federation):
     def begin_with_kits(self, certificates: Callable[[], dict[str, bytes]]) -> None:
         """If the job's first request is a total, mask it with the keys that these certificates state."""
         self._certificates = certificates
+
+    def renew_with(self, renewed: Callable[[str, bytes], bytes]) -> None:
+        """`renewed` gives a site's signature with its present certificate: a job may outlast the one that it had."""
+        self._renewed = renewed
 
     def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
         yield from self._gather_keys()
@@ -99,7 +105,7 @@ class MaskedFederation(Federation):
         parts, size, step = [], request.size(), min(MOST_CELLS, _CELLS_A_ROUND // len(sites))
         for first in range(0, size, step):
             while True:
-                new_keys = {} if self._passed_on.issuperset(sites) else self._keys
+                new_keys = {} if self._passed_on.issuperset(sites) else self._keys_to_pass_on()
                 certificates = self._certificates() if self._certificates and not self._keys else {}
                 masked = Masked(request, sites, bits, first, min(step, size - first), new_keys, certificates)
                 self._passed_on.update(new_keys and sites)
@@ -115,6 +121,9 @@ class MaskedFederation(Federation):
                 bits = min(2 * bits + 8, cells.MOST_BITS)
             parts.append((first, convert(total)))
         return parts
+
+    def _keys_to_pass_on(self) -> dict[str, Key]:
+        return {site: replace(key, signature=self._renewed(site, key.signature)) for site, key in self._keys.items()}
 
     def _n_hiding(self) -> int:
         return len(self.sites)

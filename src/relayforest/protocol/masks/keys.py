@@ -29,7 +29,10 @@ class Key(msgspec.Struct, frozen=True):
 
     def signed_part(self, site: Site) -> bytes:
         """With the job's terms as `site` knows them, so that sites that were told different ones find that out."""
-        return pack(("mask key", site.terms, msgspec.structs.replace(self, signature=b"")))
+        return pack(("mask key", site.terms, self.unsigned()))
+
+    def unsigned(self) -> "Key":
+        return msgspec.structs.replace(self, signature=b"")
 
     def consents_to(self, request: Sum) -> bool:
         return self.may_be_seen or (self.shows_scores and request.own_basis() == "scores")
@@ -99,20 +102,29 @@ def exposed_sites(keys: Mapping[str, Key], request: Sum, size_deviation: float) 
 
 
 def learn_keys(site: Site, keys: Mapping[str, Key]) -> None:
-    """Keep the keys of the job's sites, once their signatures hold. A site has one key for the whole job."""
-    known = _known_keys(site)
-    for name, key in keys.items():
-        if name not in site.terms.sites or known.get(name, key) != key:
-            raise Refusal("The coordinator passed on a key that is not that of one of the job's sites.")
-        try:
-            if name not in known and site.identity:
-                site.identity.verify(name, key.signed_part(site), key.signature)
-        except ValueError:
-            raise Refusal(
-                f"The key of site {name!r} is not signed with its kit, or that site was told of another job."
-            ) from None
-    if keys.keys() - known.keys():
-        site.account.note("keys", pack({**known, **keys}))
+    """Keep the keys of the job's sites, once their signatures hold. A site has one key for the whole job.
+
+    They are kept without their signatures, which change when a certificate is renewed.
+    """
+    known, signers = _known_keys(site), unpack(site.account.recall("signers") or pack({}), dict[str, bytes])
+    unsigned = {name: key.unsigned() for name, key in keys.items()}
+    if any(name not in site.terms.sites or known.get(name, key) != key for name, key in unsigned.items()):
+        raise Refusal("The coordinator passed on a key that is not that of one of the job's sites.")
+    if not (new := sorted(keys.keys() - known.keys())):
+        return
+    try:
+        for name in new:
+            if site.identity:
+                signers[name] = site.identity.signing_site(name, keys[name].signed_part(site), keys[name].signature)
+    except ValueError:
+        raise Refusal(
+            f"The key of site {name!r} is not signed with a site's kit of that name, or that site was told of another "
+            "job."
+        ) from None
+    if len(set(signers.values())) < len(signers):
+        raise Refusal("Two of the job's sites sign with the same key, so they are one party.")
+    site.account.note("signers", pack(signers))
+    site.account.note("keys", pack(known | unsigned))
 
 
 def keys_for_total(site: Site, names: Collection[str], request: Sum) -> dict[str, Key]:

@@ -71,8 +71,9 @@ class Masked(Request, frozen=True, eq=False):
         return site.account.key, {name: key.public for name, key in keys.items()}, purpose
 
     def _digest(self, site: Site) -> bytes:
-        """Of all of its fields."""
-        return digest_at(site, self.counts) + pack(msgspec.structs.replace(self, counts=None))
+        """Of all of its fields but those that bring the keys, which a renewed certificate changes."""
+        others = msgspec.structs.replace(self, counts=None, new_keys={}, certificates={})
+        return digest_at(site, self.counts) + pack(others)
 
     def store_reply(self, reply: Covered) -> bytes:
         return reply.content

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+from cryptography import x509
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
@@ -19,7 +20,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from relayforest.limits import MAX_MESSAGE_BYTES
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.envelopes import RunId
-from relayforest.runtime.parties.identity import Identity
+from relayforest.runtime.parties.identity import Identity, rsa_key
 from relayforest.runtime.parties.kits import COORDINATOR, SiteName
 
 SUFFIX = ".sealed"
@@ -91,13 +92,17 @@ class SealedFile:
     """A file of the right length, whose label a party of the federation has signed."""
 
     path: Path
-    senders_key: rsa.RSAPublicKey
+    certificate: x509.Certificate  # its sender's, which may have expired since
     _label: _Label
     _start: int
 
     @property
     def address(self) -> Address:
         return self._label.address
+
+    @property
+    def senders_key(self) -> rsa.RSAPublicKey:
+        return rsa_key(self.certificate)
 
     @classmethod
     def at(cls, path: Path, reader: Identity) -> "SealedFile":
@@ -117,13 +122,13 @@ class SealedFile:
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise BadFile(_ALTERED) from None
         try:
-            key = reader.verify(label.address.sender, _MAGIC + signed, signature)
+            certificate = reader.signer(label.address.sender, _MAGIC + signed, signature)
         except ValueError as error:
             raise BadFile(f"It was altered, or comes from other kits: {error}.") from None
         if size != start + label.size:
             is_short = size < start + label.size
             raise _incomplete(f"{size:,} of {start + label.size:,} bytes") if is_short else BadFile(_ALTERED)
-        return cls(path, key, label, start)
+        return cls(path, certificate, label, start)
 
     def message(self, reader: Identity, name: str) -> bytes:
         address, label = self.address, self._label

@@ -12,7 +12,7 @@ from relayforest.errors import listed
 from relayforest.files import write_whole
 from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, Stranger, sealed_file
 from relayforest.runtime.parties.identity import Identity
-from relayforest.runtime.parties.kits import COORDINATOR, Kit
+from relayforest.runtime.parties.kits import COORDINATOR, Kit, lapse
 
 OF_EARLIER_TRIP = "A repeat or a late copy from an earlier trip, which is no longer needed."
 _LONGEST_PAUSE = 2  # seconds between two looks
@@ -51,6 +51,10 @@ class Tray:
         return found
 
     def read(self, file: SealedFile) -> bytes | None:
+        sender = party(file.address.sender)
+        if reason := lapse(file.certificate, f"of {sender}"):
+            self.pass_over(file, f"{reason} With a valid kit, {sender} runs its command again to write the file anew.")
+            return None
         try:
             message = file.message(self._identity, self.name)
         except (BadFile, OSError) as error:
@@ -63,7 +67,7 @@ class Tray:
         return self.folder / address.file_name
 
     def holds(self, address: Address) -> bool:
-        """Whether this party's own file is here, and whole."""
+        """Whether this party's own file is here, whole and still valid."""
         try:
             file = SealedFile.at(self.path_of(address), self._identity)
             file.message(self._identity, self.name)
@@ -71,6 +75,9 @@ class Tray:
             self.say(f"{address.file_name} is incomplete or damaged, and is written again.")
             return False
         except OSError:
+            return False
+        if lapse(file.certificate, ""):
+            self.say(f"{address.file_name} is signed with a certificate that is no longer valid, and is written again.")
             return False
         return file.address == address
 

@@ -7,15 +7,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from relayforest.runtime.network import link, process
 from relayforest.runtime.network.probe import Unreachable, not_admitted, probe, proxy_for
 from relayforest.runtime.network.workspace import write_site_workspace
+from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Responder
 from relayforest.runtime.parties.identity import Identity, read_key
 from relayforest.runtime.parties.kits import Kit, open_kit, read_certificate
 
 _RETRY_SECONDS = 1
 _FAREWELL_SECONDS = 10  # for the last reply to leave, unless the coordinator hangs up sooner
+
+
+class _Server(msgspec.Struct):
+    identity: str  # the name on its certificate
+
+
+class _Client(msgspec.Struct):
+    servers: list[_Server]
 
 
 def serve(kit: Kit, state: Path, responder: Responder, say: Callable[[str], None]) -> None:
@@ -50,7 +61,12 @@ def serve_attached(workspace: Path, responder: Responder, say: Callable[[str], N
 def identity_in(workspace: Path) -> Identity:
     """From the startup kit of an NVFlare client that somebody else runs."""
     key, certificate, authority = (workspace / "startup" / name for name in ("client.key", "client.crt", "rootCA.pem"))
-    return Identity(read_key(key), read_certificate(certificate), read_certificate(authority))
+    try:
+        client = msgspec.json.decode((workspace / "startup" / "fed_client.json").read_bytes(), type=_Client)
+    except msgspec.DecodeError as error:
+        raise PartyError(f"The startup kit in {workspace} does not name its server: {error}.") from None
+    servers = tuple(server.identity for server in client.servers)
+    return Identity(read_key(key), read_certificate(certificate), read_certificate(authority), servers)
 
 
 def _wait_for_coordinator(kit: Kit, say: Callable[[str], None]) -> None:

@@ -89,6 +89,7 @@ class Authority:
         for name in newcomers:
             if name.lower() in removed:  # sites are admitted by name, so the old key would be let in again
                 raise PartyError(f"A site named {name!r} was removed. Choose a new name, so that its key stays out.")
+        self._check_new_keys(requested)
         made = [(name, _PublicKeys.of(_make_key(self.folder / name))) for name in names]
         issued = [self._issue(name, key, days) for name, key in made + requested]
         self._set_sites([*self._card.sites, *newcomers])
@@ -113,6 +114,14 @@ class Authority:
             found = _PublicKeys.of(identity.read_key(self.folder / name / KEY))
             return found if found.signing == stated.signing else stated
         return stated
+
+    def _check_new_keys(self, requested: Sequence[tuple[str, _PublicKeys]]) -> None:
+        """One party under two names would hold two shares of the noise."""
+        records = self._own.glob("issued/*.crt") if requested else ()
+        holders = {fingerprint(identity.rsa_key(kits.read_certificate(path))): path.stem for path in records}
+        for name, keys in requested:
+            if (holder := holders.setdefault(fingerprint(keys.signing), name)) != name:
+                raise PartyError(f"The request of {name!r} has the key of {holder!r}. Each party needs its own.")
 
     def _check_members(self, names: Sequence[str], members: Sequence[str]) -> None:
         for name in names:

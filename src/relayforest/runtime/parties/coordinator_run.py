@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Carrier, Heard
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
-from relayforest.runtime.parties.identity import mask_certificates
+from relayforest.runtime.parties.identity import mask_certificates, with_renewed_certificate
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
@@ -71,8 +72,10 @@ class CoordinatorRun:
         self.name, self._timeout, self._min_sites = head.run, timeout, min_sites
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
         self.work = self.job.runner(min_sites, saved)
-        if kit and job.terms.few_trips and isinstance(self.work.federation, MaskedFederation):
-            self.work.federation.begin_with_kits(lambda: mask_certificates(kit, job.sites))
+        if kit and isinstance(federation := self.work.federation, MaskedFederation):
+            federation.renew_with(partial(with_renewed_certificate, kit))
+            if job.terms.few_trips:
+                federation.begin_with_kits(partial(mask_certificates, kit, job.sites))
         self.resumed_after = len(self._journal)
         self.rounds = 0
         self.bytes_to: Counter[str] = Counter()  # these two since this start

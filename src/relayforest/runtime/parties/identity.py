@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa, x25519
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from relayforest.errors import listed
+from relayforest.errors import Refusal, listed
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.kits import (
     AUTHORITY,
@@ -22,12 +21,15 @@ from relayforest.runtime.parties.kits import (
     KEY,
     SERVER,
     Kit,
+    lapse,
     name_on,
+    notice_exposed_key,
     read_certificate,
 )
 
 _PURPOSE = b"relayforest signature\0"  # the same key signs TLS handshakes, which never begin so
 _MASK_KEY = "urn:relayforest:mask-key:"
+_SIGNATURE = msgspec.msgpack.Decoder(tuple[bytes, bytes])  # the certificate, and what its key made of the message
 _PADDING = padding.PSS(padding.MGF1(hashes.SHA256()), padding.PSS.DIGEST_LENGTH)
 
 
@@ -36,6 +38,7 @@ class Identity:
     key: rsa.RSAPrivateKey
     certificate: x509.Certificate
     authority: x509.Certificate
+    servers: tuple[str, ...] = ()  # the names on the certificates of an existing NVFlare's servers
 
     @classmethod
     def of_kit(cls, folder: Path) -> "Identity":
@@ -46,25 +49,31 @@ class Identity:
         signed = self.key.sign(_PURPOSE + message, _PADDING, hashes.SHA256())
         return msgspec.msgpack.encode((encoded(self.certificate), signed))
 
-    def verify(self, name: str, message: bytes, signature: bytes) -> rsa.RSAPublicKey:
-        """The key of the federation's party of this name. Raises ValueError unless that party signed the message."""
+    def signer(self, name: str, message: bytes, signature: bytes) -> x509.Certificate:
+        """The certificate, whatever its dates, of this party. Raises ValueError unless that signed the message."""
         try:
-            certificate, signed = msgspec.msgpack.decode(signature, type=tuple[bytes, bytes])
-            key = rsa_key(self.vouched(name, certificate))
-            key.verify(signed, _PURPOSE + message, _PADDING, hashes.SHA256())
+            encoded_certificate, signed = _SIGNATURE.decode(signature)
+            certificate = self._issued_to(name, encoded_certificate)
+            rsa_key(certificate).verify(signed, _PURPOSE + message, _PADDING, hashes.SHA256())
         except (msgspec.DecodeError, InvalidSignature):
             raise ValueError(f"the signature is not that of {name}") from None
-        return key
+        return certificate
+
+    def signing_site(self, name: str, message: bytes, signature: bytes) -> bytes:
+        """The public key of the site of this name. Raises ValueError unless that site signed the message."""
+        return _public_bytes(self._of_a_site(name, self.signer(name, message, signature)))
 
     def kit_keys(self, certificates: Mapping[str, bytes]) -> tuple[bytes, dict[str, bytes]]:
         """This kit's private mask key, and the public one of each site. Raises ValueError for a bad certificate."""
-        public = {name: stated_mask_key(self.vouched(name, encoded)) or b"" for name, encoded in certificates.items()}
+        vouched = {name: self._of_a_site(name, self._issued_to(name, one)) for name, one in certificates.items()}
+        public = {name: stated_mask_key(certificate) or b"" for name, certificate in vouched.items()}
         if not all(public.values()):
             raise ValueError("a certificate states no mask key")
+        if len(set(map(_public_bytes, vouched.values()))) < len(vouched):
+            raise ValueError("two of the certificates are for the same key")
         return private_mask_key(self.key), public
 
-    def vouched(self, name: str, encoded_certificate: bytes) -> x509.Certificate:
-        """The certificate. Raises ValueError unless the authority gave it to this party, and it is valid today."""
+    def _issued_to(self, name: str, encoded_certificate: bytes) -> x509.Certificate:
         try:
             certificate = x509.load_der_x509_certificate(encoded_certificate)
             certificate.verify_directly_issued_by(self.authority)
@@ -72,16 +81,36 @@ class Identity:
             raise ValueError(f"the certificate of {name} is not from this federation") from None
         if name_on(certificate) != (SERVER if name == COORDINATOR else name):
             raise ValueError(f"the certificate is not that of {name}")
-        if not certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc:
-            raise ValueError(f"the certificate of {name} is not valid today")
+        return certificate
+
+    def _of_a_site(self, name: str, certificate: x509.Certificate) -> x509.Certificate:
+        """Whoever else passed for a site could take the masks off a real one, and leave out a share of the noise."""
+        # NVFlare writes a role there for its administrators, and in some kits for every party.
+        roles = {role.value for role in certificate.subject.get_attributes_for_oid(x509.NameOID.UNSTRUCTURED_NAME)}
+        is_authority = certificate.public_key() == self.authority.public_key()
+        if name_on(certificate) in (SERVER, *self.servers) or roles - {"client"} or is_authority:
+            raise ValueError(f"the certificate of {name} is not a site's")
+        if reason := lapse(certificate, f"of site {name}"):
+            raise Refusal(f"{reason} Then copy the new kits to that site and to the coordinator, and run again.")
         return certificate
 
 
 def read_key(path: Path) -> rsa.RSAPrivateKey:
+    notice_exposed_key(path)
     with suppress(ValueError, TypeError):
         if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), rsa.RSAPrivateKey):
             return key
     raise PartyError(f"{path} is not a kit's private key. Copy the kit again.")
+
+
+def with_renewed_certificate(kit: Kit, site: str, signature: bytes) -> bytes:
+    """At the coordinator: a site's signature from an earlier trip, with the certificate that its key has now."""
+    with suppress(PartyError, ValueError):  # the other sites say what is wrong with one that stays as it is
+        carried, signed = _SIGNATURE.decode(signature)
+        old, new = x509.load_der_x509_certificate(carried), kit.certificate_of(site)
+        if new.public_key() == old.public_key() and new.not_valid_after_utc > old.not_valid_after_utc:
+            return msgspec.msgpack.encode((encoded(new), signed))
+    return signature
 
 
 def mask_certificates(kit: Kit, sites: Iterable[str]) -> dict[str, bytes]:
@@ -99,6 +128,10 @@ def mask_certificates(kit: Kit, sites: Iterable[str]) -> dict[str, bytes]:
 
 def encoded(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.DER)
+
+
+def _public_bytes(certificate: x509.Certificate) -> bytes:
+    return rsa_key(certificate).public_bytes(serialization.Encoding.DER, serialization.PublicFormat.PKCS1)
 
 
 def rsa_key(document: x509.Certificate | x509.CertificateSigningRequest) -> rsa.RSAPublicKey:

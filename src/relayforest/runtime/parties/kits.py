@@ -1,6 +1,9 @@
 """A kit: one party's certificate and key, and the coordinator's address. It holds no code and no policy."""
 
+import os
 import re
+import shlex
+import stat
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,6 +90,7 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
     if not fits or name_on(certificate) != (SERVER if coordinator else card.name):
         raise PartyError(f"The certificate in {folder} does not go with the kit's key, name or federation.")
     _check_dates(certificate, folder)
+    notice_exposed_key(folder / KEY)
     return Kit(folder, card, certificate.not_valid_after_utc)
 
 
@@ -101,14 +105,28 @@ def name_on(document: x509.Certificate | x509.CertificateSigningRequest) -> str:
     return "".join(str(part.value) for part in document.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME))
 
 
-def _check_dates(certificate: x509.Certificate, folder: Path) -> None:
+def lapse(certificate: x509.Certificate, whose: str) -> str | None:
+    """Why it is not valid today, and what to do. None if it is valid."""
     now, ends = datetime.now(UTC), certificate.not_valid_after_utc
     if now > ends:
-        raise PartyError(f"The certificate in {folder} expired on {ends:%Y-%m-%d}. {RENEW}")
+        return f"The certificate {whose} expired on {ends:%Y-%m-%d}. {RENEW}"
     if now < certificate.not_valid_before_utc:
-        raise PartyError(f"The certificate in {folder} is not valid yet. Check this machine's clock.")
-    if ends - now < timedelta(days=30):
+        return f"The certificate {whose} is not valid yet. Check this machine's clock."
+    return None
+
+
+def _check_dates(certificate: x509.Certificate, folder: Path) -> None:
+    if reason := lapse(certificate, f"in {folder}"):
+        raise PartyError(reason)
+    if (ends := certificate.not_valid_after_utc) - datetime.now(UTC) < timedelta(days=30):
         warnings.warn(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}", Notice, stacklevel=2)
+
+
+def notice_exposed_key(path: Path) -> None:
+    """A copy by mail or on a stick often loses its permissions. Those of Windows are not in the mode."""
+    if os.name == "posix" and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        text = f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}"
+        warnings.warn(text, Notice, stacklevel=2)
 
 
 def check_site_name(name: str) -> None:
