@@ -6,6 +6,7 @@ folder:  trips, the files' sizes, and the CPU seconds of one run with --once, as
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from relayforest.runtime.parties.authority import Authority
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.identity import Identity
 from relayforest.runtime.parties.kits import COORDINATOR, read_card
+from relayforest.runtime.parties.ledger import STATE_VARIABLE
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.runtime.parties.site_run import SiteRun
@@ -46,6 +48,7 @@ def federation(data, table, n_sites):
         Authority.found(kits := Path(scratch), "localhost", free_port(), names, 60)
         for number, name in enumerate(names):
             rows.filter(dealt == number).write_csv(kits / name / "rows.csv")
+        os.environ[STATE_VARIABLE] = str(kits / "user-state")  # so that no trial counts in the user's ledgers
         yield kits, names
 
 
@@ -83,7 +86,8 @@ def traffic(data):
 
 
 def commands(kits, names, mode):
-    words = {name: ["site", kits / name, kits / name / "rows.csv", "--allow-exact", "--jobs", 1] for name in names}
+    terms = ["--label", "label", "--allow-exact", "--jobs", 1]
+    words = {name: ["site", kits / name, kits / name / "rows.csv", *terms] for name in names}
     job = ["--label", "label", "--seed", 0, *MODES[mode], "-o", kits / "model"]
     return {COORDINATOR: ["coordinator", kits / COORDINATOR, *job], **words}
 

@@ -37,6 +37,7 @@ class CarriedFederation:
             words = ["coordinator", self.kits / party, *self.job]
         else:
             words = ["site", self.kits / party, self.files[party], *self.terms[party]]
+            words += [] if {"--study", "--label"} & set(words) else ["--label", "outcome"]
         own = ["--folder", self.folder(party), "--once", "-o", self.model(party), "--json"]
         result = run(*words, *own, *more, status=status)
         return {"carry": [], **json.loads(result.stdout or "{}"), "said": result.stderr}

@@ -9,6 +9,7 @@ from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.record import RECORD
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
+from relayforest.protocol.study import NO_STUDY
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig
@@ -56,7 +57,8 @@ class DirectFederation:
         """Start the site, or start it again."""
         home = self.folder / name
         path = self.files[name] and str(self.files[name])
-        terms = SiteConfig(path, policy or Policy(), reading or ReadOptions(), name=name, **terms)
+        label = terms.pop("label", None) or terms.get("study", NO_STUDY).rules.outcome or "outcome"
+        terms = SiteConfig(path, policy or Policy(), reading or ReadOptions(), label, name=name, **terms)
         log = SentLog(home / "sent.log")
         self.sites[name] = SiteRun(
             name, terms, home, log, lambda run: home / "model.forest", self.heard.append, seed, identity=identity

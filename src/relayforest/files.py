@@ -65,3 +65,21 @@ def atomic_write(path: str | os.PathLike[str], mode: int = 0o666) -> Iterator[Bi
 def write_whole(path: str | os.PathLike[str], content: bytes, mode: int = 0o666) -> None:
     with atomic_write(path, mode) as file:
         file.write(content)
+
+
+def sync_folder(folder: Path) -> None:
+    """A file's name outlasts a power cut only once its folder is on the disk too. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def make_private_folder(folder: Path) -> None:
+    """With any parents that it lacks, each for its owner alone and each on the disk."""
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)

@@ -16,5 +16,7 @@ MAX_SHEET_CELLS = 100_000_000  # in a workbook
 MAX_EXPORTED_ENTRIES = 40_000_000  # nodes and votes in an ONNX file, which must stay under 2 GB
 MAX_EXPLAINED_COLUMNS = 5_000  # that the trees split on
 MAX_PREDICTED_TIMES = 1_000  # at which `predict` or an ONNX file gives survival
+MAX_NOISY_DEPTH, MAX_NOISY_SPLITS = 64, 8_000  # of a tree that a real site is sent in a job with noise
+MAX_NOISY_QUESTIONS = 100  # that it answers for one training
 MIN_EPSILON, MAX_EPSILON = 0.001, 1000.0
 MAX_HORIZONS = 20  # the times at which a model of survival is scored

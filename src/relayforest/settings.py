@@ -84,8 +84,8 @@ class Settings:
         "is differentially private, except with one site on this machine, or with a preset or a vote that is counted.")
     epsilon: float | None = _setting(
         None, "--epsilon", "E", _number(MIN_EPSILON, MAX_EPSILON), _NONE,
-        help="The epsilon of differential privacy, in place of the default 8; smaller is more private. A budget that "
-        "you set covers the names of classes and levels too, and its noise never follows a seed.")
+        help="The epsilon of differential privacy, in place of the default 8; smaller is more private. If you set it, "
+        "the noise never follows a seed, classes are declared or paid for, and real sites need a study file.")
     delta: float = _setting(
         DEFAULT_DELTA, "--delta", "D", _number(1e-30, 0.01),
         help="The delta of (epsilon, delta)-differential privacy: the chance that the guarantee fails. Keep it well "

@@ -209,7 +209,7 @@ def test_real_sites_score_a_model_under_masks_and_adapt_it(outcome, tmp_path):
     for seed, site in enumerate("abc"):
         patients(kind, 600, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
         patients(kind, 300, 10 + seed).drop("site").write_csv(f"test-{site}.csv")
-        federation.start(site, policy=Policy(scores_by_site=True), test_path=f"test-{site}.csv")
+        federation.start(site, label=outcome, policy=Policy(scores_by_site=True), test_path=f"test-{site}.csv")
     federation.sites["a"]._on_model = partial(write_adapted, "own.forest")
     write_forest(federation.train(label=outcome), "m.forest")
     stored, exact = summary("evaluate", "m.forest"), summary("evaluate", "m.forest", *Path().glob("test-*.csv"))
@@ -225,7 +225,7 @@ def test_a_job_that_only_scores_does_not_print_the_old_validation(tmp_path):
     federation = CarriedFederation(tmp_path, ("--score", "m.forest"), terms=())
     for seed, site in enumerate("abc"):
         patients("classes", 100, seed).drop("site").write_csv(federation.files[site])
-        federation.terms[site] = "--test", federation.files[site], "--adapted", "own.forest"
+        federation.terms[site] = "--test", federation.files[site], "--adapted", "own.forest", *OUTCOMES["classes"]
     federation.finish()
     assert not Path("own.forest").exists()  # these sites set no rows aside
     own = "--folder", federation.folder("coordinator"), "--once", "-o", "again.forest"

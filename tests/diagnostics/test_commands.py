@@ -82,7 +82,7 @@ def test_describe_says_how_any_model_was_trained(kind, fact, settings, mode, tmp
     model.save(path)
     found, text = summary("describe", path, "--coefficients"), run("describe", path, "--coefficients").stdout
     assert found["mode"].startswith(mode)
-    assert found.get("budget") == (None if mode == "exact" else "epsilon 8, delta 1e-06")
+    assert found.get("budget") == ("epsilon 8, delta 1e-06" if mode == "differentially private" else None)
     assert (found["training"]["simulated"], found["training"]["floor"]) == (True, 3)
     assert found["oob_score"] == model.oob_score_
     assert [one["estimate"] for one in found["coefficients"]] == [one.estimate for one in model.forest_.coefficients]

@@ -216,7 +216,7 @@ def test_columns_that_say_nothing_give_every_row_the_average(columns, kind, sett
 
 
 def test_an_outcome_too_rare_to_name_is_refused_and_not_predicted_as_impossible():
-    y = np.arange(len(X)) < 8  # at most one a site
+    y = np.arange(len(X)) < 2
     with pytest.raises(DataError, match="Declare them"):
         ESTIMATORS["classes"](random_state=0).fit(X, y, sites=np.arange(len(X)) % 10)
 

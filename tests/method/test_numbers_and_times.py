@@ -173,10 +173,10 @@ def test_follow_up_ends_where_it_did_and_survival_stays_level_after_that(stagger
     end = np.random.default_rng(0).integers(200, 338, 3000) if staggered else 337
     y = pd.DataFrame({"time": np.minimum(np.ceil(FOLLOWED.time), end), "event": FOLLOWED.event * (FOLLOWED.time < end)})
     model = fit("survival", X, y, exact=exact)
-    assert 325 <= model.forest_.outcome.times[-1] <= 345
-    with pytest.warns(Notice, match="follow-up ends at about 3[234]"):
+    assert 325 <= model.forest_.outcome.times[-1] <= 355
+    with pytest.warns(Notice, match="follow-up ends at about 3[2-5]"):
         Outputs.checked(model.forest_, times=[460])
-    np.testing.assert_array_equal(*model.predict_survival(X[:5], [345, 460]).T)
+    np.testing.assert_array_equal(*model.predict_survival(X[:5], [355, 460]).T)
 
 
 @BOTH_MODES

@@ -34,7 +34,7 @@ from relayforest.tables.table import Numbers
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
 BUDGET = Budget(8.0, 1e-6)
-SIMULATED = JobTerms(("a", "b"), BUDGET, pays_for_names=True, design=Design(2), simulated=True)
+SIMULATED = JobTerms(("a", "b"), BUDGET, has_epsilon=True, design=Design(2), simulated=True)
 
 
 def rows_of(words, labels=None, **more):
@@ -68,7 +68,7 @@ def test_with_epsilon_spellings_that_differ_between_files_do_not_pass_in_silence
 def test_a_person_whose_id_has_many_spellings_counts_once_for_a_name():
     ids = ["".join(c.upper() if n >> at & 1 else c for at, c in enumerate("abcdef")) for n in range(60)]
     one = rows_of(["alone"] * 60, ids=as_column(np.array(ids), "id"))
-    assert pooled(one, rows_of(["many"] * 900)).answer(SelectNames(("word",), 1, Noise(1.0))) == [["many"]]
+    assert pooled(one, rows_of(["many"] * 900)).answer(SelectNames(("word",), 1, Noise(1.0))).names == [["many"]]
     site = pooled(one, rows_of(["many"] * 900))
     site.answer(SelectNames(("word",), 1, Noise(100.0)))
     assert site.allowance.spent == pytest.approx(1 / (2 * 100.0**2))

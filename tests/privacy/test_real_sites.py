@@ -109,8 +109,13 @@ def test_no_value_that_one_row_has_is_in_a_message_the_model_or_a_log(tmp_path, 
     assert b"visits" in everything
 
 
-def test_that_search_finds_values_that_meet_the_floor(tmp_path):
-    assert LEVEL.encode() in all_that_is_sent(tmp_path, 30, {})
+@pytest.mark.parametrize("how", [{}, {"masked": False}, {"study": STUDY}], ids=["default", "unmasked", "epsilon"])
+def test_nor_is_a_level_that_meets_the_floor_with_noise(tmp_path, how):
+    assert LEVEL.encode() not in all_that_is_sent(tmp_path, 3, how)
+
+
+def test_that_search_finds_a_level_that_many_people_have(tmp_path):
+    assert LEVEL.encode() in all_that_is_sent(tmp_path, 60, {})
 
 
 @pytest.mark.parametrize(
@@ -154,7 +159,7 @@ def test_a_job_that_is_stopped_in_every_round_spends_its_budget_once_and_sends_n
     answers = {(one["reply"], one["request"], one["sha256"]) for one in sent}
     assert len(sent) > 1.5 * len(answers) == 1.5 * len({answer[:2] for answer in answers}) > 20
     assert consortium.spent("a").epsilon(1e-6) == pytest.approx(6, abs=1e-3)
-    assert not list(tmp_path.glob("a/run/account/*"))
+    assert not list(tmp_path.glob("a/ledger/.jobs/*/account"))
 
     consortium.after_round = lambda count: None
     for name in "abc":
@@ -165,12 +170,12 @@ def test_a_job_that_is_stopped_in_every_round_spends_its_budget_once_and_sends_n
 
 def test_a_restart_is_paid_for_anew_and_has_other_noise_whatever_the_seeds(tmp_path):
     consortium = Consortium(tmp_path)
-    consortium.stop_at(3)
+    consortium.stop_at(4)
     consortium.after_round = lambda count: None
     consortium.train(restart=True)
     assert consortium.spent("a").rho == pytest.approx(2 * consortium.job.terms.cost.rho)
     sent = [json.loads(line) for line in consortium.numbers("a").splitlines()]
-    first, second = (one["sent"] for one in sent if one["reply"] == 2)
+    first, second = (one["sent"] for one in sent if one["reply"] == 3)
     assert first != second
 
 
@@ -198,12 +203,12 @@ def test_a_job_that_would_show_a_sites_sums_is_refused_before_anything_is_sent(t
     assert "Sent" not in consortium.log("a")
 
 
-@pytest.mark.parametrize(("design", "label"), [(Design(2), None), (Design(), "outcome")], ids=str)
-def test_a_class_of_one_row_is_not_named_and_stops_neither_training_nor_scoring(tmp_path, design, label):
+@pytest.mark.parametrize("design", [Design(2), Design()], ids=str)
+def test_a_class_of_one_row_is_not_named_and_stops_neither_training_nor_scoring(tmp_path, design):
     consortium = Consortium(tmp_path, design=design)
     consortium.add_rows("a", f"50,east,3,{LEVEL}")
     for name in consortium.names:
-        consortium.start(name, label=label, test_path=str(consortium.files["a"]))
+        consortium.start(name, test_path=str(consortium.files["a"]))
     forest = consortium.train()
     assert forest.schema.classes == ("no", "yes")
     assert {TEST, VALIDATION} <= forest.sections.keys()

@@ -1,9 +1,8 @@
 """No job gets less than a site's terms, or more than its ledger allows."""
 
-import numpy as np
 import polars as pl
 import pytest
-from command_line import run, summary
+from command_line import error, run, summary
 from direct_federation import write_patients
 from guarded_sites import AddAges, dealt, guarded, patients
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from relayforest.errors import DataError, Refusal
 from relayforest.metrics.rows import evaluator_for
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol.evaluation.scores import Score
+from relayforest.protocol.evaluation.scores import Offer, OfferScores, Score
 from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import JobTerms, Policy
@@ -23,14 +22,22 @@ from relayforest.protocol.row_sums import Noise, RowSum
 from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.parties.shelf import FolderShelf
-from relayforest.runtime.parties.site_config import SiteConfig
+from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
 from relayforest.settings import Settings
+from relayforest.study.file import read_study
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.outcome_columns import OutcomeColumns
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
 AGES = AddAges(noise=Noise(5.0), largest=100.0)
+STUDY = """
+label = "outcome"
+features = ["age", "ward"]
+columns.outcome.levels = ["no", "yes"]
+columns.age.type = "number"
+columns.ward.type = "text"
+"""
 
 
 @pytest.fixture
@@ -38,14 +45,17 @@ def table(tmp_path):
     return write_patients(tmp_path / "a.csv", 0)
 
 
+def config_of(table, label="outcome", policy=None, **more):
+    return SiteConfig(str(table), policy or Policy(exact=False), ReadOptions(), label, name="a", **more)
+
+
 def joined(table, ledger=None, job=None, id_column=None, **allowed):
-    config = SiteConfig(str(table), Policy(**{"exact": False} | allowed), ReadOptions(), id_column=id_column, name="a")
+    config = config_of(table, policy=Policy(**{"exact": False} | allowed), id_column=id_column)
     return config.site_for("a", job or job_of(), b"secret", Account({}, ledger))
 
 
-def job_of(outcome="outcome", design=None, id_column=None, **settings):
-    settings = Settings(**{"exact": False} | settings)
-    return Job(outcome, settings, ("a", "b", "c"), masked=False, design=design, id_column=id_column)
+def job_of(outcome="outcome", design=None, **settings):
+    return Job(outcome, Settings(**{"exact": False} | settings), ("a", "b", "c"), masked=False, design=design)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +114,7 @@ def test_two_jobs_that_join_at_once_cannot_both_take_the_last_of_the_budget(tabl
 def test_check_shows_what_is_spent_and_what_each_kind_of_job_can_ask(table, tmp_path):
     make_kits(tmp_path / "kits", "ab")
     joined(table, FolderShelf(tmp_path / "kits/a/ledger")).answer(AGES)
-    check = "site", "--check", tmp_path / "kits/a", table, "--folder", tmp_path
+    check = "site", "--check", tmp_path / "kits/a", table, "--label", "outcome", "--folder", tmp_path
     shown = summary(*check)
     assert (shown["allowed"], shown["spent"]) == (
         "epsilon 25 with delta 1e-06, over all jobs",
@@ -120,42 +130,85 @@ def test_check_shows_what_is_spent_and_what_each_kind_of_job_can_ask(table, tmp_
 
 @pytest.mark.parametrize(
     "outcome",
-    ["outcome", "age", OutcomeColumns("age", "number"), OutcomeColumns("age", "survival", "visits")],
+    ["ward", "age", OutcomeColumns("outcome", "number"), OutcomeColumns("age", "survival", "outcome"), "no such"],
     ids=str,
 )
-@pytest.mark.parametrize("line", [",east,1,", "-3,east,77,maybe", "1e300,east,1.5,yes"])
-def test_no_cell_makes_a_site_refuse_an_outcome_that_the_job_chose(table, outcome, line):
-    table.write_text(table.read_text() + line + "\n")
-    rows = joined(table, job=job_of(outcome)).rows
-    assert rows.features.n_rows in (120, 121)
-    assert not rows.labels.missing().any()
+def test_a_job_for_another_outcome_gets_one_refusal_whatever_the_table_holds(table, outcome):
+    with pytest.raises(Refusal, match=r"the site offers only the label 'outcome'\.$"):
+        joined(table, job=job_of(outcome))
 
 
-def test_a_job_can_neither_join_strangers_nor_split_a_person_by_its_choice_of_ids(table):
-    with pytest.raises(Refusal, match="must name that too"):
-        joined(table, job=job_of(id_column="visits"))
+def test_a_site_without_an_outcome_stops_and_says_so(table, tmp_path):
+    kit = make_kits(tmp_path / "kits", "ab") / "a"
+    for words in [table], [table, "--check"], ["--test", table]:
+        assert "A site names its outcome" in error("site", kit, *words, "--folder", tmp_path, "--once", status=2)
+
+
+def test_only_the_site_names_the_ids(table, tmp_path):
+    kit = make_kits(tmp_path / "kits", "ab") / "coordinator"
+    assert "--id" in error("coordinator", kit, "--label", "outcome", "--id", "ward", "-o", tmp_path / "m", status=2)
+    assert len(joined(table).allowance.spent) == 120
     assert len(joined(table, id_column="visits").allowance.spent) == 9
-    table.write_text(table.read_text().replace("visits", "patient_id"))
-    assert len(joined(table, job=job_of(id_column="patient_id")).allowance.spent) == 9
-    pl.read_csv(table).with_columns(patient_id=np.arange(120) // 3, row_id=np.arange(120)).write_csv(table)
-    for id_column in None, "patient_id", "row_id":
-        assert len(joined(table, job=job_of(id_column=id_column)).allowance.spent) == 40
+
+
+def test_every_job_that_a_site_takes_finds_the_same_rows(table, tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    study, policy = read_study(tmp_path / "study.toml"), Policy(validation="any", subgroups=("ward",))
+    config = config_of(table, policy=policy, study=study, weight_column="visits", test_path=str(table))
+    plain = replace(job_of(), study=study)
+    jobs = [replace(plain, settings=Settings(**one)) for one in ({}, {"exact": True}, {"epsilon": 2.0})]
+    jobs += [replace(plain, **one) for one in ({"outcome": "OUTCOME"}, {"design": Design(2)}, {"subgroup": "ward"})]
+    sites = [config.site_for("a", job, b"", Account()) for job in [*jobs, replace(plain, scored="a model")]]
+    assert len({(fingerprint(site.rows), fingerprint(site.test_rows)) for site in sites}) == 1
+
+    pl.read_csv(table).with_columns(age=pl.Series(["1,234"] * 20 + ["2,5"] * 100)).write_csv(table)
+    assert config.site_for("a", plain, b"", Account()).rows.features["age"].values[0] == pytest.approx(1.234)
+    with pytest.raises(DataError, match="--decimal"):
+        config.site_for("a", jobs[2], b"", Account())
+
+
+def scoring_site(**allowed):
+    rows = site_rows(scored_patients(300, 1))["a"]
+    sites = guarded({"a": rows}, JobTerms(("a",)), test_rows=lambda name: rows, unmasked=True, exact=False, **allowed)
+    return sites["a"], Score((forest := small_forest(),), 3, pool=("a",), evaluator=evaluator_for(forest))
 
 
 def test_a_job_gets_one_total_of_the_same_rows_scores():
-    forest, rows = small_forest(), site_rows(scored_patients(300, 1))["a"]
-    site = guarded({"a": rows}, JobTerms(("a",)), test_rows=lambda name: rows, unmasked=True, scores_by_site=True)["a"]
-    score = Score((forest,), 3, pool=("a",), evaluator=evaluator_for(forest))
+    site, score = scoring_site(scores_by_site=True)
     assert site.answer(score).values.tolist() == site.answer(score).values.tolist() != []
-    with pytest.raises(Refusal, match="once"):
+    with pytest.raises(Refusal, match="one exact answer"):
         site.answer(replace(score, floor=4))
 
 
-@pytest.mark.parametrize("label", [None, "outcome"])
-def test_under_noise_a_rows_weight_depends_on_no_other_row_but_the_heaviest(table, label):
+def test_an_offer_of_scores_keeps_to_the_sites_own_floor_and_is_made_once():
+    offers = set()
+    for floor in 3, 40, 10_000:
+        site, score = scoring_site(subgroups=("sex",))
+        offer = OfferScores(replace(score, forests=(), floor=floor, subgroup="sex"))
+        offers |= {site.answer(offer), site.answer(offer)}
+        with pytest.raises(Refusal, match="one exact answer"):
+            site.answer(OfferScores(replace(offer.score, subgroup=None)))
+        assert site.answer(OfferScores(replace(offer.score, evaluator=None))) == Offer(True, False)
+    assert offers == {Offer(True, False, ("f", "m"))}
+
+
+def test_scores_are_grouped_only_by_a_column_that_the_site_agreed_to(table):
+    site, score = scoring_site(scores_by_site=True, subgroups=("sex",))
+    for request in OfferScores(replace(score, subgroup="age")), replace(score, subgroup="age", levels=("50",)):
+        with pytest.raises(Refusal, match="--subgroup"):
+            site.answer(request)
+    with pytest.raises(Refusal, match="--subgroup"):
+        config_of(table, test_path=str(table)).site_for("a", replace(job_of(), subgroup="ward"), b"", Account())
+
+
+def test_a_high_floor_does_not_take_a_small_site_out_of_a_total_that_hides_another():
+    (first, score), (second, _) = (scoring_site(scores_by_site=True) for _ in range(2))
+    assert first.answer(score).values.tolist() == second.answer(replace(score, floor=10_000)).values.tolist()
+
+
+def test_under_noise_a_rows_weight_depends_on_no_other_row_but_the_heaviest(table):
     def factors():
-        config = SiteConfig(str(table), Policy(), ReadOptions(), label, name="a", weight_column="visits")
-        site = config.site_for("a", job_of(), b"secret", Account())
+        site = config_of(table, weight_column="visits").site_for("a", job_of(), b"secret", Account())
         assert "visits" not in site.rows.features.names
         return site.row_factors
 
@@ -165,21 +218,31 @@ def test_under_noise_a_rows_weight_depends_on_no_other_row_but_the_heaviest(tabl
     assert factors()[:-1] == pytest.approx(visits[visits > 0] / 8, rel=1e-12)
 
 
-def test_a_job_that_only_scores_learns_no_rare_class_of_the_training_rows(table):
+@pytest.mark.parametrize("last", [2, 5, 900])
+def test_nor_on_that_one_if_the_study_declares_the_largest_weight(table, tmp_path, last):
+    (tmp_path / "study.toml").write_text('label = "outcome"\nlargest_weight = 5')
+    study = read_study(tmp_path / "study.toml")
+    pl.read_csv(table).with_columns(visits=pl.Series([2] * 119 + [last])).write_csv(table)
+    config = config_of(table, study=study, weight_column="visits")
+    factors = config.site_for("a", replace(job_of(), study=study), b"", Account()).row_factors
+    assert factors == pytest.approx([0.4] * 119 + [min(last / 5, 1)], rel=1e-12)
+
+
+def test_a_job_that_only_scores_learns_no_level_or_rare_class_of_the_training_rows(table):
     table.write_text(table.read_text() + "50,east,1,maybe\n")
-    config = SiteConfig(str(table), Policy(exact=False), ReadOptions(), "outcome", name="a")
-    site = config.site_for("a", Job("outcome", Settings(), ("a",), scored="a model"), b"", Account())
-    assert site.answer(Describe(3, 3, True)).classes == ("no", "yes")
+    site = config_of(table).site_for("a", Job("outcome", Settings(), ("a",), scored="a model"), b"", Account())
+    described = site.answer(Describe(3, 3, True))
+    assert (described.classes, described.columns[1].levels) == (("no", "yes"), ())
 
 
 def test_names_cannot_be_counted_by_asking_at_one_floor_after_another(table):
     site = joined(table)
     answers = [site.answer(Describe(floor, floor, True)) for floor in (3, 40, 1000)]
     assert answers[0] == answers[1] == answers[2]
-    assert answers[0].columns[1].levels == ("east", "north", "west")
+    assert answers[0].classes == ("no", "yes")
 
 
 def test_infinity_stops_a_site_before_any_job_comes(table):
     table.write_text(table.read_text() + "inf,east,1,no\n")
     with pytest.raises(DataError, match=r"'age' .* contains infinity"):
-        SiteConfig(str(table), Policy(), ReadOptions()).preview()
+        config_of(table).preview()

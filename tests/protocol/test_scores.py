@@ -18,8 +18,9 @@ TEST = patients(900, 1)
 
 
 def sites_with(willing="", testing="abcde", frame=TEST):
+    policies = {name: Policy(scores_by_site=name in willing, subgroups=("sex",)) for name in "abcde"}
     return {
-        name: Site(name, rows, Policy(scores_by_site=name in willing), b"", test_rows=rows if name in testing else None)
+        name: Site(name, rows, policies[name], b"", test_rows=rows if name in testing else None)
         for name, rows in site_rows(frame).items()
     }
 

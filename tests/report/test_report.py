@@ -6,15 +6,18 @@ import numpy as np
 import polars as pl
 import pytest
 from command_line import error, run, summary
+from msgspec import structs
 from pages import OUTCOMES, rows_with, trained, words
 from small_forest import patients, site_rows
 
 from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
 from relayforest.forest.file import read_forest
+from relayforest.forest.record import RECORD
 from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.growth import Grow
 from relayforest.report.effects import effects_of
 from relayforest.report.findings import order_of, trial_of
+from relayforest.report.guarantee import protection_of
 from relayforest.runtime.local import train
 from relayforest.runtime.scoring import evaluate_rows
 from relayforest.settings import Settings
@@ -176,6 +179,42 @@ def test_a_private_model_gets_no_metrics_that_its_budget_does_not_cover(tmp_path
     model, test = trained(tmp_path, "classes", "--epsilon", 2)
     assert "--held-out" in error("report", model, test)
     assert "budget does not cover those rows" in report(model, test, "--held-out")
+
+
+def test_the_guard_and_the_floor_go_by_the_models_mode():
+    ROWS.write_csv("rows.csv")
+    for model, mode in {"private": (), "trial": ("--seed", 1), "exact": ("--exact",)}.items():
+        run("train", "rows.csv", "--label", "ill", *BY_SITE, "--trees", 2, *mode, "-o", model)
+    assert "--held-out" in error("report", "private", "rows.csv")
+    assert "totals over at least 3 rows" in report("private", "rows.csv", "--held-out")
+    assert "can describe one person" in report("private", "rows.csv", "--held-out", "--floor", 1)
+    assert all("can describe one person" in report(model, "rows.csv") for model in ("trial", "exact"))
+
+
+def test_what_is_said_of_the_guarantee_is_true_of_that_model():
+    ROWS.write_csv("rows.csv")
+    patients(300, 2).write_csv("new.csv")
+    train = "train", "rows.csv", "--label", "ill", *BY_SITE, "--trees", 2, "-o", "m"
+    for shown in summary(*train, "--seed", 1), summary("describe", "m"):
+        assert ("budget" in shown, shown["noise"]) == (False, "as for epsilon 8, delta 1e-06")
+    assert "differentially private" not in report("m")
+
+    assert "outside_the_budget" not in summary(*train)
+    assert "holds no exact results" in report("m")
+    run("calibrate", "m", "new.csv", "--intercept-only", "-o", "calibrated")
+    assert summary("describe", "calibrated")["outside_the_budget"] == "the calibration on 300 rows"
+    page = report("calibrated")
+    assert "Nor does it cover the calibration on 300 rows" in words(page, "methods")
+    assert "dishonest coordinator can read single rows" in words(page, "disclosed")
+    run(*train, "--validate", "kfold:2", "--oob")
+    assert "the scores of the validation; the scores of the rows set aside" in words(report("m"), "disclosed")
+
+
+def test_a_default_model_of_an_earlier_release_is_not_said_to_have_paid_for_its_levels():
+    forest = train(site_rows(ROWS), Settings(2), PublicSchema())
+    earlier = forest.with_section(RECORD, structs.replace(forest.record, levels_paid=False))
+    again = train(site_rows(ROWS), Settings(4), PublicSchema(), start=earlier)
+    assert ["names of the levels" in protection_of(one) for one in (forest, earlier, again)] == [False, True, True]
 
 
 @pytest.mark.parametrize("mode", ["--exact", "--preset=classic"])

@@ -72,7 +72,10 @@ def test_it_opens_with_five_sentences_and_explains_its_terms(tmp_path, top):
         ('validate = "kfold:4"', "in 4 trainings, which together spend epsilon 18", "ledger allows"),
         ('validate = "kfold:4"\nexact = true', "counts under the floor", "spend"),
         ('validate = "kfold:10"', "more than a site's ledger allows", "under the floor"),
-        ("epsilon = 0.5", "together pass epsilon 0.5", "Names have no noise"),
+        ("epsilon = 0.5", "together pass epsilon 0.5", "learns the names and types"),
+        ("", "A dishonest coordinator can read single rows", "this study asks for"),
+        ("", "the largest is taken to be public", "cannot hide"),
+        ("largest_weight = 3", "which column, if any, holds patient numbers", "the largest is taken"),
         ('id = "patient"', "All rows of one patient", "is protected less"),
     ],
 )
@@ -81,6 +84,13 @@ def test_it_follows_the_study(tmp_path, top, said, unsaid):
     assert said in page
     assert unsaid not in page
     assert "0 to 120" in page
+
+
+def test_it_does_not_say_that_masks_hide_one_of_two_sites(tmp_path):
+    assert "Totals are masked" in words(annex(tmp_path, "", *SITES))
+    page = words(annex(tmp_path, "", *SITES[:4]))
+    assert "Totals are masked" not in page
+    assert "Masks cannot hide either of two sites" in page
 
 
 def sent_log_of_a_job(folder):

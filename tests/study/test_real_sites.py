@@ -1,5 +1,7 @@
 """Studies between the coordinator's and the sites' runs, through every message's bytes and under masks."""
 
+import gzip
+import re
 from dataclasses import replace
 
 import pytest
@@ -83,8 +85,9 @@ def test_a_run_resumes_inside_a_fold_with_the_sites_own_secrets(tmp_path):
 
 def test_a_job_reaches_no_column_outside_the_studys_features(tmp_path):
     study = read_study(study_file(tmp_path, 'features = ["chol", "grade"]' + STUDY))
-    with pytest.raises(Refusal, match="offers no column of that name"):
-        carried_out(federation_of(tmp_path, study), study, id_column="age")
+    federation = federation_of(tmp_path, study)
+    assert carried_out(federation, study).schema.names == ["chol", "grade"]
+    assert b"age" not in re.findall(rb"\w+", gzip.decompress((tmp_path / "ohio/sent-numbers.jsonl.gz").read_bytes()))
 
 
 def test_a_site_refuses_a_job_that_differs_from_its_copy(tmp_path):
@@ -97,7 +100,6 @@ def test_a_site_refuses_a_job_that_differs_from_its_copy(tmp_path):
         (study, {"settings": Settings(min_samples_leaf=9)}, "not those of its study"),
         (study, {"masked": False}, "not those of its study"),
         (study, {"design": Design(5)}, "--allow-validation kfold:5"),
-        (study, {"id_column": "patient"}, "offers no column of that name"),
     ]:
         with pytest.raises(Refusal, match=reason):
             carried_out(federation, job, **changes)

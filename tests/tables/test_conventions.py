@@ -199,6 +199,7 @@ def test_only_a_sites_operator_learns_which_cell_is_odd(tmp_path):
     federation = DirectFederation(tmp_path)
     for name in "abc":
         federation.files[name].write_text(THOUSANDS.replace('"500"', '"2,5"') if name == "b" else THOUSANDS)
+        federation.start(name, label="y")
     with pytest.raises(RelayForestError) as caught:
         federation.train(label="y", exact=False)
     assert "line 2, column 'v'" in " ".join(federation.heard)

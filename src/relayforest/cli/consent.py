@@ -12,6 +12,7 @@ from relayforest.settings import DEFAULT_DELTA, Settings
 
 if TYPE_CHECKING:
     from relayforest.protocol.policy import Policy
+    from relayforest.runtime.parties.ledger import Ledger
 
 _OPTIONS = (
     click.option(
@@ -34,8 +35,8 @@ _OPTIONS = (
         "--epsilon",
         type=float,
         metavar="E",
-        help="Take only jobs that set epsilon, so that the budget covers names too, up to this much. Default: take "
-        "any job with noise, up to epsilon 8.",
+        help="Take only jobs that set epsilon, up to this much. Their study file declares the columns and classes. "
+        "Default: take any job with noise, up to epsilon 8.",
     ),
     click.option(
         "--total-epsilon",
@@ -54,7 +55,7 @@ _OPTIONS = (
         "--ledger",
         type=click.Path(file_okay=False, path_type=Path),
         metavar="FOLDER",
-        help="Where the budget spent on these rows is counted. Default: ledger in KIT.",
+        help="Where the budget spent on these rows is counted, beside the user's state folder. Default: ledger in KIT.",
     ),
 )
 
@@ -101,12 +102,11 @@ def consent_options(command: Command) -> Command:
     return with_options(_OPTIONS, with_consent)
 
 
-def spending(ledger: Path, policy: "Policy") -> dict[str, str]:
+def spending(ledger: "Ledger", policy: "Policy") -> dict[str, str]:
     """The facts to print about a site's budget."""
     from relayforest.privacy.account import Account
-    from relayforest.runtime.parties.shelf import FolderShelf
 
-    spent, limit = Account(ledger=FolderShelf(ledger)).spent(), policy.limit
+    spent, limit = Account(ledger=ledger.entries).spent(), policy.limit
     return {
         "allowed": f"{limit}, over all jobs",
         "spent": f"epsilon {spent.epsilon(limit.delta):.3g} with delta {limit.delta:g}",

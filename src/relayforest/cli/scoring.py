@@ -48,9 +48,9 @@ _GROUP_OPTIONS = (
     click.option(
         "--floor",
         type=click.IntRange(1, MAX_ROWS),
-        default=1,
         metavar="N",
-        help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none.",
+        help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none; but 3 in "
+        "the report on a private model.",
     ),
     click.option(
         "--at",
@@ -72,7 +72,7 @@ def check_ungrouped() -> None:
     context = click.get_current_context()
     for param in context.command.params:
         is_for_rows = param.name in ("site_column", "subgroup", "id_column", "floor", "horizons", "positive")
-        if is_for_rows and context.params[param.name or ""] not in (None, [], 1):
+        if is_for_rows and context.params[param.name or ""] not in (None, []):
             raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
 
 

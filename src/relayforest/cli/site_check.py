@@ -1,42 +1,40 @@
 """`relayforest site --check`: what could leave a site on its terms, and whether it reaches the coordinator."""
 
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
+import msgspec
 
 from relayforest.cli.consent import spending
 from relayforest.cli.output import print_facts, print_json, print_table
-from relayforest.errors import printable
+from relayforest.errors import listed, printable
 from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
-from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import JOB_LIMIT, JobTerms
-from relayforest.protocol.schema.columns import Describe
-from relayforest.protocol.site import Site
 from relayforest.runtime.network.probe import Unreachable, probe, require_admitted
 from relayforest.runtime.parties.kits import Kit
+from relayforest.runtime.parties.ledger import Ledger, state_folder
+from relayforest.runtime.parties.preview import Column, Preview, preview
 from relayforest.runtime.parties.site_config import SiteConfig
-from relayforest.tables.table import Levels
 
 _WIDTH = 110
+_LEVELS_LISTED, _WITHHELD_LISTED = 254, 3
 
 
-def show_check(config: SiteConfig, kit: Kit | None, ledger: Path, as_json: bool) -> None:
+def show_check(config: SiteConfig, kit: Kit | None, ledger: Ledger, as_json: bool) -> None:
     jobs, spent = _jobs(config), spending(ledger, config.policy)
     leaving = {title: disclosures(terms, _options(config)) for title, terms in jobs.items()}
-    names = _names(config, list(jobs.values())[-1])
+    shown = preview(config, list(jobs.values())[-1])
     if not as_json:
-        _print_names(names, config)
-        for title, listed in leaving.items():
-            _print_disclosures(title, listed, config)
-        print_facts(spent, "Privacy budget")
+        _print_preview(shown, config)
+        for title, kinds in leaving.items():
+            _print_disclosures(title, kinds, config)
+        print_facts(spent | {"ledgers": f"{ledger.folders[-1]}, and one in {state_folder()}"}, "Privacy budget")
     connection = _connection(kit) if kit else {}
     if as_json:
         plain = {title: [one._asdict() | {"protection": one.protection} for one in leaving[title]] for title in jobs}
-        print_json(names | {"leaves": plain} | spent | connection)
+        print_json(msgspec.to_builtins(shown) | {"leaves": plain} | spent | connection)
     elif connection:
         print_facts({name.replace("_", " "): value for name, value in connection.items()}, "Connection")
 
@@ -61,46 +59,43 @@ def _options(config: SiteConfig) -> set[str]:
     return {option for option, value in given.items() if value}
 
 
-def _names(config: SiteConfig, terms: JobTerms) -> dict[str, Any]:
-    """The site's own answer to the lowest floor that it allows."""
-    rows, floor = config.preview(), config.policy.floor
-    policy = config.policy_for_job()
-    described = Describe(floor, floor, config.label is not None).answer(Site("", rows, policy, b"", terms=terms))
-    columns = []
-    for column in described.columns:
-        held = rows.features[column.name]
-        levels = () if terms.pays_for_names else column.levels
-        n_held = int(np.count_nonzero(held.counts())) if isinstance(held, Levels) else 0
-        facts = {"levels": levels, "levels_withheld": n_held - len(levels)}
-        columns.append({"name": column.name, "kind": column.kind or "empty", **facts})
-    classes = None if config.label is None else () if terms.pays_for_names else described.classes
-    return {"floor": floor, "people": int(count_people(rows)[0]), "columns": columns, "classes": classes}
-
-
-def _print_names(names: dict[str, Any], config: SiteConfig) -> None:
-    if config.policy.budget:
-        return _echo("This site takes only jobs with epsilon: no name leaves unless the budget pays for it.")
-    if not names["columns"]:
-        return _echo(f"The table has fewer people than the floor of {names['floor']}, so it takes no part in training.")
-
-    def levels(column: dict[str, Any]) -> str:
-        withheld = f" ({column['levels_withheld']:,} rarer withheld)" if column["levels_withheld"] else ""
-        return (", ".join(column["levels"]) or "none") + withheld if column["kind"] == "text" else ""
-
-    lines = [(column["name"], column["kind"], levels(column)) for column in names["columns"]]
+def _print_preview(shown: Preview, config: SiteConfig) -> None:
+    if not shown.columns:
+        return _echo(f"The table has fewer people than the floor of {shown.floor}, so it takes no part in training.")
+    lines = [(column.name, column.kind, _levels(column)) for column in shown.columns]
     print_table(("column", "kind", "levels"), lines, "The names that would leave this site")
-    _echo(f"\nA level is named only if at least {names['floor']} people have it. That number is the floor.")
-    if names["classes"] is None:
+    if shown.people_for_a_level is not None:
         _echo(
-            "The job may choose any column as its label, and learns its values that meet the floor. --label fixes it."
+            f"\nA level is named only if the study file declares it, or if the privacy budget can pay for it. That "
+            f"takes about {shown.people_for_a_level:,} people here, give or take the noise. If a column's levels are "
+            "public, list its `levels` under [columns.NAME] in the study file."
         )
-    elif names["classes"]:
-        _echo(f"These classes would be named: {', '.join(names['classes'])}.")
+    elif any(column.kind == "text" and not column.declared for column in shown.columns):
+        _echo(f"\nAn exact job names each level that at least {shown.floor} people have. That number is the floor.")
+    ids = f"the rows with one {shown.id_column!r}" if shown.id_column else "one row, since no column holds IDs"
+    facts = {
+        "a person is": f"{ids} ({shown.people:,} people)",
+        "classes": ", ".join(shown.classes),
+        "classes withheld": ", ".join(shown.classes_withheld),
+        "the file writes": "; ".join(shown.conventions),
+        "largest weight": shown.largest_weight and f"{shown.largest_weight:g}",
+    }
+    print_facts({name: fact for name, fact in facts.items() if fact}, "How the table is read")
+    if config.policy.budget:
+        _echo("\nThis site takes only jobs with epsilon, so the study file must declare the columns and the classes.")
+    _echo("\nThe privacy budget does not cover the columns' names and kinds, or how the table is read.")
 
 
-def _print_disclosures(title: str, listed: list[Disclosure], config: SiteConfig) -> None:
+def _levels(column: Column) -> str:
+    if column.kind != "text":
+        return ""
+    named = ("declared: " if column.declared else "") + (listed(column.levels, _LEVELS_LISTED) or "none")
+    return named + f" (withheld: {listed(column.withheld, _WITHHELD_LISTED)})" * bool(column.withheld)
+
+
+def _print_disclosures(title: str, kinds: list[Disclosure], config: SiteConfig) -> None:
     click.secho(f"\nWhat can leave in a job {title}", bold=True)
-    for one in listed:
+    for one in kinds:
         _echo(f"{one.request}: {one.sentence} {one.protection}", "- ")
     if config.policy.unmasked:
         _echo("This site lets its own sums be known, so the coordinator may also see each of them for this site alone.")

@@ -48,7 +48,8 @@ class RelayForest(BaseEstimator):
         if self.study is not None or ids is not None:
             data = under_study(data, study, ids)
         settings, workers = study.resolve(settings), workers_of(self)
-        forest = train(data.by_site(), settings, data.given, workers, design=study.validate, start=start)
+        parts = data.by_site(study.largest_weight)
+        forest = train(parts, settings, data.given, workers, design=study.validate, start=start)
         return self._adopt(forest, data)
 
     @property

@@ -30,8 +30,8 @@ class TrainingSet(NamedTuple):
     given: PublicSchema
     classes: np.ndarray  # in the labels' own type
 
-    def by_site(self) -> dict[str, Rows]:
-        return by_site(self.rows, self.sites, self.weights)
+    def by_site(self, largest_weight: float | None = None) -> dict[str, Rows]:
+        return by_site(self.rows, self.sites, self.weights, largest_weight)
 
 
 def training_set(

@@ -18,7 +18,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The classifier, regressor or survival model in a file that `save` or `relayforest train` wrote."""
     forest = read_forest(path)
     kind, settings = ESTIMATORS[forest.schema.outcome], asdict(forest.settings)
-    if forest.record and not forest.record.exact and not forest.record.seeded_trial:
+    if forest.record and forest.is_private:
         settings["random_state"] = None  # it was drawn, and would make a clone's noise follow a seed
     settings["study"] = Study(forest.rules) if forest.rules else None  # so that a clone reads tables as the model does
     parameters = inspect.signature(kind).parameters

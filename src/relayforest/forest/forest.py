@@ -148,6 +148,15 @@ class Forest:
         bins = [random.permutation(own.cumsum().searchsorted(evenly)) for own in shares]
         return binned(self.schema, np.array(bins, np.uint8), oblique=self.settings.oblique > 0)
 
+    @property
+    def has_noise(self) -> bool:
+        return not self.record.exact if self.record else self.settings.epsilon is not None
+
+    @property
+    def is_private(self) -> bool:
+        """Whether it has the privacy guarantee, which a seeded trial lacks."""
+        return self.has_noise and not (self.record and self.record.seeded_trial)
+
     @cached_property
     def leaf_values(self) -> LeafValues:
         votes = self.counted_votes

@@ -19,7 +19,7 @@ class Stages(msgspec.Struct, frozen=True):
 class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     exact: bool  # the sites' sums had no noise
     vote: str
-    floor: int  # the fewest of a site's rows that may name a level; in an exact job also on each side of a split
+    floor: int  # the fewest people who may name a class; in an exact job also on each side of a split
     simulated: bool  # all rows were on one machine
     masked: bool = False  # the coordinator saw only totals over the sites
     bootstrap: bool = False
@@ -27,6 +27,7 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     epsilon: float | None = None  # of one training run, unless it is exact
     delta: float | None = None
     names_paid: bool = False  # classes and levels were declared or paid for, and not named by the floor
+    levels_paid: bool = False  # levels were, at least
     runs: int = 1  # each warm start is one more run on the same rows, and under noise spends as much again
     spent: dict[str, float] = {}  # the share of the budget that each step was given
     rows: int | None = None  # all sites' rows; under noise an estimate, which counts each person once

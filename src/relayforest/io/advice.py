@@ -89,7 +89,7 @@ def _why_useless(parts: Sequence[Column]) -> str | None:
         return why
     counts = np.concatenate([part.counts() for part in texts])
     if counts[counts >= DEFAULT_FLOOR].sum() < counts.sum() / 10 and len(counts) > _MANY_LEVELS:
-        return f"hardly any of its texts comes {DEFAULT_FLOOR} times, as a level must. Group them, or --drop it."
+        return f"hardly any of its texts comes {DEFAULT_FLOOR} times, which a level needs. Group them, or --drop it."
     return None
 
 

@@ -55,10 +55,9 @@ def calibrated(
     else:
         calibration = replace(fit_calibration(forest.predict(binned, workers), truth, slopes), threshold=threshold)
     new = forest.without_sections(TEST, VALIDATION).with_section(CALIBRATION, replace(calibration, positive=positive))
-    is_noisy = bool(forest.record and not forest.record.exact)
     are_as_many = bool(forest.record and abs((forest.record.rows or 0) / len(truth) - 1) < 0.02)
     # Noise leaves hardly a mark of training, but makes a model timid, which looks the same on new rows.
-    is_suspect = not held_out and (are_as_many or not is_noisy) and _is_bolder(new, forest)
+    is_suspect = not held_out and (are_as_many or not forest.has_noise) and _is_bolder(new, forest)
     if is_suspect and look_trained_on(forest, binned, labels, calibration.slope, workers):
         raise DataError(
             "These rows seem to have trained the model: it fits them too well, and calibrating on them would make it "
@@ -73,7 +72,7 @@ def calibrated(
         )
     if stored_evaluations(forest):
         _notice("The model's test and validation results are not copied: they describe it before calibration.")
-    if forest.settings.epsilon or is_noisy:
+    if forest.is_private:
         _notice("The calibration is fitted without noise: the model's privacy budget does not cover these rows.")
     return new
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Set
 from functools import cached_property
 
 import msgspec
@@ -38,6 +38,7 @@ class Account:
     def __init__(self, job: Shelf | None = None, ledger: Shelf | None = None, noise_key: bytes | None = None) -> None:
         self._job, self._ledger = ({} if shelf is None else shelf for shelf in (job, ledger))
         self._noise_key = noise_key
+        self._counted: set[str] = set()  # the releases whose spending the allowances hold
 
     @cached_property
     def random(self) -> np.random.Generator:
@@ -61,12 +62,12 @@ class Account:
 
     def spent(self) -> Cost:
         """By all jobs so far."""
-        return Cost.total(entry.cost for entry in self._entries().values())
+        return Cost.total(entry.cost for entry in self._entries())
 
     def require_room(self, cost: Cost, limit: Budget) -> None:
         """Refuse a job that could not run to its end within the limit. One that is resumed has paid already."""
         own = self._job_name() if "key" in self._job else None
-        others = Cost.total(entry.cost for name, entry in self._entries().items() if name != own)
+        others = Cost.total(entry.cost for entry in self._entries() if entry.job != own)
         if not limit.covers(after := Cost.total([others, cost])):
             raise Refusal(
                 f"The site allows {limit} over all its jobs. It has spent epsilon {others.epsilon(limit.delta):.3g}, "
@@ -75,21 +76,25 @@ class Account:
             )
 
     def reserve(self, cost: Cost, limit: Budget) -> None:
-        """Make the job's one entry in the ledger at least this cost."""
-        entry = self._entries().get(name := self._job_name())
-        if entry is None or entry.cost.rho < cost.rho:
+        """Make the job's entries in the ledger add up to this cost. None ever changes, so copies can be united."""
+        job = self._job_name()
+        own = [entry.cost for entry in self._entries() if entry.job == job]
+        paid = Cost.total(own)
+        if paid.rho < cost.rho * (1 - 1e-12):
             self.require_room(cost, limit)
-            self._ledger[name] = msgspec.json.encode(_Entry(name, cost))
+            rest = Cost(cost.rho - paid.rho, max(cost.delta - paid.delta, 0))
+            self._ledger[f"{job}-{secrets.token_hex(4)}"] = msgspec.json.encode(_Entry(job, rest))
 
-    def restored(self, training: str, allowance: Allowance) -> Allowance:
+    def restored(self, training: str, allowance: Allowance, but: Set[str] = frozenset()) -> Allowance:
         """The allowance, less what its training spent before the site was started again."""
-        for name in self._job:
-            if name.startswith(_tag("paid", training)):
-                np.maximum(allowance.spent, unpack(self._job[name], _Release).spent, out=allowance.spent)
+        for name in {name for name in self._job if name.startswith(_tag("paid", training))} - but:
+            np.maximum(allowance.spent, unpack(self._job[name], _Release).spent, out=allowance.spent)
+            self._counted.add(name)
         return allowance
 
     def once(self, training: str, question: bytes, allowance: Allowance, answer: Callable[[], bytes]) -> bytes:
         """The answer, which is stored with its spending before it is returned. Asked again, it is the same and free."""
+        self.restored(training, allowance, self._counted)  # a copy of the kit may have answered meanwhile
         name, before = _tag("paid", training) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
         if name not in self._job:
             try:
@@ -97,11 +102,12 @@ class Account:
             except (OSError, MemoryError):
                 allowance.spent[:] = before  # nothing has left
                 raise
+            self._counted.add(name)
         return unpack(self._job[name], _Release).answer
 
-    def _entries(self) -> dict[str, _Entry]:
+    def _entries(self) -> list[_Entry]:
         try:
-            return {name: msgspec.json.decode(entry, type=_Entry) for name, entry in self._ledger.items()}
+            return [msgspec.json.decode(entry, type=_Entry) for entry in self._ledger.values()]
         except msgspec.DecodeError:
             raise Refusal("The site's ledger is damaged, or its folder holds other files. Restore it.") from None
 

@@ -23,7 +23,7 @@ from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
 from relayforest.protocol.training.modes import EXACT, NOISY
-from relayforest.protocol.training.notices import notice_weak_results
+from relayforest.protocol.training.notices import notice_unnamed_classes, notice_weak_results
 from relayforest.protocol.training.pipeline import fit_forest
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.warm import kept_schema
@@ -77,21 +77,30 @@ class Coordinator:
         return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
     def _names(self) -> Steps[Agreed]:
-        """The columns, levels and classes: by the floor or, with `epsilon`, declared or paid for."""
-        federation, given, floor = self._federation, self._given, self._naming_floor
+        """The columns, classes and levels. With noise, a level is declared or paid for."""
+        federation, floor = self._federation, self._naming_floor
         if federation.terms.few_trips:
             return self._declared()
-        if not federation.terms.pays_for_names:
-            agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
-            least_classes = 2 if federation.rho and len(given.classes or ()) != 1 else 1
-            if given.outcome == "classes" and len(agreed.classes) < least_classes:
-                raise DataError(
-                    f"A class is named only if one site has {floor} rows of it, and fewer than two classes are. "
-                    "Declare them as the label's `levels` in a study file, or train an exact model."
-                )
-            if federation.rho:
-                return agreed
+        agreed = yield from self._not_described() if federation.terms.has_epsilon else self._described()
+        if not federation.rho:
             return agreed._replace(features=(yield from count_levels(federation, agreed.features, floor)))
+        return agreed if self._start else (yield from select_levels(self._spending, agreed, floor))
+
+    def _described(self) -> Steps[Agreed]:
+        federation, given, floor = self._federation, self._given, self._naming_floor
+        agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
+        least_classes = 2 if federation.rho and len(given.classes or ()) != 1 else 1
+        if given.outcome == "classes" and len(agreed.classes) < least_classes:
+            raise DataError(
+                f"A class is named only if {floor} people{' at one site' * (not federation.simulated)} have it, and "
+                "fewer than two classes are. Declare them as the label's `levels` in a study file, or train an exact "
+                "model."
+            )
+        return agreed
+
+    def _not_described(self) -> Steps[Agreed]:
+        """With `epsilon`, the classes too are declared or paid for."""
+        federation, given = self._federation, self._given
         features, classes = given.features(), given.public_classes
         if not federation.simulated and (features is None or classes is None):
             raise SettingsError(
@@ -104,10 +113,8 @@ class Coordinator:
             features, conventions = features or described.features, described.conventions
         assert features is not None
         if classes is None:
-            classes = yield from select_classes(self._spending, given, floor)
-        return Agreed(
-            (yield from select_levels(self._spending, features, floor)), classes, False, conventions=conventions
-        )
+            classes = yield from select_classes(self._spending, given, self._naming_floor)
+        return Agreed(features, classes, False, conventions=conventions)
 
     def _declared(self) -> Agreed:
         """With `exchanges`, no trip is spent on names."""
@@ -146,6 +153,8 @@ class Coordinator:
         )
         if is_final:
             notice_weak_results(survey, fitted.stages)
+        if is_final and not federation.simulated:  # whoever holds the rows is told more
+            notice_unnamed_classes(survey)
         record = self._record(plan, survey.n_rows, survey.shares)
         record = structs.replace(record, rounds=fitted.rounds, rounds_kept=fitted.rounds_kept, stages=fitted.stages)
         forest = Forest(survey.schema, fitted.trees, fitted.votes, scale, self._n_sites(), settings)
@@ -205,7 +214,8 @@ class Coordinator:
             seeded_trial=terms.seeded_trial or bool(before and before.seeded_trial),
             epsilon=terms.budget.epsilon if terms.budget else None,
             delta=terms.budget.delta if terms.budget else None,
-            names_paid=terms.pays_for_names,
+            names_paid=terms.has_epsilon,
+            levels_paid=terms.budget is not None and (not before or before.levels_paid),
             runs=before.runs + 1 if before else 1,
             spent={step: round(share, 4) for step, share in self._spending.shares.items()},
             rows=round(n_rows),

@@ -32,6 +32,7 @@ class Federation:
         self.held_out: HeldOut = None
         self.terms = terms or JobTerms(self.invited)
         self.pools_exact_sums = False  # a simulation may, which is quicker and gives the same totals
+        self.pools_names = self.terms.simulated  # which names rarer levels than real sites could
         self._min_sites = min_sites
 
     @property
@@ -51,10 +52,6 @@ class Federation:
     def rho(self) -> float:
         """A person's allowance for one training. It is 0 in an exact job."""
         return self.terms.rho
-
-    @property
-    def names_delta(self) -> float:
-        return self.terms.names_delta
 
     def deviation(self, noise: Noise | None) -> float:
         """Of the noise that a total really carries, with every site's share."""
@@ -96,11 +93,9 @@ class Federation:
     def ask_all(self, request: Request) -> Steps[dict[str, Any]]:
         return self.ask(dict.fromkeys(self.sites, request))
 
-    def ask_pool(self, request: Request) -> Steps[dict[str, Any]]:
-        """Ask each site; but in a noisy simulation, only the one that holds all rows."""
-        if self.simulated and self.terms.budget is not None:
-            return (yield {POOL: request})
-        return (yield from self.ask_all(request))
+    def ask_pool(self, request: Request) -> Steps[Any]:
+        """In a simulation: the reply of the one site that holds all rows."""
+        return (yield {POOL: request})[POOL]
 
     def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
         """`largest` is the most that a cell's total is expected to be. It keeps masked cells narrow."""
@@ -111,7 +106,7 @@ class Federation:
         """As float64."""
         may_pool = self.pools_exact_sums and request.rounds_each_row() and len(self.sites) > 1
         if self.simulated and (request.noise is not None or may_pool):
-            return (yield {POOL: PooledSum(request, self.deviation(request.noise))})[POOL]
+            return (yield from self.ask_pool(PooledSum(request, self.deviation(request.noise))))
         replies = yield from self.ask_all(request)
         return reduce(np.add, replies.values()) * float(request.step(1))
 

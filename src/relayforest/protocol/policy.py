@@ -9,10 +9,11 @@ from relayforest.errors import Refusal
 from relayforest.privacy.accounting import Budget, Cost
 from relayforest.protocol.folds import Design
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
+from relayforest.tables.names import match_names
 
 # On what ground an answer may leave a site.
 #   "free": it tells nothing of the rows.   "noisy": it is paid for from each person's allowance.
-#   "names": it holds names that meet the floor, and no number.   "exact": it needs the site's consent to exact jobs.
+#   "names": it holds what `site --check` shows, and no count.   "exact": it needs the site's consent to exact jobs.
 #   "scores": it holds exact totals that the site offers by choice, outside any guarantee.
 Basis = Literal["free", "noisy", "names", "exact", "scores"]
 
@@ -36,7 +37,7 @@ class JobTerms:
 
     sites: tuple[str, ...] = ()
     budget: Budget | None = None  # of each training; None in an exact job
-    pays_for_names: bool = False  # the job has `epsilon`
+    has_epsilon: bool = False  # it was given, so the sites do not describe their tables
     design: Design | None = None
     floor: int = DEFAULT_FLOOR  # for scores
     masked: bool = False
@@ -78,7 +79,7 @@ class JobTerms:
     @property
     def names_delta(self) -> float:
         """For each training."""
-        if self.budget is None or not self.pays_for_names:
+        if self.budget is None:
             return 0.0
         return min(_SHARE_FOR_NAMES * self.budget.delta, _MOST_FOR_NAMES) / self.n_trainings
 
@@ -116,9 +117,9 @@ class Policy:
     exact: bool = True  # it takes jobs without noise
     budget: Budget | None = None  # it takes only jobs with `epsilon`, each up to this
     total: Budget | None = None  # over all jobs, if its owner names that
-    rare_classes: bool = False  # its owner chose the label, so an exact job may name a class however rare
     out_of_bag: bool = False  # it gives totals of scores on its training rows
     validation: Design | Literal["any"] | None = None  # the one in which it takes part
+    subgroups: tuple[str, ...] | None = ()  # the columns by which its scores may be grouped; None for any
 
     @property
     def limit(self) -> Budget:
@@ -138,14 +139,14 @@ class Policy:
             return "Its answer would be exact, and the job is one with noise."
         if basis == "exact" and not self.exact:
             return _NO_EXACT
-        if basis == "names" and terms.pays_for_names and not terms.simulated:
-            return "With epsilon, names are declared in the study file or paid for."
+        if basis == "names" and terms.has_epsilon and not terms.simulated:
+            return "With epsilon, the study file declares the columns and the classes."
         return None
 
     def require_terms(self, terms: JobTerms) -> None:
         """Refuse a job that would protect the rows less than the owner asks."""
-        if self.budget and not terms.pays_for_names:
-            raise Refusal("The site takes only jobs whose budget covers names too. Give the job --epsilon.")
+        if self.budget and not terms.has_epsilon:
+            raise Refusal("The site describes its table to no job. Give the job --epsilon, and a study file.")
         most = self.budget or JOB_LIMIT
         if terms.budget and not most.covers(terms.budget.largest_cost()):
             raise Refusal(
@@ -173,6 +174,13 @@ class Policy:
                 "would show its own. It can consent with --allow-unmasked."
             )
 
+    def require_subgroup(self, column: str) -> None:
+        if self.subgroups is not None and match_names([column], self.subgroups)[0] < 0:
+            raise Refusal(
+                f"The job asks for exact scores by {column!r}, and the site has not agreed to that. It can, with "
+                "--subgroup."
+            )
+
     def require_validation(self, design: Design) -> None:
         if self.validation not in (design, "any"):
             raise Refusal(
@@ -185,4 +193,4 @@ _NO_EXACT = (
     "The job is exact: it adds no noise, so single rows can be read from its totals and its model. "
     "Train with the default settings, or ask the site to consent with --allow-exact."
 )
-OWN_PROCESS = Policy(floor=0, scores_by_site=True, out_of_bag=True, validation="any", rare_classes=True)
+OWN_PROCESS = Policy(floor=0, scores_by_site=True, out_of_bag=True, validation="any", subgroups=None)

@@ -33,6 +33,10 @@ class PooledSite(Site):
         for member, start, end in zip(members, bounds, bounds[1:], strict=False):
             member.in_pool = InPool(weakref.ref(self), slice(start, end), lock)
 
+    @property
+    def members(self) -> Sequence[Site]:
+        return self._members
+
     @cached_property
     def largest_weight(self) -> float:
         return max(member.largest_weight for member in self._members)

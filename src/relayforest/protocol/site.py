@@ -85,6 +85,11 @@ class Site:
                 raise
             raise ProtocolError("The request does not fit the site's outcome, or its own earlier ones.") from error
 
+    @property
+    def members(self) -> Sequence["Site"]:
+        """The sites whose rows it has."""
+        return [self]
+
     def kept(self, name: str, sources: Sequence[object], make: Callable[[], Kept]) -> Kept:
         """What `make` gives. It is kept under `name` for as long as the `sources` are the very same objects."""
         if name not in self._kept or list(map(id, self._kept[name][0])) != list(map(id, sources)):
@@ -131,8 +136,9 @@ class Site:
 
     @cached_property
     def largest_weight(self) -> float:
-        """It is taken to be public. A fold keeps that of all rows, or else more people could change it."""
-        return 1.0 if self.rows.weights is None else float(self.rows.weights.max(initial=0))
+        """It is declared, or taken to be public. A fold keeps that of all rows, or else more people could change it."""
+        weights = self.rows.weights
+        return self.rows.largest_weight or (1.0 if weights is None else float(weights.max(initial=0)))
 
     def naming_floor(self, asked: int) -> int:
         """The floor for names. Unless it answers exactly, a real site keeps to its own: the names at one floor after

@@ -6,7 +6,7 @@ from relayforest.protocol.row_sums import Noise
 # What each step may spend of the allowance. The votes get what is left. docs/method.md has the same table.
 SHARES = {
     "classes": 0.02,  # with epsilon, to name them; and four times the last, while many rows are of no named class
-    "levels": 0.06,  # with epsilon, to name those that no study declares
+    "levels": 0.06,  # to name those that no study declares
     "bins": 0.07,  # a little less in a large table of classes
     "bins at most": 0.25,  # where there are few rows for each column
     "piles": 0.025,  # to count the times of events in fine cells; and once more if some stand out

@@ -31,6 +31,7 @@ class Study:
     masking: bool | None = None
     validate: Design | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # those that it fixes, by the fields of `Settings`
+    largest_weight: float | None = None  # of a row; a larger one counts as this
 
     @property
     def floor(self) -> int | None:
@@ -97,7 +98,9 @@ class Study:
 
     def files(self, files: SiteFiles) -> SiteFiles:
         """The files, to be read by the study's rules."""
-        return replace(files, outcome=self.outcome, id_column=self.id, rules=self.rules)
+        return replace(
+            files, outcome=self.outcome, id_column=self.id, rules=self.rules, largest_weight=self.largest_weight
+        )
 
     def given(self, outcome: OutcomeColumns | None = None, lacked: tuple[str, ...] = ()) -> PublicSchema:
         """`outcome` has the names that the tables give its columns. Some site's table lacks the columns `lacked`."""

@@ -136,8 +136,7 @@ def enough_trees(forest: Forest, trial: Trial | None) -> Enough | None:
 def order_of(forest: Forest) -> Order | None:
     """Drawn again from the seed. None where no tree went from site to site, or not every tree saw every site."""
     n_sites, n_trees = forest.n_sites, len(forest.trees)
-    is_noisy = not forest.record.exact if forest.record else forest.settings.epsilon
-    if n_sites == 1 or is_noisy or forest.settings.exchanges or LOST_SITES in forest.sections:
+    if n_sites == 1 or forest.has_noise or forest.settings.exchanges or LOST_SITES in forest.sections:
         return None
     plan = Plan(forest.settings, tuple(map(str, range(n_sites))), forest.settings.random_state or 0, 1, 1, False, "")
     cells = site_orders(plan, np.arange(n_trees)) * n_sites + np.arange(n_sites)

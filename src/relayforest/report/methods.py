@@ -8,8 +8,9 @@ import numpy as np
 from relayforest import __version__
 from relayforest.forest.forest import Forest
 from relayforest.metrics import ClassifierMetrics, Evaluation, NumberMetrics, SurvivalMetrics
+from relayforest.report.guarantee import protection_of
 from relayforest.report.page import counted
-from relayforest.report.training import method_of, model_of, origin_of, protection_of, rows_left_out, subject_of
+from relayforest.report.training import method_of, model_of, origin_of, rows_left_out, subject_of
 
 _CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"
@@ -37,8 +38,8 @@ def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
 
 
 def _settings(forest: Forest) -> str:
-    changes, record = forest.settings.changes(), forest.record
-    if record and not (record.exact or record.seeded_trial):
+    changes = forest.settings.changes()
+    if forest.is_private:
         changes.pop("random_state", None)  # it does not reproduce the noise, and so not the model
     changed = ", ".join(f"{name}={value!r}" for name, value in changes.items())
     return f"Settings were the defaults{', except for ' + changed if changed else ''}."

@@ -12,7 +12,7 @@ from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
-from relayforest.report import effects, findings, plots, tables, training
+from relayforest.report import effects, findings, guarantee, plots, tables, training
 from relayforest.report.findings import Trial
 from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
@@ -48,6 +48,7 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "forest": forest,
         "tables": tables,
         "training": training,
+        "guarantee": guarantee,
         "importance_basis": importance_basis(forest),
         "evidence": findings.evidence_of(forest, trial),
         "enough": findings.enough_trees(forest, trial),

@@ -5,8 +5,8 @@ They rest on the model's record. A model of format 1 has none, so less is said o
 
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
-from relayforest.privacy.accounting import BUDGET, BudgetRecord
 from relayforest.protocol.study import LEFT_OUT
+from relayforest.report.guarantee import protection_of
 from relayforest.report.page import counted
 
 REGRESSIONS = {"classes": "logistic regression", "number": "linear regression", "survival": "Cox regression"}
@@ -59,29 +59,6 @@ def origin_of(forest: Forest) -> str:
 def rows_left_out(forest: Forest) -> str:
     count = forest.section(LEFT_OUT, int)
     return f"Training left out {counted(count, 'row')} without an outcome." if count else ""
-
-
-def protection_of(forest: Forest) -> str:
-    if (record := forest.record) is None:
-        budget = forest.section(BUDGET, BudgetRecord)
-        return (
-            f"Training was differentially private ({budget})." if budget else "Training was not differentially private."
-        )
-    if record.exact:
-        return "Training was exact: it added no noise, and was not differentially private."
-    size = f"epsilon {record.epsilon:g} with delta {record.delta:g}"
-    if record.seeded_trial:
-        return (
-            f"Noise was added as for {size}, but it followed a seed, so this is a trial without the privacy guarantee."
-        )
-    runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
-    # A real site names what meets its own floor, which may be lower than the job's.
-    common = f"at least {record.floor} people share at a site" if record.simulated else "meet a site's own floor"
-    names = "the columns" if record.names_paid else f"the columns, classes and levels (those that {common})"
-    return (
-        f"Training was differentially private ({size}{runs}). The names of {names} are outside that guarantee, "
-        "and so are the way in which the files were read and any evaluation."
-    )
 
 
 def caveats_of(forest: Forest) -> list[str]:

@@ -51,7 +51,7 @@ Trainer = Callable[[Mapping[str, Rows], Rows, int], Seen]  # from the sites' row
 
 def trainer(settings: Settings, given: PublicSchema, workers: Workers = ONE_THREAD) -> Trainer:
     def seen(parts: Mapping[str, Rows], shown: Rows, seed: int) -> Seen:
-        forest = train(parts, replace(settings, random_state=seed), given, workers)
+        forest = train(parts, replace(settings, random_state=seed), given, workers, names_by_site=True)
         rows = forest.bin(shown.features, workers, quiet=True)
         predictions = forest.predict(rows, workers)
         if isinstance(shown.labels, Levels):

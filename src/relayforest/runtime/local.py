@@ -7,7 +7,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from relayforest import tuning
 from relayforest.diagnostics.mismatches import mismatches, notice_mismatches
+from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
@@ -94,11 +96,12 @@ def train(
     design: Design | None = None,
     subgroup: str | None = None,
     start: Forest | None = None,
+    names_by_site: bool = False,
 ) -> Forest:
     """Train on each site's rows. `progress` is called with the share done, 1, and the stage.
 
     With a `design`, the forest holds the metrics of its validation, by `subgroup` too. `start` is a model
-    to add trees to.
+    to add trees to. With `names_by_site`, each site pays for the names of its own levels, as a real one must.
     """
     if not 0 < len(parts) <= MAX_SITES:
         raise DataError(f"There are {len(parts):,} sites; training takes from 1 to {MAX_SITES:,}.")
@@ -115,7 +118,7 @@ def train(
     # A watcher is shown the rounds of a network, which grows all trees at once and asks each site for exact sums.
     batch_size = None if watch else _batch_size(parts, workers)
     job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
-    job.federation.pools_exact_sums = not watch
+    job.federation.pools_exact_sums, job.federation.pools_names = not watch, not names_by_site
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
         if watch:
@@ -126,5 +129,7 @@ def train(
 
     sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
     forest = carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)
+    if terms.budget is not None:
+        notice_withheld(forest.schema, list(parts.values()), tuning.LEAST_LEVEL_ROWS)
     notice_mismatches(mismatches(forest, parts))
     return forest

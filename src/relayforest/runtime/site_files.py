@@ -41,6 +41,8 @@ class Sites(NamedTuple):
     outcome: OutcomeColumns  # as the files name them
     lacked: tuple[str, ...] = ()  # the columns that some site's file does not have
     subgroup: str | None = None  # the name of the column that was asked for
+    id_column: str | None = None  # of the first file, whether it was named or found
+    largest_weight: float | None = None  # as the study or the files have it
 
 
 class FileRows(NamedTuple):
@@ -48,6 +50,7 @@ class FileRows(NamedTuple):
     sites: Levels | None
     weights: np.ndarray | None
     outcome: OutcomeColumns
+    id_column: str | None
 
 
 def read_sites(
@@ -95,7 +98,7 @@ def read_sites(
     notice_lacking(lacking)
     columns = shared_columns({name: one.rows.features.names for name, one in tables.items()})
     gaps = [lacked(columns, one.rows.features.names) for one in tables.values()]
-    parts = with_outcomes(sites_of(tables, columns))
+    parts = with_outcomes(sites_of(tables, columns, files.largest_weight))
 
     file, outcome = read[min(read)][1], tables[min(tables)].outcome
     labels = joined_labels([rows.labels for rows in parts.values()])
@@ -110,7 +113,9 @@ def read_sites(
         _notice_unused_formats(rules, parts.keys() - set(names))
         require_learnable(labels, file.source if len(read) == 1 else "the files", rules.classes)
     some_lack = tuple(sorted({name for own in (*lacking.values(), *gaps) for name in own}))
-    return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup))
+    heaviest = max((float(one.weights.max()) for one in tables.values() if one.weights is not None), default=None)
+    largest = heaviest and (files.largest_weight or heaviest)
+    return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup), tables[min(tables)].id_column, largest)
 
 
 def refuse_measurement(labels: Levels, name: str, categorical: Sequence[str]) -> None:
@@ -138,10 +143,13 @@ def file_rows(
     table = rules.recoded(table, site if is_own_file else sites, texts)
     own = rules if rules.label else rules.with_outcome(outcome)
     labels = own.labels(*(table[name] for name in outcome.names), place=file.source)
-    ids = table[id_column].as_levels() if id_column else people_in(file, [*outcome.names, *others])
-    weights = weights_in(table, weight_column) if weight_column else None
+    found = None if id_column else _found_id_column(file, [*outcome.names, *others])
+    ids = table[id_column].as_levels() if id_column else file.people.get(found or "")
+    weights = _weights_in(table, weight_column) if weight_column else None
     kept = rules.features or ()  # a model's feature may name the sites too
-    return FileRows(Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome)
+    return FileRows(
+        Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome, id_column or found
+    )
 
 
 def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -157,14 +165,15 @@ def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
     return names
 
 
-def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[str, Rows]:
+def sites_of(
+    tables: dict[str, FileRows], columns: Sequence[str] = (), largest_weight: float | None = None
+) -> dict[str, Rows]:
     """A table is the site that has its key as a name, or the sites in its site column. Each gets all `columns`."""
     parts: dict[str, Rows] = {}
-    for (name, table), weights in zip(tables.items(), _weights(list(tables.values())), strict=True):
-        rows, sites = (
-            table.rows._replace(features=table.rows.features.with_columns(columns), weights=weights),
-            table.sites,
-        )
+    scaled, largest = _weights(list(tables.values()), largest_weight)
+    for (name, table), weights in zip(tables.items(), scaled, strict=True):
+        features, sites = table.rows.features.with_columns(columns), table.sites
+        rows = table.rows._replace(features=features, weights=weights, largest_weight=largest)
         if table.weights is not None:
             used = np.flatnonzero(table.weights)
             rows, sites = rows.take(used), sites and sites.take(used).used()
@@ -177,25 +186,25 @@ def sites_of(tables: dict[str, FileRows], columns: Sequence[str] = ()) -> dict[s
     return dict(sorted(parts.items()))
 
 
-def people_in(file: TableFile, roles: Sequence[str]) -> Levels | None:
+def _found_id_column(file: TableFile, roles: Sequence[str]) -> str | None:
     name = person_column({name: column for name, column in file.people.items() if name not in roles})
     if name is not None:
         file.places.notice(name, "rows with the same ID are taken to be one person's. --id names another column.")
-    return file.people.get(name or "")
+    return name
 
 
-def weights_in(table: Table, name: str) -> np.ndarray:
+def _weights_in(table: Table, name: str) -> np.ndarray:
     column = table[name].as_numbers_if_all()
     if isinstance(column, Levels) or not (np.isfinite(column.values) & (column.values >= 0)).all():
         raise DataError(f"Column {name!r} of {table.source} must hold a weight of at least 0 in every row.")
     return column.values
 
 
-def _weights(tables: list[FileRows]) -> Sequence[np.ndarray | None]:
+def _weights(tables: list[FileRows], largest: float | None) -> tuple[Sequence[np.ndarray | None], float | None]:
     """On one scale for all files, as if they were one table."""
     given = [table.weights for table in tables if table.weights is not None]
-    scaled = scaled_weights(np.concatenate(given)) if given else None
-    return [None] * len(tables) if scaled is None else np.split(scaled, np.cumsum(list(map(len, given)))[:-1])
+    scaled, largest = scaled_weights(np.concatenate(given), largest) if given else (None, None)
+    return [None] * len(tables) if scaled is None else np.split(scaled, np.cumsum(list(map(len, given)))[:-1]), largest
 
 
 def _notice_unused_formats(rules: ColumnRules, without_file: Iterable[str]) -> None:

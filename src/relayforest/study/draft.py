@@ -23,6 +23,7 @@ def draft(table: Table, outcome: OutcomeColumns | None, floor: int | None, heade
     keys = outcome.keys if outcome else {}
     lines = [
         "# A draft. Agree on it with every site, and give each of them the same copy.",
+        "# It is public. Take out any level that could point to a person.",
         "# A line that starts with # is not in force.",
         *([f"{key} = {_quoted(name)}" for key, name in keys.items()] or ['# label = "the column to predict"']),
         *([f"header = {_list(header)}  # replace these names here and below"] if header else []),

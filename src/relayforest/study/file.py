@@ -23,7 +23,7 @@ _OPTIONS = {  # whose names on the command line differ from those in Python
 }
 _SETTINGS = _OPTIONS | {field.name: field.name for field in fields(Settings)}
 _OWN_KEYS = "title", *OUTCOME_KEYS.values(), "event", "id", "features", "masking", "validate", "columns", "sites"
-_KEYS = *_OWN_KEYS, *FORMAT_KEYS, "horizons", "preset", *_SETTINGS
+_KEYS = *_OWN_KEYS, *FORMAT_KEYS, "largest_weight", "horizons", "preset", *_SETTINGS
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
@@ -53,10 +53,15 @@ def _study(top: Section) -> Study:
         masking=top.get("masking", lambda value: isinstance(value, bool), "true or false"),
         validate=Design.parse(design[:100]) if (design := top.text("validate")) else None,
         settings=_settings(top),
+        largest_weight=top.get("largest_weight", _is_weight, "a number above 0"),
     )
     if study.id is not None and study.id in (rules.label, rules.event, *rules.columns, *(rules.features or ())):
         top.fail("id", "names the outcome or a feature. A column of IDs is neither.")
     return study
+
+
+def _is_weight(value: Any) -> bool:
+    return type(value) in (int, float) and 1e-30 < value < 1e30
 
 
 def _settings(top: Section) -> dict[str, Any]:

@@ -50,6 +50,14 @@ def columns_of(labels: Labels) -> list[Column]:
     return [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
 
 
+def class_column(labels: Labels) -> Levels:
+    """Each row's class, or the cause of its event."""
+    if isinstance(labels, Times):
+        is_cause = np.array([*(name != CENSORED for name in labels.event.names), False])
+        return Levels(np.where(is_cause[labels.event.codes], labels.event.codes, -1), labels.event.names)
+    return labels if isinstance(labels, Levels) else Levels(np.full(len(labels.values), -1, np.int32), ())
+
+
 def require_learnable(labels: Labels, place: str, causes: Sequence[str] | None = None) -> None:
     """For the rows of all sites together, since one site may well have no event. `causes` are a study's."""
     if isinstance(labels, Numbers) and len(labels.values) and labels.values.min() == labels.values.max():

@@ -24,3 +24,4 @@ class SiteFiles:
     id_column: str | None = None
     rules: "ColumnRules | None" = None
     site: str | None = None  # the study's site whose ways all these files have, whatever they are called
+    largest_weight: float | None = None  # a study's cap

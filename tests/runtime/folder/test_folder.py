@@ -67,7 +67,16 @@ def test_a_default_job_with_weights_pays_once_though_every_answer_is_lost_once(t
     assert (forest.record.exact, forest.schema.names) == (False, ["age", "ward"])
     assert forest.class_scale * forest.record.shares == pytest.approx(forest.class_scale[0] * forest.record.shares[0])
     spent = [
-        summary("site", federation.kits / name, federation.files[name], "--check", "--folder", tmp_path)
+        summary(
+            "site",
+            federation.kits / name,
+            federation.files[name],
+            "--label",
+            "outcome",
+            "--check",
+            "--folder",
+            tmp_path,
+        )
         for name in "ab"
     ]
     assert spent[0]["spent"] == spent[1]["spent"] == "epsilon 8 with delta 1e-06"
@@ -78,7 +87,7 @@ def test_the_words_say_which_file_goes_to_whom(federation):
     once = "--folder", folder, "--once"
     text = run("coordinator", kits / "coordinator", *EXACT, "-o", federation.model(), *once).stdout
     assert f"Carry {next(folder.glob('*-to-b.sealed'))} to site b." in text
-    text = run("site", kits / "a", federation.files["a"], "--allow-exact", *once).stdout
+    text = run("site", kits / "a", federation.files["a"], "--label", "outcome", "--allow-exact", *once).stdout
     assert f"Carry {next(folder.glob('*-from-a.sealed'))} to the coordinator." in text
     assert "goes with --folder" in error("site", kits / "a", federation.files["a"], "--once", status=2)
 
@@ -87,7 +96,7 @@ def test_parties_that_watch_one_folder_need_no_nvflare(federation, simulated):
     program = "import sys; sys.modules['nvflare'] = None; from relayforest.cli import main; main()"
     commands = {"coordinator": ["coordinator", federation.kits / "coordinator", *EXACT]}
     for name, file in federation.files.items():
-        commands[name] = ["site", federation.kits / name, file, *federation.terms[name]]
+        commands[name] = ["site", federation.kits / name, file, "--label", "outcome", *federation.terms[name]]
     with ExitStack() as stack:
         processes = []
         for name, words in commands.items():

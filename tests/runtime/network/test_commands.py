@@ -1,6 +1,5 @@
 """The commands as users run them: real processes, real NVFlare, and TLS on loopback."""
 
-import json
 import re
 import shutil
 import signal
@@ -37,9 +36,7 @@ def test_check_shows_what_would_leave_and_sends_nothing(kits, tmp_path):
         ("ward", ["east", "north", "west"], 1),
     ]
     assert (shown["classes"], shown["reached"]) == (["no", "yes"], False)
-    text = run("site", "--check", kits / "a", table).stdout
-    assert "isolation" not in text
-    assert "may choose any column as its label" in text
+    text = run("site", "--check", kits / "a", table, "--label", "outcome").stdout
     assert shown["certificate_ends"] in text
     assert not (kits / "a" / "state").exists()
 
@@ -47,8 +44,8 @@ def test_check_shows_what_would_leave_and_sends_nothing(kits, tmp_path):
 def test_mistakes_are_reported_before_any_connection(kits, tmp_path):
     table, job = write_patients(tmp_path / "a.csv", 0), ["--label", "outcome", "-o", tmp_path / "m.forest"]
     assert "no column 'outcom'" in error("site", kits / "a", table, "--label", "outcom")
-    assert "no column 'weight'" in error("site", kits / "a", table, "--columns", "age,weight")
-    assert "also an input" in error("site", kits / "a", table, "-o", table)
+    assert "no column 'weight'" in error("site", kits / "a", table, *job[:2], "--columns", "age,weight")
+    assert "also an input" in error("site", kits / "a", table, *job[:2], "-o", table)
     assert "needs a site's" in error("site", kits / "coordinator", table)
     assert "no site 'x'" in error("coordinator", kits / "coordinator", *job, "--sites", "a,x")
     assert "--min-sites is 3" in error("coordinator", kits / "coordinator", *job, "--min-sites", 3)
@@ -81,7 +78,8 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
         if name == "coordinator":
             words = ["coordinator", homes[name], *job, "-o", tmp_path / "m.forest", *more]
         else:
-            words = ["site", homes[name], files[name], "--allow-exact", "--seed", 1, "-o", tmp_path / f"{name}.forest"]
+            words = ["site", homes[name], files[name], "--allow-exact", "--seed", 1, "--label", "outcome"]
+            words += ["-o", tmp_path / f"{name}.forest"]
         return stack.enter_context(running_command(words, tmp_path / f"{name}.txt"))
 
     def stall_a():
@@ -97,7 +95,7 @@ def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
     with ExitStack() as stack:
         coordinator, a, b = start("coordinator"), start("a"), start("b")
         wait_until(lambda: "Site b has joined" in output("coordinator"), lambda: output("b"))
-        assert json.loads(run("site", "--check", homes["c"], files["c"], "--json").stdout)["reached"]
+        assert summary("site", "--check", homes["c"], files["c"], "--label", "outcome")["reached"]
         c = start("c")
 
         stall_a()

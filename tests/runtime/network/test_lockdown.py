@@ -224,7 +224,7 @@ def test_a_site_that_was_removed_is_told_so(federation):
     authority.remove(["gone"])
     kit = open_kit(federation.kits / "gone", coordinator=False)
     table = write_patients(federation.kits / "rows.csv", 0)
-    assert summary("site", federation.kits / "a", table, "--check")["admitted"]
-    assert "does not admit site gone" in error("site", kit.folder, table, "--check")
+    assert summary("site", federation.kits / "a", table, "--label", "outcome", "--check")["admitted"]
+    assert "does not admit site gone" in error("site", kit.folder, table, "--label", "outcome", "--check")
     with hold_state(kit.folder) as state, pytest.raises(NetworkError, match="does not admit site gone"):
         site_end.serve(kit, state, Echo(), print)

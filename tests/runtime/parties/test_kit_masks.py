@@ -84,14 +84,15 @@ def test_the_kits_masks_serve_one_total_of_one_run(federation, kits):
 
 def test_a_site_takes_the_kits_keys_only_of_all_the_jobs_sites_and_with_few_exchanges(federation, kits, tmp_path):
     ours, theirs = certificates(kits), certificates(make_kits(tmp_path / "other", NAMES))
-    for given, job, reason in [
-        (ours, Job("outcome", Settings(exact=True), NAMES), "only the first total"),
-        (ours, Job("outcome", JOB.settings, (*NAMES, "d")), "all of its sites"),
-        (ours | {"b": theirs["b"]}, JOB, "not from this federation"),
-        (ours | {"b": ours["c"]}, JOB, "not that of b"),
-    ]:
-        shutil.rmtree(federation.folder / "a/run", ignore_errors=True)
-        assert reason in ask(federation, Masked(COUNT, NAMES, 64, 0, 2, {}, given), job=job).reason
+    for number, (given, job, reason) in enumerate(
+        [
+            (ours, Job("outcome", Settings(exact=True), NAMES), "only the first total"),
+            (ours, Job("outcome", JOB.settings, (*NAMES, "d")), "all of its sites"),
+            (ours | {"b": theirs["b"]}, JOB, "not from this federation"),
+            (ours | {"b": ours["c"]}, JOB, "not that of b"),
+        ]
+    ):
+        assert reason in ask(federation, Masked(COUNT, NAMES, 64, 0, 2, {}, given), str(number), job=job).reason
 
 
 def test_older_kits_are_named_and_renewing_mends_them_at_the_coordinator_alone(tmp_path, monkeypatch):

@@ -25,7 +25,6 @@ from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, VersionMismatch, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError
 from relayforest.settings import Settings
-from relayforest.tables.options import ReadOptions
 
 
 @pytest.fixture
@@ -169,10 +168,8 @@ def test_files_that_do_not_fit_together_can_be_put_right_while_the_sites_wait(fe
         ({}, {"label_floor": 1}, "floor is 3 rows, and the job's is 1"),
         ({"policy": Policy(floor=5)}, {}, "floor is 5 rows, and the job's is 3"),
         ({"policy": Policy(exact=False)}, {}, "--allow-exact"),
-        ({"label": "outcome"}, {"label": "ward"}, "offers only 'outcome'"),
-        ({"columns": ("age", "outcome")}, {"label": "ward"}, "offers no column of that name"),
-        ({"reading": ReadOptions(drop=("WARD",))}, {"label": "ward"}, "offers no column of that name"),
-        ({}, {"label": "last"}, "offers no column of that name"),
+        ({}, {"label": "ward"}, "offers only the label 'outcome'"),
+        ({}, {"label": "last"}, "offers only the label 'outcome'"),
     ],
 )
 def test_a_job_that_asks_for_more_is_refused_at_both_ends(federation, terms, job, reason):

@@ -17,7 +17,7 @@ from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
+from relayforest.cli.study_options import study_option, study_path, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.settings import Settings
 from relayforest.tables.outcome_columns import OutcomeColumns
@@ -57,9 +57,8 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @click.option("--restart", is_flag=True, help="Give up the unfinished run, and start afresh.")
 @study_option
 @validate_option
-@id_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
-@click.option("--subgroup", metavar="COLUMN", help="Give the metrics by this column too.")
+@click.option("--subgroup", metavar="COLUMN", help="Give the metrics by this column too. Sites agree with --subgroup.")
 @click.option("--no-masking", is_flag=True, help="See each site's own sums. Every site must consent.")
 @folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")
@@ -75,7 +74,6 @@ def command(
     restart: bool,
     study: "Study",
     design: "Design | None",
-    id_column: str | None,
     score: str | None,
     subgroup: str | None,
     no_masking: bool,
@@ -106,9 +104,9 @@ def command(
     own_kit = None if attach else open_kit(kit, coordinator=True)
     invited = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites)
     saved = read_forest(score) if score else None
-    chosen = (study.for_scoring(saved, outcome) if saved else study).completed(outcome, id_column, design)
+    chosen = (study.for_scoring(saved, outcome) if saved else study).completed(outcome, validate=design)
     settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
-    job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, id_column, scored)
+    job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, scored)
     check_output(output, [score, study_path()])
     start, files = time.perf_counter(), []
 

@@ -44,7 +44,7 @@ def command(model: str, coefficients: bool, as_json: bool) -> None:
     print_facts(facts)
     _print_training(forest)
     changed = {name: str(value) for name, value in forest.settings.changes().items()}
-    if forest.record and not forest.record.exact and not forest.record.seeded_trial:
+    if forest.record and forest.is_private:
         changed.pop("random_state", None)  # it was drawn, and the noise does not follow it
     if changed:
         print_facts(changed, "Settings that differ from the default")
@@ -72,6 +72,7 @@ def outline(forest: "Forest") -> dict[str, Any]:
         "trees": len(forest.trees),
         "leaves": int(forest.trees.sizes.sum()) + len(forest.trees),
         **_protection(forest),
+        **_uncovered(forest),
         **({"calibration_rows": calibration.rows} if calibration else {}),
         **({"threshold": calibration.threshold} if calibration and calibration.threshold is not None else {}),
     }
@@ -96,9 +97,19 @@ def _protection(forest: "Forest") -> dict[str, str]:
         return {"mode": "differentially private", "budget": str(budget)} if budget else {"mode": "exact"}
     if record.exact:
         return {"mode": "exact"}
-    mode = "seeded trial, without the privacy guarantee" if record.seeded_trial else "differentially private"
+    size = f"epsilon {record.epsilon or 0:g}, delta {record.delta or 0:g}"
+    if record.seeded_trial:
+        return {"mode": "seeded trial, without the privacy guarantee", "noise": f"as for {size}"}
     runs = f", in each of {record.runs} runs" * (record.runs > 1)
-    return {"mode": mode, "budget": f"epsilon {record.epsilon or 0:g}, delta {record.delta or 0:g}{runs}"}
+    return {"mode": "differentially private", "budget": size + runs}
+
+
+def _uncovered(forest: "Forest") -> dict[str, str]:
+    if not forest.is_private:
+        return {}
+    from relayforest.report.guarantee import exact_results
+
+    return {"outside_the_budget": "; ".join(results)} if (results := exact_results(forest)) else {}
 
 
 def _training(forest: "Forest") -> dict[str, Any] | None:
@@ -125,10 +136,11 @@ def _print_training(forest: "Forest") -> None:
             f"{stages.blind_splits:,} blind splits"
         )
         facts["beats a constant"] = "yes" if stages.beats_constant else "not shown"
-    if not record.exact:
-        facts["classes and levels"] = (
-            "declared or paid for" if record.names_paid else "named by the floor, without noise"
-        )
+    paid, by_floor = "declared or paid for", "declared, or named by the floor without noise"
+    if not record.exact and forest.schema.classes:
+        facts["classes"] = paid if record.names_paid else by_floor
+    if not record.exact and forest.schema.is_text.any():
+        facts["levels"] = paid if record.names_paid or record.levels_paid else by_floor
     print_facts(facts, "Training")
 
 

@@ -68,7 +68,7 @@ def command(
     site_column: str | None,
     subgroup: str | None,
     id_column: str | None,
-    floor: int,
+    floor: int | None,
     horizons: list[float],
     positive: str | None,
     extra_class: tuple[str, ...],
@@ -99,7 +99,7 @@ def command(
     forests = {path: read_forest(path) for path in paths if path == paths[0] or is_model(path)}
     if files := [path for path in paths if path not in forests]:
         chosen = SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site)
-        scored = _score(forests, chosen, subgroup, floor, workers, horizons, extra_class)
+        scored = _score(forests, chosen, subgroup, floor or 1, workers, horizons, extra_class)
         results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
     else:
         check_ungrouped()

@@ -11,6 +11,7 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import check_ungrouped, extra_class_option, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError
+from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.options import ReadOptions
 from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.tables.roles import SiteFiles
@@ -29,7 +30,7 @@ from relayforest.threads import Workers
 @click.option(
     "--held-out",
     is_flag=True,
-    help="For a model with epsilon: vouch that FILES hold no training row, and that their metrics may be shown.",
+    help="For a private model: vouch that FILES hold no training row, and that their metrics may be shown.",
 )
 @jobs_option
 @read_options
@@ -42,7 +43,7 @@ def command(
     site_column: str | None,
     subgroup: str | None,
     id_column: str | None,
-    floor: int,
+    floor: int | None,
     horizons: list[float],
     positive: str | None,
     extra_class: tuple[str, ...],
@@ -53,7 +54,7 @@ def command(
     """Write one self-contained page on MODEL, scored on any labelled FILES that did not train it.
 
     \b
-    relayforest report m.forest test.csv --site-column hospital -o report.html
+    relayforest report m.forest test.csv --held-out --site-column hospital -o report.html
     """
     from relayforest.forest.file import read_forest
     from relayforest.report.findings import trial_of
@@ -65,11 +66,13 @@ def command(
     forest, trial = read_forest(model), None
     if not files:
         check_ungrouped()
-    elif forest.settings.epsilon and not held_out:
+    elif forest.is_private and not held_out:
         raise SettingsError(
             f"{model} is differentially private, and its budget does not cover metrics from a file. "
             "Give no file, or add --held-out if the file has no training row and its metrics may be shown."
         )
+    if floor is None:
+        floor = max(DEFAULT_FLOOR, forest.record.floor if forest.record else 0) if forest.is_private else 1
     with progress_bar("Writing the report"):
         if files:
             parts, column = read_test_files(

@@ -57,6 +57,14 @@ _table = click.Path(exists=True, dir_okay=False)
     help="Rows on which to score the model. Exact totals leave, which the privacy guarantee does not cover.",
 )
 @click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
+@click.option(
+    "--subgroup",
+    "subgroups",
+    multiple=True,
+    metavar="COLUMNS",
+    callback=split_names,
+    help="The columns by which a job may group exact scores. It learns their values that meet the floor.",
+)
 @study_option
 @id_option
 @click.option("--weight-column", metavar="COLUMN", help="Holds a weight for each row, against this site's other rows.")
@@ -93,6 +101,7 @@ def command(
     floor: int | None,
     test: str | None,
     scores_by_site: bool,
+    subgroups: tuple[str, ...],
     study: "Study",
     id_column: str | None,
     weight_column: str | None,
@@ -112,15 +121,15 @@ def command(
 ) -> None:
     """Train on the rows in FILE with the other sites of KIT's federation.
 
-    An outcome that is named here is the only one on offer; otherwise the job chooses among the columns.
+    Name the outcome, by an option or a study file: the site takes only jobs for that one.
     It connects outwards only, or with --folder not at all. It waits for the coordinator, and ends once it has
     the model. If it is stopped, run it again to resume.
 
     \b
     relayforest site kits/a patients.csv --label outcome --check
     relayforest site kits/a patients.csv --label outcome
-    relayforest site kits/a patients.csv --folder exchange --once
-    relayforest site kits/new --test patients.csv    # only scores the model
+    relayforest site kits/a patients.csv --label outcome --folder exchange --once
+    relayforest site kits/new --test patients.csv --label outcome    # only scores the model
     """
     check_carrier(folder, bool(attach), once=once, restart=restart)
     from relayforest.cli.site_check import show_check
@@ -131,6 +140,7 @@ def command(
     from relayforest.runtime.network.site_end import identity_in, serve, serve_attached
     from relayforest.runtime.parties.identity import Identity
     from relayforest.runtime.parties.kits import hold_state, open_kit
+    from relayforest.runtime.parties.ledger import Ledger, require_state_folder
     from relayforest.runtime.parties.sent_log import SentLog
     from relayforest.runtime.parties.site_config import SiteConfig
     from relayforest.runtime.parties.site_run import SiteRun
@@ -139,13 +149,19 @@ def command(
     if file is None and test is None:
         raise click.UsageError("Give the FILE to train on, or --test FILE to score a model only.")
     name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(outcome, id_column, design)
-    policy = policy_under(chosen, consent.added_to(Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site)))
+    if chosen.rules.outcome is None:
+        raise click.UsageError(
+            "A site names its outcome, and takes only jobs for that one. Give --label for classes, --target for a "
+            "number, or --time and --event; or a --study file that has them."
+        )
+    own = Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site, subgroups=subgroups)
+    policy = policy_under(chosen, consent.added_to(own))
     terms = SiteConfig(
-        file, policy, reading, chosen.rules.outcome, columns, test, workers, study, chosen.id, name, weight_column
+        file, policy, reading, chosen.outcome, columns, test, workers, study, chosen.id, name, weight_column
     )
     ledger = consent.ledger_in(kit)
     if check:
-        return show_check(terms, None if folder else own_kit, ledger, as_json)
+        return show_check(terms, None if folder else own_kit, Ledger(ledger, terms.first_path), as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, adapted, sent.path, sent.numbers]):
         check_output(path, [file, test, study_path()])
@@ -153,6 +169,7 @@ def command(
         raise click.UsageError("--adapted and --output name the same file. Give each its own.")
 
     with hold_state(kit) as state:
+        require_state_folder()
         terms.preview()  # a fault in the file shows now, not when the job comes
         run = SiteRun(
             name,
@@ -178,7 +195,8 @@ def command(
                 return _show_next(to_carry(folder, filter(None, [reply])), kit, as_json)
     assert run.result
     forest, model = run.result
-    summary = {"model": str(model), "log": str(sent.path), **outline(forest), **spending(ledger, terms.policy)}
+    spent = spending(Ledger(ledger, terms.first_path), terms.policy)
+    summary = {"model": str(model), "log": str(sent.path), **outline(forest), **spent}
     if as_json:
         return print_json(summary | {"finished": True})
     print_facts(summary)

@@ -95,14 +95,26 @@ class Score(Sum, frozen=True, eq=False):
         parts = self.tested(site)
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
-        if self.own_basis() == "scores" and not site.terms.simulated:
-            asked = content_digest(self) + repr(site.held_out).encode()
-            if site.account.pinned(type(self).__name__, asked) != asked:
-                raise Refusal("A job gets the scores of these rows once: a second total could be subtracted.")
+        floor, evaluator = self.least_floor(), self.chosen_evaluator()
+        if self.is_guarded(site):
+            self.admit_once(site, type(self).__name__)
+            if _n_people(parts) < evaluator.least_people(floor):  # or else a high floor would leave one site alone
+                floor = max(site.policy.floor, 1)
         rules = self.forests[0].rules if self.forests else NO_RULES  # the site may hold no study of its own
-        parts = [_of_known_outcome(rules.apply_to_rows(rows), self.chosen_evaluator()) for rows in parts]
+        parts = [_of_known_outcome(rules.apply_to_rows(rows), evaluator) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
-        return Counts.of_dense(self.layout().encode(self.scored(site, parts), self.least_floor(), subgroups))
+        return Counts.of_dense(self.layout().encode(self.scored(site, parts), floor, subgroups))
+
+    def is_guarded(self, site: Site) -> bool:
+        """Whether these scores are all that the site gives exactly."""
+        return self.own_basis() == "scores" and not site.terms.simulated
+
+    def admit_once(self, site: Site, question: str) -> None:
+        if self.subgroup is not None:
+            site.policy.require_subgroup(self.subgroup)
+        asked = content_digest(self) + repr(site.held_out).encode()
+        if site.account.pinned(question, asked) != asked:
+            raise Refusal("A job gets one exact answer about these rows: a second could be subtracted from it.")
 
     def check(self) -> None:
         check_floor(self.floor)
@@ -163,7 +175,9 @@ class Offer(msgspec.Struct, frozen=True):
 
 
 class OfferScores(Request, frozen=True, eq=False):
-    discloses: ClassVar[str] = "Whether the site has rows to score, and the names of its subgroups that meet the floor."
+    discloses: ClassVar[str] = (
+        "Whether the site has rows to score and, by a column that it agreed to, the subgroups that meet its floor."
+    )
     basis: ClassVar[Basis] = "scores"
     reply_type: ClassVar[Any] = Offer
 
@@ -173,15 +187,28 @@ class OfferScores(Request, frozen=True, eq=False):
         return self.score.least_floor()
 
     def answer(self, site: Site) -> Offer:
-        parts, column, floor = self.score.tested(site), self.score.subgroup, self.least_floor()
-        floor = self.score.evaluator.least_people(floor) if self.score.evaluator else floor
-        has_rows = sum(int(count_people(rows)[0]) for rows in parts) >= floor
-        levels = subgroup_names(parts, column, floor) if has_rows and column is not None else []
+        """Without an evaluator, a guarded site says only whether it offers such rows at all."""
+        score, parts, floor = self.score, self.score.tested(site), self.least_floor()
+        if score.is_guarded(site):
+            if not parts or score.evaluator is None:
+                return Offer(bool(parts), site.policy.scores_by_site)
+            score.admit_once(site, f"{type(score).__name__}-offer")
+            floor = max(site.policy.floor, 1)
+        floor = score.evaluator.least_people(floor) if score.evaluator else floor
+        has_rows = _n_people(parts) >= floor
+        levels = subgroup_names(parts, score.subgroup, floor) if has_rows and score.subgroup is not None else []
         return Offer(has_rows, site.policy.scores_by_site, tuple(levels))
+
+    def own_basis(self) -> Basis:
+        return self.score.own_basis()
 
     def read_reply(self, stored: Offer) -> Offer:
         check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)
         return stored
+
+
+def _n_people(parts: Sequence[Rows]) -> int:
+    return sum(int(count_people(rows)[0]) for rows in parts)
 
 
 def score_people(
@@ -205,8 +232,9 @@ def _of_known_outcome(rows: Rows, evaluator: AnyEvaluator) -> Rows:
 
 
 def metrics_by_group(evaluator: Evaluator, groups: Iterable[tuple[str, Totals]], floor: int) -> dict[str, Metrics]:
-    """Groups without rows are left out."""
-    return {name: evaluator.metrics(totals, floor, overall=False) for name, totals in groups if totals.spread.rows}
+    """Groups under the floor are left out."""
+    shown = ((name, totals) for name, totals in groups if totals.spread.people >= floor)
+    return {name: evaluator.metrics(totals, floor, overall=False) for name, totals in shown}
 
 
 def is_in_pool(site: Site, pool: tuple[str, ...]) -> bool:
@@ -246,7 +274,7 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
         return None
-    if not (overall := layout.decode(total)).spread.rows:
+    if (overall := layout.decode(total)).spread.people < floor:
         return None
     own = yield from federation.ask(dict.fromkeys(_safe_to_show(offers), ScoreAlone(score)))
     by_site = ((site, layout.decode(counts.dense(layout.size))) for site, counts in own.items())

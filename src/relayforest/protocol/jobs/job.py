@@ -31,7 +31,6 @@ class Job(msgspec.Struct, frozen=True):
     masked: bool = True
     study: Study = NO_STUDY  # as its file has it
     design: Design | None = None
-    id_column: str | None = None
     scored: str | None = None  # the fingerprint of a saved model, if the job only scores that
 
     def __post_init__(self) -> None:
@@ -74,7 +73,7 @@ def check_job(job: Job, policy: Policy, account: Account) -> None:
     policy.require_floor(min(terms.floor, settings.label_floor or terms.floor))
     if terms.budget is not None:
         account.require_room(terms.cost, policy.limit)
-    if terms.pays_for_names and not job.given.features():  # or else errors would tell of the columns
+    if terms.has_epsilon and not job.given.features():  # or else errors would tell of the columns
         raise Refusal("With epsilon, give a --study file that lists the features, and the type of each.")
 
 

@@ -14,16 +14,18 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, check_floor, check_names
 from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import Basis
+from relayforest.protocol.schema.pooled_names import NamePooledClasses
 from relayforest.protocol.site import Site
 from relayforest.tables.absent import lacked, shared_columns
 from relayforest.tables.binning import KIND_WORDS
 from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
+from relayforest.tables.labels import class_column
 from relayforest.tables.names import match_names, merge_names
 from relayforest.tables.outcome_columns import OutcomeKind
 from relayforest.tables.rows import Rows
 from relayforest.tables.rules import NO_RULES, ColumnRules
 from relayforest.tables.schema import Feature, Schema
-from relayforest.tables.table import CENSORED, Kind, Levels, Times
+from relayforest.tables.table import Kind, Levels
 
 _FEW_SINGLE_CLASSES = 25
 _GLANCE = 32  # rows, that mostly show a column to have enough values
@@ -85,8 +87,9 @@ class Description(msgspec.Struct, frozen=True):
 
 class Describe(Request, frozen=True, eq=False):
     discloses: ClassVar[str] = (
-        "The names and types of the columns, the names of the classes, and those of the levels that meet the floor. "
-        "Also how the file writes its numbers, dates and missing values, such as with a decimal comma."
+        "The names and types of the columns, the classes that meet the floor, and how the file writes its numbers, "
+        "dates and missing values, such as with a decimal comma. An exact job also gets rarer classes, and the levels "
+        "that meet the floor."
     )
     basis: ClassVar[Basis] = "names"
     reply_type: ClassVar[Any] = Description
@@ -102,13 +105,12 @@ class Describe(Request, frozen=True, eq=False):
         rows, least, floor = site.rows, site.naming_floor(self.least_rows), site.naming_floor(self.floor)
         if count_people(rows)[0] < least:
             return Description()
-        columns = tuple(_described(rows, name, least, floor) for name in rows.features.names)
         is_exact = not site.policy.objection("exact", site.terms)
-        least_class = 1 if is_exact and site.policy.rare_classes else max(site.policy.floor, 1) if is_exact else floor
-        classes = _class_names(rows, least_class, site.terms.simulated) if self.name_classes else ()
-        most_rows = 1 if is_exact or rows.ids is None else int(np.bincount(person_numbers(rows)).max())  # of a person
-        least_cells = 1 if is_exact and least == 1 else floor * most_rows
-        conventions = shown_by(rows.features.conventions, least_cells, rows.features.names)
+        columns = tuple(_described(rows, name, least, floor if is_exact else None) for name in rows.features.names)
+        classes = _class_names(rows, 1 if is_exact else floor, site.terms.simulated) if self.name_classes else ()
+        conventions = conventions_of(rows, 1 if is_exact and least == 1 else floor, by_person=not is_exact)
+        if not is_exact:  # a value label is a level's name
+            conventions = Conventions(tuple(one for one in conventions.known if one.topic != "code"))
         return Description(columns, classes, is_exact and rows.weights is not None, conventions)
 
     def check(self) -> None:
@@ -123,12 +125,18 @@ class Describe(Request, frozen=True, eq=False):
         return stored
 
 
-def _described(rows: Rows, name: str, least: int, floor: int) -> Described:
-    """A column in which too few people have a value passes for an empty one."""
+def conventions_of(rows: Rows, floor: int, *, by_person: bool = True) -> Conventions:
+    """Those that enough cells show. `by_person`: enough to be sure that they are the cells of `floor` people."""
+    most_rows = int(np.bincount(person_numbers(rows)).max(initial=1)) if by_person and rows.ids is not None else 1
+    return shown_by(rows.features.conventions, floor * most_rows, rows.features.names)
+
+
+def _described(rows: Rows, name: str, least: int, floor: int | None) -> Described:
+    """A column in which too few people have a value passes for an empty one. Without a `floor`, no level is named."""
     table = rows.features
     if isinstance(stored := table.stored[name], Levels):
         counts = count_people(rows, table[name].as_levels().codes, len(stored.names))
-        levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor))
+        levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor)) if floor else []
         return Described(name, "text" if counts.sum() >= least else None, tuple(levels))
     glance = stored.values[:_GLANCE] if table.rows is None else stored.values[table.rows[:_GLANCE]]
     has_enough = rows.ids is None and np.count_nonzero(glance == glance) >= least
@@ -136,17 +144,9 @@ def _described(rows: Rows, name: str, least: int, floor: int) -> Described:
     return Described(name, stored.kind if has_enough else None)
 
 
-def class_column(rows: Rows) -> Levels:
-    """Each row's class, or the cause of its event."""
-    if isinstance(labels := rows.labels, Times):
-        is_cause = np.array([*(name != CENSORED for name in labels.event.names), False])
-        return Levels(np.where(is_cause[labels.event.codes], labels.event.codes, -1), labels.event.names)
-    return labels if isinstance(labels, Levels) else Levels(np.full(len(labels.values), -1, np.int32), ())
-
-
 def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
     """A real site refuses nothing here, since that would tell of its rows."""
-    labels = class_column(rows)
+    labels = class_column(rows.labels)
     counts = count_people(rows, labels.codes, len(labels.names))
     if may_refuse and np.count_nonzero(counts == 1) > max(_FEW_SINGLE_CLASSES, counts.sum() / 2):
         raise DataError(
@@ -176,13 +176,16 @@ class Agreed(NamedTuple):
 
 
 def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: int, floor: int) -> Steps[Agreed]:
-    """The columns, and the classes and levels that meet the floor at some site."""
+    """The columns and the classes; and in an exact job, the levels that meet the floor at some site."""
     classes = given.classes if given.classes and not federation.rho else given.public_classes
     replies = yield from federation.ask_all(Describe(least_rows, floor, classes is None))
     descriptions = _large_enough(federation, replies, least_rows)
     features = _with_public(_merge_columns(descriptions), given.rules)
     if classes is None:
-        classes = given.among(merge_names(reply.classes for reply in descriptions.values()))
+        named = [reply.classes for reply in descriptions.values()]
+        if federation.simulated and federation.rho:
+            named = [(yield from federation.ask_pool(NamePooledClasses(floor)))]
+        classes = given.among(merge_names(named))
     check_class_count(len(classes), "all sites together")
     names, under_study = [feature.name for feature in features], bool(given.rules or given.rules.features)
     # Under a study, a site describes a column that it lacks as an empty one.

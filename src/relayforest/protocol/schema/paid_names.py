@@ -1,10 +1,13 @@
-"""Names that are paid for: with `epsilon`, a class or a level is named only if its noisy count is clearly above 1."""
+"""Names that are paid for: with noise, a level that no study declares is named only if its noisy count is high."""
 
 import warnings
 from collections import Counter
+from collections.abc import Sequence
+from functools import partial
 from statistics import NormalDist
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -14,21 +17,30 @@ from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
-from relayforest.protocol.schema.columns import PublicSchema, class_column
+from relayforest.protocol.schema.columns import Agreed, PublicSchema, conventions_of
+from relayforest.protocol.schema.pooled_names import spellings_merged
 from relayforest.protocol.schema.values import TARGET, count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending
+from relayforest.tables.conventions import Convention, Conventions
+from relayforest.tables.labels import class_column
 from relayforest.tables.names import case_twins, merge_names
-from relayforest.tables.schema import Feature
+from relayforest.tables.rows import Rows
+from relayforest.tables.table import Levels
 
 _TRIES = 1, 4, 10  # times the share for the classes; each only if many rows are still of no named class
+
+
+class Selected(msgspec.Struct, frozen=True):
+    names: list[list[str]]  # for each column
+    codes: tuple[Convention, ...] = ()  # by which the file of a statistics package writes those names
 
 
 class SelectNames(Paid, frozen=True, eq=False):
     """Names cannot be summed, so each site adds the whole noise by itself. `TARGET` stands for the classes."""
 
     discloses: ClassVar[str] = "The names of the levels or classes whose count, with noise added, is high."
-    reply_type: ClassVar[Any] = list[list[str]]
+    reply_type: ClassVar[Any] = Selected
 
     columns: tuple[str, ...]
     floor: int
@@ -42,70 +54,101 @@ class SelectNames(Paid, frozen=True, eq=False):
         check_floor(self.floor)
         self.noise.check()
 
-    def answer(self, site: Site) -> list[list[str]]:
-        """A person counts by one row, and only if the whole price can be paid.
-
-        The chance of naming what one person alone has is the same share of the job's delta as that price is of the
-        allowance, so those chances add up to no more than delta.
-        """
-        rows, deviation = site.rows, self.noise.deviation
-        lengths = np.zeros(rows.features.n_rows)
-        lengths[np.unique(site.allowance.people, return_index=True)[1]] = len(self.columns) ** 0.5 / deviation
+    def answer(self, site: Site) -> Selected:
+        """A person counts by one row, and only if the whole price can be paid."""
+        rows, deviation, people = site.rows, self.noise.deviation, site.allowance.people
+        order = np.arange(len(people)) if rows.ids is None else site.random.permutation(len(people))
+        lengths = np.zeros(len(people))
+        lengths[order[np.unique(people[order], return_index=True)[1]]] = len(self.columns) ** 0.5 / deviation
         counted = (site.allowance.charge(lengths, self.noise.spend_to) == 1) & (lengths > 0)
-        chance = site.terms.names_delta * min(1 / (2 * deviation**2 * site.terms.rho), 1 / len(self.columns))
-        if chance < 1e-300:
-            return [[] for _ in self.columns]
-        threshold, named = 1 - deviation * NormalDist().inv_cdf(chance), []
+        least, named = max(threshold(site.terms, deviation, len(self.columns)), self.floor), []
         for name in self.columns:
-            column = class_column(rows) if name == TARGET else rows.features[rows.features.find([name])[0]].as_levels()
+            column = _column(name, rows)
             counts = column.take(counted).counts()
             held = np.flatnonzero(counts)
             noisy = counts[held] + site.random.normal(0, deviation, len(held))
-            named.append(sorted(column.names[level] for level in held[noisy >= max(threshold, self.floor)]))
-        return named
+            names = sorted(column.names[level] for level in held[noisy >= least])
+            if site.terms.simulated and not site.terms.has_epsilon:
+                names = spellings_merged(names, site, partial(_column, name), self.floor)
+            named.append(names)
+        return Selected(named, _codes(site, self.columns, named))
 
-    def read_reply(self, stored: list[list[str]]) -> list[list[str]]:
-        require(len(stored) == len(self.columns), "its names do not fit the columns")
-        for names in stored:
+    def read_reply(self, stored: Selected) -> Selected:
+        require(len(stored.names) == len(self.columns), "its names do not fit the columns")
+        for names in stored.names:
             check_names(names, "levels", MAX_LEVELS, least=0)
         return stored
 
-    @classmethod
-    def is_part_of(cls, terms: JobTerms) -> bool:
-        return terms.pays_for_names
+
+def threshold(terms: JobTerms, deviation: float, n_columns: int) -> float:
+    """The noisy count from which a name leaves.
+
+    The chance of naming what one person alone has is the same share of the job's delta as the price is of the
+    allowance, so those chances add up to no more than delta.
+    """
+    chance = terms.names_delta * min(1 / (2 * deviation**2 * terms.rho), 1 / n_columns)
+    return np.inf if chance < 1e-300 else 1 - deviation * NormalDist().inv_cdf(chance)
 
 
-def _select(spending: Spending, share: float, columns: list[str], floor: int) -> Steps[list[list[str]]]:
-    noise = spending.noise("names", share, len(columns) ** 0.5)
+def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
+    """With so many, an honest job names a level of one of these columns half of the time."""
+    return round(threshold(terms, (n_columns / (2 * terms.rho * SHARES["levels"])) ** 0.5, n_columns))
+
+
+def _column(name: str, rows: Rows) -> Levels:
+    if name == TARGET:
+        return class_column(rows.labels)
+    table = rows.features.with_columns([name])
+    return table[table.find([name])[0]].as_levels()
+
+
+def _codes(site: Site, columns: Sequence[str], named: Sequence[Sequence[str]]) -> tuple[Convention, ...]:
+    levels = {column.casefold(): set(names) for column, names in zip(columns, named, strict=True)}
+    files = [member.rows for member in site.members if member.rows.features.conventions]
+    shown = {one for rows in files for one in conventions_of(rows, 1).known if one.topic == "code"}
+    return tuple(sorted(one for one in shown if one.meaning in levels.get(one.column, ())))
+
+
+def _select(spending: Spending, share: float, columns: list[str], floor: int) -> Steps[Selected]:
+    federation, noise = spending.federation, spending.noise("names", share, len(columns) ** 0.5)
     assert noise is not None
-    replies = yield from spending.federation.ask_pool(SelectNames(tuple(columns), floor, noise))
-    return [sorted(merge_names(lists)) for lists in zip(*replies.values(), strict=True)]
+    request = SelectNames(tuple(columns), floor, noise)
+    if federation.pools_names:
+        return (yield from federation.ask_pool(request))
+    replies = (yield from federation.ask_all(request)).values()
+    names = [merge_names(lists) for lists in zip(*(reply.names for reply in replies), strict=True)]
+    return Selected(names, tuple(code for reply in replies for code in reply.codes))
 
 
-def select_levels(spending: Spending, features: list[Feature], floor: int) -> Steps[list[Feature]]:
+def select_levels(spending: Spending, agreed: Agreed, floor: int) -> Steps[Agreed]:
     """Give levels to the text features that have none."""
-    if not (columns := [feature.name for feature in features if feature.kind == "text" and not feature.levels]):
-        return features
-    levels = dict(zip(columns, (yield from _select(spending, SHARES["levels"], columns, floor)), strict=True))
-    if unnamed := [repr(column) for column in columns if not levels[column]]:
+    if not (columns := [one.name for one in agreed.features if one.kind == "text" and not one.levels]):
+        return agreed
+    selected = yield from _select(spending, SHARES["levels"], columns, floor)
+    levels = dict(zip(columns, map(sorted, selected.names), strict=True))
+    terms, unnamed = spending.federation.terms, [repr(column) for column in columns if not levels[column]]
+    if unnamed and not terms.simulated:  # whoever holds the rows is told more
         text = (
-            f"No level of {listed(unnamed)} is common enough to be named within the budget, so the model tells none "
-            "apart. If the levels are public, list them in a study file."
+            f"No level of {listed(unnamed)} is common enough at one site to be named within the budget, so the model "
+            "tells none apart. If the levels are public, list them in a study file."
         )
         warnings.warn(text, Notice, stacklevel=2)
-    if spending.federation.simulated and (twinned := [repr(name) for name in columns if case_twins(levels[name])]):
+    if terms.simulated and terms.has_epsilon and (twinned := [repr(one) for one in columns if case_twins(levels[one])]):
         text = (
             f"Some levels of {listed(twinned)} differ only in case, and with epsilon they are kept apart. If they are "
             "one level, spell them alike, or list the levels in a study file."
         )
         warnings.warn(text, Notice, stacklevel=2)
-    return [replace(feature, levels=tuple(levels.get(feature.name, feature.levels))) for feature in features]
+    return agreed._replace(
+        features=[replace(one, levels=tuple(levels.get(one.name, one.levels))) for one in agreed.features],
+        conventions=Conventions(tuple(sorted({*agreed.conventions.known, *selected.codes}))),
+    )
 
 
 def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps[tuple[str, ...]]:
     named: Counter[str] = Counter()
     for share in (SHARES["classes"] * times for times in _TRIES):
-        named.update((yield from _select(spending, share, [TARGET], floor))[0])
+        named.update((yield from _select(spending, share, [TARGET], floor)).names[0])
         if given.outcome != "classes":
             break
         tallies = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)

@@ -10,11 +10,10 @@ from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.row_sums import RowSum, RowTerms
-from relayforest.protocol.schema.columns import class_column
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import Spending
 from relayforest.tables.binning import column_blocks, stack_numbers
-from relayforest.tables.labels import class_positions
+from relayforest.tables.labels import class_column, class_positions
 from relayforest.tables.rows import Rows
 from relayforest.tables.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
 from relayforest.tables.table import Numbers, Times
@@ -35,7 +34,7 @@ def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     if len(own) == len(names):
         return block
     values = labels.time if isinstance(labels, Times) else labels.values if isinstance(labels, Numbers) else np.nan
-    of_events = np.where(class_column(rows).missing(), np.nan, values)
+    of_events = np.where(class_column(rows.labels).missing(), np.nan, values)
     return np.vstack(
         [block, *(values + 0 * block[:0].sum(axis=0) if name == TARGET else of_events for name in names[len(own) :])]
     )
@@ -128,7 +127,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
             weights = factors[:, None]
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
-            positions = class_positions(class_column(rows), self.classes) % (len(self.classes) + 1)
+            positions = class_positions(class_column(rows.labels), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight()
             total[bounds[-3] : bounds[-2], 0] *= self.fraction_weights()
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))

@@ -6,6 +6,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.errors import SettingsError
+from relayforest.limits import MAX_NOISY_DEPTH
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.training.plan import Plan
 from relayforest.settings import DEFAULT_FLOOR, DESCRIBED, Settings
@@ -39,6 +40,8 @@ def resolve(
     needs_bag = len(sites) == 1 or weighted or settings.max_samples is not None or needs_out_of_bag
     is_rare = not federation.rho and n_events < 2 * tuning.SET_ASIDE * n_rows  # then those rows also set the mean risk
     set_aside = min(tuning.SET_ASIDE * (2 if is_rare or settings.oob_score else 1), tuning.MOST_SET_ASIDE / n_rows)
+    if federation.rho:
+        settings = replace(settings, max_depth=min(settings.max_depth or MAX_NOISY_DEPTH, MAX_NOISY_DEPTH))
     return Plan(
         settings=settings,
         sites=sites,

@@ -34,6 +34,15 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
         )
 
 
+def notice_unnamed_classes(survey: Survey) -> None:
+    others = survey.n_rows - survey.class_rows.sum()
+    if survey.schema.outcome == "classes" and others > tuning.CLEAR * survey.outcome_deviation > 0:
+        _notice(
+            f"About {others:,.0f} people have a class that is too rare at each site to be named, and the model never "
+            "predicts it. To keep all classes, list them as the label's `levels` in a study file."
+        )
+
+
 def _information(survey: Survey) -> str:
     """Events carry the information, and not rows."""
     schema, count = survey.schema, round(survey.n_events)

@@ -48,7 +48,7 @@ def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | Non
         _notice(f"All trees now vote with class_weight={settings.class_weight!r}, not {old['class_weight']!r}.")
     if start.calibration:
         _notice("A warm start drops the model's calibration and threshold. Calibrate it again.")
-    if start.record and not start.record.exact:
+    if start.record and start.is_private:
         _notice(
             f"This warm start spends the privacy budget again. The model will have had {start.record.runs + 1} runs."
         )

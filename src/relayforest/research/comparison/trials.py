@@ -131,7 +131,8 @@ class _Trial:
         return {f"own_{name}": found[name] for name in (self._main, "gain")}
 
     def _train(self, parts: Parts, settings: Settings, watch: Watcher | None = None) -> Forest:
-        return train(parts, replace(settings, random_state=self._seed), self._given, self._workers, watch=watch)
+        seeded = replace(settings, random_state=self._seed)
+        return train(parts, seeded, self._given, self._workers, watch=watch, names_by_site=True)
 
     def _predict(self, forest: Forest, rows: Rows) -> np.ndarray:
         return self.judge.predictions(forest, rows.features, self._workers)

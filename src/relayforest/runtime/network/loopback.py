@@ -15,6 +15,7 @@ from pathlib import Path
 from relayforest.runtime.network import NetworkError
 from relayforest.runtime.parties.authority import Authority
 from relayforest.runtime.parties.kits import COORDINATOR
+from relayforest.runtime.parties.ledger import STATE_VARIABLE
 
 _PR_SET_PDEATHSIG = 1
 _PATIENCE_SECONDS = 180
@@ -52,7 +53,11 @@ def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: P
 
 @contextmanager
 def running_command(words: list, output: Path, proxy: str | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    """A relayforest command that ends with the block, or with this process however that ends."""
+    """A relayforest command that ends with the block, or with this process however that ends.
+
+    It is a trial, so it keeps its state beside its `output`, and spends nothing in the user's ledgers.
+    """
+    state = {STATE_VARIABLE: str(output.parent / "user-state")}
     prctl = ctypes.CDLL(None).prctl
     with open(output, "ab") as written:
         process = subprocess.Popen(
@@ -60,7 +65,7 @@ def running_command(words: list, output: Path, proxy: str | None = None) -> Iter
             stdin=subprocess.DEVNULL,
             stdout=written,
             stderr=written,
-            env=os.environ | ({"https_proxy": proxy, "no_proxy": ""} if proxy else {"no_proxy": "localhost"}),
+            env=os.environ | state | ({"https_proxy": proxy, "no_proxy": ""} if proxy else {"no_proxy": "localhost"}),
             preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
         )
     with process:

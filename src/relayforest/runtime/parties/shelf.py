@@ -1,9 +1,10 @@
 """Named bytes on disk, for a site's account."""
 
+from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 
-from relayforest.files import write_whole
+from relayforest.files import make_private_folder, sync_folder, write_whole
 
 
 class FolderShelf(MutableMapping[str, bytes]):
@@ -19,8 +20,9 @@ class FolderShelf(MutableMapping[str, bytes]):
             raise KeyError(name) from None
 
     def __setitem__(self, name: str, content: bytes) -> None:
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(self._folder)
         write_whole(self._folder / name, content, 0o600)
+        sync_folder(self._folder)
 
     def __delitem__(self, name: str) -> None:
         (self._folder / name).unlink()
@@ -30,3 +32,11 @@ class FolderShelf(MutableMapping[str, bytes]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+class Copies(ChainMap[str, bytes]):
+    """The union of several shelves. What is put on it goes on each."""
+
+    def __setitem__(self, name: str, content: bytes) -> None:
+        for shelf in self.maps:
+            shelf[name] = content

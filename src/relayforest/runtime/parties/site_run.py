@@ -5,15 +5,16 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
+from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import DataError, Refusal, RelayForestError
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
-from relayforest.privacy.account import Account
+from relayforest.protocol.jobs.bounds import require_bounded
 from relayforest.protocol.jobs.job import HandOver, Job
 from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.messages import Request
@@ -22,6 +23,7 @@ from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
 from relayforest.runtime.parties.envelopes import LONGEST_REASON, Answer, Ask, Refused, Resend, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError, Journal, digest
+from relayforest.runtime.parties.ledger import Ledger, OpenJob
 from relayforest.runtime.parties.sent_log import SentLog, in_words
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
@@ -39,6 +41,12 @@ class _Head(msgspec.Struct, frozen=True):
     job: Job
     secret: bytes
     rows: bytes  # their fingerprint
+
+
+class _Joined(NamedTuple):
+    job: Job
+    site: Site
+    record: OpenJob
 
 
 class SiteRun:
@@ -62,13 +70,12 @@ class SiteRun:
         self._name, self._terms, self._log, self._model_path, self._say = name, terms, log, model_path, say
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
-        self._state, self._ledger, self._identity = state, FolderShelf(ledger or state / "ledger"), identity
-        self._answered = FolderShelf(state / "answered")  # every run that has had an answer
+        self._own_ledger, self._identity = ledger or state / "ledger", identity
         self._done = FolderShelf(state / "done")  # where each finished run's model went
         self._is_private = False
         self._reader = RequestReader(name, ALLOWED)
         self._run = ""
-        self._site: Site | None = None
+        self._joined: _Joined | None = None
         self.result: tuple[Forest, Path] | None = None
         self.refused = False
 
@@ -105,66 +112,88 @@ class SiteRun:
                 self._run, self.result = ask.run, (request.forest, Path(os.fsdecode(self._done[ask.run])))
                 return Answer(write_reply(request, None))
         if ask.job is not None:
-            self._join(ask.run, ask.job, ask.step)
-        if ask.run != self._run or self._site is None:
+            self._joined, self._reader = None, RequestReader(self._name, ALLOWED)
+            self._is_private = ask.job.terms.budget is not None
+            self._joined = self._join(ask.run, ask.job, ask.step)
+        if ask.run != self._run or self._joined is None:
             raise OutOfStep("This site does not know the job.")
-        request = self._reader.read(ask.request)
-        answer, reply = self._reply(self._site, request, ask.step)
-        self._answered.setdefault(ask.run, b"")
+        with self._joined.record.held():
+            return self._serve(self._joined, self._reader.read(ask.request), ask)
+
+    def _serve(self, joined: _Joined, request: Request, ask: Ask) -> Answer:
+        job, site, record = joined
+        self._require_unbroken(record, len(self._journal))
+        require_bounded(site, job, request)
+        answer, reply = self._reply(site, request, ask.step)
+        record.note_answered()
         self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, HandOver):
             write_forest(request.forest, path := self._model_path(ask.run))
             if self._on_model:
-                self._on_model(self._site, request.forest)
+                self._on_model(site, request.forest)
             self.result = request.forest, path
             self._done[ask.run] = os.fsencode(path)
+            record.close()
             self._journal.discard()
-            self._compare(request.forest, self._site)
-        if ask.step or not self._site.terms.masked:
+            self._compare(request.forest, site)
+        if self.result or ask.step or not site.terms.masked:
             return Answer(reply, in_words(request))
-        greeting = write_reply(offer := OfferKey(), key := self._site.answer(offer))
+        greeting = write_reply(offer := OfferKey(), key := site.answer(offer))
         self._log.record(ask.run, ask.step, offer, key, greeting)
         return Answer(reply, f"{in_words(request)}\n\nA first answer also holds this. {in_words(offer)}", greeting)
 
     def _compare(self, forest: Forest, site: Site) -> None:
         """For the operator alone: nothing of it may reach the coordinator, not even an error."""
         with suppress(RelayForestError, ValueError, ArithmeticError):
+            if site.terms.budget is not None:
+                notice_withheld(forest.schema, [site.rows], site.policy.floor)
             notice_mismatches(mismatches(forest, {"": site.rows}, THOROUGH), most=None)
 
-    def _join(self, run: str, job: Job, step: int) -> None:
-        self._site, self._reader = None, RequestReader(self._name, ALLOWED)
-        self._is_private = job.terms.budget is not None
-        head = self._journal.head() if step or self._is_begun(run) else None
-        if step and (head is None or head.run != run):
+    def _join(self, run: str, job: Job, step: int) -> _Joined:
+        last = self._journal.head() if step else self._last_head()
+        head = last if last and last.run == run else None
+        if step and head is None:
             raise CheckpointError(f"The site has no record of this run. {_START_AFRESH}")
-        if head is None and run in self._answered:  # begun anew, it could get other answers under the same masks
-            raise CheckpointError(f"The site has left this run for another. {_START_AFRESH}")
         secret = head.secret if head else secrets.token_bytes(32)
         if self._fixed_secret and not self._is_private:
             secret = self._fixed_secret
-        account = Account(FolderShelf(self._state / "run" / f"account-{run}"), self._ledger)
-        site = self._terms.site_for(self._name, job, secret, account, self._identity)
+        ledger = Ledger(self._own_ledger, self._terms.first_path)
+        record = ledger.job(self._name, run)
+        site = self._terms.site_for(self._name, job, secret, record.account(), self._identity)
         now = _Head(run, job, secret, fingerprint(site.rows))
-        if head is None or (head != now and not len(self._journal)):  # what it refused may have been put right
-            self._journal.begin(now)
-        elif head != now:
-            what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
-            raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
-        if step == 0:
-            account.note("run", run.encode())
+        with record.held():
+            self._require_unbroken(record, len(self._journal) if head else 0)
+            if head is None or (head != now and not len(self._journal)):  # what it refused may have been put right
+                if last:
+                    ledger.job(self._name, last.run).close()
+                self._journal.begin(now)
+            elif head != now:
+                what = "data have" if head.rows != now.rows else "--seed has" if head.secret != secret else "job has"
+                raise CheckpointError(f"The site's {what} changed since the checkpoint. Put that back. {_START_AFRESH}")
+            if step == 0:
+                site.account.note("run", run.encode())
         if head is None:
             self._say(text := f"Joined run {run}: {outcome_columns(job.outcome)}, sites {', '.join(job.sites)}.")
             self._log.note(f"{text} {job.settings}")
         elif run != self._run:
             self._say(f"Going on with run {run}, at its request {step + 1}.")
-        self._run, self._site = run, site
+        self._run = run
+        return _Joined(job, site, record)
 
-    def _is_begun(self, run: str) -> bool:
+    @staticmethod
+    def _require_unbroken(record: OpenJob, n_answers: int) -> None:
+        """Begun anew, a run could get other answers under the same masks."""
+        if record.is_over or (record.was_answered and not n_answers):
+            raise CheckpointError(
+                f"The site has left this run for another, or a copy of its kit has served it. {_START_AFRESH}"
+            )
+
+    def _last_head(self) -> _Head | None:
         """A damaged record of another run must not stand in the way of a new one."""
         try:
-            return (head := self._journal.head()) is not None and head.run == run
+            return self._journal.head()
         except CheckpointError:
-            return False
+            return None
 
     def _reply(self, site: Site, request: Request, step: int) -> tuple[Any, bytes]:
         """Two different answers to one step could be subtracted from each other, so a second must equal the first."""

@@ -1,0 +1,53 @@
+"""The classes and levels that the rows have and the model lacks. It is for whoever holds the rows, and no one else."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from relayforest.errors import Notice, listed
+from relayforest.tables.labels import class_column
+from relayforest.tables.names import match_names
+from relayforest.tables.pooling import joined, pool
+from relayforest.tables.rows import Rows
+from relayforest.tables.schema import MAX_NAMED_LEVELS, Schema
+from relayforest.tables.table import Levels
+
+_LISTED = 5
+
+
+def notice_withheld(schema: Schema, parts: Sequence[Rows], least_rows: int) -> None:
+    """For a model with noise. A level is listed if `least_rows` have it, since it could then be of use."""
+    labels = joined([class_column(rows.labels) for rows in parts]).as_levels()
+    if classes := _lacked(labels, schema.classes, 1):
+        what, key = ("causes", schema.event) if schema.outcome == "survival" else ("classes", schema.label)
+        text = (
+            f"The model lacks the {what} {listed(map(repr, classes), _LISTED)}, and never predicts them: too few "
+            f"people have them. To keep them, list all {what} as `levels` under [columns.{key}] in a study file."
+        )
+        warnings.warn(text, Notice, stacklevel=2)
+    texts = [one for one in schema.features if one.kind == "text" and len(one.levels) < MAX_NAMED_LEVELS]
+    if not texts:
+        return
+    table = pool(parts).features.with_columns(names := [feature.name for feature in texts])
+    lines = [
+        f"\n  {feature.name!r}: {listed(map(repr, levels), _LISTED)}"
+        for feature, own in zip(texts, table.find(names), strict=True)
+        if (levels := _lacked(table[own].as_levels(), feature.levels, least_rows))
+    ]
+    if lines:
+        text = (
+            "Some levels are withheld, because the privacy budget names only those that many people have. The model "
+            "takes them for one unknown level. If they are public, list a column's `levels` under [columns.NAME] in a "
+            "study file."
+        )
+        more = f"\n  And those of {len(lines) - 2 * _LISTED:,} more column(s)." * (len(lines) > 2 * _LISTED)
+        warnings.warn(text + "".join(lines[: 2 * _LISTED]) + more, Notice, stacklevel=2)
+
+
+def _lacked(column: Levels, named: Sequence[str], least_rows: int) -> list[str]:
+    """The commonest first."""
+    counts = column.counts()
+    common = np.flatnonzero(counts >= least_rows)
+    names = [column.names[at] for at in common[np.argsort(-counts[common], kind="stable")]]
+    return [name for name, at in zip(names, match_names(names, named, singly=True), strict=True) if at < 0]

@@ -1,0 +1,55 @@
+"""What a model's privacy guarantee covers, and what stands outside it."""
+
+from relayforest.diagnostics.sections import OUT_OF_BAG
+from relayforest.forest.forest import Forest
+from relayforest.forest.record import TrainingRecord
+from relayforest.metrics.evaluation import TEST, VALIDATION
+from relayforest.privacy.accounting import BUDGET, BudgetRecord
+
+_SCORES = {
+    TEST: "the scores of the sites' test rows",
+    VALIDATION: "the scores of the validation",
+    OUT_OF_BAG: "the scores of the rows set aside",
+}
+
+
+def protection_of(forest: Forest) -> str:
+    results = exact_results(forest)
+    if (record := forest.record) is None:
+        if (budget := forest.section(BUDGET, BudgetRecord)) is None:
+            return "Training was not differentially private."
+        uncovered = f" That guarantee does not cover {_joined(results)}." if results else ""
+        return f"Training was differentially private ({budget}).{uncovered}"
+    if record.exact:
+        return "Training was exact: it added no noise, and was not differentially private."
+    size = f"epsilon {record.epsilon:g} with delta {record.delta:g}"
+    if record.seeded_trial:
+        return (
+            f"Noise was added as for {size}, but it followed a seed, so this is a trial without the privacy guarantee."
+        )
+    runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
+    sentences = [
+        f"Training was differentially private ({size}{runs}).",
+        f"That guarantee does not cover {_joined(_read_without_noise(forest, record))}.",
+        f"Nor does it cover {_joined(results)}, which had no noise." if results else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def exact_results(forest: Forest) -> list[str]:
+    """Those that the model holds."""
+    results = [words for section, words in _SCORES.items() if section in forest.sections]
+    return results + ([f"the calibration on {forest.calibration.rows:,} rows"] if forest.calibration else [])
+
+
+def _read_without_noise(forest: Forest, record: TrainingRecord) -> list[str]:
+    facts = ["the columns' names and types", "which column held the IDs", "how the files wrote their values"]
+    if forest.schema.classes and not record.names_paid:
+        facts.append(f"the names of the {'causes' if forest.schema.outcome == 'survival' else 'classes'}")
+    if forest.schema.is_text.any() and not (record.names_paid or record.levels_paid):
+        facts.append("the names of the levels (an earlier release named any that met the floor)")
+    return [*facts, "the largest row weight, if there were weights"]
+
+
+def _joined(phrases: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))

@@ -1,0 +1,98 @@
+"""Where a site counts what its rows have spent: in the kit and in the user's state folder, since kits get copied."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from relayforest.files import make_private_folder
+from relayforest.privacy.account import Account
+from relayforest.runtime.parties import PartyError
+from relayforest.runtime.parties.shelf import Copies, FolderShelf
+
+STATE_VARIABLE = "RELAYFOREST_STATE"
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get(STATE_VARIABLE) or platformdirs.user_state_path("relayforest", appauthor=False))
+
+
+def require_state_folder() -> None:
+    try:
+        make_private_folder(state_folder())
+        with filelock.FileLock(state_folder() / ".lock"):
+            pass
+    except OSError as error:
+        raise PartyError(
+            f"The site cannot keep its second ledger in {state_folder()}: {error.strerror}. Set the environment "
+            f"variable {STATE_VARIABLE} to a folder that it can write to, and that lasts as long as the rows."
+        ) from None
+
+
+class Ledger:
+    """The union of the site's own folder and two of the user's: one for the table's path, and one for its bytes."""
+
+    def __init__(self, own: Path, table: str) -> None:
+        with open(table, "rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        place, ledgers = _named(os.path.realpath(table)), state_folder() / "ledgers"
+        self.folders = ledgers / f"path-{place}", ledgers / f"bytes-{content}", own
+
+    @property
+    def entries(self) -> Copies:
+        return _shelf(self.folders)
+
+    def job(self, site: str, run: str) -> "OpenJob":
+        name = _named(f"{site} {run}")
+        return OpenJob(self, (state_folder() / "jobs" / name, self.folders[-1] / ".jobs" / name))
+
+
+class OpenJob:
+    """What a site has spent and promised in one run. Every copy of its kit on this machine finds the same."""
+
+    def __init__(self, ledger: Ledger, folders: Sequence[Path]) -> None:
+        self._ledger, self._folders, self._marks = ledger, folders, _shelf(folders)
+
+    def account(self) -> Account:
+        return Account(_shelf([folder / "account" for folder in self._folders]), self._ledger.entries)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Round each answer. All processes take the locks in one order, so none waits for ever."""
+        with ExitStack() as locks:
+            for folder in sorted({folder.resolve() for folder in (*self._folders, *self._ledger.folders)}):
+                make_private_folder(folder)
+                locks.enter_context(filelock.FileLock(folder / ".lock"))
+            yield
+
+    @property
+    def was_answered(self) -> bool:
+        return "answered" in self._marks
+
+    @property
+    def is_over(self) -> bool:
+        return "over" in self._marks
+
+    def note_answered(self) -> None:
+        self._marks.setdefault("answered", b"")
+
+    def close(self) -> None:
+        """Delete its secrets. Without them it could spend again, so it can never go on once it has answered."""
+        if self.was_answered:
+            self._marks["over"] = b""
+        for folder in self._folders:
+            if (folder / "account").exists():
+                shutil.rmtree(folder / "account")
+
+
+def _shelf(folders: Sequence[Path]) -> Copies:
+    return Copies(*map(FolderShelf, folders))
+
+
+def _named(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
