@@ -134,3 +134,8 @@ def test_check_shows_all_that_stands_outside_the_guarantee(tmp_path):
     text = " ".join(run(*check).stdout.split())
     assert all(part in text for part in ("(withheld: isolation)", "decimal comma", "`levels` under [columns.NAME]"))
     assert summary(*check, "--allow-exact")["columns"][1]["levels"] == ["east", "isolation", "north", "west"]
+    assert not shown["settled_by_cells"]
+
+    table.assign(age=["1,234"] * 100 + ["2,5"] * 500, visits=1).to_csv(tmp_path / "a.csv", index=False)
+    assert summary(*check)["settled_by_cells"]
+    assert not summary(*check, "--decimal", "comma")["settled_by_cells"]

@@ -83,6 +83,11 @@ def _print_preview(shown: Preview, config: SiteConfig) -> None:
     print_facts({name: fact for name, fact in facts.items() if fact}, "How the table is read")
     if config.policy.budget:
         _echo("\nThis site takes only jobs with epsilon, so the study file must declare the columns and the classes.")
+    if shown.settled_by_cells:
+        _echo(
+            "\nSome cells settle how others are read, so the site would refuse a job with epsilon. To see which, add "
+            "--epsilon 8 to this check."
+        )
     _echo("\nThe privacy budget does not cover the columns' names and kinds, or how the table is read.")
 
 

@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from relayforest.errors import DataError
 from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.columns import Describe, Described
@@ -32,6 +33,7 @@ class Preview(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     classes_withheld: tuple[str, ...]
     conventions: list[str]
+    settled_by_cells: bool  # so that a job with `epsilon` would be refused
     largest_weight: float | None
 
 
@@ -54,8 +56,17 @@ def preview(config: SiteConfig, terms: JobTerms) -> Preview:
         classes,
         () if rules.classes else tuple(sorted(set(held) - set(classes))),
         [] if terms.has_epsilon else list(map(_in_words, described.conventions.known)),
+        _is_settled_by_cells(config, offer.rows),
         offer.read.largest_weight,
     )
+
+
+def _is_settled_by_cells(config: SiteConfig, rows: Rows) -> bool:
+    try:
+        config.require_declared(rows)
+    except DataError:
+        return True
+    return False
 
 
 def _column(described: Described, rows: Rows, declared: tuple[str, ...], least: int) -> Column:

@@ -61,7 +61,10 @@ class SiteConfig:
             self.policy.require_subgroup(job.subgroup)
         offer = self.read()
         if job.terms.has_epsilon:
-            self._require_declared(offer.rows)
+            if self.reading.missing or self.reading.not_missing:
+                text = "With epsilon, the model keeps --missing and --not-missing only if the study file states them."
+                warnings.warn(text, Notice, stacklevel=2)
+            self.require_declared(offer.rows)
         return Site(name, offer.rows, self.policy, secret, self.workers, offer.test_rows, account, job.terms, identity)
 
     def read(self) -> Offer:
@@ -94,11 +97,8 @@ class SiteConfig:
         if own.kind != wanted.kind or match_names(wanted.names, names) != list(range(len(names))):
             raise Refusal(f"The job's outcome is the {wanted}, and the site offers only the {own}.")
 
-    def _require_declared(self, rows: Rows) -> None:
+    def require_declared(self, rows: Rows) -> None:
         """A job with `epsilon` counts on it that no person's cells settle how another's are read."""
-        if self.reading.missing or self.reading.not_missing:
-            text = "With epsilon, the model keeps --missing and --not-missing only if the study file states them."
-            warnings.warn(text, Notice, stacklevel=2)
         if self.policy.budget is not None:
             return
         with warnings.catch_warnings(action="ignore", category=Notice):
