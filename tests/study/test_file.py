@@ -104,11 +104,24 @@ def test_a_draft_holds_no_rare_value_and_trains_its_own_table(tmp_path):
     assert study.read_text() == text
 
 
+def test_a_draft_lists_no_level_that_a_few_people_share(tmp_path):
+    rows = np.arange(120)
+    table = hospital(0).assign(
+        patient_id=np.maximum(rows, 39),
+        email=[f"family{row // 5}@example.org" for row in rows],
+        ward=np.where(rows < 40, "isolation", "east"),
+    )
+    (path,) = write(tmp_path, {"a": table})
+    text = run("study", "init", path, "--label", "outcome", "-o", "-").stdout
+    assert '"east"' in text
+    assert not re.search("family|isolation", text)
+
+
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.text(min_size=1).filter(str.strip), st.text(min_size=1).filter(str.strip))
 def test_any_name_survives_a_draft(tmp_path_factory, name, level):
     name, level = tidy(name), level_text(level, False)
-    table = Table({name: Levels(np.zeros(3, np.int32), (level,))}, 3)
+    table = Table({name: Levels(np.zeros(30, np.int32), (level,))}, 30)
     study = read_study(study_file(tmp_path_factory.getbasetemp(), draft(table, None, 3)))
     assert study.rules.columns[name].levels == (level,)
 

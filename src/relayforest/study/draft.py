@@ -1,4 +1,4 @@
-"""A first study file, drafted from one table. It holds no value that fewer rows than the floor have."""
+"""A first study file, drafted from one table. It lists no class or level that a default job would withhold."""
 
 import json
 import re
@@ -7,18 +7,28 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from relayforest.limits import MAX_CAUSES
+from relayforest.protocol.people import count_people
+from relayforest.protocol.policy import JOB_LIMIT, JobTerms
 from relayforest.protocol.schema.columns import in_class_order
+from relayforest.protocol.schema.paid_names import people_for_a_level
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.labels import event_code
 from relayforest.tables.names import text_of
 from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.tables.rows import Rows
 from relayforest.tables.schema import MAX_NAMED_LEVELS
 from relayforest.tables.table import Column, Levels, Numbers, Table
 
 _FEW_VALUES = 10  # a column with no more is made of codes, and any of them may lie far from the rest
 
 
-def draft(table: Table, outcome: OutcomeColumns | None, floor: int | None, header: Sequence[str] = ()) -> str:
+def draft(
+    table: Table,
+    outcome: OutcomeColumns | None,
+    floor: int | None,
+    header: Sequence[str] = (),
+    ids: Levels | None = None,
+) -> str:
     """`table` has the outcome among its columns. `header` names all columns of a file that has no header row."""
     keys = outcome.keys if outcome else {}
     lines = [
@@ -31,9 +41,19 @@ def draft(table: Table, outcome: OutcomeColumns | None, floor: int | None, heade
         f"floor = {floor}" if floor else f"# floor = {DEFAULT_FLOOR}",
         '# validate = "leave-site-out"',
     ]
+    n_texts = sum(table[name].kind == "text" for name in table.names if name not in keys.values())
+    for_a_class = max(floor or 0, DEFAULT_FLOOR)
+    for_a_level = max(for_a_class, people_for_a_level(JobTerms(budget=JOB_LIMIT), max(n_texts, 1)))
+
+    def common(name: str) -> tuple[str, ...]:
+        column = table[name].as_levels()
+        people = count_people(Rows(table, column, ids=ids), column.codes, len(column.names))
+        least = for_a_class if name in keys.values() else for_a_level
+        return in_class_order([column.names[level] for level in np.flatnonzero(people >= least)])
+
     for name in sorted(table.names, key=lambda name: name not in keys.values()):
-        column, least = table[name], max(floor or 0, DEFAULT_FLOOR)
-        own = _event(column.as_levels(), least) if name == keys.get("event") else _column(column, least)
+        levels = common(name) if table[name].kind == "text" else ()
+        own = _event(levels) if name == keys.get("event") else _column(table[name], levels, for_a_class)
         lines += ["", f"[columns.{_key(name)}]", *own]
     lines += ["", "# [sites.NAME]", '# rename = { "its name for a column" = "the study\'s" }']
     lines += [
@@ -45,8 +65,7 @@ def draft(table: Table, outcome: OutcomeColumns | None, floor: int | None, heade
     return "\n".join(lines) + "\n"
 
 
-def _event(column: Levels, floor: int) -> Iterator[str]:
-    common = in_class_order([column.names[level] for level in np.flatnonzero(column.counts() >= floor)])
+def _event(common: Sequence[str]) -> Iterator[str]:
     if all(map(event_code, common)):
         yield f"# levels = {_list(common)}  # 0 is censored; add the other sites' causes"
     else:
@@ -54,18 +73,16 @@ def _event(column: Levels, floor: int) -> Iterator[str]:
         yield f"# map = {{ {codes} }}  # needed: 0 for censored, and 1, 2, ... for the causes"
 
 
-def _column(column: Column, floor: int) -> Iterator[str]:
+def _column(column: Column, common: Sequence[str], floor: int) -> Iterator[str]:
     if column.missing().all():
         yield '# type = "number"  # it is empty in this table'
         return
     yield f'type = "{column.kind}"'
     if isinstance(column, Levels):
-        counts = column.counts()
-        common = in_class_order([column.names[level] for level in np.flatnonzero(counts >= floor)])
-        if len(common) == np.count_nonzero(counts) <= MAX_NAMED_LEVELS:
+        if len(common) == np.count_nonzero(column.counts()) <= MAX_NAMED_LEVELS:
             yield f"levels = {_list(common)}  # add those of the other sites"
         elif len(common) <= MAX_NAMED_LEVELS:
-            yield f"# levels = {_list(common)}  # rarer ones are left out"
+            yield f"# levels = {_list(common)}  # rarer ones are left out: add them if they are public"
     elif column.kind == "number":
         if codes := _likely_codes(column, floor):
             yield f"# missing = [{', '.join(codes)}]  # far from the other values: does it mean not measured?"

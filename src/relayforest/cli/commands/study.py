@@ -41,7 +41,7 @@ def command() -> None:
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
     metavar="N",
-    help=f"The minimum cell size. No level that fewer rows have, or fewer than {DEFAULT_FLOOR}, is written.",
+    help=f"The minimum cell size. No class that fewer people have, or fewer than {DEFAULT_FLOOR}, is written.",
 )
 @click.option(
     "-o",
@@ -58,9 +58,10 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
     relayforest study init patients.csv --label outcome
     """
     from relayforest.io.file import open_table
+    from relayforest.io.identifiers import person_column
     from relayforest.runtime.site_files import refuse_measurement
     from relayforest.study.draft import draft
-    from relayforest.tables.reader import read_table
+    from relayforest.tables.reader import read_tables
 
     if output != "-":
         check_output(output, [file])
@@ -73,12 +74,13 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
             )
     names = outcome.names if outcome else []
     numbers = names[:1] if outcome and outcome.kind != "classes" else []
-    table = read_table(file, replace(reading, numeric=(*reading.numeric, *numbers)), names[len(numbers) :])
+    [(table, read)] = read_tables([file], replace(reading, numeric=(*reading.numeric, *numbers)), names[len(numbers) :])
     if outcome and outcome.kind == "classes":
         refuse_measurement(table[outcome.label].as_levels(), outcome.label, opened.find_all(reading.categorical))
     if not set(table.names) - set(names):
         raise DataError(f"{opened.source} has no column to predict from. Check --delimiter and --drop.")
-    text = draft(table, outcome, floor, opened.names if reading.header is False else ())
+    ids = read.people.get(person_column(read.people) or "")
+    text = draft(table, outcome, floor, opened.names if reading.header is False else (), ids)
     if output == "-":
         return click.echo(text, nl=False)
     write_whole(output, text.encode())
