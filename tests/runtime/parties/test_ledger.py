@@ -73,6 +73,14 @@ def test_another_table_has_a_budget_of_its_own(federation):
     assert not federation.train(exact=False).record.exact
 
 
+def test_an_entry_of_release_0_2_0_still_counts(federation):
+    name = "0abc55f4f7c73c8cd03a6b2f8b0d4f66"
+    entry = f'{{"job":"{name}","cost":{{"rho":1.0523562806566438,"delta":0.0}}}}'
+    FolderShelf(federation.folder / "a/ledger")[name] = entry.encode()
+    with pytest.raises(Refusal, match="has spent epsilon 8,"):
+        federation.train(exact=False)
+
+
 def test_the_kits_own_ledger_counts_on_another_machine(federation):
     federation.train(exact=False)
     shutil.rmtree(state_folder())
