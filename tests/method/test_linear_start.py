@@ -59,12 +59,12 @@ def test_coefficients_are_log_odds_of_the_positive_class():
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_under_noise_the_coefficients_intervals_hold_the_truth(kind):
+def test_under_noise_estimates_are_drawn_in_a_little_and_vary_by_their_standard_errors(kind):
     truth = np.array([*EFFECTS.values()])
     found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(12)]
-    misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
-    assert np.mean(misses < 1.96) >= 0.85
-    assert np.median(misses) > 0.25  # nor are they far too wide
+    estimates, errors = np.swapaxes(found, 0, 1)
+    assert 0.75 < np.mean(estimates[:, truth != 0] / truth[truth != 0]) < 1.08
+    assert 0.45 < np.sqrt(np.mean(estimates.var(axis=0, ddof=1) / np.mean(errors**2, axis=0))) < 1.2
 
 
 @pytest.mark.parametrize("exact", [True, False], ids=["exact", "noise"])

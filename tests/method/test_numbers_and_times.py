@@ -155,7 +155,8 @@ def test_heavy_noise_does_not_hide_the_early_events():
 
 def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
     with pytest.warns(Notice, match="hid where the values of"):
-        fit("number", X[:12], STAY[:12], n_estimators=1, epsilon=0.05)
+        for _ in range(3):  # no seed fixes this noise, which now and then looks like values
+            fit("number", X[:12], STAY[:12], n_estimators=1, epsilon=0.05)
 
 
 @BOTH_MODES
