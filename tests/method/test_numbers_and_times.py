@@ -1,5 +1,7 @@
 """Numbers and times to an event as real tables have them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -154,9 +156,10 @@ def test_heavy_noise_does_not_hide_the_early_events():
 
 
 def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
-    with pytest.warns(Notice, match="hid where the values of"):
+    with warnings.catch_warnings(record=True, action="always") as notices:
         for _ in range(3):  # no seed fixes this noise, which now and then looks like values
             fit("number", X[:12], STAY[:12], n_estimators=1, epsilon=0.05)
+    assert any("hid where the values of" in str(one.message) for one in notices)
 
 
 @BOTH_MODES
