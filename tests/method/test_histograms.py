@@ -1,17 +1,20 @@
 """Finding where values lie from counts with noise, and reading a covariance through noise."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relayforest.protocol.schema.histograms import Histograms
+from relayforest.protocol.schema.values import TARGET
 from relayforest.protocol.training.regression.moments import _without_noise
 from relayforest.tables.schema import MAX_EDGES, Feature
 
 
-def surveyed(columns, deviation, random, n_counts=7):
-    histograms = Histograms([Feature("x", "number")] * len(columns), [None] * len(columns), [64] * len(columns))
+def surveyed(columns, deviation, random, n_counts=7, name="x"):
+    histograms = Histograms([Feature(name, "number")] * len(columns), [None] * len(columns), [64] * len(columns))
     for turn in range(n_counts):
         if turn:
             histograms.refine()
@@ -54,6 +57,13 @@ def test_noise_seldom_widens_a_range_tenfold():
     random = np.random.default_rng(0)
     found = surveyed(list(random.normal(70, 10, (300, 500))), 8.0, random, 3)
     assert sum(np.ptp(one.bounds) > 600 for one in found) <= 3
+
+
+@pytest.mark.parametrize(("n_zeros", "is_believed"), [(7, False), (20, True)])
+def test_an_outcome_far_from_zero_needs_more_zeros_than_noise_could_give(n_zeros, is_believed):
+    y = np.append(np.linspace(1e6, 1e6 + 5, 300), np.zeros(n_zeros))  # seven are 3.7 deviations over all counts
+    [found] = surveyed([y], 5.0, SimpleNamespace(normal=lambda *_: 0), name=TARGET)
+    assert (found.bounds[0] < 1e5) == is_believed
 
 
 @pytest.mark.parametrize("signal", [0, 3, 30])

@@ -66,6 +66,7 @@ class Spans:
         is_flag = is_bare & np.isinf(self._piles)
         main = np.where(is_bare, np.where(is_flag, is_cell & (cells.high >= 1), is_pile).argmax(axis=1)[:, None], main)
 
+        is_sure &= is_pile | is_feature[:, None]  # an outcome's 0 must make up for its distance, as any cell must
         is_sure[self._each, main] = True
         is_sure |= is_cell & (evidence > tuning.CLEAR**2 + 2 * self._growth(is_sure))
         is_sizeable = np.where(is_flag, cells.low >= 1, sizes > _NEGLIGIBLE * sizes[self._each, main])
