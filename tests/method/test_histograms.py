@@ -62,7 +62,7 @@ def test_noise_seldom_widens_a_range_tenfold():
 @pytest.mark.parametrize(("n_zeros", "is_believed"), [(7, False), (20, True)])
 def test_an_outcome_far_from_zero_needs_more_zeros_than_noise_could_give(n_zeros, is_believed):
     y = np.append(np.linspace(1e6, 1e6 + 5, 300), np.zeros(n_zeros))  # seven are 3.7 deviations over all counts
-    [found] = surveyed([y], 5.0, SimpleNamespace(normal=lambda *_: 0), name=TARGET)
+    [found] = surveyed([y], 5.0, SimpleNamespace(normal=lambda *_: 0.0), name=TARGET)
     assert (found.bounds[0] < 1e5) == is_believed
 
 
