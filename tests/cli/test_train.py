@@ -168,3 +168,10 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out():
     Path("t.csv").write_text("x,ill\n1,是\n2,否\n", "utf-8")
     result = CliRunner(charset="cp1252").invoke(main, ["train", "t.csv", *map(str, REST)], catch_exceptions=False)
     assert "\\u662f" in result.stdout
+
+
+@pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
+def test_a_site_without_rows_is_left_out_of_a_weighted_fit():
+    add_column("w", lambda table: table["dose"] % 3 + 1, *WARDS)
+    pl.read_csv("a.csv").clear().write_csv("none.csv")
+    assert trained(*WARDS, "none.csv", "--weight-column", "w").n_sites == len(WARDS)

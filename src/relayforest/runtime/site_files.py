@@ -113,8 +113,8 @@ def read_sites(
         _notice_unused_formats(rules, parts.keys() - set(names))
         require_learnable(labels, file.source if len(read) == 1 else "the files", rules.classes)
     some_lack = tuple(sorted({name for own in (*lacking.values(), *gaps) for name in own}))
-    heaviest = max((float(one.weights.max()) for one in tables.values() if one.weights is not None), default=None)
-    largest = heaviest and (files.largest_weight or heaviest)
+    heaviest = [float(one.weights.max(initial=0)) for one in tables.values() if one.weights is not None]
+    largest = (files.largest_weight or max(heaviest)) if heaviest else None
     return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup), tables[min(tables)].id_column, largest)
 
 
