@@ -58,6 +58,15 @@ def test_coefficients_are_log_odds_of_the_positive_class():
     np.testing.assert_allclose(of_zero, of_one * [[-1], [1]])
 
 
+@pytest.mark.parametrize("kind", ["classes", "number"])  # the ridge draws a hazard ratio in too far for this
+def test_under_noise_the_coefficients_intervals_hold_the_truth(kind):
+    truth = np.array([*EFFECTS.values()])
+    found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(24)]
+    misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
+    assert np.mean(misses < 1.96) >= 0.85
+    assert np.median(misses) > 0.25  # nor are they far too wide
+
+
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_under_noise_estimates_are_drawn_in_a_little_and_vary_by_their_standard_errors(kind):
     truth = np.array([*EFFECTS.values()])
