@@ -5,17 +5,17 @@ from pathlib import Path
 import numpy as np
 from network_support import PATIENCE
 
+from relayforest.data.options import ReadOptions
 from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.record import RECORD
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.study import NO_STUDY
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.runtime.parties.site_run import SiteRun
 from relayforest.settings import Settings
-from relayforest.tables.options import ReadOptions
+from relayforest.study.study import NO_STUDY
 
 SEED = 7
 

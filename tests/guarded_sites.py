@@ -7,6 +7,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 import pandas as pd
+from wired_site import WiredSite
 
 from relayforest.estimators.inputs import training_set
 from relayforest.protocol.jobs.runner import JobRunner
@@ -16,9 +17,9 @@ from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.runtime.local import carry
-from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
-from relayforest.tables.rules import ColumnRule, ColumnRules
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.rules import ColumnRules
 from relayforest.threads import ONE_THREAD
 
 GUARDED = Policy(unmasked=False)

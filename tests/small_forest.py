@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from relayforest.protocol.schema.columns import PublicSchema
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.rows import Rows, by_site
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.rows import Rows, by_site
+from relayforest.study.public import PublicSchema
 
 
 def patients(n_rows, seed):

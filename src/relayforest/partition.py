@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.table import Column, Levels, Table
 from relayforest.errors import DataError, SettingsError
 from relayforest.limits import MAX_SITES
 from relayforest.settings import is_whole
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.table import Column, Levels, Table
 
 __all__ = ["chunks", "deal", "dirichlet", "feature", "iid"]
 

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 from command_line import error, run, summary
 
+from relayforest.data.table import Levels, Numbers
 from relayforest.estimators.inputs import training_set
 from relayforest.research.leaks import READERS, Seen, paired_tests
-from relayforest.tables.table import Levels, Numbers
 
 N_ROWS = 600
 

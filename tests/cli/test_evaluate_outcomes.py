@@ -15,11 +15,11 @@ from sksurv.metrics import brier_score, concordance_index_censored, cumulative_d
 from sksurv.util import Surv
 
 from relayforest import load
+from relayforest.data.frames import as_table
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.forest.file import read_forest, write_forest
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.adapting import write_adapted
-from relayforest.tables.frames import as_table
-from relayforest.tables.outcome_columns import OutcomeColumns
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 OUTCOMES = {

@@ -12,8 +12,8 @@ from command_line import error, run, summary
 from relayforest import RelayForestClassifier, load
 from relayforest.cli import main
 from relayforest.forest.file import fingerprint, read_forest
-from relayforest.runtime.site_files import site_names
 from relayforest.settings import DESCRIBED, Settings, preset
+from relayforest.tables.training_files import site_names
 
 pytestmark = pytest.mark.usefixtures("wards")
 WARDS = "a.csv", "b.csv", "c.csv"

@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 
 from relayforest import RelayForestClassifier
+from relayforest.data.frames import as_table
 from relayforest.forest.conditions import top_of
-from relayforest.tables.frames import as_table
 from relayforest.trees.nodes import Trees
 from relayforest.trees.route import leaves
 

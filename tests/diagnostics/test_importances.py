@@ -5,12 +5,12 @@ from guarded_sites import dealt, patients, run_masked
 from msgspec import structs
 from noisy_rows import classifier, counting, noisy, of_outcome
 
+from relayforest.data.frames import as_table
 from relayforest.diagnostics import split_importances
 from relayforest.diagnostics.importances import importance_basis, importances, score_changes
 from relayforest.forest.record import RECORD
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_table
 from relayforest.trees.replace import WHOLE_VOTE, shrunk_shares
 from relayforest.trees.route import leaves
 

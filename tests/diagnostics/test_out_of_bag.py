@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from noisy_rows import VOTES, counting, noisy
+from wired_site import WiredSite
 
 import relayforest
 from relayforest.diagnostics import out_of_bag, voters
@@ -26,12 +27,11 @@ from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.messages import Failure
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
-from relayforest.protocol.study import NO_STUDY
 from relayforest.protocol.training.labels import Label
 from relayforest.protocol.training.plan import Batch
 from relayforest.runtime.local import carry, train
-from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
+from relayforest.study.study import NO_STUDY
 from relayforest.threads import ONE_THREAD
 from relayforest.trees.sample import bags
 

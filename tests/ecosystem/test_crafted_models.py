@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from command_line import run
 
+from relayforest.data.schema import Feature, Schema
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
 from relayforest.settings import Settings
-from relayforest.tables.schema import Feature, Schema
 from relayforest.trees.nodes import MISSING_LEFT, SUBSET, Trees
 
 DOSE = Feature("x0", "number", np.array([0.5]))

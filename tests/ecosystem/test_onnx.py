@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from mixed_rows import calibrated, fitted, mixed_rows
 
 from relayforest import RelayForestClassifier, load
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.rows import Rows
+from relayforest.data.schema import Feature, Schema
 from relayforest.errors import ExportError, Notice
 from relayforest.export import ensemble, graph
 from relayforest.export.coding import coded_rows
@@ -20,13 +23,11 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
 from relayforest.outcomes import Classes
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.rows import Rows
-from relayforest.tables.rules import ColumnRule, ColumnRules
-from relayforest.tables.schema import Feature, Schema
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.public import PublicSchema
+from relayforest.study.rules import ColumnRules
 from relayforest.trees.nodes import SUBSET, Trees
 
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from watched_run import noisy_table, watched_run
 
 from relayforest import load
+from relayforest.data.frames import as_table
 from relayforest.errors import ModelFileError
 from relayforest.forest.file import from_bytes, to_bytes
 from relayforest.metrics import Evaluation
 from relayforest.settings import preset
-from relayforest.tables.frames import as_table
 from relayforest.trees.route import Binned
 
 HEAD = 48

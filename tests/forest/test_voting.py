@@ -6,10 +6,10 @@ import pytest
 from msgspec import structs
 from watched_run import noisy_table, watched_run
 
+from relayforest.data.frames import as_table
 from relayforest.forest.fitted import Rounded
 from relayforest.forest.votes import Votes
 from relayforest.settings import preset
-from relayforest.tables.frames import as_table
 from relayforest.threads import Workers
 from relayforest.trees.route import leaves
 

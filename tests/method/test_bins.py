@@ -6,9 +6,9 @@ from hypothesis.extra.numpy import arrays
 from watched_run import watched_run
 
 from relayforest import RelayForestClassifier
+from relayforest.data.binning import bin_rows
+from relayforest.data.frames import as_table
 from relayforest.protocol.schema.edges import CountCells
-from relayforest.tables.binning import bin_rows
-from relayforest.tables.frames import as_table
 from relayforest.trees.grid import key_of_bits, values_of
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)

@@ -12,9 +12,10 @@ from relayforest.forest.file import fingerprint
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import JobTerms
-from relayforest.protocol.schema.columns import PublicSchema
-from relayforest.runtime.local import carry, simulated_sites, train
+from relayforest.runtime.local import carry, train
+from relayforest.runtime.simulation import simulated_sites
 from relayforest.settings import Settings
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD
 
 X, Y = noisy_table(300, 3)

@@ -4,9 +4,9 @@ import pytest
 from scipy.stats import chi2_contingency, chisquare
 from watched_run import noisy_table, watched_run
 
+from relayforest.data.frames import as_table
 from relayforest.protocol.training.labels import Label
 from relayforest.settings import preset
-from relayforest.tables.frames import as_table
 
 NO_CHANCE = {"bootstrap": False, "node_bootstrap": False, "max_features": None}
 

@@ -6,11 +6,11 @@ import plain_method as plain
 import pytest
 from watched_run import noisy_table, watched_run
 
+from relayforest.data.frames import as_table
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.visits import Visits
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_table
 from relayforest.threads import ONE_THREAD
 from relayforest.trees.nodes import Trees, offsets
 from relayforest.trees.partitions import add_cell_values, sum_by_side, sum_in_cells

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.values import TARGET
 from relayforest.protocol.training.regression.moments import _without_noise
-from relayforest.tables.schema import MAX_EDGES, Feature
 
 
 def surveyed(columns, deviation, random, n_counts=7, name="x"):

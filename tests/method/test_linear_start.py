@@ -8,7 +8,7 @@ from lifelines import CoxPHFitter
 from made_up_outcomes import EFFECTS, ESTIMATORS, fit, made_up, terms_of
 from sklearn.linear_model import LogisticRegression
 
-from relayforest.tables.frames import as_table
+from relayforest.data.frames import as_table
 
 
 def estimates_and_errors(model):

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from made_up_outcomes import ESTIMATORS, fit, made_up
 from sklearn.metrics import roc_auc_score
+from wired_site import WiredSite
 
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.estimators.inputs import training_set
@@ -14,7 +15,6 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
-from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
 from relayforest.threads import ONE_THREAD
 

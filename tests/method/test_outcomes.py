@@ -6,10 +6,10 @@ from scipy.linalg import expm
 from scipy.special import softmax
 from sksurv.metrics import concordance_index_censored
 
+from relayforest.data.table import Levels, Numbers, Times
 from relayforest.errors import SettingsError
 from relayforest.metrics.concordance import concordance
 from relayforest.outcomes import Classes, Number, Survival
-from relayforest.tables.table import Levels, Numbers, Times
 
 N = 60
 RANDOM = np.random.default_rng(0)

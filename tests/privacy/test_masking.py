@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from relayforest.data.frames import as_table
 from relayforest.errors import Notice, ProtocolError, Refusal, RelayForestError
 from relayforest.privacy import cells, masks
 from relayforest.privacy.accounting import Budget
@@ -21,7 +22,6 @@ from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise
 from relayforest.runtime.local import carry, train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_table
 from relayforest.threads import ONE_THREAD
 
 X, Y = patients(3000)

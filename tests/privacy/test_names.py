@@ -12,15 +12,15 @@ from network_support import make_kits
 from sklearn.metrics import roc_auc_score
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.rows import Rows
 from relayforest.errors import Notice
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import to_bytes
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.research.leaks import trainer
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.rows import Rows
+from relayforest.study.public import PublicSchema
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 

@@ -11,25 +11,25 @@ from guarded_sites import dealt, patients
 from msgspec.structs import replace
 
 from relayforest import RelayForestClassifier
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.rows import Rows
+from relayforest.data.schema import Feature
+from relayforest.data.table import Numbers
 from relayforest.errors import DataError, Notice, ProtocolError
 from relayforest.forest.file import read_forest
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol.folds import Design, Fold
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.pool import POOL, PooledSite
 from relayforest.protocol.row_sums import Noise
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import TARGET, CountValues
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.sums import CheckStep
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import Feature
-from relayforest.tables.table import Numbers
+from relayforest.study.folds import Design, Fold
+from relayforest.study.public import PublicSchema
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from relayforest import tuning
+from relayforest.data.frames import as_table
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import read_forest, write_forest
 from relayforest.protocol import coordinator
@@ -20,7 +21,6 @@ from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.sums import SumByLeaf
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_table
 from relayforest.trees.nodes import NODE
 from relayforest.trees.route import leaves
 

@@ -14,18 +14,17 @@ from relayforest.errors import Notice, Refusal
 from relayforest.forest.file import to_bytes
 from relayforest.metrics.evaluation import TEST, VALIDATION
 from relayforest.privacy.account import Account
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.study import NO_STUDY
-from relayforest.protocol.study_terms import policy_under
 from relayforest.protocol.wire.codec import inflate
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.envelopes import unseal
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
+from relayforest.study.folds import Design
+from relayforest.study.study import NO_STUDY
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
@@ -52,7 +51,7 @@ class Consortium(DirectFederation):
         super().__init__(folder, names)
 
     def start(self, name, policy=GUARDED, **config):
-        policy = policy_under(self.study.completed(validate=self.design), policy)
+        policy = policy.under(self.study.completed(validate=self.design))
         super().start(name, policy=policy, study=self.study, **config)
 
     def coordinator(self, min_sites=None, restart=False, **settings):

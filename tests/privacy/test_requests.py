@@ -10,6 +10,9 @@ from guarded_sites import patients
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.rows import Rows, by_site, scaled_weights
+from relayforest.data.table import Levels, Numbers, Times
 from relayforest.errors import RelayForestError
 from relayforest.outcomes import Survival
 from relayforest.privacy.accounting import Budget
@@ -17,7 +20,6 @@ from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.pool import PooledSum
 from relayforest.protocol.row_sums import Noise, Paid, RowSum
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.site import Site
 from relayforest.protocol.together import SumsAtOnce
@@ -29,9 +31,7 @@ from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import RequestReader, RequestWriter
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.rows import Rows, by_site, scaled_weights
-from relayforest.tables.table import Levels, Numbers, Times
+from relayforest.study.public import PublicSchema
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "ignore::RuntimeWarning")
 

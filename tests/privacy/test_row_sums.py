@@ -5,12 +5,13 @@ from guarded_sites import AddAges, dealt, guarded, patients
 from msgspec.structs import replace
 
 from relayforest import RelayForestClassifier
+from relayforest.data.frames import as_table
+from relayforest.data.table import Levels
 from relayforest.errors import Refusal
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.folds import Design, Fold
 from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.pool import POOL
@@ -19,8 +20,7 @@ from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
-from relayforest.tables.frames import as_table
-from relayforest.tables.table import Levels
+from relayforest.study.folds import Design, Fold
 from relayforest.threads import ONE_THREAD, Workers
 
 X, Y = patients(600)

@@ -10,12 +10,13 @@ from network_support import make_kits
 from small_forest import patients as scored_patients
 from small_forest import site_rows, small_forest
 
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import DataError, Refusal
 from relayforest.metrics.rows import evaluator_for
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.evaluation.scores import Offer, OfferScores, Score
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import Noise, RowSum
@@ -25,8 +26,7 @@ from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.study.folds import Design
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 from small_forest import patients, site_rows, small_forest
+from wired_site import WiredSite
 
+from relayforest.data.frames import as_table
 from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.metrics import Evaluation
 from relayforest.protocol.evaluation.scores import Score, ScoreAlone, evaluate_at_sites
@@ -10,8 +12,6 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
-from relayforest.runtime.wired import WiredSite
-from relayforest.tables.frames import as_table
 from relayforest.threads import ONE_THREAD
 
 TEST = patients(900, 1)

@@ -8,7 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from small_forest import small_forest
+from wired_site import WiredSite
 
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import ProtocolError, Refusal, RelayForestError
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.file import to_bytes
@@ -21,7 +24,6 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.jobs.job import HandOver
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import JobTerms, Policy
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.schema.edges import CountCells, OwnEdges
 from relayforest.protocol.schema.level_counts import CountClasses
 from relayforest.protocol.site import Site, secret_from
@@ -31,10 +33,9 @@ from relayforest.protocol.wire import codec
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, RequestWriter, read_reply
 from relayforest.runtime import local
-from relayforest.runtime.wired import Traffic, WiredSite
+from relayforest.runtime.traffic import Traffic
 from relayforest.settings import Settings, preset
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels, Numbers, Table
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD
 from relayforest.trees.grid import LOWEST_KEY, Cells
 from relayforest.trees.nodes import RULE, Trees, pack_rules

@@ -13,7 +13,6 @@ from small_forest import patients, site_rows
 from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
 from relayforest.forest.file import read_forest
 from relayforest.forest.record import RECORD
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.growth import Grow
 from relayforest.report.effects import effects_of
 from relayforest.report.findings import order_of, trial_of
@@ -21,6 +20,7 @@ from relayforest.report.guarantee import protection_of
 from relayforest.runtime.local import train
 from relayforest.runtime.scoring import evaluate_rows
 from relayforest.settings import Settings
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")

@@ -10,7 +10,6 @@ from pages import words
 
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.study_terms import policy_under
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
@@ -98,7 +97,7 @@ def sent_log_of_a_job(folder):
     federation, study = DirectFederation(folder), read_study(folder / "study.toml")
     for seed, site in enumerate(federation.names):
         test = write_patients(folder / f"{site}-test.csv", seed)
-        federation.start(site, policy=policy_under(study, Policy(unmasked=False)), study=study, test_path=str(test))
+        federation.start(site, policy=Policy(unmasked=False).under(study), study=study, test_path=str(test))
     settings = study.resolve(Settings(3, max_depth=3))
     job = Job("outcome", settings, federation.names, masked=study.masked(False), study=study, design=study.validate)
     coordinator = CoordinatorRun(job, folder / "coordinator", None, 1)

@@ -7,13 +7,13 @@ from hospitals import STUDY, hospital, study_file, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relayforest.data.table import Levels, Table
 from relayforest.errors import SettingsError
 from relayforest.forest.file import read_forest
 from relayforest.io.spellings import level_text, tidy
 from relayforest.settings import Settings
 from relayforest.study.draft import draft
 from relayforest.study.file import read_study
-from relayforest.tables.table import Levels, Table
 
 
 @pytest.mark.parametrize(

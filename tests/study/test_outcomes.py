@@ -7,14 +7,14 @@ from command_line import error, run, summary
 from hospitals import hospital, study_file, write
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
+from relayforest.data.frames import as_column
+from relayforest.data.labels import class_positions, labels_of, looks_measured
+from relayforest.data.outcome_columns import OutcomeColumns
+from relayforest.data.pooling import pool
 from relayforest.errors import DataError, Notice, SettingsError
-from relayforest.runtime.site_files import read_sites
 from relayforest.study.file import read_study
-from relayforest.tables.frames import as_column
-from relayforest.tables.labels import class_positions, labels_of, looks_measured
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.pooling import pool
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
+from relayforest.tables.training_files import read_sites
 
 SURVIVAL = OutcomeColumns("days", "survival", "died")
 
@@ -88,12 +88,12 @@ def test_a_study_maps_events_and_bounds_times(tmp_path):
     study = read_study(study_file(tmp_path, text))
     a = pd.DataFrame({"x": [1, 2], "days": [5, 6], "died": ["Other", "alive"]})
     b = pd.DataFrame({"x": [3, 4], "days": [1, 2], "died": [1, 2]})
-    sites = read_sites(study.files(SiteFiles(write(tmp_path, {"a": a, "b": b}), None)))
+    sites = read_sites(SiteFiles(write(tmp_path, {"a": a, "b": b}), None).under(study))
     labels = pool(list(sites.parts.values())).labels
     assert (labels.time.tolist(), labels.event.codes.tolist()) == ([5, 6, 7, 14], [2, 0, 0, 1])
     assert study.given().classes == ("1", "2")
     with pytest.raises(DataError, match=r"'days' .* outside the study's range"):
-        read_sites(study.files(SiteFiles(write(tmp_path, {"a": a, "b": b.assign(days=60)}), None)))
+        read_sites(SiteFiles(write(tmp_path, {"a": a, "b": b.assign(days=60)}), None).under(study))
 
 
 @pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
@@ -148,7 +148,7 @@ def test_a_draft_of_each_outcome_can_be_read(tmp_path):
         (["--time", "1", "--event", "last"], OutcomeColumns("age", "survival", "outcome")),
     ]:
         study = read_study(study_file(tmp_path, run("study", "init", path, *options, "-o", "-").stdout))
-        assert read_sites(study.files(SiteFiles([path], None))).outcome == wanted
+        assert read_sites(SiteFiles([path], None).under(study)).outcome == wanted
 
 
 def test_a_label_finds_its_class_whatever_the_other_rows_have():

@@ -12,14 +12,13 @@ from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
-from relayforest.protocol.study import NO_STUDY
-from relayforest.protocol.study_terms import policy_under
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
+from relayforest.study.folds import Design
+from relayforest.study.study import NO_STUDY
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 NAMES = "basel", "hungary", "ohio"
@@ -30,7 +29,7 @@ def federation_of(folder, study, names=NAMES):
     federation, tables = DirectFederation(folder, names), raw_hospitals()
     federation.files |= zip(tables, write(folder, tables), strict=True)
     for name in NAMES:
-        federation.start(name, policy=policy_under(study, WARY), study=study)
+        federation.start(name, policy=WARY.under(study), study=study)
     return federation
 
 
@@ -67,7 +66,7 @@ def test_a_run_resumes_inside_a_fold_with_the_sites_own_secrets(tmp_path):
 
     def restart_sites():
         for name in NAMES:
-            federation.start(name, seed=None, policy=policy_under(study, WARY), study=study)
+            federation.start(name, seed=None, policy=WARY.under(study), study=study)
 
     def stop(count):
         if "without fold 2 of 2" in (tmp_path / "ohio" / "sent.log").read_text():
@@ -165,4 +164,6 @@ def test_a_site_with_test_rows_alone_scores_a_new_model_or_a_saved_one(tmp_path)
     with pytest.raises(DataError, match="--test FILE"):
         carried_out(federation, NO_STUDY, **scoring | {"sites": ("ohio",)})
     with pytest.raises(SettingsError, match="recodes 'chol'"):
-        read_study(study_file(tmp_path, STUDY.replace("missing = [0]", ""))).for_scoring(forest, None)
+        read_study(study_file(tmp_path, STUDY.replace("missing = [0]", ""))).for_scoring(
+            forest.schema, forest.rules, None
+        )

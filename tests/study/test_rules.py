@@ -9,7 +9,8 @@ from sklearn.base import clone
 from relayforest import RelayForestClassifier, load
 from relayforest.errors import DataError, ModelFileError, Notice, SettingsError
 from relayforest.forest.file import fingerprint, from_bytes, read_forest, to_bytes
-from relayforest.tables.rules import RULES, ColumnRule
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 HEADER = 'header = ["age", "chol", "grade", "outcome"]'

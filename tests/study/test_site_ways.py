@@ -7,10 +7,10 @@ from command_line import csv_rows, error, run, summary
 from hospitals import hospital, study_file, write
 
 from relayforest import RelayForestClassifier
+from relayforest.data.absent import shared_columns
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
-from relayforest.protocol.study import LEFT_OUT
-from relayforest.tables.absent import shared_columns
+from relayforest.study.study import LEFT_OUT
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 STUDY = """

@@ -4,19 +4,19 @@ import pytest
 from command_line import error, run, summary
 from hospitals import hospital, raw_hospitals, study_file, write
 from sklearn.metrics import accuracy_score, brier_score_loss, roc_auc_score
+from wired_site import WiredSite
 
 from relayforest import RelayForestClassifier, load
 from relayforest.errors import Refusal, SettingsError
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
-from relayforest.runtime.wired import WiredSite
 from relayforest.settings import Settings
+from relayforest.study.folds import Design
 from relayforest.threads import ONE_THREAD
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")

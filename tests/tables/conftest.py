@@ -1,6 +1,6 @@
 import pytest
 
-from relayforest.tables.options import ReadOptions
+from relayforest.data.options import ReadOptions
 from relayforest.tables.reader import read_table
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from table_cells import cells
 
+from relayforest.data import frames
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, Notice
 from relayforest.io import packs
-from relayforest.tables import frames
-from relayforest.tables.options import ReadOptions
 
 
 @pytest.fixture

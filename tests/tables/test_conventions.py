@@ -15,10 +15,10 @@ from table_files import parquet, workbook
 
 from relayforest import load
 from relayforest.cli import main
+from relayforest.data.conventions import Convention, shown_by
+from relayforest.data.options import ReadOptions
 from relayforest.errors import RelayForestError
 from relayforest.protocol.policy import Policy
-from relayforest.tables.conventions import Convention, shown_by
-from relayforest.tables.options import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 DOSES = np.linspace(0.5, 9.4, 90).round(3)

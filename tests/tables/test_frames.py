@@ -10,8 +10,8 @@ import scipy.sparse
 from table_cells import cells
 
 from relayforest import limits
+from relayforest.data.frames import as_column, as_table, column_names
 from relayforest.errors import DataError
-from relayforest.tables.frames import as_column, as_table, column_names
 
 DATA = {
     "count": [1, None, 3],

@@ -17,8 +17,8 @@ from table_cells import cells, contents
 from table_files import parquet, workbook
 
 from relayforest.errors import DataError, MissingExtraError, Notice
-from relayforest.runtime.site_files import read_sites
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
+from relayforest.tables.training_files import read_sites
 
 HOUR, DAY = 3600, 86400
 

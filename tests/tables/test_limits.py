@@ -12,8 +12,8 @@ import pytest
 from table_cells import cells
 from table_files import workbook, zipped
 
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError
-from relayforest.tables.options import ReadOptions
 from relayforest.tables.reader import read_labelled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and Linux's count of memory")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from relayforest.cli.options import Command, with_options
-from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns
+from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
 
 _OPTIONS = (
     click.option("--label", metavar="COLUMN", help="The outcome, if it is a class: a name, a position or last."),

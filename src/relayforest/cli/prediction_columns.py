@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from relayforest.data.names import text_of
+from relayforest.data.options import ReadOptions
 from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
@@ -14,8 +16,6 @@ from relayforest.forest.outputs import Outputs
 from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import Chunk, TableFile, open_table
 from relayforest.outcomes import Number, Survival
-from relayforest.tables.names import text_of
-from relayforest.tables.options import ReadOptions
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from relayforest.cli.options import Command, split_names, with_options
-from relayforest.tables.options import ReadOptions
+from relayforest.data.options import ReadOptions
 
 
 def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) -> str | None:

@@ -86,8 +86,8 @@ def with_positive(evaluation: "Evaluation", name: str | None) -> "Evaluation":
 def positive_position(name: str, classes: Sequence[str]) -> int:
     import numpy as np
 
-    from relayforest.tables.labels import class_positions
-    from relayforest.tables.table import Levels
+    from relayforest.data.labels import class_positions
+    from relayforest.data.table import Levels
 
     if len(classes) != 2:
         raise SettingsError(f"--positive is for a model with two classes, and this one has {len(classes) or 'none'}.")

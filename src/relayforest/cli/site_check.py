@@ -9,7 +9,6 @@ import msgspec
 from relayforest.cli.consent import spending
 from relayforest.cli.output import print_facts, print_json, print_table
 from relayforest.errors import listed, printable
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JOB_LIMIT, JobTerms
 from relayforest.runtime.network.probe import Unreachable, probe, require_admitted
@@ -17,6 +16,7 @@ from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.ledger import Ledger, state_folder
 from relayforest.runtime.parties.preview import Column, Preview, preview
 from relayforest.runtime.parties.site_config import SiteConfig
+from relayforest.study.folds import Design
 
 _WIDTH = 110
 _LEVELS_LISTED, _WITHHELD_LISTED = 254, 3

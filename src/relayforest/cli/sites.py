@@ -9,7 +9,7 @@ from relayforest.cli.options import Command, with_options
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.reading import read_options
 from relayforest.cli.study_options import study_path
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 
 _OPTIONS = (
     click.argument("files", nargs=-1, required=True),

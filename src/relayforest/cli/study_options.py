@@ -7,13 +7,13 @@ import click
 from relayforest.errors import SettingsError
 
 if TYPE_CHECKING:
-    from relayforest.protocol.folds import Design
-    from relayforest.protocol.study import Study
+    from relayforest.study.folds import Design
+    from relayforest.study.study import Study
 
 
 def _study(ctx: click.Context, param: click.Parameter, path: str | None) -> "Study":
-    from relayforest.protocol.study import NO_STUDY
     from relayforest.study.file import read_study
+    from relayforest.study.study import NO_STUDY
 
     ctx.meta[_PATH] = path
     return NO_STUDY if path is None else read_study(path)
@@ -25,7 +25,7 @@ def study_path() -> str | None:
 
 
 def parse_design(ctx: click.Context, param: click.Parameter, text: str | None) -> "Design | None":
-    from relayforest.protocol.folds import Design
+    from relayforest.study.folds import Design
 
     try:
         return None if text is None else Design.parse(text)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from relayforest.cli.output import print_table
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Column, Levels, Numbers, Times
+from relayforest.data.rows import Rows
+from relayforest.data.table import Column, Levels, Numbers, Times
 
 
 def beside_totals(rows: Rows, pooled: Rows) -> dict[str, Any]:

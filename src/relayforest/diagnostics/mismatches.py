@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.pooling import pool
+from relayforest.data.rows import Rows
+from relayforest.data.schema import MISSING_BIN
 from relayforest.diagnostics.shares import Sample, chance_errors, is_readable, odd_columns, odd_outcome
 from relayforest.errors import Notice, listed
 from relayforest.forest.forest import Forest
-from relayforest.tables.pooling import pool
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import MISSING_BIN
 from relayforest.trees.route import Binned
 
 QUICK, THOROUGH = 40_000, 5_000_000  # cells that are looked at, of all sites together

@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from relayforest.data.labels import class_positions
+from relayforest.data.rows import Rows
+from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
+from relayforest.data.table import Levels, Numbers, Times
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
 from relayforest.outcomes import Number, Survival
-from relayforest.tables.labels import class_positions
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
-from relayforest.tables.table import Levels, Numbers, Times
 
 _FALSE_ALARM = 0.002  # the chance that any of the tests of one kind, at any site, finds a gap that is only chance
 _LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds that differ more than threefold

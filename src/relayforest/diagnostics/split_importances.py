@@ -6,10 +6,10 @@ counts, where the selector compares features on one scale, and a feature counts 
 
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.diagnostics.stability import with_own_shares
 from relayforest.forest.conditions import edge_numbers, split_terms
 from relayforest.forest.forest import Forest
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import NODE, spans
 
 _LEVELS = 6  # of splits that count

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.labels import class_column
+from relayforest.data.names import match_names
+from relayforest.data.pooling import joined, pool
+from relayforest.data.rows import Rows
+from relayforest.data.schema import MAX_NAMED_LEVELS, Schema
+from relayforest.data.table import Levels
 from relayforest.errors import Notice, listed
-from relayforest.tables.labels import class_column
-from relayforest.tables.names import match_names
-from relayforest.tables.pooling import joined, pool
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import MAX_NAMED_LEVELS, Schema
-from relayforest.tables.table import Levels
 
 _LISTED = 5
 

@@ -9,6 +9,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
+from relayforest.data.frames import column_names
+from relayforest.data.outcome_columns import OutcomeKind
+from relayforest.data.table import Table
 from relayforest.diagnostics.importances import importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag, score_of
 from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
@@ -20,9 +23,6 @@ from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import VALIDATION, Evaluation
 from relayforest.runtime.local import train
-from relayforest.tables.frames import column_names
-from relayforest.tables.outcome_columns import OutcomeKind
-from relayforest.tables.table import Table
 from relayforest.trees.route import leaves
 
 if TYPE_CHECKING:

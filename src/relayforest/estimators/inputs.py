@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import structs
 
+from relayforest.data.frames import as_column, as_table, column_names
+from relayforest.data.labels import class_positions, labels_of
+from relayforest.data.names import match_names, text_of
+from relayforest.data.outcome_columns import OutcomeKind
+from relayforest.data.rows import Rows, by_site
+from relayforest.data.schema import Schema
+from relayforest.data.table import Labels, Levels, Numbers, Table, Times
 from relayforest.errors import DataError, Notice
-from relayforest.protocol.schema.columns import PublicSchema, check_class_count
-from relayforest.tables.frames import as_column, as_table, column_names
-from relayforest.tables.labels import class_positions, labels_of
-from relayforest.tables.names import match_names, text_of
-from relayforest.tables.outcome_columns import OutcomeKind
-from relayforest.tables.rows import Rows, by_site
-from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.schema import Schema
-from relayforest.tables.table import Labels, Levels, Numbers, Table, Times
+from relayforest.protocol.schema.columns import check_class_count
+from relayforest.study.public import PublicSchema
+from relayforest.study.rules import NO_RULES, ColumnRules
 
 
 class TrainingSet(NamedTuple):

@@ -9,7 +9,7 @@ from relayforest.estimators.classifier import RelayForestClassifier
 from relayforest.estimators.regressor import RelayForestRegressor
 from relayforest.estimators.survival import RelayForestSurvival
 from relayforest.forest.file import read_forest
-from relayforest.protocol.study import Study
+from relayforest.study.study import Study
 
 ESTIMATORS = {kind.outcome_kind: kind for kind in (RelayForestClassifier, RelayForestRegressor, RelayForestSurvival)}
 

@@ -10,9 +10,9 @@ import numpy as np
 from relayforest.errors import SettingsError
 from relayforest.estimators.inputs import class_name
 from relayforest.forest.forest import Forest
-from relayforest.protocol.folds import Design
-from relayforest.protocol.study import NO_STUDY, Study
 from relayforest.settings import DESCRIBED, Settings, is_whole
+from relayforest.study.folds import Design
+from relayforest.study.study import NO_STUDY, Study
 from relayforest.threads import Workers
 
 Estimator = TypeVar("Estimator", bound=type)

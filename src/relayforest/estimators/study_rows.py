@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from relayforest.data.frames import as_column, as_table, column_names
+from relayforest.data.labels import columns_of, require_learnable
+from relayforest.data.names import in_class_order, match_names
+from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
+from relayforest.data.table import Levels, Numbers, Table, Times
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.estimators.inputs import TrainingSet
-from relayforest.protocol.schema.columns import in_class_order
-from relayforest.protocol.study import Study
-from relayforest.tables.frames import as_column, as_table, column_names
-from relayforest.tables.labels import columns_of, require_learnable
-from relayforest.tables.names import match_names
-from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns
-from relayforest.tables.rules import ColumnRules
-from relayforest.tables.study_checks import check_site_names, refuse_breaches, study_features, with_outcomes
-from relayforest.tables.table import Levels, Numbers, Table, Times
+from relayforest.study.checks import check_site_names, refuse_breaches, study_features, with_outcomes
+from relayforest.study.rules import ColumnRules
+from relayforest.study.study import Study
 
 
 def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet:

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from relayforest.data.labels import columns_of
+from relayforest.data.table import Times
 from relayforest.errors import DataError
 from relayforest.estimators.base import RelayForest
 from relayforest.estimators.inputs import times_of, weights_of
 from relayforest.estimators.parameters import with_parameters
 from relayforest.metrics.concordance import concordance
 from relayforest.outcomes import Survival
-from relayforest.tables.labels import columns_of
-from relayforest.tables.table import Times
 
 
 @with_parameters

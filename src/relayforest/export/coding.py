@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.binning import level_bins, stack_numbers
+from relayforest.data.names import number_in, text_of
+from relayforest.data.schema import MISSING_BIN, UNNAMED_BIN, Feature
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.forest.forest import Forest
-from relayforest.tables.binning import level_bins, stack_numbers
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.names import number_in, text_of
-from relayforest.tables.schema import MISSING_BIN, UNNAMED_BIN, Feature
-from relayforest.tables.table import Levels, Numbers, Table
+from relayforest.study.column_rule import ColumnRule
 
 _UNKNOWN_LEVEL = math.inf  # as is any other number that is no level's code
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from relayforest.data.table import Levels, Table
 from relayforest.errors import MissingExtraError
 from relayforest.export.coding import coded_rows
 from relayforest.forest.explain import Explainer
 from relayforest.forest.forest import Forest
-from relayforest.tables.table import Levels, Table
 from relayforest.threads import Workers
 
 try:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from relayforest.data.schema import Feature
 from relayforest.errors import ExportError
 from relayforest.export.builder import Graph
 from relayforest.export.coding import Coding, codings
@@ -16,7 +17,6 @@ from relayforest.forest.outputs import Outputs
 from relayforest.outcomes import Number, Survival
 from relayforest.outcomes.base import LARGEST_SCORE
 from relayforest.outcomes.survival import LARGEST_LOG_RATIO
-from relayforest.tables.schema import Feature
 
 
 def write_onnx(

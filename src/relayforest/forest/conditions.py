@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.tables.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema
+from relayforest.data.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema
 from relayforest.trees.nodes import MISSING_LEFT, NODE, OBLIQUE, PAYLOAD, RULE, SUBSET, Extension, Trees, unpack_rules
 
 _LEVELS_LISTED = 5

@@ -10,6 +10,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from relayforest.data.conventions import CONVENTIONS, Conventions
+from relayforest.data.schema import Schema
 from relayforest.errors import ModelFileError
 from relayforest.files import write_whole
 from relayforest.forest.calibration import CALIBRATION, Calibration
@@ -21,9 +23,7 @@ from relayforest.limits import MAX_SITES, MAX_TREES
 from relayforest.outcomes import Classes
 from relayforest.packing import integers, narrow, pack, require, unpack
 from relayforest.settings import Settings
-from relayforest.tables.conventions import CONVENTIONS, Conventions
-from relayforest.tables.rules import RULES, ColumnRules
-from relayforest.tables.schema import Schema
+from relayforest.study.rules import RULES, ColumnRules
 from relayforest.trees.nodes import Trees
 
 FORMAT_VERSION = 2

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.forest.linear import Linear
 from relayforest.outcomes import AnyOutcome
 from relayforest.packing import require
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 from relayforest.trees.partitions import add_cell_values, add_leaf_values
 from relayforest.trees.route import Binned

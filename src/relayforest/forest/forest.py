@@ -7,6 +7,10 @@ from typing import Self, TypeVar
 
 import numpy as np
 
+from relayforest.data.binning import bin_rows, binned
+from relayforest.data.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
+from relayforest.data.schema import MISSING_BIN, Schema
+from relayforest.data.table import Numbers, Table
 from relayforest.errors import ModelFileError
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.fitted import FittedVotes, Rounded, Scorer
@@ -18,11 +22,7 @@ from relayforest.outcomes import AnyOutcome, Classes, Number
 from relayforest.outcomes.base import row_totals
 from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
-from relayforest.tables.binning import bin_rows, binned
-from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
-from relayforest.tables.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
-from relayforest.tables.schema import MISSING_BIN, Schema
-from relayforest.tables.table import Numbers, Table
+from relayforest.study.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.nodes import Trees
 from relayforest.trees.route import Binned

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Schema
 from relayforest.packing import require
-from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Schema
 from relayforest.trees.nodes import offsets, spans
 
 SLOPE = -1  # in place of a bin: the term is the number itself

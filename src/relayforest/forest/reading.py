@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from relayforest.data.conventions import Conventions
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Kind
 from relayforest.forest.conditions import split_terms
 from relayforest.forest.forest import Forest
-from relayforest.tables.conventions import Conventions
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind
 
 
 def kinds_to_read(forest: Forest) -> dict[str, Kind]:

@@ -3,8 +3,8 @@
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.packing import integers, narrow, require
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import NODE, OBLIQUE, PAYLOAD, RULE, SUBSET, Extension, pack_rules, unpack_rules
 
 _MOST_SPLITS = 1 << 29  # in a tree, whose nodes are numbered in 31 bits

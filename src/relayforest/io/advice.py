@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.frames import levels_from
+from relayforest.data.names import case_twins
+from relayforest.data.table import Column, Labels, Levels, Table
 from relayforest.errors import Notice, listed
 from relayforest.io.places import Places
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.frames import levels_from
-from relayforest.tables.names import case_twins
-from relayforest.tables.table import Column, Labels, Levels, Table
 
 _NUMBER = r"[-+]?[.,]?\d[\d.,]*"
 _CAUSES = {

@@ -7,6 +7,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from relayforest.data.conventions import ANY_COLUMN, MISSING, VALUE, Convention
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Column, Kind, Levels, Numbers
 from relayforest.errors import DataError
 from relayforest.io.levels import are_ticks, levels_of, matched_by_value
 from relayforest.io.packs import Cells, Pack, in_parts, packed
@@ -15,9 +18,6 @@ from relayforest.io.quantities import QuantityReader
 from relayforest.io.settling import Doubt
 from relayforest.io.spellings import without_codes
 from relayforest.io.typed import SERIAL_NOTICE, as_texts, serial_dates, typed_column
-from relayforest.tables.conventions import ANY_COLUMN, MISSING, VALUE, Convention
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Column, Kind, Levels, Numbers
 
 _FAULTS_LISTED = 5
 _FEW_LISTS = 6  # of ticked boxes, which are not to turn a column of numbers into text

@@ -8,11 +8,11 @@ from typing import IO
 
 import numpy as np
 
+from relayforest.data.checks import check_shape
+from relayforest.data.options import ReadOptions
 from relayforest.io.layout import HEAD_ROWS, Contents, Row, RowBlock, TableStart, find_table, ragged_row
 from relayforest.io.records import Records, read_records
 from relayforest.io.text import Text
-from relayforest.tables.checks import check_shape
-from relayforest.tables.options import ReadOptions
 
 BLOCK_BYTES = 1 << 22
 _DELIMITERS = "\t;|,"  # the comma is last because decimal commas can be as regular as a delimiter

@@ -15,6 +15,11 @@ import numpy as np
 import polars as pl
 
 from relayforest import limits
+from relayforest.data.checks import check_distinct, check_shape
+from relayforest.data.frames import default_names
+from relayforest.data.names import match_names
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Kind, Levels, Table
 from relayforest.errors import DataError, Notice, SettingsError, listed
 from relayforest.io.cells import CellReader
 from relayforest.io.formats import open_contents, reporting_damage
@@ -24,11 +29,6 @@ from relayforest.io.places import Places
 from relayforest.io.spellings import tidy
 from relayforest.io.summaries import ends_in_sums, named_totals, repeated_headers
 from relayforest.io.typed import as_texts
-from relayforest.tables.checks import check_distinct, check_shape
-from relayforest.tables.frames import default_names
-from relayforest.tables.names import match_names
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind, Levels, Table
 
 Path = str | os.PathLike[str]
 DEFAULT_OPTIONS = ReadOptions()

@@ -17,14 +17,14 @@ import numpy as np
 import polars as pl
 
 from relayforest import limits
+from relayforest.data.checks import check_shape
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError
 from relayforest.io.delimited import open_delimited
 from relayforest.io.layout import BLOCK_CELLS, Contents, RowBlock
 from relayforest.io.packages import PACKAGES, open_package
 from relayforest.io.spellings import tidy
 from relayforest.io.workbooks import open_workbook
-from relayforest.tables.checks import check_shape
-from relayforest.tables.options import ReadOptions
 
 _ZIP = b"PK\x03\x04"
 _COMPRESSIONS: dict[bytes, Callable[..., Any]] = {

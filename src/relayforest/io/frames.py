@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from relayforest.data.conventions import MISSING, Trained
+from relayforest.data.names import match_names, text_of
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Column, Kind, Numbers, Table
 from relayforest.errors import Notice
 from relayforest.io.spellings import MISSING_WORDS, level_text, without_codes
-from relayforest.tables.conventions import MISSING, Trained
-from relayforest.tables.names import match_names, text_of
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Column, Kind, Numbers, Table
 
 
 def as_trained(table: Table, kinds: Mapping[str, Kind], trained: Trained) -> Table:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from relayforest.tables.table import Column, Levels, Numbers
+from relayforest.data.table import Column, Levels, Numbers
 
 MIN_ROWS = 20  # among fewer, distinct values are no sign of anything
 

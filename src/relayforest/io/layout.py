@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from relayforest.data.checks import check_shape
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, Notice
 from relayforest.io.identifiers import is_named_as_id
 from relayforest.io.spellings import tidy
-from relayforest.tables.checks import check_shape
-from relayforest.tables.options import ReadOptions
 
 HEAD_ROWS = 200
 BLOCK_CELLS = 2_000_000

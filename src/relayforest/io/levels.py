@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from relayforest.data.frames import levels_from
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Levels
 from relayforest.io.packs import DATES, NUMBERS, TRUTHS, Cells, Pack
 from relayforest.io.places import Places
 from relayforest.io.spellings import level_text
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.frames import levels_from
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Levels
 
 _RESPELLED = r"^-?\d[\d.,eE+-]*$|[^\x00-\x7f]"  # the texts that `level_text` may change
 _TICKS = re.compile(r"\d\d?(?:, ?\d\d?)*")

@@ -8,12 +8,12 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from relayforest.data.checks import check_shape
+from relayforest.data.names import text_of
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, MissingExtraError
 from relayforest.io.layout import BLOCK_CELLS, Contents, RowBlock
 from relayforest.io.spellings import tidy
-from relayforest.tables.checks import check_shape
-from relayforest.tables.names import text_of
-from relayforest.tables.options import ReadOptions
 
 PACKAGES = {  # the first bytes, and pyreadstat's name for the format
     rb"\$FL[23]@": "sav",

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from relayforest.data.frames import factorize
+from relayforest.data.options import ReadOptions
 from relayforest.io.dates import parse_dates, parse_durations
 from relayforest.io.spellings import (
     MARKS,
@@ -20,8 +22,6 @@ from relayforest.io.spellings import (
     parse_plain_numbers,
     parse_truths,
 )
-from relayforest.tables.frames import factorize
-from relayforest.tables.options import ReadOptions
 
 _PACK_CELLS, _PACK_COLUMNS = 200_000, 500
 _SAMPLE_ROWS = 5

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.conventions import Convention
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Kind, Numbers
 from relayforest.io.identifiers import is_named_as_id
 from relayforest.io.packs import DATES, DURATIONS, NUMBERS, TRUTHS, Cells, Family, Parsed
 from relayforest.io.places import Places
 from relayforest.io.settling import Clue, Doubt, Settler
 from relayforest.io.spellings import MARKS, UNITS
-from relayforest.tables.conventions import Convention
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind, Numbers
 
 _FAMILIES: dict[Kind | None, Sequence[Family]] = {
     None: (NUMBERS, TRUTHS, DURATIONS, DATES),

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Numbers
 from relayforest.io.packs import DATES, NUMBERS, Family
 from relayforest.io.places import Places
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Numbers
 
 
 class Doubt(NamedTuple):

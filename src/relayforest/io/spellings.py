@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relayforest.tables.names import text_of
+from relayforest.data.names import text_of
 
 if TYPE_CHECKING:
     import polars as pl

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from relayforest.tables.table import Numbers, Table
+from relayforest.data.table import Numbers, Table
 
 _TOTAL = r"(?i)^\s*(?:grand |sub)?(?:totals?|totaal|totale|sum|summe|gesamt|mean|average|mittelwert)\s*:?\s*$"
 _LAST_ROWS = 3

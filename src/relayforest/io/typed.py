@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from relayforest.data.frames import as_column
+from relayforest.data.table import Column, Numbers
 from relayforest.io.dates import DAY
-from relayforest.tables.frames import as_column
-from relayforest.tables.table import Column, Numbers
 
 SERIAL_NOTICE = "its numbers are read as a spreadsheet's dates, in which 43831 is 1 January 2020."
 _SERIAL_OF_1970, _SERIALS = 25569, (3000, 80_000)  # from 1908 to 2119: past any year, and short of 20200101

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from relayforest import limits
+from relayforest.data.names import match_names, text_of
+from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, MissingExtraError, Notice
 from relayforest.io.layout import BLOCK_CELLS, HEAD_ROWS, Contents, Row, RowBlock, TableStart, find_table, ragged_row
-from relayforest.tables.names import match_names, text_of
-from relayforest.tables.options import ReadOptions
 
 _FEW_CELLS = 5_000_000  # a rectangle that costs little, however empty it is
 _LEAST_FILLED = 0.02  # of a larger one

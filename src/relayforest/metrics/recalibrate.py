@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from relayforest.data.pooling import pool
+from relayforest.data.rows import Rows
+from relayforest.data.table import Labels, Numbers
 from relayforest.errors import DataError, Notice
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.forest import Forest
@@ -16,9 +19,6 @@ from relayforest.metrics.logistic import LEAST_RISK
 from relayforest.metrics.rows import evaluator_for, positive_of, truth_of
 from relayforest.metrics.training_rows import look_trained_on
 from relayforest.outcomes import Number, Survival
-from relayforest.tables.pooling import pool
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Labels, Numbers
 from relayforest.threads import ONE_THREAD, Workers
 
 _PRIOR_VARIANCE = 4.0  # of the slope and intercepts around "no change": keeps few or separable rows from running away

@@ -5,6 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from relayforest.data.binning import count_unnamed, notice_unnamed
+from relayforest.data.labels import class_positions, true_classes
+from relayforest.data.names import match_names
+from relayforest.data.rows import Rows
+from relayforest.data.table import CENSORED, Labels, Levels, Numbers, Times
 from relayforest.errors import DataError, SettingsError, listed
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_HORIZONS
@@ -13,12 +18,7 @@ from relayforest.metrics.numbers import COVERAGE, NumberEvaluator
 from relayforest.metrics.scored import Scored
 from relayforest.metrics.survival import SurvivalEvaluator
 from relayforest.outcomes import Number, Survival
-from relayforest.tables.binning import count_unnamed, notice_unnamed
-from relayforest.tables.labels import class_positions, true_classes
-from relayforest.tables.names import match_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.rules import count_breaches, notice_breaches
-from relayforest.tables.table import CENSORED, Labels, Levels, Numbers, Times
+from relayforest.study.rules import count_breaches, notice_breaches
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.route import Binned
 

@@ -5,9 +5,9 @@ A model fits its own rows better than new ones, so a calibration on them would m
 
 import numpy as np
 
+from relayforest.data.labels import class_positions
+from relayforest.data.table import Labels, Levels
 from relayforest.forest.forest import Forest
-from relayforest.tables.labels import class_positions
-from relayforest.tables.table import Labels, Levels
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned, leaves
 

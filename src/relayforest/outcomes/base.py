@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from relayforest import tuning
-from relayforest.tables.table import Labels
+from relayforest.data.table import Labels
 
 LARGEST_SCORE = 40.0  # its exponential, summed over any number of classes, fits in float32
 

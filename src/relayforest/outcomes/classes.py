@@ -3,10 +3,10 @@
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.labels import class_positions
+from relayforest.data.table import Labels, Levels
 from relayforest.outcomes.base import Outcome, Residuals, Target, bounded, row_totals
 from relayforest.packing import require
-from relayforest.tables.labels import class_positions
-from relayforest.tables.table import Labels, Levels
 
 
 class Classes(Outcome, frozen=True, eq=False, tag="classes"):

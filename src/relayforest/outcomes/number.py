@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.table import Labels, Numbers
 from relayforest.errors import SettingsError
 from relayforest.outcomes.base import Outcome, Residuals, Summary, Target
 from relayforest.packing import require
-from relayforest.tables.table import Labels, Numbers
 
 _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are counted
 _NORMAL_COVERAGE = np.array([2 * NormalDist().cdf(size) - 1 for size in _SIZES])

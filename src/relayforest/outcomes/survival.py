@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.table import Labels, Times
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_CAUSES
 from relayforest.outcomes.base import Outcome, Residuals, Summary, Target
 from relayforest.packing import integers, require
-from relayforest.tables.table import Labels, Times
 
 MAX_TIMES = 255
 _SPANS = 4  # of the grid, in each of which the tilt is constant

@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
+from relayforest.data.conventions import CONVENTIONS, NO_CONVENTIONS, merged
+from relayforest.data.schema import Schema
 from relayforest.errors import DataError, SettingsError, listed
 from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
@@ -15,7 +17,7 @@ from relayforest.limits import MAX_ROWS
 from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImportances
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import Agreed, PublicSchema, agree_on_columns
+from relayforest.protocol.schema.columns import Agreed, agree_on_columns
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
 from relayforest.protocol.schema.survey import exact_edges, survey_again, survey_on_a_grid
@@ -28,8 +30,7 @@ from relayforest.protocol.training.pipeline import fit_forest
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.warm import kept_schema
 from relayforest.settings import DEFAULT_FLOOR, Settings
-from relayforest.tables.conventions import CONVENTIONS, NO_CONVENTIONS, merged
-from relayforest.tables.schema import Schema
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers
 
 

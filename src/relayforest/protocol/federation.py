@@ -11,11 +11,11 @@ import numpy as np
 
 from relayforest.errors import Notice, RelayForestError
 from relayforest.protocol.counts import Counts
-from relayforest.protocol.folds import Fold, HeldOut
 from relayforest.protocol.messages import Failure, Request, Steps, Sum
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL, PooledSum
 from relayforest.protocol.row_sums import Noise, RowSum
+from relayforest.study.folds import Fold, HeldOut
 
 
 class SumBlocked(RelayForestError):

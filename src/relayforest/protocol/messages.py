@@ -10,9 +10,9 @@ from relayforest.errors import Refusal
 from relayforest.limits import MAX_ROWS
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
-from relayforest.protocol.folds import HeldOut
 from relayforest.protocol.policy import Basis, JobTerms
 from relayforest.protocol.site import Site
+from relayforest.study.folds import HeldOut
 
 Result = TypeVar("Result")
 

@@ -1,15 +1,16 @@
 """What a job asks of its sites, and what a site's owner allows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, Self
 
+from relayforest.data.names import match_names
 from relayforest.errors import Refusal
 from relayforest.privacy.accounting import Budget, Cost
-from relayforest.protocol.folds import Design
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
-from relayforest.tables.names import match_names
+from relayforest.study.folds import Design
+from relayforest.study.study import Study
 
 # On what ground an answer may leave a site.
 #   "free": it tells nothing of the rows.   "noisy": it is paid for from each person's allowance.
@@ -125,6 +126,19 @@ class Policy:
     def limit(self) -> Budget:
         """Over all jobs on the site's rows."""
         return self.total or self.budget or TOTAL_LIMIT
+
+    def under(self, study: Study) -> Self:
+        """With the consents that a site gives by holding a copy of this study."""
+        settings = study.resolve(Settings())
+        budget = None if settings.epsilon is None else Budget(*map(float, settings.budget()))
+        return replace(
+            self,
+            floor=max(self.floor, study.floor or 1),
+            unmasked=self.unmasked or study.shows_own_counts,
+            exact=self.exact or study.settings.get("exact") is True,
+            budget=self.budget or budget,
+            validation=study.validate,
+        )
 
     def require_basis(self, kind: str, basis: Basis, terms: JobTerms) -> None:
         """Refuse a request that the job or the owner does not allow. No row has a say in that."""

@@ -8,14 +8,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.data.pooling import pool
 from relayforest.privacy.account import Account
 from relayforest.privacy.allowance import Allowance
-from relayforest.protocol.folds import HeldOut
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.row_sums import RowSum
 from relayforest.protocol.site import InPool, Site
-from relayforest.tables.pooling import pool
+from relayforest.study.folds import HeldOut
 
 POOL = ""  # its name, which no site has
 _STEPS_A_DEVIATION = 8

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from relayforest.data.names import match_names
+from relayforest.data.people import person_draws, person_numbers
+from relayforest.data.rows import Rows
+from relayforest.data.schema import Schema
+from relayforest.data.table import Levels
 from relayforest.errors import ProtocolError, Refusal, RelayForestError
 from relayforest.privacy.account import Account
 from relayforest.privacy.allowance import Allowance
-from relayforest.protocol.folds import MAX_FOLDS, Design, Fold, HeldOut
-from relayforest.protocol.people import person_draws, person_numbers
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
-from relayforest.tables.names import match_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import Schema
-from relayforest.tables.table import Levels
+from relayforest.study.folds import MAX_FOLDS, Design, Fold, HeldOut
 from relayforest.threads import ONE_THREAD, Workers
 
 Kept = TypeVar("Kept")

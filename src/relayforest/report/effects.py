@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from relayforest.data.schema import FIRST_LEVEL_BIN, Feature
 from relayforest.forest.forest import Forest
 from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Coefficient
 from relayforest.metrics import Estimate
@@ -15,7 +16,6 @@ from relayforest.metrics.intervals import Z_95
 from relayforest.outcomes import Survival
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.intervals import Interval, interval_plot
-from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature
 from relayforest.trees.route import Binned
 
 RATIOS = {"classes": "Odds ratio", "number": "Slope", "survival": "Hazard ratio"}

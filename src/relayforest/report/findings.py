@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from relayforest.data.labels import class_positions
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels
 from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, Settling
 from relayforest.diagnostics.stability import settled_rows
@@ -13,14 +16,11 @@ from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.metrics.evaluation import Evaluation, stored_evaluations
 from relayforest.privacy.accounting import Budget
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Plan
-from relayforest.tables.labels import class_positions
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
+from relayforest.study.folds import Design
 from relayforest.theory import position_band
 from relayforest.threads import Workers
 from relayforest.trees.nodes import offsets

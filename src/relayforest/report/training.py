@@ -5,9 +5,9 @@ They rest on the model's record. A model of format 1 has none, so less is said o
 
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
-from relayforest.protocol.study import LEFT_OUT
 from relayforest.report.guarantee import protection_of
 from relayforest.report.page import counted
+from relayforest.study.study import LEFT_OUT
 
 REGRESSIONS = {"classes": "logistic regression", "number": "linear regression", "survival": "Cox regression"}
 

@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.names import match_names
+from relayforest.data.people import person_numbers
+from relayforest.data.pooling import joined_labels, pool
+from relayforest.data.rows import Rows
+from relayforest.data.table import CENSORED, Labels, Levels, Numbers, Times
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.metrics.results import Estimate
-from relayforest.protocol.people import person_numbers
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.runtime.local import train
 from relayforest.settings import Settings, is_whole
-from relayforest.tables.names import match_names
-from relayforest.tables.pooling import joined_labels, pool
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import CENSORED, Labels, Levels, Numbers, Times
+from relayforest.study.public import PublicSchema
 from relayforest.theory import binomial_interval
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.route import leaves

@@ -8,22 +8,22 @@ from typing import Any, Protocol
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.rows import Rows
 from relayforest.diagnostics.mismatches import mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.protocol.coordinator import seeded
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.training.warm import continued
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
-from relayforest.tables.rows import Rows
+from relayforest.study.folds import Design
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers, one_blas_thread
 
 Watcher = Callable[[Mapping[str, Request], Mapping[str, Any]], None]  # is shown each round's requests and replies

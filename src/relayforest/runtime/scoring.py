@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from relayforest.data.names import in_class_order
+from relayforest.data.rows import Rows
 from relayforest.errors import DataError, Notice
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import Evaluation
@@ -16,10 +18,8 @@ from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, met
 from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms
-from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
-from relayforest.tables.rows import Rows
 from relayforest.threads import ONE_THREAD, Workers
 
 

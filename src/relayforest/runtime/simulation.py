@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from relayforest.data.rows import Rows
+from relayforest.data.table import Column, Levels, Numbers, Times
 from relayforest.privacy.account import Account
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.pool import POOL, PooledSite
 from relayforest.protocol.site import Site, secret_from
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Column, Levels, Numbers, Times
 from relayforest.threads import Workers
 from relayforest.trees.chance import scramble_all
 

@@ -1,1 +1,1 @@
-"""The study file: what the sites agree on before anyone opens data."""
+"""A study: what the sites agree on before anyone opens data, its file, and its rules for their tables."""

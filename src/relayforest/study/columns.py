@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
+from relayforest.data.labels import EVENT_CODES, event_code
+from relayforest.data.names import match_names, text_of
+from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
+from relayforest.data.schema import MAX_NAMED_LEVELS
+from relayforest.data.table import Kind
 from relayforest.io.spellings import level_text, tidy
 from relayforest.limits import MAX_CLASSES, MAX_HORIZONS
 from relayforest.settings import is_whole
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.rules import ColumnRules
 from relayforest.study.sections import Section, is_name, list_of, table_of
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.labels import EVENT_CODES, event_code
-from relayforest.tables.names import match_names, text_of
-from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns
-from relayforest.tables.rules import ColumnRules
-from relayforest.tables.schema import MAX_NAMED_LEVELS
-from relayforest.tables.site_rule import FileFormat, SiteColumn, SiteRule
-from relayforest.tables.table import Kind
+from relayforest.study.site_rule import FileFormat, SiteColumn, SiteRule
 
 FORMAT_KEYS = FileFormat.__struct_fields__
 

@@ -2,22 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from relayforest.data.labels import event_code
+from relayforest.data.names import in_class_order, text_of
+from relayforest.data.outcome_columns import OutcomeColumns
+from relayforest.data.people import count_people
+from relayforest.data.rows import Rows
+from relayforest.data.schema import MAX_NAMED_LEVELS
+from relayforest.data.table import Column, Levels, Numbers, Table
 from relayforest.limits import MAX_CAUSES
-from relayforest.protocol.people import count_people
-from relayforest.protocol.policy import JOB_LIMIT, JobTerms
-from relayforest.protocol.schema.columns import in_class_order
-from relayforest.protocol.schema.paid_names import people_for_a_level
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.labels import event_code
-from relayforest.tables.names import text_of
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import MAX_NAMED_LEVELS
-from relayforest.tables.table import Column, Levels, Numbers, Table
 
 _FEW_VALUES = 10  # a column with no more is made of codes, and any of them may lie far from the rest
 
@@ -26,10 +23,14 @@ def draft(
     table: Table,
     outcome: OutcomeColumns | None,
     floor: int | None,
+    people_for_a_level: Callable[[int], int],
     header: Sequence[str] = (),
     ids: Levels | None = None,
 ) -> str:
-    """`table` has the outcome among its columns. `header` names all columns of a file that has no header row."""
+    """`table` has the outcome among its columns. `header` names all columns of a file that has no header row.
+
+    Given the number of text columns, `people_for_a_level` says how many people a default job needs to name a level.
+    """
     keys = outcome.keys if outcome else {}
     lines = [
         "# A draft. Agree on it with every site, and give each of them the same copy.",
@@ -43,7 +44,7 @@ def draft(
     ]
     n_texts = sum(table[name].kind == "text" for name in table.names if name not in keys.values())
     for_a_class = max(floor or 0, DEFAULT_FLOOR)
-    for_a_level = max(for_a_class, people_for_a_level(JobTerms(budget=JOB_LIMIT), max(n_texts, 1)))
+    for_a_level = max(for_a_class, people_for_a_level(max(n_texts, 1)))
 
     def common(name: str) -> tuple[str, ...]:
         column = table[name].as_levels()

@@ -4,14 +4,14 @@ import os
 from dataclasses import fields
 from typing import Any
 
+from relayforest.data.outcome_columns import OUTCOME_KEYS
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_ROWS
-from relayforest.protocol.folds import Design
-from relayforest.protocol.study import Study
 from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
+from relayforest.study.folds import Design
 from relayforest.study.sections import Section, parse_toml
-from relayforest.tables.outcome_columns import OUTCOME_KEYS
+from relayforest.study.study import Study
 
 _MOST_CHARACTERS = 16_000_000
 _OPTIONS = {  # whose names on the command line differ from those in Python

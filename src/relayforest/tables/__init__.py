@@ -1,1 +1,1 @@
-"""Columns in memory, the schema that the sites agree on, and the bins of that schema."""
+"""Whole files, read into the rows that train or test a model."""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.checks import check_level_count, check_roles
+from relayforest.data.options import ReadOptions
+from relayforest.data.table import Kind, Levels, Numbers, Table
 from relayforest.errors import Notice
 from relayforest.io.advice import notice_case_twins, notice_rare_classes, notice_useless, why_text
 from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
 from relayforest.io.forking import safe_after_fork
 from relayforest.io.identifiers import MIN_ROWS, is_identifier, names_people
 from relayforest.io.typed import SERIAL_NOTICE, serial_dates
-from relayforest.tables.checks import check_level_count, check_roles
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.table import Kind, Levels, Numbers, Table
 
 
 class Labelled(NamedTuple):

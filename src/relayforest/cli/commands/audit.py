@@ -9,12 +9,12 @@ from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option
 from relayforest.settings import Settings
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.protocol.study import Study
     from relayforest.research.leaks import Reading
+    from relayforest.study.study import Study
 
 _SITES = 4
 
@@ -54,13 +54,13 @@ def command(
 
     from relayforest.research.comparison.splits import Dealing, sites_drawer
     from relayforest.research.leaks import paired_tests, trainer
-    from relayforest.runtime.site_files import read_sites
+    from relayforest.tables.training_files import read_sites
 
     study = study.completed(files.outcome, id_column)
     settings = study.resolve(settings)
     random = np.random.default_rng(settings.random_state)
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files), declared=settings.epsilon is not None)
+        sites = read_sites(files.under(study), declared=settings.epsilon is not None)
         parts = sites_drawer(sites.parts, Dealing(n_sites), _SITES)(random)
         fit = trainer(settings, study.given(sites.outcome, sites.lacked), workers)
         readings = paired_tests(parts, fit, random, repeats, progress)

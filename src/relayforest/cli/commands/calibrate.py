@@ -10,15 +10,15 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import Notice, SettingsError
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.data.rows import Rows
     from relayforest.forest.forest import Forest
-    from relayforest.tables.rows import Rows
 
 
 @click.command()
@@ -58,7 +58,7 @@ def command(
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.metrics.recalibrate import calibrated
     from relayforest.metrics.rows import positive_of
-    from relayforest.runtime.held_out_files import read_test_files
+    from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
     raw = read_forest(model).without_sections(CALIBRATION)

@@ -11,11 +11,11 @@ from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option, study_path
 from relayforest.files import atomic_write
 from relayforest.settings import Settings
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.protocol.study import Study
+    from relayforest.study.study import Study
 
 Line = dict[str, Any]
 
@@ -91,14 +91,14 @@ def command(
     from relayforest.research.comparison.methods import methods_for
     from relayforest.research.comparison.splits import Dealing, sites_drawer
     from relayforest.research.comparison.trials import run_trials
-    from relayforest.runtime.site_files import read_sites
+    from relayforest.tables.training_files import read_sites
 
     study = study.completed(files.outcome, id_column)
     methods = methods_for(study.resolve(settings), without, study.outcome.kind)
     if output:
         check_output(output, [*files.paths, study_path()])
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files), declared=settings.epsilon is not None)
+        sites = read_sites(files.under(study), declared=settings.epsilon is not None)
         draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
         table = run_trials(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress

@@ -18,17 +18,17 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.settings import settings_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import study_option, study_path, validate_option
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import SettingsError, listed
 from relayforest.settings import Settings
-from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
     from relayforest.forest.forest import Forest
-    from relayforest.protocol.folds import Design
-    from relayforest.protocol.study import Study
     from relayforest.runtime.parties.carrying import Carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
+    from relayforest.study.folds import Design
+    from relayforest.study.study import Study
 
 _NETWORK_TIMEOUT = 600
 _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
@@ -104,7 +104,9 @@ def command(
     own_kit = None if attach else open_kit(kit, coordinator=True)
     invited = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites)
     saved = read_forest(score) if score else None
-    chosen = (study.for_scoring(saved, outcome) if saved else study).completed(outcome, validate=design)
+    chosen = (study.for_scoring(saved.schema, saved.rules, outcome) if saved else study).completed(
+        outcome, validate=design
+    )
     settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
     job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, scored)
     check_output(output, [score, study_path()])

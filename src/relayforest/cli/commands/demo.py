@@ -9,15 +9,15 @@ import click
 
 from relayforest.cli.output import json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import jobs_option
+from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice
 from relayforest.settings import Settings
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.data.rows import Rows
     from relayforest.forest.forest import Forest
-    from relayforest.tables.rows import Rows
 
 
 @click.command()
@@ -43,17 +43,17 @@ if TYPE_CHECKING:
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
+    from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.protocol.schema.columns import PublicSchema
     from relayforest.report.findings import trial_of
     from relayforest.report.model import write_report
     from relayforest.research.demo import LABEL, write_demo_files
     from relayforest.runtime.local import train
     from relayforest.runtime.network import require_engine
     from relayforest.runtime.scoring import evaluate_rows
-    from relayforest.runtime.site_files import read_sites
+    from relayforest.study.public import PublicSchema
     from relayforest.tables.reader import read_labelled
-    from relayforest.tables.rows import Rows
+    from relayforest.tables.training_files import read_sites
 
     if network:
         require_engine()
@@ -98,11 +98,11 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
 def _results(
     parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
 ) -> list[dict[str, Any]]:
-    from relayforest.protocol.schema.columns import PublicSchema
+    from relayforest.data.labels import class_positions
+    from relayforest.data.pooling import pool
+    from relayforest.data.table import Levels
     from relayforest.runtime.local import train
-    from relayforest.tables.labels import class_positions
-    from relayforest.tables.pooling import pool
-    from relayforest.tables.table import Levels
+    from relayforest.study.public import PublicSchema
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
         assert isinstance(rows.labels, Levels)

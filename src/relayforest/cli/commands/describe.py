@@ -9,10 +9,10 @@ from relayforest.cli.output import json_option, print_facts, print_json, print_t
 from relayforest.errors import SettingsError, listed
 
 if TYPE_CHECKING:
+    from relayforest.data.schema import Feature
     from relayforest.forest.forest import Forest
     from relayforest.forest.linear import Coefficient
-    from relayforest.tables.rules import ColumnRules
-    from relayforest.tables.schema import Feature
+    from relayforest.study.rules import ColumnRules
 
 
 _LONGEST_NAME = 200  # where a table would repeat it, or be padded to it

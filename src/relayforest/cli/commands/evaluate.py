@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from relayforest.cli.messages import printable
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
@@ -18,11 +17,11 @@ from relayforest.cli.scoring import (
     with_positive,
 )
 from relayforest.cli.settings import jobs_option
-from relayforest.errors import SettingsError
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
+from relayforest.errors import SettingsError, printable
 from relayforest.files import write_whole
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -138,14 +137,13 @@ def _score(
     extra_classes: tuple[str, ...],
 ) -> dict[str, "Evaluation"]:
     from relayforest.forest.reading import kinds_to_read
-    from relayforest.protocol.study import outcome_of
-    from relayforest.runtime.held_out_files import read_test_files
     from relayforest.runtime.scoring import evaluate_rows
+    from relayforest.tables.held_out_files import read_test_files
 
     results, read_for = {}, None
     with progress_bar("Scoring") as progress:
         for name, forest in forests.items():
-            columns = outcome_of(forest), kinds_to_read(forest), forest.rules
+            columns = forest.schema.outcome_columns, kinds_to_read(forest), forest.rules
             if columns != read_for:
                 parts, column = read_test_files(forest, files, subgroup)
                 read_for = columns

@@ -12,8 +12,8 @@ from relayforest.cli.output import check_output, progress_bar, text_output
 from relayforest.cli.output_options import output_options
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
+from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice, SettingsError
-from relayforest.tables.options import ReadOptions
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -63,11 +63,11 @@ def command(
     """
     from relayforest.cli.prediction_columns import Predictor, open_rows, out_of_range
     from relayforest.cli.reasons import read_explainer, reason_columns
+    from relayforest.data.binning import count_unnamed, notice_unnamed
     from relayforest.forest.file import read_forest
     from relayforest.forest.outputs import Outputs
     from relayforest.io.writing import write_csv
-    from relayforest.tables.binning import count_unnamed, notice_unnamed
-    from relayforest.tables.rules import count_breaches, notice_breaches
+    from relayforest.study.rules import count_breaches, notice_breaches
 
     if explain != (background is not None):
         raise click.UsageError("Give --explain with --background FILE: the model holds no rows to compare with.")

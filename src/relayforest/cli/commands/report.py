@@ -4,17 +4,16 @@ from pathlib import Path
 
 import click
 
-from relayforest.cli.messages import printable
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, progress_bar
 from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import check_ungrouped, extra_class_option, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
-from relayforest.errors import SettingsError
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
+from relayforest.errors import SettingsError, printable
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 
@@ -59,8 +58,8 @@ def command(
     from relayforest.forest.file import read_forest
     from relayforest.report.findings import trial_of
     from relayforest.report.model import write_report
-    from relayforest.runtime.held_out_files import read_test_files
     from relayforest.runtime.scoring import evaluate_rows
+    from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
     forest, trial = read_forest(model), None

@@ -17,17 +17,17 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.study_options import id_option, parse_design, study_option, study_path
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.limits import MAX_ROWS
 from relayforest.settings import DEFAULT_FLOOR
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
     from relayforest.forest.forest import Forest
-    from relayforest.protocol.folds import Design
     from relayforest.protocol.site import Site
-    from relayforest.protocol.study import Study
+    from relayforest.study.folds import Design
+    from relayforest.study.study import Study
 
 _table = click.Path(exists=True, dir_okay=False)
 
@@ -134,7 +134,6 @@ def command(
     check_carrier(folder, bool(attach), once=once, restart=restart)
     from relayforest.cli.site_check import show_check
     from relayforest.protocol.policy import Policy
-    from relayforest.protocol.study_terms import policy_under
     from relayforest.runtime.folder.site_end import FolderSite
     from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.site_end import identity_in, serve, serve_attached
@@ -155,7 +154,7 @@ def command(
             "number, or --time and --event; or a --study file that has them."
         )
     own = Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site, subgroups=subgroups)
-    policy = policy_under(chosen, consent.added_to(own))
+    policy = consent.added_to(own).under(chosen)
     terms = SiteConfig(
         file, policy, reading, chosen.outcome, columns, test, workers, study, chosen.id, name, weight_column
     )

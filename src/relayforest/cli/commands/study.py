@@ -4,6 +4,7 @@ import hashlib
 import os
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,17 +17,17 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
 from relayforest.limits import MAX_ROWS
 from relayforest.settings import DEFAULT_FLOOR, Settings
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.protocol.study import Study
+    from relayforest.study.study import Study
 
 
 @click.group()
@@ -59,9 +60,11 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
     """
     from relayforest.io.file import open_table
     from relayforest.io.identifiers import person_column
-    from relayforest.runtime.site_files import refuse_measurement
+    from relayforest.protocol.policy import JOB_LIMIT, JobTerms
+    from relayforest.protocol.schema.paid_names import people_for_a_level
     from relayforest.study.draft import draft
     from relayforest.tables.reader import read_tables
+    from relayforest.tables.training_files import refuse_measurement
 
     if output != "-":
         check_output(output, [file])
@@ -80,7 +83,8 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
     if not set(table.names) - set(names):
         raise DataError(f"{opened.source} has no column to predict from. Check --delimiter and --drop.")
     ids = read.people.get(person_column(read.people) or "")
-    text = draft(table, outcome, floor, opened.names if reading.header is False else (), ids)
+    needed = partial(people_for_a_level, JobTerms(budget=JOB_LIMIT))
+    text = draft(table, outcome, floor, needed, opened.names if reading.header is False else (), ids)
     if output == "-":
         return click.echo(text, nl=False)
     write_whole(output, text.encode())
@@ -100,13 +104,13 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
     relayforest study check a.csv b.csv c.csv --study study.toml
     """
     from relayforest.cli.totals import beside_totals, print_beside_totals
+    from relayforest.data.pooling import pool
     from relayforest.diagnostics.mismatches import THOROUGH, Mismatches, mismatches, notice_mismatches
     from relayforest.runtime.local import train
-    from relayforest.runtime.site_files import read_sites
-    from relayforest.tables.pooling import pool
+    from relayforest.tables.training_files import read_sites
 
     study = study.completed(files.outcome, id_column)
-    sites = read_sites(study.files(files))
+    sites = read_sites(files.under(study))
     if len(sites.parts) < 2:
         raise DataError("There is only one site to compare. Give each site's file, or name a --site-column.")
     with warnings.catch_warnings(action="ignore", category=Notice):  # they would be about a model that nobody gets
@@ -137,7 +141,7 @@ def annex(file: str, output: str | None, sites: tuple[str, ...], coordinator: st
     \b
     relayforest study annex study.toml --site "St Anne" --site Riverside --site Hillview --coordinator "Trials unit"
     """
-    from relayforest.study.annex import annex_page
+    from relayforest.report.annex import annex_page
     from relayforest.study.file import read_study
 
     study, output = read_study(file), output or str(Path(file).with_suffix(".html"))

@@ -12,12 +12,12 @@ from relayforest.cli.sites import site_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
 from relayforest.settings import Settings
-from relayforest.tables.roles import SiteFiles
+from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.protocol.folds import Design
-    from relayforest.protocol.study import Study
+    from relayforest.study.folds import Design
+    from relayforest.study.study import Study
 
 
 @click.command()
@@ -52,9 +52,9 @@ def command(
     relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
     """
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.protocol.study import LEFT_OUT
     from relayforest.runtime.local import train
-    from relayforest.runtime.site_files import read_sites
+    from relayforest.study.study import LEFT_OUT
+    from relayforest.tables.training_files import read_sites
 
     check_output(output, [*files.paths, study_path()])
     study = study.completed(files.outcome, id_column, design)
@@ -64,7 +64,7 @@ def command(
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
-        sites = read_sites(study.files(files), declared=settings.epsilon is not None, subgroup=subgroup)
+        sites = read_sites(files.under(study), declared=settings.epsilon is not None, subgroup=subgroup)
         given = study.given(sites.outcome, sites.lacked)
         forest = train(
             sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first

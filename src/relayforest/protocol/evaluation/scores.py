@@ -7,6 +7,9 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
+from relayforest.data.names import in_class_order, merge_names
+from relayforest.data.people import count_people, person_numbers
+from relayforest.data.rows import Rows
 from relayforest.errors import Notice, ProtocolError, Refusal
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
@@ -27,14 +30,10 @@ from relayforest.protocol.evaluation.subgroups import (
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.masks.keys import last_total
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
-from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import LEAST_SITES, Basis
-from relayforest.protocol.schema.columns import in_class_order
 from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
-from relayforest.tables.names import merge_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.rules import NO_RULES
+from relayforest.study.rules import NO_RULES
 from relayforest.threads import Workers
 
 _MOST_CELLS = 1 << 25

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.data.rows import Rows
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
@@ -17,7 +18,6 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.scoring import set_aside
-from relayforest.tables.rows import Rows
 
 NO_CONSENT = (
     f"Out-of-bag metrics, and automatic trees with counted votes, need {LEAST_SITES} sites that were started with "

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.names import merge_names
+from relayforest.data.people import count_people
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels
 from relayforest.errors import DataError
-from relayforest.protocol.people import count_people
-from relayforest.tables.names import merge_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
 
 MAX_SUBGROUPS = 50
 

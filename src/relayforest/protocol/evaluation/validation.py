@@ -6,6 +6,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
+from relayforest.data.rows import Rows
 from relayforest.errors import DataError, ProtocolError, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
@@ -13,12 +14,11 @@ from relayforest.metrics.evaluation import VALIDATION
 from relayforest.packing import require
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.folds import MAX_FOLDS, Design, Fold
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.policy import JobTerms
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
-from relayforest.tables.rows import Rows
+from relayforest.study.folds import MAX_FOLDS, Design, Fold
+from relayforest.study.public import PublicSchema
 
 
 class ScoreHeldOut(Score, frozen=True, eq=False):

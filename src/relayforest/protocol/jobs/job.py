@@ -4,21 +4,21 @@ from typing import ClassVar
 
 import msgspec
 
+from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import Refusal, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.privacy.account import Account
 from relayforest.protocol.evaluation.validation import check_design
-from relayforest.protocol.folds import Design
 from relayforest.protocol.jobs.runner import JobRunner
 from relayforest.protocol.messages import Request
 from relayforest.protocol.policy import Basis, JobTerms, Policy
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
-from relayforest.protocol.study import NO_STUDY, Study
-from relayforest.protocol.study_terms import require_kept
 from relayforest.settings import Settings
-from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.study.agreement import require_kept
+from relayforest.study.folds import Design
+from relayforest.study.public import PublicSchema
+from relayforest.study.study import NO_STUDY, Study
 
 
 class Job(msgspec.Struct, frozen=True):

@@ -9,8 +9,8 @@ from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.policy import JobTerms
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.settings import Settings
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers
 
 if TYPE_CHECKING:

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from relayforest.data.people import count_people
 from relayforest.errors import ProtocolError, Refusal
 from relayforest.packing import pack, require, unpack
 from relayforest.privacy import masks
 from relayforest.protocol.messages import Request, Sum
-from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms
 from relayforest.protocol.site import Site
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from relayforest import tuning
-from relayforest.tables.schema import MAX_EDGES
+from relayforest.data.schema import MAX_EDGES
 from relayforest.trees.nodes import offsets, spans
 
 _USUAL = tuning.USUAL_POWERS

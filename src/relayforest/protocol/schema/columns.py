@@ -1,73 +1,33 @@
 """Agreeing on the columns, their levels and the classes."""
 
-import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
+from relayforest.data.absent import lacked, shared_columns
+from relayforest.data.binning import KIND_WORDS
+from relayforest.data.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
+from relayforest.data.labels import class_column
+from relayforest.data.names import match_names, merge_names
+from relayforest.data.people import count_people, person_numbers
+from relayforest.data.rows import Rows
+from relayforest.data.schema import Feature
+from relayforest.data.table import Kind, Levels
 from relayforest.errors import DataError, Notice
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, check_floor, check_names
-from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.schema.pooled_names import NamePooledClasses
 from relayforest.protocol.site import Site
-from relayforest.tables.absent import lacked, shared_columns
-from relayforest.tables.binning import KIND_WORDS
-from relayforest.tables.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
-from relayforest.tables.labels import class_column
-from relayforest.tables.names import match_names, merge_names
-from relayforest.tables.outcome_columns import OutcomeKind
-from relayforest.tables.rows import Rows
-from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.schema import Feature, Schema
-from relayforest.tables.table import Kind, Levels
+from relayforest.study.public import PublicSchema
+from relayforest.study.rules import ColumnRules
 
 _FEW_SINGLE_CLASSES = 25
 _GLANCE = 32  # rows, that mostly show a column to have enough values
-
-
-class PublicSchema(msgspec.Struct, frozen=True):
-    """What is known before any site is asked."""
-
-    label: str = "label"
-    classes: tuple[str, ...] | None = None
-    label_type: str | None = None  # None: whole numbers if every class is written as one, else text
-    named: bool = True
-    rules: ColumnRules = NO_RULES  # a study's: the features, and each one's kind, levels and range as far as public
-    outcome: OutcomeKind = "classes"  # `label` names the label, target or time column; `classes` are the causes
-    event: str | None = None  # the event column, for survival
-    declared: bool = True  # False if `classes` only gives the order of those that the sites may name
-
-    def schema(self, features: Sequence[Feature], classes: tuple[str, ...]) -> Schema:
-        label_type = self.label_type or _label_type(classes)
-        return Schema(tuple(features), classes, self.label, label_type, self.named, self.outcome, self.event)
-
-    @property
-    def public_classes(self) -> tuple[str, ...] | None:
-        """None if the sites must name them."""
-        return () if self.outcome == "number" else self.classes if self.declared or self.rules.classes else None
-
-    def among(self, named: Sequence[str]) -> tuple[str, ...]:
-        """The classes or causes that the sites have named, in their order."""
-        named = [*named, "1"] if self.outcome == "survival" and "1" not in named else named
-        if self.classes is None:
-            return in_class_order(named)
-        return tuple(name for name, at in zip(self.classes, match_names(self.classes, named), strict=True) if at >= 0)
-
-    def features(self) -> list[Feature] | None:
-        """None unless the study lists them all, with their types."""
-        rules, names = self.rules.feature_rules, self.rules.features or ()
-        kinds = [rules[name].kind if name in rules else None for name in names]
-        return [
-            Feature(name, kind, levels=tuple(sorted(rules[name].levels)))
-            for name, kind in zip(names, kinds, strict=True)
-            if kind and all(kinds)
-        ] or None
 
 
 class Described(msgspec.Struct, frozen=True, array_like=True):
@@ -195,16 +155,6 @@ def agree_on_columns(federation: Federation, given: PublicSchema, least_rows: in
     filled = {one.name.casefold() for reply in descriptions.values() for one in reply.columns if one.kind}
     empty = tuple(name for name in names if name.casefold() not in filled)
     return Agreed(features, classes, any(one.weighted for one in descriptions.values()), lacking, conventions, empty)
-
-
-def _label_type(classes: Sequence[str]) -> str:
-    return "int64" if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in classes) else "str"
-
-
-def in_class_order(names: Sequence[str]) -> tuple[str, ...]:
-    """By value if all are numbers, else by text."""
-    numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names)
-    return tuple(sorted(sorted(names), key=float) if numeric else sorted(names))
 
 
 def _large_enough(

@@ -7,6 +7,9 @@ from typing import ClassVar, NamedTuple
 import msgspec
 import numpy as np
 
+from relayforest.data.binning import column_blocks
+from relayforest.data.rows import Rows
+from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.errors import DataError
 from relayforest.limits import MAX_COLUMNS
 from relayforest.packing import integers, require
@@ -15,9 +18,6 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
 from relayforest.protocol.schema.values import measurements
 from relayforest.protocol.site import Site
-from relayforest.tables.binning import column_blocks
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import MAX_EDGES, Feature
 from relayforest.trees.bins import MAX_BINS, edges_of_sorted
 from relayforest.trees.grid import KEY_BITS, LOWEST_KEY, Cells, count_cells, values_of
 from relayforest.trees.nodes import offsets

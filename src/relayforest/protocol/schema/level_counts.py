@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.data.schema import FIRST_LEVEL_BIN, MAX_NAMED_LEVELS, Feature
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps, Sum, check_floor, check_names
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
-from relayforest.tables.schema import FIRST_LEVEL_BIN, MAX_NAMED_LEVELS, Feature
 
 
 class CountClasses(Sum, frozen=True, eq=False):

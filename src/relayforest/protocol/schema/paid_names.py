@@ -11,22 +11,23 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from relayforest.data.conventions import Convention, Conventions
+from relayforest.data.labels import class_column
+from relayforest.data.names import case_twins, merge_names
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels
 from relayforest.errors import DataError, Notice, listed
 from relayforest.limits import MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
-from relayforest.protocol.schema.columns import Agreed, PublicSchema, conventions_of
+from relayforest.protocol.schema.columns import Agreed, conventions_of
 from relayforest.protocol.schema.pooled_names import spellings_merged
 from relayforest.protocol.schema.values import TARGET, count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending
-from relayforest.tables.conventions import Convention, Conventions
-from relayforest.tables.labels import class_column
-from relayforest.tables.names import case_twins, merge_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
+from relayforest.study.public import PublicSchema
 
 _TRIES = 1, 4, 10  # times the share for the classes; each only if many rows are still of no named class
 

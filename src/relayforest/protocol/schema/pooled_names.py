@@ -5,14 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.data.labels import class_column
+from relayforest.data.names import case_twins, merge_names
+from relayforest.data.people import count_people
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels
 from relayforest.protocol.messages import Request
-from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
-from relayforest.tables.labels import class_column
-from relayforest.tables.names import case_twins, merge_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
 
 
 class NamePooledClasses(Request, frozen=True, eq=False):

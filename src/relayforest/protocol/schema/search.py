@@ -6,13 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.schema import Feature
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import Agreed, PublicSchema
+from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.spans import Histogram
 from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
-from relayforest.tables.schema import Feature
+from relayforest.study.public import PublicSchema
 
 _OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 

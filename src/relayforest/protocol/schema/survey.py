@@ -6,16 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.schema import FIRST_LEVEL_BIN, Feature, Schema
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import Agreed, PublicSchema
+from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.search import search
 from relayforest.protocol.schema.spans import Histogram
 from relayforest.protocol.schema.values import OUTCOME_NAMES, Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.schema import FIRST_LEVEL_BIN, Feature, Schema
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.public import PublicSchema
 from relayforest.trees.nodes import pieces
 
 

@@ -6,17 +6,17 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.binning import column_blocks, stack_numbers
+from relayforest.data.labels import class_column, class_positions
+from relayforest.data.rows import Rows
+from relayforest.data.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
+from relayforest.data.table import Numbers, Times
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import Spending
-from relayforest.tables.binning import column_blocks, stack_numbers
-from relayforest.tables.labels import class_column, class_positions
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
-from relayforest.tables.table import Numbers, Times
 from relayforest.trees.bins import bin_values
 from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells

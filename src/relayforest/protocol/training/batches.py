@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import split_width
 from relayforest.forest.votes import Votes
@@ -14,7 +15,6 @@ from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.growth import relay
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Extension, Trees
 
 

@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.binning import binned
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.visits import BLIND, Visits
-from relayforest.tables.binning import binned
 from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.labels import class_positions
+from relayforest.data.table import Levels
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_NOISY_DEPTH
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.training.plan import Plan
 from relayforest.settings import DEFAULT_FLOOR, DESCRIBED, Settings
-from relayforest.tables.labels import class_positions
-from relayforest.tables.table import Levels
 
 _POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 

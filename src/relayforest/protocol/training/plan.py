@@ -7,11 +7,11 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.forest.fitted import Rounded
 from relayforest.outcomes import AnyOutcome
 from relayforest.packing import pack
 from relayforest.settings import Settings
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
 LEAST_WEIGHT = 0.01  # of a feature: candidates are drawn by rejection, which would take long with less

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.binning import bin_rows, binned
+from relayforest.data.people import person_numbers
+from relayforest.data.schema import Schema
 from relayforest.outcomes import Target
 from relayforest.outcomes.base import row_lengths
 from relayforest.packing import require
-from relayforest.protocol.people import person_numbers
 from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.visits import Visits
-from relayforest.tables.binning import bin_rows, binned
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import offsets
 from relayforest.trees.partitions import add_cell_values, leaf_cells, sum_in_cells
 from relayforest.trees.route import Binned

@@ -8,15 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.binning import bin_rows
+from relayforest.data.labels import class_positions
+from relayforest.data.people import count_people, person_numbers
+from relayforest.data.rows import Rows, whole_weights
+from relayforest.data.schema import Schema
+from relayforest.data.table import Levels
 from relayforest.errors import SettingsError
 from relayforest.packing import require
-from relayforest.protocol.people import count_people, person_numbers
 from relayforest.protocol.training.plan import Batch, Plan
-from relayforest.tables.binning import bin_rows
-from relayforest.tables.labels import class_positions
-from relayforest.tables.rows import Rows, whole_weights
-from relayforest.tables.schema import Schema
-from relayforest.tables.table import Levels
 from relayforest.threads import Workers
 from relayforest.trees.grow import Visit, new_splits
 from relayforest.trees.nodes import Extension, Trees, offsets

@@ -3,12 +3,12 @@
 import warnings
 from dataclasses import asdict, replace
 
+from relayforest.data.names import match_names
+from relayforest.data.schema import Schema
 from relayforest.errors import DataError, Notice, SettingsError, listed
 from relayforest.forest.forest import Forest
 from relayforest.settings import Settings
-from relayforest.tables.names import match_names
-from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.schema import Schema
+from relayforest.study.rules import NO_RULES, ColumnRules
 
 _OF_SIZE = {"n_estimators", "max_estimators", "settled_share", "settled_confidence"}
 _FREE = _OF_SIZE | {"oob_score", "class_weight", "positive", "exact"}

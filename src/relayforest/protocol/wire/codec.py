@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.errors import ProtocolError, Refusal, RelayForestError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_MESSAGE_BYTES
@@ -20,7 +21,6 @@ from relayforest.packing import pack, require, unpack
 from relayforest.protocol.messages import Request
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.wire.mirror import BatchUpdate, Digested, ForestUpdate, Received, Sent
-from relayforest.tables.schema import Schema
 
 
 class OutOfStep(RelayForestError):

@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.forest import file
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, narrow, pack, require
 from relayforest.protocol.training.plan import LEAST_WEIGHT, Batch, Plan, Update
-from relayforest.tables.schema import Schema
 from relayforest.trees.nodes import Trees
 
 _MOST_UPDATES = 10_000

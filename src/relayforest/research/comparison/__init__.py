@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
+from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeKind
 from relayforest.errors import SettingsError
 from relayforest.research.comparison.methods import methods_for
 from relayforest.research.comparison.splits import Dealing, sites_drawer
 from relayforest.research.comparison.trials import run_trials
-from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeKind
 
 
 def compare(

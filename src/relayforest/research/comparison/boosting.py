@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from relayforest.data.names import match_names
+from relayforest.data.rows import Rows
+from relayforest.data.table import Table, Times
 from relayforest.forest.forest import Forest
 from relayforest.metrics.classes import ClassEvaluator
 from relayforest.metrics.numbers import NumberEvaluator
 from relayforest.metrics.rows import AnyEvaluator, truth_of
-from relayforest.tables.names import match_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Table, Times
 
 _ROWS_TO_STOP, _CLASS_ROWS_TO_STOP = 200, 5  # with fewer, none are set aside for early stopping
 _SPANS = 6  # of time, each with about as many events

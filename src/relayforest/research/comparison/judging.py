@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.names import in_class_order, match_names
+from relayforest.data.rows import Rows
+from relayforest.data.table import CENSORED, Labels, Levels, Numbers, Table, Times
 from relayforest.forest.forest import Forest
 from relayforest.metrics.classes import ClassEvaluator
 from relayforest.metrics.numbers import NumberEvaluator
@@ -12,10 +15,6 @@ from relayforest.metrics.rows import AnyEvaluator, truth_of
 from relayforest.metrics.scored import Scored
 from relayforest.metrics.survival import SurvivalEvaluator
 from relayforest.outcomes import Survival
-from relayforest.protocol.schema.columns import in_class_order
-from relayforest.tables.names import match_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import CENSORED, Labels, Levels, Numbers, Table, Times
 from relayforest.threads import Workers
 
 # The first of each outcome's is its main metric, in which gains are given.

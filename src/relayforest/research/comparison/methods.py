@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.errors import SettingsError
 from relayforest.settings import Settings, preset
-from relayforest.tables.outcome_columns import OutcomeKind
 
 # What takes the place of each ingredient of the exact mode.
 INGREDIENTS: dict[str, dict[str, Any]] = {

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.rows import Rows
+from relayforest.data.table import Labels, Levels, Numbers
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.partition import deal
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Labels, Levels, Numbers
 
 DEFAULT_SITES = 10
 

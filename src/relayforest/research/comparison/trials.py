@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from relayforest.data.labels import require_learnable
+from relayforest.data.names import match_names
+from relayforest.data.pooling import joined_labels, pool
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.protocol.messages import Request
 from relayforest.protocol.pool import POOL, PooledSum
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.research.comparison.boosting import boosted
 from relayforest.research.comparison.judging import METRICS, Judge
 from relayforest.research.comparison.methods import Methods
 from relayforest.research.comparison.splits import Drawer, Parts, hold_out
 from relayforest.runtime.local import Watcher, train
-from relayforest.runtime.wired import Traffic
+from relayforest.runtime.traffic import Traffic
 from relayforest.settings import Settings, is_whole
-from relayforest.tables.labels import require_learnable
-from relayforest.tables.names import match_names
-from relayforest.tables.pooling import joined_labels, pool
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels
+from relayforest.study.public import PublicSchema
 from relayforest.threads import Workers
 
 MAX_REPEATS = 1000

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.report.charts import GREY, Axis, Series
 from relayforest.research.experiments.estimates import Exact, Mean
 from relayforest.research.experiments.findings import Figure, Finding, experiment, hope, near, plotted, within
@@ -12,6 +11,7 @@ from relayforest.research.experiments.lab import Data, Lab, predictions
 from relayforest.research.experiments.populations import clouds
 from relayforest.research.leaks import READERS, paired_tests, trainer
 from relayforest.settings import Settings, preset
+from relayforest.study.public import PublicSchema
 
 
 def _flip_rate(lab: Lab, first_label: int) -> float:

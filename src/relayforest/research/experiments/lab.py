@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from relayforest.data.rows import Rows, by_site
+from relayforest.data.table import Column, Levels, Numbers, Table
 from relayforest.diagnostics.stability import tree_votes
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import split_width
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request
-from relayforest.protocol.schema.columns import PublicSchema
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import final_votes
@@ -20,8 +21,7 @@ from relayforest.protocol.training.visits import Visits
 from relayforest.runtime.local import Watcher, carry, train
 from relayforest.runtime.simulation import simulated_sites
 from relayforest.settings import Settings, preset
-from relayforest.tables.rows import Rows, by_site
-from relayforest.tables.table import Column, Levels, Numbers, Table
+from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD
 from relayforest.trees.nodes import RULE, Trees, unpack_rules
 

@@ -24,7 +24,7 @@ from relayforest.research.experiments.findings import (
 )
 from relayforest.research.experiments.lab import Data, Lab
 from relayforest.research.experiments.populations import bundled, dealt
-from relayforest.runtime.wired import Traffic
+from relayforest.runtime.traffic import Traffic
 from relayforest.theory.forests import position_band, position_share_bound, relay_cost
 
 

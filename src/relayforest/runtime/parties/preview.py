@@ -3,16 +3,16 @@
 import msgspec
 import numpy as np
 
+from relayforest.data.conventions import Convention
+from relayforest.data.labels import class_column
+from relayforest.data.people import count_people
+from relayforest.data.rows import Rows
 from relayforest.errors import DataError
-from relayforest.protocol.people import count_people
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.columns import Describe, Described
 from relayforest.protocol.schema.paid_names import people_for_a_level
 from relayforest.protocol.site import Site
 from relayforest.runtime.parties.site_config import SiteConfig
-from relayforest.tables.conventions import Convention
-from relayforest.tables.labels import class_column
-from relayforest.tables.rows import Rows
 
 
 class Column(msgspec.Struct, frozen=True):

@@ -10,23 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.conventions import Trained, shown_by
+from relayforest.data.labels import columns_of
+from relayforest.data.names import match_names
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, Notice, Refusal
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.job import Job, check_job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
-from relayforest.protocol.study import NO_STUDY, Study
-from relayforest.protocol.study_terms import require_same
-from relayforest.runtime.site_files import Sites, read_sites
-from relayforest.tables.conventions import Trained, shown_by
-from relayforest.tables.labels import columns_of
-from relayforest.tables.names import match_names
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
-from relayforest.tables.roles import SiteFiles
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Levels, Numbers, Table
+from relayforest.study.agreement import require_same
+from relayforest.study.study import NO_STUDY, Study
+from relayforest.tables.files import SiteFiles
+from relayforest.tables.training_files import Sites, read_sites
 from relayforest.threads import ONE_THREAD, Workers
 
 
@@ -136,7 +136,7 @@ class SiteConfig:
     ) -> Sites:
         """The rows under the study's rules."""
         study = replace(self.study if self.study.rules.label else self.study.completed(outcome), id=id_column)
-        return read_sites(study.files(SiteFiles([path], outcome, weight_column=weights, reading=reading)), [self.name])
+        return read_sites(SiteFiles([path], outcome, weight_column=weights, reading=reading).under(study), [self.name])
 
     def _offered(self, file: TableFile) -> list[str]:
         dropped = set(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from relayforest.data.outcome_columns import outcome_columns
 from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import DataError, Refusal, RelayForestError
@@ -27,7 +28,6 @@ from relayforest.runtime.parties.ledger import Ledger, OpenJob
 from relayforest.runtime.parties.sent_log import SentLog, in_words
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
-from relayforest.tables.outcome_columns import outcome_columns
 from relayforest.threads import one_blas_thread
 
 _START_AFRESH = "To start afresh, run the coordinator with --restart."

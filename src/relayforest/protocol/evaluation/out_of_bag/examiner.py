@@ -7,6 +7,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import FIRST_LEVEL_BIN, Schema
 from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, SettledPoint, Settling
 from relayforest.errors import DataError, Notice, SettingsError
@@ -29,7 +30,6 @@ from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.labels import final_votes
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.settings import Settings
-from relayforest.tables.schema import FIRST_LEVEL_BIN, Schema
 from relayforest.theory import breiman_bound
 from relayforest.trees.out_of_bag import N_DONORS
 

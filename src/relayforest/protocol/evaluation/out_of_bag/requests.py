@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from relayforest.data.rows import Rows
 from relayforest.diagnostics.out_of_bag import OutOfBagVotes, stops_of
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
@@ -20,7 +21,6 @@ from relayforest.protocol.policy import Basis
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.visits import Visits
-from relayforest.tables.rows import Rows
 from relayforest.trees.out_of_bag import N_DONORS, UNIT
 from relayforest.trees.sample import bags
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.schema import MISSING_BIN
 from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Design
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.survey import Survey
@@ -12,7 +13,6 @@ from relayforest.protocol.spending import SHARES
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.sums import gradient_request
 from relayforest.protocol.training.regression.terms import Terms
-from relayforest.tables.schema import MISSING_BIN
 
 
 def design_of(survey: Survey) -> Design:

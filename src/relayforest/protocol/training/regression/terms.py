@@ -6,11 +6,11 @@ from typing import Self, TypeVar
 import msgspec
 import numpy as np
 
+from relayforest.data.schema import Schema
 from relayforest.forest.linear import Design
 from relayforest.packing import pack, require
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.scoring import ScoredRows
-from relayforest.tables.schema import Schema
 
 Result = TypeVar("Result")
 

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
 
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns
+from relayforest.data.options import ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns
 
-if TYPE_CHECKING:  # with it comes NumPy, which --help must not wait for
-    from relayforest.tables.rules import ColumnRules
+if TYPE_CHECKING:  # with them comes NumPy, which --help must not wait for
+    from relayforest.study.rules import ColumnRules
+    from relayforest.study.study import Study
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,9 @@ class SiteFiles:
     rules: "ColumnRules | None" = None
     site: str | None = None  # the study's site whose ways all these files have, whatever they are called
     largest_weight: float | None = None  # a study's cap
+
+    def under(self, study: "Study") -> Self:
+        """The files, to be read by the study's rules."""
+        return replace(
+            self, outcome=study.outcome, id_column=study.id, rules=study.rules, largest_weight=study.largest_weight
+        )

@@ -6,10 +6,10 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from relayforest.data.outcome_columns import OutcomeColumns, OutcomeKind
+from relayforest.data.table import Kind
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS
 from relayforest.packing import require
-from relayforest.tables.outcome_columns import OutcomeKind
-from relayforest.tables.table import Kind
 
 MISSING_BIN = 0  # of every feature; a number's bin is one plus the number of edges under it
 UNNAMED_BIN = 1  # of a text feature: every level that the schema does not name
@@ -79,6 +79,10 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     @cached_property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @property
+    def outcome_columns(self) -> OutcomeColumns:
+        return OutcomeColumns(self.label, self.outcome, self.event)
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:

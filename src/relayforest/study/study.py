@@ -7,16 +7,15 @@ from typing import Any, Self
 
 import msgspec
 
+from relayforest.data.names import in_class_order, match_names
+from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
+from relayforest.data.schema import Schema
 from relayforest.errors import SettingsError
-from relayforest.forest.forest import Forest
-from relayforest.protocol.folds import Design
-from relayforest.protocol.schema.columns import PublicSchema, in_class_order
 from relayforest.settings import Settings
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.names import match_names
-from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
-from relayforest.tables.roles import SiteFiles
-from relayforest.tables.rules import NO_RULES, ColumnRules
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.folds import Design
+from relayforest.study.public import PublicSchema
+from relayforest.study.rules import NO_RULES, ColumnRules
 
 LEFT_OUT = "rows without an outcome"  # the section of a model that counts them
 
@@ -46,6 +45,11 @@ class Study:
         return self.settings.get("delta")
 
     @property
+    def shows_own_counts(self) -> bool:
+        """Without masks it does; and so does leaving a site out, since the totals then differ by its counts."""
+        return self.masking is False or (self.validate is not None and self.validate.n_folds is None)
+
+    @property
     def outcome(self) -> OutcomeColumns:
         if self.rules.outcome is None:
             raise SettingsError(
@@ -68,13 +72,13 @@ class Study:
             validate=_agreed("validate", self.validate, validate),
         )
 
-    def for_scoring(self, forest: Forest, outcome: OutcomeColumns | str | None) -> Self:
+    def for_scoring(self, schema: Schema, rules: ColumnRules, outcome: OutcomeColumns | str | None) -> Self:
         """For a job that scores a saved model. The sites apply their study's rules in place of the model's."""
-        study = replace(self, validate=None).completed(outcome or self.rules.outcome or outcome_of(forest))
-        if not self.rules.sites and any(site.columns for site in forest.rules.sites.values()):
+        study = replace(self, validate=None).completed(outcome or self.rules.outcome or schema.outcome_columns)
+        if not self.rules.sites and any(site.columns for site in rules.sites.values()):
             raise SettingsError("The model's sites have codes or units of their own. Give its study file with --study.")
-        own = study.rules.for_model(forest.schema).columns
-        for name, rule in forest.rules.columns.items() if self.rules else ():
+        own = study.rules.for_model(schema).columns
+        for name, rule in rules.columns.items() if self.rules else ():
             if rule.recodes and not own.get(name, ColumnRule()).recodes:
                 raise SettingsError(
                     f"The model recodes {name!r}, and the study does not. Give it a rule for that column."
@@ -96,12 +100,6 @@ class Study:
     def masked(self, no_masking: bool) -> bool:
         return _agreed("masking", self.masking, False if no_masking else None) is not False
 
-    def files(self, files: SiteFiles) -> SiteFiles:
-        """The files, to be read by the study's rules."""
-        return replace(
-            files, outcome=self.outcome, id_column=self.id, rules=self.rules, largest_weight=self.largest_weight
-        )
-
     def given(self, outcome: OutcomeColumns | None = None, lacked: tuple[str, ...] = ()) -> PublicSchema:
         """`outcome` has the names that the tables give its columns. Some site's table lacks the columns `lacked`."""
         outcome, classes = outcome or self.outcome, self.rules.classes
@@ -120,11 +118,6 @@ class Study:
 
 
 NO_STUDY = Study()
-
-
-def outcome_of(forest: Forest) -> OutcomeColumns:
-    schema = forest.schema
-    return OutcomeColumns(schema.label, schema.outcome, schema.event)
 
 
 def _agreed(key: str, fixed: Any, chosen: Any) -> Any:

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from relayforest.data.absent import lacked, unmeasured
+from relayforest.data.names import match_names
+from relayforest.data.options import ReadOptions
+from relayforest.data.rows import Rows
+from relayforest.data.table import CENSORED, Column, Numbers, Table, Times
 from relayforest.errors import DataError, Notice, SettingsError, listed
-from relayforest.tables.absent import lacked, unmeasured
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.names import match_names
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.rows import Rows
-from relayforest.tables.rules import ColumnRules
-from relayforest.tables.table import CENSORED, Column, Numbers, Table, Times
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.rules import ColumnRules
 
 _FAULTS_LISTED = 10
 

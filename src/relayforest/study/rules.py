@@ -8,21 +8,20 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from relayforest.data.absent import lacked, unmeasured
+from relayforest.data.checks import check_distinct
+from relayforest.data.labels import columns_of, event_code, labels_of
+from relayforest.data.names import file_stem, match_names
+from relayforest.data.options import HeaderRule, ReadOptions
+from relayforest.data.outcome_columns import OutcomeColumns, OutcomeKind
+from relayforest.data.rows import Rows
+from relayforest.data.schema import Schema
+from relayforest.data.table import CENSORED, Column, Kind, Labels, Levels, Table
 from relayforest.errors import Notice, SettingsError, listed
 from relayforest.limits import MAX_COLUMNS
 from relayforest.packing import require
-from relayforest.tables.absent import lacked, unmeasured
-from relayforest.tables.checks import check_distinct
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.header_rule import HeaderRule, file_stem
-from relayforest.tables.labels import columns_of, event_code, labels_of
-from relayforest.tables.names import match_names
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.outcome_columns import OutcomeColumns, OutcomeKind
-from relayforest.tables.rows import Rows
-from relayforest.tables.schema import Schema
-from relayforest.tables.site_rule import FileFormat, SiteRule, recoded_by_site
-from relayforest.tables.table import CENSORED, Column, Kind, Labels, Levels, Table
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.site_rule import FileFormat, SiteRule, recoded_by_site
 
 RULES = "rules"  # the section of a model that holds them
 

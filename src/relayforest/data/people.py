@@ -4,8 +4,8 @@ import hashlib
 
 import numpy as np
 
+from relayforest.data.rows import Rows
 from relayforest.privacy.noise import secret_generator
-from relayforest.tables.rows import Rows
 
 
 def person_numbers(rows: Rows) -> np.ndarray:

@@ -3,18 +3,17 @@
 import warnings
 from dataclasses import replace
 
+from relayforest.data.absent import lacked
+from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns, outcome_columns
+from relayforest.data.rows import Rows, check_site_count
+from relayforest.data.table import Kind
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import TableFile, open_table
-from relayforest.protocol.study import outcome_of
-from relayforest.runtime.site_files import FileRows, file_rows, site_names, sites_of
-from relayforest.tables.absent import lacked
-from relayforest.tables.outcome_columns import OUTCOME_KEYS, OutcomeColumns, outcome_columns
-from relayforest.tables.roles import SiteFiles
-from relayforest.tables.rows import Rows, check_site_count
-from relayforest.tables.study_checks import with_outcomes
-from relayforest.tables.table import Kind
+from relayforest.study.checks import with_outcomes
+from relayforest.tables.files import SiteFiles
+from relayforest.tables.training_files import FileRows, file_rows, site_names, sites_of
 
 
 def read_test_files(
@@ -52,7 +51,7 @@ def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, s
 
 def _outcome(file: TableFile, forest: Forest, files: SiteFiles, unused: list[str]) -> OutcomeColumns:
     """Under the file's names. A model that was fitted to an array does not know them."""
-    trained = outcome_of(forest)
+    trained = forest.schema.outcome_columns
     outcome, option = outcome_columns(files.outcome) or trained, OUTCOME_KEYS[trained.kind]
     if outcome.kind != trained.kind:
         raise SettingsError(f"The model was trained with --{option}. Give that, or no option for the outcome.")

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from relayforest import __version__
 from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.policy import LEAST_SITES, JobTerms, Policy
-from relayforest.protocol.study import Study
-from relayforest.protocol.study_terms import policy_under
+from relayforest.report.glossary import terms_in
 from relayforest.report.page import render
 from relayforest.settings import Settings
-from relayforest.study.glossary import terms_in
-from relayforest.tables.column_rule import ColumnRule
+from relayforest.study.column_rule import ColumnRule
+from relayforest.study.study import Study
 
 
 def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], coordinator: str | None) -> str:
@@ -32,7 +31,7 @@ def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], 
         disclosures=disclosures(terms),
         columns={name: rules.columns.get(name, ColumnRule()).in_words() for name in names},
         least_sites=LEAST_SITES,
-        total_limit=policy_under(study, Policy()).limit,
+        total_limit=Policy().under(study).limit,
         terms_in=terms_in,
         version=__version__,
     )

@@ -1,18 +1,12 @@
-"""How a site's columns get the names that a study knows them by."""
+"""What a user can say about how a file is to be read. Left alone, each is worked out from the file."""
 
-import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Literal
 
+from relayforest.data.conventions import NO_CONVENTIONS, Conventions, Trained
+from relayforest.data.names import match_names
 from relayforest.errors import DataError
-from relayforest.tables.names import match_names
-
-
-def file_stem(path: str | os.PathLike[str]) -> str:
-    """What a site is called that has no other name than its file's."""
-    return Path(re.sub(r"(?<=.)\.(?:gz|bz2|xz|zip)$", "", Path(path).name)).stem
 
 
 @dataclass(frozen=True)
@@ -46,3 +40,27 @@ class HeaderRule:
             if position >= 0 > taken:
                 names[position] = new
         return names
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    header: bool | None = None  # None: there is one, and a first row that looks like data is an error
+    skip_rows: int | None = None  # lines above the header
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()  # more spellings of a missing cell
+    not_missing: tuple[str, ...] = ()  # usual spellings of one that are real values here
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()  # measurements, even if they look like IDs
+    dates: tuple[str, ...] = ()  # dates, even if they are a spreadsheet's serial numbers
+    drop: tuple[str, ...] = ()
+    declared: bool = False  # with `epsilon`: no cell may decide how another is read
+    trained: Trained | None = None  # from the model that the rows are for
+    header_rule: HeaderRule | None = None  # from a study file
+
+    @property
+    def conventions(self) -> Conventions:
+        return self.trained.conventions if self.trained else NO_CONVENTIONS

@@ -10,22 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.absent import lacked, notice_lacking, shared_columns
+from relayforest.data.checks import check_roles
+from relayforest.data.labels import looks_measured, require_learnable
+from relayforest.data.names import file_stem
+from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
+from relayforest.data.pooling import joined_labels
+from relayforest.data.rows import Rows, by_site, check_site_count, scaled_weights
+from relayforest.data.table import Levels, Table
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.io.advice import in_one_case, notice_case_twins, notice_rare_classes, notice_useless
 from relayforest.io.file import TableFile
 from relayforest.io.identifiers import person_column
-from relayforest.tables.absent import lacked, notice_lacking, shared_columns
-from relayforest.tables.checks import check_roles
-from relayforest.tables.header_rule import file_stem
-from relayforest.tables.labels import looks_measured, require_learnable
-from relayforest.tables.outcome_columns import OutcomeColumns, outcome_columns
-from relayforest.tables.pooling import joined_labels
-from relayforest.tables.reader import read_tables
-from relayforest.tables.roles import SiteFiles
-from relayforest.tables.rows import Rows, by_site, check_site_count, scaled_weights
-from relayforest.tables.rules import NO_RULES, ColumnRules
-from relayforest.tables.site_rule import FileFormat
-from relayforest.tables.study_checks import (
+from relayforest.study.checks import (
     check_site_names,
     lacking_features,
     reading_to_train,
@@ -33,7 +30,10 @@ from relayforest.tables.study_checks import (
     study_features,
     with_outcomes,
 )
-from relayforest.tables.table import Levels, Table
+from relayforest.study.rules import NO_RULES, ColumnRules
+from relayforest.study.site_rule import FileFormat
+from relayforest.tables.files import SiteFiles
+from relayforest.tables.reader import read_tables
 
 
 class Sites(NamedTuple):

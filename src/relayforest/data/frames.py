@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from relayforest import limits
+from relayforest.data.checks import check_distinct, check_level_count, check_shape
+from relayforest.data.names import text_of
+from relayforest.data.table import Column, Levels, Numbers, Table
 from relayforest.errors import DataError
-from relayforest.tables.checks import check_distinct, check_level_count, check_shape
-from relayforest.tables.names import text_of
-from relayforest.tables.table import Column, Levels, Numbers, Table
 
 if TYPE_CHECKING:
     import polars as pl

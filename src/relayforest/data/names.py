@@ -4,8 +4,11 @@ Spellings that differ only in case are the same name, unless one table has both:
 but the genotypes `Aa` and `AA` stay apart.
 """
 
+import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -54,3 +57,14 @@ def case_twins(names: Sequence[str]) -> set[str]:
     """The names, case-folded, that have more than one spelling here."""
     counts = Counter(map(str.casefold, names))
     return {key for key, count in counts.items() if count > 1} if len(counts) < len(names) else set()
+
+
+def file_stem(path: str | os.PathLike[str]) -> str:
+    """What a site is called that has no other name than its file's."""
+    return Path(re.sub(r"(?<=.)\.(?:gz|bz2|xz|zip)$", "", Path(path).name)).stem
+
+
+def in_class_order(names: Sequence[str]) -> tuple[str, ...]:
+    """By value if all are numbers, else by text."""
+    numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names)
+    return tuple(sorted(sorted(names), key=float) if numeric else sorted(names))

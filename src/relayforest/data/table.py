@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from relayforest.data.conventions import Convention
+from relayforest.data.names import match_names, number_in, text_of
 from relayforest.errors import DataError, listed
-from relayforest.tables.conventions import Convention
-from relayforest.tables.names import match_names, number_in, text_of
 
 Kind = Literal["number", "date", "text"]
 CENSORED = "0"

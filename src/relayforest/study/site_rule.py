@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
+from relayforest.data.frames import levels_from
+from relayforest.data.names import match_names, number_in, text_of
+from relayforest.data.options import ReadOptions
+from relayforest.data.pooling import joined
+from relayforest.data.table import Column, Levels, Numbers, Table
 from relayforest.errors import SettingsError
-from relayforest.tables.column_rule import ColumnRule
-from relayforest.tables.frames import levels_from
-from relayforest.tables.names import match_names, number_in, text_of
-from relayforest.tables.options import ReadOptions
-from relayforest.tables.pooling import joined
-from relayforest.tables.table import Column, Levels, Numbers, Table
+from relayforest.study.column_rule import ColumnRule
 
 
 class FileFormat(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.data.table import Labels, Levels, Table
 from relayforest.errors import DataError
 from relayforest.limits import MAX_SITES
-from relayforest.tables.table import Labels, Levels, Table
 
 _MEAN_WEIGHT = 1024
 _MOST_WEIGHT = 1 << 30  # of all rows together: kernels count in 32 bits

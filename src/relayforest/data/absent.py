@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
 
+from relayforest.data.names import match_names, merge_names
 from relayforest.errors import DataError, Notice, listed
-from relayforest.tables.names import match_names, merge_names
 
 _MOST_PAIRS = 50_000  # of names that are compared; tables that differ in more have little to do with each other
 _LISTED = 5

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from relayforest.data.frames import levels_from
+from relayforest.data.names import match_names, number_in, text_of
+from relayforest.data.table import Column, Kind, Levels, Numbers
 from relayforest.errors import DataError
-from relayforest.tables.frames import levels_from
-from relayforest.tables.names import match_names, number_in, text_of
-from relayforest.tables.table import Column, Kind, Levels, Numbers
 
 
 class ColumnRule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

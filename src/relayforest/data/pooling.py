@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from relayforest.tables.names import match_names, merge_names
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import Column, Labels, Levels, Numbers, Table, Times
+from relayforest.data.names import match_names, merge_names
+from relayforest.data.rows import Rows
+from relayforest.data.table import Column, Labels, Levels, Numbers, Table, Times
 
 
 def pool(parts: Sequence[Rows], *, as_spelt: bool = False) -> Rows:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.frames import levels_from
+from relayforest.data.names import case_twins, match_names, number_in
+from relayforest.data.outcome_columns import OutcomeKind
+from relayforest.data.rows import Rows
+from relayforest.data.table import CENSORED, Column, Labels, Levels, Numbers, Times
 from relayforest.errors import DataError, Notice, listed
 from relayforest.limits import MAX_CAUSES
-from relayforest.tables.frames import levels_from
-from relayforest.tables.names import case_twins, match_names, number_in
-from relayforest.tables.outcome_columns import OutcomeKind
-from relayforest.tables.rows import Rows
-from relayforest.tables.table import CENSORED, Column, Labels, Levels, Numbers, Times
 
 EVENT_CODES = f"0 (or no, false) for censored, 1 (or yes, true) for the event, and 2 to {MAX_CAUSES} for other causes"
 

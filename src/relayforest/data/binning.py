@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.names import match_names
+from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature, Schema
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, Notice
-from relayforest.tables.names import match_names
-from relayforest.tables.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature, Schema
-from relayforest.tables.table import Levels, Numbers, Table
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.bins import bin_values
 from relayforest.trees.route import Binned

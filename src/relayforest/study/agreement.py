@@ -1,0 +1,27 @@
+"""The jobs that a real site refuses because they depart from its copy of the study."""
+
+from relayforest.errors import Refusal, SettingsError, listed
+from relayforest.settings import Settings
+from relayforest.study.study import NO_STUDY, Study
+
+_KEYS_LISTED = 5
+
+
+def require_same(own: Study, theirs: Study) -> None:
+    if own == theirs:
+        return
+    if NO_STUDY in (own, theirs):
+        has, lacks = ("job", "site") if own == NO_STUDY else ("site", "job")
+        raise Refusal(f"The {has} has a study file, and the {lacks} has none. Give both the agreed one, with --study.")
+    keys = listed(own.differences(theirs), _KEYS_LISTED)
+    raise Refusal(f"The job's study differs from the site's copy in {keys}. Give both the agreed file.")
+
+
+def require_kept(study: Study, settings: Settings, masked: bool) -> None:
+    """A job may name the study and yet not keep to it."""
+    try:
+        is_kept = study.resolve(settings) == settings and study.masking in (None, masked)
+    except SettingsError:
+        is_kept = False
+    if not is_kept:
+        raise Refusal("The job's settings or masking are not those of its study.")
