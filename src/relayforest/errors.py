@@ -1,6 +1,7 @@
 """Errors that a user can act on. Each says what is wrong, where, and how to fix it."""
 
 import re
+import warnings
 from collections.abc import Iterable
 
 # Control characters and direction overrides. Tabs and the ends of lines are harmless.
@@ -44,6 +45,10 @@ class MissingExtraError(RelayForestError, ImportError):
 
 class Notice(UserWarning):
     """Something was handled for the user, who should know. The command line prints it as one line."""
+
+
+def notice(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=3)
 
 
 def listed(items: Iterable[object], most: int | None = 12, separator: str = ", ", unit: str = "") -> str:

@@ -2,13 +2,12 @@
 
 import difflib
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
 
 from relayforest.data.names import match_names, merge_names
-from relayforest.errors import DataError, Notice, listed
+from relayforest.errors import DataError, listed, notice
 
 _MOST_PAIRS = 50_000  # of names that are compared; tables that differ in more have little to do with each other
 _LISTED = 5
@@ -43,7 +42,7 @@ def unmeasured(wanted: Sequence[str], own: Sequence[str], source: str) -> list[s
 def notice_lacking(by_site: Mapping[str, Sequence[str]]) -> None:
     if lines := [f"{site!r} lacks {listed(map(repr, names), _LISTED)}" for site, names in by_site.items() if names]:
         text = "A site that lacks a column trains without it, as if each of its cells were missing"
-        warnings.warn(f"{text}: {listed(lines, _LISTED, '; ', ' site(s)')}.", Notice, stacklevel=2)
+        notice(f"{text}: {listed(lines, _LISTED, '; ', ' site(s)')}.")
 
 
 def lacked(wanted: Sequence[str], own: Sequence[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """A table's cells, as the bins of a schema."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from relayforest.data.names import match_names
 from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature, Schema
 from relayforest.data.table import Levels, Numbers, Table
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.threads import ONE_THREAD, Workers
 from relayforest.trees.bins import bin_values
 from relayforest.trees.route import Binned
@@ -74,8 +73,7 @@ def count_unnamed(schema: Schema, bins: np.ndarray) -> dict[str, int]:
 def notice_unnamed(counts: dict[str, int]) -> None:
     if counts:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
-        text = f"Levels that were unseen or rare in training are predicted as one unknown level: {where}."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"Levels that were unseen or rare in training are predicted as one unknown level: {where}.")
 
 
 def _bin_table(schema: Schema, table: Table, workers: Workers, bins: np.ndarray) -> None:

@@ -1,6 +1,5 @@
 """From columns to each row's outcome, with the checks that files and Python's arrays both meet."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,7 +10,7 @@ from relayforest.data.names import case_twins, match_names, number_in
 from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.data.rows import Rows
 from relayforest.data.table import CENSORED, Column, Labels, Levels, Numbers, Times
-from relayforest.errors import DataError, Notice, listed
+from relayforest.errors import DataError, listed, notice
 from relayforest.limits import MAX_CAUSES
 
 EVENT_CODES = f"0 (or no, false) for censored, 1 (or yes, true) for the event, and 2 to {MAX_CAUSES} for other causes"
@@ -79,11 +78,10 @@ def require_learnable(labels: Labels, place: str, causes: Sequence[str] | None =
             "the column `map`, `missing` or `levels` in a study file."
         )
     if causes is None and found == {"1", "2"}:
-        text = (
+        notice(
             f"No row of {place} is censored, so its event codes 1 and 2 are two competing causes. If 1 means censored, "
             'as in some R data, recode them to 0 and 1: in a study file, map = { "1" = 0, "2" = 1 }.'
         )
-        warnings.warn(text, Notice, stacklevel=2)
 
 
 def event_code(name: str) -> str | None:
@@ -135,7 +133,7 @@ def true_classes(rows: Rows, classes: Sequence[str]) -> np.ndarray:
             f"{source} has labels that differ only in case, and the model has one of them. Spell them alike."
         )
     if {name.endswith(".") for name in names} - {name.endswith(".") for name in classes}:
-        warnings.warn("Labels that differ from a class by a final full stop count as that class.", Notice, stacklevel=2)
+        notice("Labels that differ from a class by a final full stop count as that class.")
     return positions.astype(np.int64)
 
 

@@ -4,7 +4,6 @@ A site works it out from the finished model and its own rows, so it costs no rou
 both large and beyond what chance and the model's noise explain.
 """
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from relayforest.data.pooling import pool
 from relayforest.data.rows import Rows
 from relayforest.data.schema import MISSING_BIN
 from relayforest.diagnostics.shares import Sample, chance_errors, is_readable, odd_columns, odd_outcome
-from relayforest.errors import Notice, listed
+from relayforest.errors import listed, notice
 from relayforest.forest.forest import Forest
 from relayforest.trees.route import Binned
 
@@ -107,7 +106,7 @@ def notice_mismatches(by_site: Mapping[str, Mismatches], most: int | None = _LIS
     if lines:
         who = "This site differs from the others" if "" in by_site else "The sites differ"
         text = f"{who}. If that comes from coding or units, state them in a study file, and train again."
-        warnings.warn(text + "".join(lines), Notice, stacklevel=2)
+        notice(text + "".join(lines))
 
 
 def _spread_over(rows: Rows, most: int) -> Rows:

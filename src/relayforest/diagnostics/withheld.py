@@ -1,6 +1,5 @@
 """The classes and levels that the rows have and the model lacks. It is for whoever holds the rows, and no one else."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from relayforest.data.pooling import joined, pool
 from relayforest.data.rows import Rows
 from relayforest.data.schema import MAX_NAMED_LEVELS, Schema
 from relayforest.data.table import Levels
-from relayforest.errors import Notice, listed
+from relayforest.errors import listed, notice
 
 _LISTED = 5
 
@@ -21,11 +20,10 @@ def notice_withheld(schema: Schema, parts: Sequence[Rows], least_rows: int) -> N
     labels = joined([class_column(rows.labels) for rows in parts]).as_levels()
     if classes := _lacked(labels, schema.classes, 1):
         what, key = ("causes", schema.event) if schema.outcome == "survival" else ("classes", schema.label)
-        text = (
+        notice(
             f"The model lacks the {what} {listed(map(repr, classes), _LISTED)}, and never predicts them: too few "
             f"people have them. To keep them, list all {what} as `levels` under [columns.{key}] in a study file."
         )
-        warnings.warn(text, Notice, stacklevel=2)
     texts = [one for one in schema.features if one.kind == "text" and len(one.levels) < MAX_NAMED_LEVELS]
     if not texts:
         return
@@ -42,7 +40,7 @@ def notice_withheld(schema: Schema, parts: Sequence[Rows], least_rows: int) -> N
             "study file."
         )
         more = f"\n  And those of {len(lines) - 2 * _LISTED:,} more column(s)." * (len(lines) > 2 * _LISTED)
-        warnings.warn(text + "".join(lines[: 2 * _LISTED]) + more, Notice, stacklevel=2)
+        notice(text + "".join(lines[: 2 * _LISTED]) + more)
 
 
 def _lacked(column: Levels, named: Sequence[str], least_rows: int) -> list[str]:

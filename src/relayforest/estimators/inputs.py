@@ -4,7 +4,6 @@ Some errors keep the words by which scikit-learn's checks know them.
 """
 
 import datetime
-import warnings
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.data.rows import Rows, by_site
 from relayforest.data.schema import Schema
 from relayforest.data.table import Labels, Levels, Numbers, Table, Times
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.protocol.schema.columns import check_class_count
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import NO_RULES, ColumnRules
@@ -126,7 +125,7 @@ def true_positions(y: Any, schema: Schema, rules: ColumnRules) -> np.ndarray:
         rules.label_rule.apply(labels, "y").as_levels() if rules.label_rule else labels, schema.classes
     )
     if (positions < 0).all():
-        warnings.warn("No label of y is one of the model's classes. Code them as in training.", Notice, stacklevel=3)
+        notice("No label of y is one of the model's classes. Code them as in training.")
     return positions
 
 

@@ -1,6 +1,5 @@
 """A study, for the X and y of a Python call."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from relayforest.data.labels import columns_of, require_learnable
 from relayforest.data.names import in_class_order, match_names
 from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
 from relayforest.data.table import Levels, Numbers, Table, Times
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.estimators.inputs import TrainingSet
 from relayforest.study.checks import check_site_names, refuse_breaches, study_features, with_outcomes
 from relayforest.study.rules import ColumnRules
@@ -84,8 +83,7 @@ def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None
         check_site_names(rules, sites.names)
         named = {name for site in recoding for name in rules.sites[site].columns} - {rules.label, rules.event}
         rules.recoded(table, None).find(sorted(named))  # raises an error for one that is misspelt
-        text = "The model predicts from the study's own codes and units. Pass a site's rows through `harmonise` first."
-        warnings.warn(text, Notice, stacklevel=4)
+        notice("The model predicts from the study's own codes and units. Pass a site's rows through `harmonise` first.")
 
 
 def _with_outcomes(data: TrainingSet) -> TrainingSet:

@@ -1,11 +1,10 @@
 """What is given beside a prediction: the interval round a number, or survival at some times."""
 
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from relayforest.errors import Notice, SettingsError
+from relayforest.errors import SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_PREDICTED_TIMES
 from relayforest.outcomes import Number, Survival
@@ -31,6 +30,5 @@ class Outputs(NamedTuple):
         if isinstance(outcome, Number):
             outcome.interval(np.zeros((0, 1)), chosen.level)  # a bad level is refused before any row is read
         if isinstance(outcome, Survival) and (chosen.times > (end := outcome.times[-1])).any():
-            text = f"The model's follow-up ends at about {end:.4g}, so a later time gets the survival at that time."
-            warnings.warn(text, Notice, stacklevel=2)
+            notice(f"The model's follow-up ends at about {end:.4g}, so a later time gets the survival at that time.")
         return chosen

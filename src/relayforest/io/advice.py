@@ -1,7 +1,6 @@
 """Notices about training columns that are read as they stand, but are hardly what their owner meant."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from relayforest.data.frames import levels_from
 from relayforest.data.names import case_twins
 from relayforest.data.table import Column, Labels, Levels, Table
-from relayforest.errors import Notice, listed
+from relayforest.errors import listed, notice
 from relayforest.io.places import Places
 from relayforest.settings import DEFAULT_FLOOR
 
@@ -38,7 +37,7 @@ def notice_case_twins(features: Table, labels: Labels, label: str) -> None:
     for name, column, least in ([(label, labels, 1)] if isinstance(labels, Levels) else []) + texts:
         if case_twins([column.names[at] for at in np.flatnonzero(column.counts() >= least)]):
             message = "texts that differ only in case are kept apart. If they mean the same, spell them alike."
-            warnings.warn(f"{features.source}, column {name!r}: {message}", Notice, stacklevel=2)
+            notice(f"{features.source}, column {name!r}: {message}")
 
 
 def notice_rare_classes(labels: Labels, places: Places, label: str, everywhere: Labels) -> None:
@@ -76,7 +75,7 @@ def notice_useless(tables: Sequence[Table]) -> None:
             causes.setdefault(why, []).append(name)
     where = f" of {tables[0].source}" if len(tables) == 1 else ""
     for why, names in causes.items():
-        warnings.warn(f"Column {listed(map(repr, names))}{where} is of little or no use: {why}", Notice, stacklevel=2)
+        notice(f"Column {listed(map(repr, names))}{where} is of little or no use: {why}")
 
 
 def _why_useless(parts: Sequence[Column]) -> str | None:

@@ -4,7 +4,6 @@ import io
 import os
 import re
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -20,7 +19,7 @@ from relayforest.data.frames import default_names
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Kind, Levels, Table
-from relayforest.errors import DataError, Notice, SettingsError, listed
+from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.io.cells import CellReader
 from relayforest.io.formats import open_contents, reporting_damage
 from relayforest.io.identifiers import may_name_people, names_a_person
@@ -154,7 +153,7 @@ class TableFile:
             for own in self.names, [name for name in self.names if name not in others]:
                 if len(own) == len(names):
                     message = f"The columns of {self.source} are matched by position: it, or the model, has no names."
-                    warnings.warn(message, Notice, stacklevel=2)
+                    notice(message)
                     return dict(zip(names, own, strict=True))
             raise DataError(
                 f"{self.source} has {len(self.names)} columns, and the model {len(names)}. One of them has no names "
@@ -193,7 +192,7 @@ class TableFile:
     def _without(self, block: RowBlock, rows: np.ndarray, why: str) -> RowBlock:
         if len(rows) == 0:
             return block
-        warnings.warn(f"{self.source}, {self.places.unit} {block.lines[rows[0]]}: {why}", Notice, stacklevel=2)
+        notice(f"{self.source}, {self.places.unit} {block.lines[rows[0]]}: {why}")
         return block.take(np.delete(np.arange(len(block.lines)), rows))
 
     def _table(self, block: RowBlock, wanted: Mapping[str, str], kinds: Mapping[str, Kind]) -> Table:
@@ -217,10 +216,9 @@ def _numbered(names: list[str], source: str) -> tuple[list[str], list[str]]:
         taken.add(own)
         numbered.append(own)
     if repeated := [name for name, count in counts.items() if count > 1]:
-        text = (
+        notice(
             f"{source} has several columns named {listed(map(repr, repeated))}. The later ones get .1, .2, and so on."
         )
-        warnings.warn(text, Notice, stacklevel=2)
     return numbered, repeated
 
 

@@ -1,6 +1,5 @@
 """A data frame's columns, read as a model's training files were: they mean the same in whichever type they arrive."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from relayforest.data.conventions import MISSING, Trained
 from relayforest.data.names import match_names, text_of
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Column, Kind, Numbers, Table
-from relayforest.errors import Notice
+from relayforest.errors import notice
 from relayforest.io.spellings import MISSING_WORDS, level_text, without_codes
 
 
@@ -37,7 +36,7 @@ def _without_missing(column: Numbers, words: Mapping[str, set[str]], place: str)
     disputed = [word for word, means in words.items() if len(means) > 1]
     if (np.isnan(without_codes(values, disputed)) != np.isnan(values)).any():
         text = "has a number that stood for a missing value at some training sites only. It is taken as a number."
-        warnings.warn(f"{place} {text}", Notice, stacklevel=2)
+        notice(f"{place} {text}")
     return Numbers(values)
 
 

@@ -1,7 +1,6 @@
 """Finding the table in the first rows of a text file or a sheet: any title, the header, and the width."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import polars as pl
 
 from relayforest.data.checks import check_shape
 from relayforest.data.options import ReadOptions
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.io.identifiers import is_named_as_id
 from relayforest.io.spellings import tidy
 
@@ -85,7 +84,7 @@ def find_table(head: list[Row], options: ReadOptions, source: str) -> TableStart
     body = [row.cells for row in head[1:] if len(row.cells) == length]
     if len(header) == length - 1 and _has_row_names(header, body):
         message = f"{source}: the header is one name short, so the first column is taken for row names, as R writes."
-        warnings.warn(message, Notice, stacklevel=2)
+        notice(message)
         header.insert(0, "")
     if options.header is None and _looks_like_data(header, body):
         raise DataError(
@@ -108,7 +107,7 @@ def _without_title(head: list[Row], has_header: bool, source: str) -> list[Row]:
     start = next((at for at, row in enumerate(head) if not is_title(row.cells)), 0)
     if start:
         message = f"{source}: skipped a title above line {head[start].line}. --skip-rows says how many lines to skip."
-        warnings.warn(message, Notice, stacklevel=2)
+        notice(message)
     return head[start:]
 
 

@@ -1,11 +1,10 @@
 """Saying where in a file something is. No message quotes a cell."""
 
-import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 
 
 @dataclass
@@ -27,7 +26,7 @@ class Places:
         if (name, text) not in self._noticed:
             self._noticed.add((name, text))
             place = self.source + ("" if line is None else f", {self.unit} {line}")
-            warnings.warn(f"{place}, column {name!r}: {text}", Notice, stacklevel=2)
+            notice(f"{place}, column {name!r}: {text}")
 
     def stray(self, name: str, rows: np.ndarray, is_date: bool, is_required: bool) -> DataError:
         what, option = ("date", "--date-order") if is_date else ("number", "--decimal")

@@ -4,7 +4,6 @@ Polars neither notices a short row nor says where a bad one is, so the rows are 
 """
 
 import re
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from relayforest import limits
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.io.text import Text
 
 _MOST_ROWLIKE_LINES = 4  # in one cell: a note or an address may have a few by chance
@@ -153,5 +152,5 @@ def _check_quotes(rowlike_lines: np.ndarray, lines: np.ndarray, source: str, not
         raise DataError(f"{source}, line {line}: a quote takes all rows up to line {last} into one cell. {_ADVICE}")
     if span > 1 and not noticed:
         message = f"{source}, line {line}, and perhaps later: a quote joins {span} lines that look like rows."
-        warnings.warn(f"{message} {_ADVICE}", Notice, stacklevel=2)
+        notice(f"{message} {_ADVICE}")
     return noticed or span > 1

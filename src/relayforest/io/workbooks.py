@@ -1,7 +1,6 @@
 """Excel workbooks: one sheet, with its number cells as they are."""
 
 import re
-import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import polars as pl
 from relayforest import limits
 from relayforest.data.names import match_names, text_of
 from relayforest.data.options import ReadOptions
-from relayforest.errors import DataError, MissingExtraError, Notice
+from relayforest.errors import DataError, MissingExtraError, notice
 from relayforest.io.layout import BLOCK_CELLS, HEAD_ROWS, Contents, Row, RowBlock, TableStart, find_table, ragged_row
 
 _FEW_CELLS = 5_000_000  # a rectangle that costs little, however empty it is
@@ -88,7 +87,7 @@ def _choose_sheet(names: list[str], wanted: str | None, source: str) -> str:
         raise DataError(f"{source} has no such sheet. Give --sheet one of: {', '.join(map(repr, names))}.")
     if not wanted and len(names) > 1:
         message = f"{source} has {len(names)} sheets; reading {names[0]!r}. --sheet chooses another."
-        warnings.warn(message, Notice, stacklevel=2)
+        notice(message)
     return names[position]
 
 
@@ -136,4 +135,4 @@ def _notice_uncalculated(archive: zipfile.ZipFile, source: str) -> None:
             f"{source} has formulas that no spreadsheet has calculated, and their cells may be read as empty or 0. "
             "Open the file in one, and save it."
         )
-        warnings.warn(message, Notice, stacklevel=2)
+        notice(message)

@@ -1,6 +1,5 @@
 """Fitting a slope and intercepts to a model's scores, on rows whose outcome is known."""
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import log_softmax
 from relayforest.data.pooling import pool
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Numbers
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, stored_evaluations
@@ -65,15 +64,15 @@ def calibrated(
             "--intercept-only. If it has seen none of these, say so with --held-out."
         )
     if not (held_out or intercept_only) and are_as_many:
-        _notice("These are about as many rows as trained the model. If they are the same rows, use others.")
+        notice("These are about as many rows as trained the model. If they are the same rows, use others.")
     if threshold is not None and threshold < 0.5 < np.mean(truth == positive):
-        _notice(
+        notice(
             f"The threshold is on {forest.schema.classes[positive]!r}, the commoner class. --positive names the other."
         )
     if stored_evaluations(forest):
-        _notice("The model's test and validation results are not copied: they describe it before calibration.")
+        notice("The model's test and validation results are not copied: they describe it before calibration.")
     if forest.is_private:
-        _notice("The calibration is fitted without noise: the model's privacy budget does not cover these rows.")
+        notice("The calibration is fitted without noise: the model's privacy budget does not cover these rows.")
     return new
 
 
@@ -95,11 +94,7 @@ def _check_enough(forest: Forest, truth: np.ndarray) -> None:
     counts = np.bincount(truth, minlength=len(names) + (kind == "survival"))[-len(names) :] if names else None
     if counts is not None and counts.min() < _FEW_EVENTS:
         what = "class" if kind == "classes" else "event"
-        _notice(f"The {what} {names[counts.argmin()]!r} has under {_FEW_EVENTS} rows, so its risk is uncertain.")
-
-
-def _notice(text: str) -> None:
-    warnings.warn(text, Notice, stacklevel=3)
+        notice(f"The {what} {names[counts.argmin()]!r} has under {_FEW_EVENTS} rows, so its risk is uncertain.")
 
 
 def fit_calibration(probabilities: np.ndarray, truth: np.ndarray, slopes: Bounds = _SLOPES) -> Calibration:

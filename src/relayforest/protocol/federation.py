@@ -1,6 +1,5 @@
 """The coordinator's view of the sites: whom it can ask, and totals over them."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from relayforest.errors import Notice, RelayForestError
+from relayforest.errors import RelayForestError, notice
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.messages import Failure, Request, Steps, Sum
 from relayforest.protocol.policy import JobTerms
@@ -118,4 +117,4 @@ class Federation:
         self.lost.append(site)
         if self._min_sites is None or len(self.sites) < self._min_sites:
             raise RelayForestError(f"Site {site!r} is lost: {reason}")
-        warnings.warn(f"Site {site!r} is lost, and training goes on without it: {reason}", Notice, stacklevel=2)
+        notice(f"Site {site!r} is lost, and training goes on without it: {reason}")

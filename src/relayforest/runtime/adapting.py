@@ -1,10 +1,8 @@
 """A training site's own copy of the model, moved to its own rate. Nothing of it is sent."""
 
-import warnings
-
 import numpy as np
 
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.metrics.recalibrate import calibrated
@@ -26,4 +24,4 @@ def write_adapted(path: str, site: Site, forest: Forest) -> None:
             f"No adapted model was written from the rows that this site set aside. {error} "
             "`relayforest calibrate --intercept-only` can use the site's whole table."
         )
-    warnings.warn(text, Notice, stacklevel=2)
+    notice(text)

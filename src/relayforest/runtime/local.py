@@ -1,7 +1,6 @@
 """The carrier for sites in this process: it hands requests over as they are."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -11,7 +10,7 @@ from relayforest import tuning
 from relayforest.data.rows import Rows
 from relayforest.diagnostics.mismatches import mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.protocol.coordinator import seeded
@@ -78,11 +77,10 @@ def _batch_size(parts: Mapping[str, Rows], workers: Workers) -> int:
 def _notice_uneven_weights(parts: Mapping[str, Rows]) -> None:
     weights = np.concatenate([np.empty(0), *(rows.weights for rows in parts.values() if rows.weights is not None)])
     if len(weights) and (ratio := weights.max() / weights.mean()) > _UNEVEN_WEIGHTS:
-        text = (
+        notice(
             f"The largest row weight is {ratio:,.0f} times the mean. Noise must hide that row, so it costs as much as "
             f"if there were {ratio:,.0f} times fewer rows. Cap the weights."
         )
-        warnings.warn(text, Notice, stacklevel=2)
 
 
 @one_blas_thread()

@@ -1,6 +1,5 @@
 """A saved model on labelled files that are on this machine."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from relayforest.data.names import in_class_order
 from relayforest.data.rows import Rows
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.results import Metrics
@@ -69,5 +68,5 @@ def _under_floor(score: Score, parts: Mapping[str, Rows], workers: Workers) -> E
     if evaluation is None:
         raise DataError(f"No site has the {least:,} people that a floor of {score.floor:,} needs. Lower --floor.")
     if left_out := len(parts) - evaluation.n_sites:
-        warnings.warn(f"{left_out:,} site(s) with fewer than {least:,} people are left out.", Notice, stacklevel=2)
+        notice(f"{left_out:,} site(s) with fewer than {least:,} people are left out.")
     return evaluation if len(parts) > 1 else replace(evaluation, by_site={})

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
 from relayforest.data.table import CENSORED, Column, Numbers, Table, Times
-from relayforest.errors import DataError, Notice, SettingsError, listed
+from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.rules import ColumnRules
 
@@ -66,7 +65,7 @@ def with_outcomes(parts: dict[str, Rows]) -> dict[str, Rows]:
         raise DataError(f"No row of {source} has an outcome. Check that it is the right column.")
     counts = {site: int(gaps.sum()) for site, gaps in missing.items()}
     where = listed((f"{count:,} of {len(missing[site]):,} at {site!r}" for site, count in counts.items()), 5)
-    warnings.warn(f"{sum(counts.values()):,} row(s) have no outcome, and are left out: {where}.", Notice, stacklevel=2)
+    notice(f"{sum(counts.values()):,} row(s) have no outcome, and are left out: {where}.")
     return {site: rows._replace(left_out=counts.get(site, 0)) for site, rows in kept.items()}
 
 
@@ -109,7 +108,7 @@ def check_site_names(rules: ColumnRules, names: Sequence[str]) -> None:
     for absent in sorted(rules.sites.keys() - set(names)):
         if close := [name for name in unlisted if _is_misspelling(absent.casefold(), name.casefold())]:
             raise SettingsError(f"The study has a site {absent!r}, but here it is called {close[0]!r}. Correct one.")
-        warnings.warn(f"The study's site {absent!r} is not among the sites here.", Notice, stacklevel=2)
+        notice(f"The study's site {absent!r} is not among the sites here.")
 
 
 def _is_misspelling(known: str, name: str) -> bool:

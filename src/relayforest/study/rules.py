@@ -1,7 +1,6 @@
 """What a study says about a table: applied to each site's before training, and by the model at prediction."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from relayforest.data.outcome_columns import OutcomeColumns, OutcomeKind
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Schema
 from relayforest.data.table import CENSORED, Column, Kind, Labels, Levels, Table
-from relayforest.errors import Notice, SettingsError, listed
+from relayforest.errors import SettingsError, listed, notice
 from relayforest.limits import MAX_COLUMNS
 from relayforest.packing import require
 from relayforest.study.column_rule import ColumnRule
@@ -98,8 +97,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         if recoding and not chosen:
             named = "A file that is named for one of the study's sites is taken to have that site's codes and units."
             plain = f"{os.fspath(path)} is taken to have the study's own codes and units. For a site's, give --site."
-            text = named if site else plain
-            warnings.warn(text, Notice, stacklevel=2)
+            notice(named if site else plain)
         return site
 
     def header_rule(self, site: str | None = None) -> HeaderRule:
@@ -154,8 +152,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         table = self.recoded(table, site)
         if lacking := self._lacking(table.names, table.source):
             names = listed(map(repr, lacking))
-            text = f"{table.source} lacks {names}, as a training site did: that counts as missing."
-            warnings.warn(text, Notice, stacklevel=2)
+            notice(f"{table.source} lacks {names}, as a training site did: that counts as missing.")
         stored, rules = dict((table := table.with_columns(lacking)).stored), self.feature_rules
         for own, rule in zip(table.find(rules), rules.values(), strict=True):
             stored[own] = rule.apply(stored[own], f"Column {own!r} of {table.source}")
@@ -243,7 +240,6 @@ def count_breaches(breaches: Mapping[str, np.ndarray]) -> dict[str, int]:
 def notice_breaches(counts: Mapping[str, int]) -> None:
     if counts:
         where = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
-        text = (
+        notice(
             f"Some values are outside the study's ranges or levels, so their rows' predictions may be wrong: {where}."
         )
-        warnings.warn(text, Notice, stacklevel=2)

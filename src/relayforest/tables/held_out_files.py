@@ -1,13 +1,12 @@
 """From labelled files to the rows on which a saved model is scored."""
 
-import warnings
 from dataclasses import replace
 
 from relayforest.data.absent import lacked
 from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns, outcome_columns
 from relayforest.data.rows import Rows, check_site_count
 from relayforest.data.table import Kind
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import TableFile, open_table
@@ -58,8 +57,7 @@ def _outcome(file: TableFile, forest: Forest, files: SiteFiles, unused: list[str
     if outcome is not trained or not (lacking := lacked(outcome.names, file.names)):
         return replace(outcome, label=file.find(outcome.label), event=outcome.event and file.find(outcome.event))
     if len(unused) == len(outcome.names) == 1 and len(file.names) > len(forest.schema.names):
-        text = f"{file.source} has no column {outcome.label!r}, so its column {unused[0]!r} is taken as the {option}."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"{file.source} has no column {outcome.label!r}, so its column {unused[0]!r} is taken as the {option}.")
         return replace(outcome, label=unused[0])
     options = " and ".join(f"--{key}" for key in trained.keys)
     raise DataError(f"{file.source} has no column {lacking[0]!r}. Name the true outcome with {options}.")

@@ -1,6 +1,5 @@
 """Whole files to train on: their labels, sites and weights set apart, and their columns of IDs left out."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from relayforest.data.checks import check_level_count, check_roles
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Kind, Levels, Numbers, Table
-from relayforest.errors import Notice
+from relayforest.errors import notice
 from relayforest.io.advice import notice_case_twins, notice_rare_classes, notice_useless, why_text
 from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
 from relayforest.io.forking import safe_after_fork
@@ -124,6 +123,6 @@ def _without_identifiers(files: list[TableFile], tables: list[Table], spared: li
                 why = f"it has a different value in every row, like an ID.{keep}"
             else:
                 why = f"it is named like an ID. To use it, give --categorical {name!r}."
-            warnings.warn(f"Column {name!r} is left out: {why}", Notice, stacklevel=2)
+            notice(f"Column {name!r} is left out: {why}")
         results.append(table.without(*identifiers))
     return results

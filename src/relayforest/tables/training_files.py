@@ -1,7 +1,6 @@
 """From labelled files to each site's rows."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -18,7 +17,7 @@ from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.data.pooling import joined_labels
 from relayforest.data.rows import Rows, by_site, check_site_count, scaled_weights
 from relayforest.data.table import Levels, Table
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.io.advice import in_one_case, notice_case_twins, notice_rare_classes, notice_useless
 from relayforest.io.file import TableFile
 from relayforest.io.identifiers import person_column
@@ -210,5 +209,4 @@ def _weights(tables: list[FileRows], largest: float | None) -> tuple[Sequence[np
 def _notice_unused_formats(rules: ColumnRules, without_file: Iterable[str]) -> None:
     for name in sorted(rules.sites.keys() & without_file):
         if (own := rules.sites[name].format) != FileFormat(missing=own.missing):
-            text = f"Site {name!r} has no file of its own here, so the study's options for reading one do not apply."
-            warnings.warn(text, Notice, stacklevel=2)
+            notice(f"Site {name!r} has no file of its own here, so the study's options for reading one do not apply.")

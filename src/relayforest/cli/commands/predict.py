@@ -1,6 +1,5 @@
 """`relayforest predict`: a model's predictions for a file of any length."""
 
-import warnings
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from relayforest.cli.output_options import output_options
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
-from relayforest.errors import Notice, SettingsError
+from relayforest.errors import SettingsError, notice
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ def command(
     notice_unnamed(unnamed)
     notice_breaches(breached)
     if table.empty_rows:
-        warnings.warn(f"{table.empty_rows:,} empty row(s) of {table.source} have no prediction.", Notice, stacklevel=1)
+        notice(f"{table.empty_rows:,} empty row(s) of {table.source} have no prediction.")
 
 
 def _kept(chunk: "Chunk", part: slice, columns: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Scoring a forest on the sites' test rows. Only totals that meet the floor leave a site."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ import numpy as np
 from relayforest.data.names import in_class_order, merge_names
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
-from relayforest.errors import Notice, ProtocolError, Refusal
+from relayforest.errors import ProtocolError, Refusal, notice
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.metrics.evaluation import Evaluation
@@ -225,8 +224,7 @@ def _of_known_outcome(rows: Rows, evaluator: AnyEvaluator) -> Rows:
     """An error would tell the coordinator that some row has a class or cause that it left out. The operator is told."""
     if (known := can_score(evaluator, rows.labels)).all():
         return rows
-    text = f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics."
-    warnings.warn(text, Notice, stacklevel=2)
+    notice(f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics.")
     return rows.take(np.flatnonzero(known))
 
 
@@ -264,8 +262,7 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
     check_subgroup_count(levels, score.subgroup or "")
     score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers))
     if score.size() > _MOST_CELLS:
-        text = f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals.")
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
@@ -293,11 +290,10 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
     if len(offers) >= LEAST_SITES:
         return offers
     for site in (site for site, offer in offers.items() if not offer.by_site):
-        text = (
+        notice(
             f"The rows of site {site!r} are not scored: a total over fewer than {LEAST_SITES} sites would show "
             "its own metrics, which it does not allow."
         )
-        warnings.warn(text, Notice, stacklevel=2)
     return {site: offer for site, offer in offers.items() if offer.by_site}
 
 
@@ -310,8 +306,7 @@ def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
 def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
     shown = _willing_to_show({site: offer.by_site for site, offer in offers.items()})
     if held_back := ", ".join(repr(site) for site, offer in offers.items() if offer.by_site and site not in shown):
-        text = f"No metrics of their own are given for {held_back}: another site's could then be had by subtraction."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"No metrics of their own are given for {held_back}: another site's could then be had by subtraction.")
     return shown
 
 

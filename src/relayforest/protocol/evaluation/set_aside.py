@@ -1,13 +1,12 @@
 """`oob_score` for fitted votes: the metrics of the rows that were set aside."""
 
-import warnings
 from typing import ClassVar
 
 import numpy as np
 
 from relayforest.data.rows import Rows
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.metrics.evaluation import Evaluation
 from relayforest.metrics.rows import evaluator_for
@@ -66,8 +65,7 @@ def with_set_aside_metrics(federation: Federation, forest: Forest, horizons: tup
     except SumBlocked:
         evaluation = None
     if evaluation is None:
-        text = "There are no out-of-bag metrics: too few rows were set aside, or a site is lost."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice("There are no out-of-bag metrics: too few rows were set aside, or a site is lost.")
     return forest.with_section(OUT_OF_BAG, OutOfBag(evaluation)) if evaluation else forest
 
 

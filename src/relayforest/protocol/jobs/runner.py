@@ -1,9 +1,8 @@
 """A job from its first request to its model. A simulation and a job between real parties both run this."""
 
-import warnings
 from typing import TYPE_CHECKING
 
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation, SumBlocked
@@ -94,14 +93,14 @@ class JobRunner:
         self._is_scoring = True
         try:
             if federation.terms.few_trips and federation.may_have("test rows"):
-                warnings.warn(_NO_TRIP_FOR_SCORES, Notice, stacklevel=2)
+                notice(_NO_TRIP_FOR_SCORES)
             elif federation.may_have("test rows"):
                 score = Score((forest,), federation.terms.floor, self._subgroup)
                 evaluation = yield from evaluate_at_sites(federation, score)
         except SumBlocked as blocked:
             if self._saved:
                 raise
-            warnings.warn(f"The test rows are not scored. {blocked}", Notice, stacklevel=2)
+            notice(f"The test rows are not scored. {blocked}")
         if self._saved and not evaluation:
             raise DataError("No site's test rows could be scored. Sites offer them with --test FILE.")
         return forest.with_section(TEST, evaluation) if evaluation else forest

@@ -1,6 +1,5 @@
 """Agreeing on the columns, their levels and the classes."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +15,7 @@ from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Feature
 from relayforest.data.table import Kind, Levels
-from relayforest.errors import DataError, Notice
+from relayforest.errors import DataError, notice
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, check_floor, check_names
@@ -168,7 +167,7 @@ def _large_enough(
         )
     for site in sorted(replies.keys() - kept.keys()):
         federation.dismiss(site)
-        warnings.warn(f"Site {site!r} has {too_few} to train on, so training goes on without it.", Notice, stacklevel=2)
+        notice(f"Site {site!r} has {too_few} to train on, so training goes on without it.")
     return kept
 
 

@@ -1,6 +1,5 @@
 """Names that are paid for: with noise, a level that no study declares is named only if its noisy count is high."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +15,7 @@ from relayforest.data.labels import class_column
 from relayforest.data.names import case_twins, merge_names
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels
-from relayforest.errors import DataError, Notice, listed
+from relayforest.errors import DataError, listed, notice
 from relayforest.limits import MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
@@ -129,17 +128,15 @@ def select_levels(spending: Spending, agreed: Agreed, floor: int) -> Steps[Agree
     levels = dict(zip(columns, map(sorted, selected.names), strict=True))
     terms, unnamed = spending.federation.terms, [repr(column) for column in columns if not levels[column]]
     if unnamed and not terms.simulated:  # whoever holds the rows is told more
-        text = (
+        notice(
             f"No level of {listed(unnamed)} is common enough at one site to be named within the budget, so the model "
             "tells none apart. If the levels are public, list them in a study file."
         )
-        warnings.warn(text, Notice, stacklevel=2)
     if terms.simulated and terms.has_epsilon and (twinned := [repr(one) for one in columns if case_twins(levels[one])]):
-        text = (
+        notice(
             f"Some levels of {listed(twinned)} differ only in case, and with epsilon they are kept apart. If they are "
             "one level, spell them alike, or list the levels in a study file."
         )
-        warnings.warn(text, Notice, stacklevel=2)
     return agreed._replace(
         features=[replace(one, levels=tuple(levels.get(one.name, one.levels))) for one in agreed.features],
         conventions=Conventions(tuple(sorted({*agreed.conventions.known, *selected.codes}))),

@@ -1,9 +1,7 @@
 """What a user must be told of a fit's result. It follows from the totals that the coordinator has, and no others."""
 
-import warnings
-
 from relayforest import tuning
-from relayforest.errors import Notice
+from relayforest.errors import notice
 from relayforest.forest.record import Stages
 from relayforest.protocol.schema.survey import Survey
 
@@ -13,7 +11,7 @@ _EXACT = "exact=True (--exact) trains without noise, but its model can give sing
 def notice_weak_results(survey: Survey, stages: Stages) -> None:
     is_noisy = survey.deviation > 0
     if not survey.is_outcome_found and is_noisy:
-        _notice(
+        notice(
             f"The noise that protects each person hid where the values of {survey.schema.label!r} lie, so the "
             "predictions may be on a wrong scale altogether. Give that column's `range` in a study file, raise "
             "epsilon, or train on more rows."
@@ -23,12 +21,12 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
             "the noise that protects each person drowns them, " * is_noisy
             + "they are too few, or the columns tell little of the outcome"
         )
-        _notice(
+        notice(
             f"The model is not shown to predict better than a constant. It rests on {_information(survey)}. "
             f"Either {causes}.{f' {_EXACT}' * is_noisy}"
         )
     elif stages.lost_to_noise > tuning.MUCH_LOST:
-        _notice(
+        notice(
             f"The model rests on {_information(survey)}, and the noise that protects each person is large beside them. "
             f"It hid about {round(stages.lost_to_noise, 1):.0%} of what the regression could have explained. {_EXACT}"
         )
@@ -37,7 +35,7 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
 def notice_unnamed_classes(survey: Survey) -> None:
     others = survey.n_rows - survey.class_rows.sum()
     if survey.schema.outcome == "classes" and others > tuning.CLEAR * survey.outcome_deviation > 0:
-        _notice(
+        notice(
             f"About {others:,.0f} people have a class that is too rare at each site to be named, and the model never "
             "predicts it. To keep all classes, list them as the label's `levels` in a study file."
         )
@@ -54,7 +52,3 @@ def _information(survey: Survey) -> str:
     if len(schema.classes) == 2:
         return f"{events} (rows of the rarer class)"
     return f"{rows} outside the largest of {len(schema.classes):,} classes"
-
-
-def _notice(text: str) -> None:
-    warnings.warn(text, Notice, stacklevel=3)

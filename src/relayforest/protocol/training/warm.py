@@ -1,11 +1,10 @@
 """What a warm start may change."""
 
-import warnings
 from dataclasses import asdict, replace
 
 from relayforest.data.names import match_names
 from relayforest.data.schema import Schema
-from relayforest.errors import DataError, Notice, SettingsError, listed
+from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.forest.forest import Forest
 from relayforest.settings import Settings
 from relayforest.study.rules import NO_RULES, ColumnRules
@@ -41,15 +40,15 @@ def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | Non
             f"The model has {n_old:,} trees, and a warm start cannot make that {n_most:,}. Ask for more."
         )
     if n_most == n_old:
-        _notice(f"The model has {n_old:,} trees already. Ask for more to add any.")
+        notice(f"The model has {n_old:,} trees already. Ask for more to add any.")
         if changed.keys() <= _OF_SIZE:
             return None
     if "class_weight" in changed:
-        _notice(f"All trees now vote with class_weight={settings.class_weight!r}, not {old['class_weight']!r}.")
+        notice(f"All trees now vote with class_weight={settings.class_weight!r}, not {old['class_weight']!r}.")
     if start.calibration:
-        _notice("A warm start drops the model's calibration and threshold. Calibrate it again.")
+        notice("A warm start drops the model's calibration and threshold. Calibrate it again.")
     if start.record and start.is_private:
-        _notice(
+        notice(
             f"This warm start spends the privacy budget again. The model will have had {start.record.runs + 1} runs."
         )
     return settings
@@ -73,10 +72,6 @@ def _require_same_mode(start: Forest, settings: Settings, n_sites: int) -> None:
     else:
         return
     raise SettingsError(f"{reason} Train a new model.")
-
-
-def _notice(text: str) -> None:
-    warnings.warn(text, Notice, stacklevel=3)
 
 
 def kept_schema(start: Forest, agreed: Schema, rules: ColumnRules) -> Schema:

@@ -1,6 +1,5 @@
 """For one repeat of a comparison: which site has each row, and which rows are held out."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Levels, Numbers
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.partition import deal
 
 DEFAULT_SITES = 10
@@ -41,8 +40,7 @@ def sites_drawer(parts: Parts, dealing: Dealing, default_sites: int = DEFAULT_SI
         counts = np.bincount(sites)
         by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         if len(by_size) < n_sites:
-            text = f"The partition {how} gives rows to only {len(by_size):,} of the {n_sites:,} sites."
-            warnings.warn(text, Notice, stacklevel=2)
+            notice(f"The partition {how} gives rows to only {len(by_size):,} of the {n_sites:,} sites.")
         named = {f"site {rank:0{len(str(n_sites))}}": site for rank, site in enumerate(by_size, 1)}
         places = np.split(np.argsort(sites, kind="stable"), np.cumsum(counts))
         return {name: rows.take(places[site], name) for name, site in named.items()}

@@ -2,13 +2,12 @@
 
 import gzip
 import os
-import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from relayforest.errors import Notice
+from relayforest.errors import notice
 from relayforest.files import atomic_write, naming_full_disk
 
 _GZIP = b"\x1f\x8b\x08"
@@ -58,7 +57,7 @@ def _mend(path: Path) -> None:
         with atomic_write(path, 0o600) as file:
             file.writelines(content[span] for span in whole)
         text = f"{path} held a record that was cut off, and whose reply was therefore never sent. It is taken out."
-        warnings.warn(f"{text} The other {len(whole):,} are whole.", Notice, stacklevel=2)
+        notice(f"{text} The other {len(whole):,} are whole.")
 
 
 def _members(content: bytes) -> Iterator[tuple[bytes, slice]]:

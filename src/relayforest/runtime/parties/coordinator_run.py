@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import Any
 import msgspec
 
 import relayforest
-from relayforest.errors import DataError, Notice, ProtocolError, Refusal, SettingsError
+from relayforest.errors import DataError, ProtocolError, Refusal, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
 from relayforest.protocol.jobs.job import HandOver, Job
@@ -149,8 +148,7 @@ class CoordinatorRun:
         for site in requests:
             if not isinstance(answer := answers.get(site), Answer):
                 why = answer.reason if answer else "It did not answer."
-                text = f"Site {site!r} has not confirmed that it has the model. {why} If it lacks the file, send it."
-                warnings.warn(text, Notice, stacklevel=2)
+                notice(f"Site {site!r} has not confirmed that it has the model. {why} If it lacks the file, send it.")
 
     def _ask(self, carrier: Carrier, requests: Mapping[str, Request]) -> Round:
         stored = Round()

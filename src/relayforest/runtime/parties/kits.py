@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import stat
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
 
-from relayforest.errors import Notice
+from relayforest.errors import notice
 from relayforest.runtime.parties import PartyError
 
 CARD, AUTHORITY, CERTIFICATE, KEY = "kit.json", "authority.crt", "certificate.crt", "private.key"
@@ -119,14 +118,13 @@ def _check_dates(certificate: x509.Certificate, folder: Path) -> None:
     if reason := lapse(certificate, f"in {folder}"):
         raise PartyError(reason)
     if (ends := certificate.not_valid_after_utc) - datetime.now(UTC) < timedelta(days=30):
-        warnings.warn(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}", Notice, stacklevel=2)
+        notice(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}")
 
 
 def notice_exposed_key(path: Path) -> None:
     """A copy by mail or on a stick often loses its permissions. Those of Windows are not in the mode."""
     if os.name == "posix" and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
-        text = f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}"
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}")
 
 
 def check_site_name(name: str) -> None:

@@ -17,7 +17,7 @@ from relayforest.data.options import ReadOptions
 from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels, Numbers, Table
-from relayforest.errors import DataError, Notice, Refusal
+from relayforest.errors import DataError, Notice, Refusal, notice
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.job import Job, check_job
@@ -62,8 +62,7 @@ class SiteConfig:
         offer = self.read()
         if job.terms.has_epsilon:
             if self.reading.missing or self.reading.not_missing:
-                text = "With epsilon, the model keeps --missing and --not-missing only if the study file states them."
-                warnings.warn(text, Notice, stacklevel=2)
+                notice("With epsilon, the model keeps --missing and --not-missing only if the study file states them.")
             self.require_declared(offer.rows)
         return Site(name, offer.rows, self.policy, secret, self.workers, offer.test_rows, account, job.terms, identity)
 

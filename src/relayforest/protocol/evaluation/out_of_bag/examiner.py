@@ -1,6 +1,5 @@
 """The coordinator's side of out-of-bag votes: the metrics, and growing until enough predictions are settled."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ import numpy as np
 from relayforest.data.schema import FIRST_LEVEL_BIN, Schema
 from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, SettledPoint, Settling
-from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.metrics.results import ClassifierMetrics
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
@@ -57,8 +56,7 @@ def grow_examined(
         if settings.oob_score and federation.held_out is None:  # a validation's folds keep no metrics
             forest = yield from examiner.examine(forest)
     except SumBlocked:
-        text = f"A site is lost, so the model has {grower.n_trees:,} trees and no metrics from out-of-bag votes."
-        warnings.warn(text, Notice, stacklevel=2)
+        notice(f"A site is lost, so the model has {grower.n_trees:,} trees and no metrics from out-of-bag votes.")
         forest = yield from forest_of(grower.n_trees)
     return forest
 
@@ -79,7 +77,7 @@ class Examiner:
         self._pool = tuple((yield from scoring_pool(self._federation, self._score)))
         absent = ", ".join(repr(site) for site in self._federation.sites if site not in self._pool)
         if absent and self._pool:
-            warnings.warn(f"Out-of-bag metrics leave out the rows of {absent}.", Notice, stacklevel=2)
+            notice(f"Out-of-bag metrics leave out the rows of {absent}.")
         return bool(self._pool)
 
     def grow_until_settled(self, forest: Forest, forest_of: Callable[[int], Steps[Forest]]) -> Steps[Forest]:
@@ -92,11 +90,10 @@ class Examiner:
                 break
             forest = yield from forest_of(_next_look(n_trees, settings))
         if not settling.reached:
-            text = (
+            notice(
                 f"At the limit of {n_trees:,} trees {points[-1].share:.1%} of the predictions are settled, not "
                 f"{settling.share:.1%}; the rest are close calls. Raise max_estimators (--max-trees) to grow more."
             )
-            warnings.warn(text, Notice, stacklevel=2)
         return forest.with_section(SETTLING, settling)
 
     def examine(self, model: Forest) -> Steps[Forest]:
@@ -107,8 +104,7 @@ class Examiner:
         score = msgspec.structs.replace(self._score, forests=(forest,))
         evaluation = (yield from evaluate_at_sites(self._federation, score)) if counts[-1] else None
         if evaluation is None:
-            text = "There are no out-of-bag metrics: too few rows were left out of the bags, or a site is lost."
-            warnings.warn(text, Notice, stacklevel=2)
+            notice("There are no out-of-bag metrics: too few rows were left out of the bags, or a site is lost.")
             return model
 
         request = AddMeans(*asked, _donors(forest.schema, counts[:-1].reshape(-1, 256), counts[-1]))
