@@ -7,7 +7,19 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from public_tables import MODES, Split, predictions, print_table, public, read, run_parts, score, split, thinned
+from public_tables import (
+    MODES,
+    Split,
+    predictions,
+    print_details,
+    print_table,
+    public,
+    read,
+    run_parts,
+    score,
+    split,
+    thinned,
+)
 from sklearn.metrics import r2_score
 from sksurv.metrics import brier_score
 from sksurv.nonparametric import kaplan_meier_estimator
@@ -23,6 +35,7 @@ from relayforest.protocol.training.regression.design import most_varied
 from relayforest.protocol.training.regression.noisy import NoisyRegression
 
 FIRST_SEED, BAD_SEEDS, MOST_ROWS = 7, range(500, 506), 10_000
+LISTED_LOSS, LISTED_BAD_RUNS = 0.4, 10  # in points and percent: the manual lists the mechanisms that reach either
 BY_CLASS, RARE, STRICT = "pendigits, a class a site", "bank, 2% events", "texture, epsilon 1"
 TABLES = ["heart", "flights", "electricity", "madelon", "letter", "optdigits", "vowel", BY_CLASS, RARE, STRICT]
 TABLES += ["survival/aids2", "survival/support2", "regression/opt_dental", "regression/diamonds"]
@@ -145,7 +158,7 @@ def _largest(lost: np.ndarray) -> str:
 
 
 def worth(mode: str, folder: Path) -> None:
-    lines, whole, settings = [], None, MODES[mode]
+    lines, summary, whole, settings = [], [], None, MODES[mode]
     splits = {table: _splits(folder, table) for table in TABLES}
     for name, without in {"Nothing": nullcontext, **MECHANISMS[mode]}.items():
         with without():
@@ -154,7 +167,10 @@ def worth(mode: str, folder: Path) -> None:
         whole = scores if whole is None else whole
         lost, skill_lost = (whole - scores).T
         lines.append([name, f"{lost.mean():z.2f}", _largest(lost), _largest(skill_lost), f"{bad:.0f}%"])
-    print_table([f"{mode}, without", "Mean loss", "Largest loss", "Largest in Brier skill", "Bad runs"], lines)
+        if name in ("Nothing", "The relay") or lost.mean() >= LISTED_LOSS or bad >= LISTED_BAD_RUNS:
+            summary.append([*lines[-1][:3], lines[-1][-1]])
+    print_details([f"{mode}, without", "Mean loss", "Largest loss", "Largest in Brier skill", "Bad runs"], lines)
+    print_table([f"{mode}, without", "Mean loss", "Largest loss", "Bad runs"], summary)
 
 
 if __name__ == "__main__":

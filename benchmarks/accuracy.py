@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import MODES, Split, print_table, public, read, run_parts, split, split_at, thinned
+from public_tables import MODES, Split, print_details, print_table, public, read, run_parts, split, split_at, thinned
 from scipy.special import logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -50,20 +50,29 @@ def overall(folder: Path) -> None:
     for group in "All", *PARTITIONS, *names:
         modes = np.transpose([points for key, points in lost.items() if group in key])
         lines.append([group, *(f"{one.mean():z.2f}" + f" ({one.max():z.1f})" * (len(one) > 1) for one in modes)])
-    print_table(["Federations", *MODES], lines)
+    print_details(["Federations", *MODES], lines)
+    worst = sorted(names, key=lambda name: -max(points[0] for key, points in lost.items() if name in key))[:2]
+    print_table(["Federations", *MODES], [line for line in lines if line[0] in ("All", *PARTITIONS, *worst)])
+
+
+def _ranges(values: list, style: str) -> list[str]:
+    """The least and the most of each column."""
+    return [f"{one.min():{style}} to {one.max():{style}}" for one in np.transpose(values)]
 
 
 def extremes(folder: Path) -> None:
-    lines = []
+    lines, summary = [], []
     for name in "letter", "spambase", "electricity", "nursery", "german_credit", "vehicle", "madelon":
         rows, central = _central(folder, name)
         dealings = {f"{count} sites": deal("iid", rows.X, rows.y, count, random_state=SEED) for count in (2, 10, 100)}
         dealings["One class a site"] = rows.y
         uneven = deal("iid", rows.X, rows.y, 10, sizes=[100] + [1] * 9, random_state=SEED)
         dealings["One of 10 is 100 times larger"] = uneven
-        lost = (_points_lost(rows, central, sites) for sites in dealings.values())
+        lost = [_points_lost(rows, central, sites) for sites in dealings.values()]
         lines.append([name, *(f"{default:z.1f} / {exact:z.1f}" for default, exact in lost)])
-    print_table(["Points lost, default / exact", *dealings], lines)
+        summary.append([name, *_ranges(lost, "z.1f")])
+    print_details(["Points lost, default / exact", *dealings], lines)
+    print_table(["Points lost", *MODES], summary)
 
 
 def three_sites(folder: Path) -> None:
@@ -72,7 +81,7 @@ def three_sites(folder: Path) -> None:
         rows = public(folder, "adult", seed)
         sites = deal("dirichlet:0.5", rows.X, rows.y, 3, random_state=seed)
         scores.append([model.score(rows.X_test, rows.y_test) for model in _in_modes(rows, sites, seed)])
-    print_table(["Accuracy", *MODES], [["adult at three sites", *(f"{one:.1%}" for one in np.mean(scores, axis=0))]])
+    print_details(["Accuracy", *MODES], [["adult at three sites", *(f"{one:.1%}" for one in np.mean(scores, axis=0))]])
 
 
 def _slope(y: np.ndarray, risks: np.ndarray) -> float:
@@ -93,20 +102,25 @@ def exchanges(folder: Path) -> None:
             full, few = (100 * roc_auc_score(rows.y_test, one) for one in risks)
             runs.append([full, few, full - few, *(_slope(rows.y_test, one) for one in risks)])
         found[name] = np.mean(runs, axis=0)
+    worst = max(found, key=lambda name: found[name][2])
     found["Mean"] = np.mean(list(found.values()), axis=0)
     header = ["Table", "AUC, full run", "AUC, four trips", "Points lost", "Slope, full run", "Slope, four trips"]
-    print_table(header, [[name, *(f"{value:z.2f}" for value in means)] for name, means in found.items()])
+    cells = {name: [f"{value:z.2f}" for value in means] for name, means in found.items()}
+    print_details(header, [[name, *own] for name, own in cells.items()])
+    print_table(["Table", *header[3:]], [[name, *cells[name][2:]] for name in ("Mean", worst)])
 
 
-def rare(folder: Path) -> None:
+def _rare(folder: Path) -> list[str]:
     """The outcome is thinned to 2%, at ten sites."""
-    lines = []
+    lines, found = [], []
     for name in "adult", "bank", "electricity":
         rows = split(thinned(read(folder, name), 0.02, SEED), SEED)
         models = [model for depth in (None, 4) for model in _in_modes(rows, rows.sites_or(10), max_depth=depth)]
-        ratios = (model.predict_proba(rows.X_test)[:, 1].mean() / rows.y_test.mean() for model in models)
+        ratios = [model.predict_proba(rows.X_test)[:, 1].mean() / rows.y_test.mean() for model in models]
+        found.extend(np.reshape(ratios, (-1, len(MODES))))
         lines.append([name, *(f"{ratio:.2f}" for ratio in ratios)])
-    print_table(["Mean risk / observed", *MODES, *(f"{mode}, `max_depth=4`" for mode in MODES)], lines)
+    print_details(["Mean risk / observed", *MODES, *(f"{mode}, `max_depth=4`" for mode in MODES)], lines)
+    return ["Mean risk over the observed share", *_ranges(found, ".2f")]
 
 
 def seeds(folder: Path) -> None:
@@ -119,19 +133,21 @@ def seeds(folder: Path) -> None:
     print_table(["Points that a risk on stroke moves over eight seeds", "Median patient", "95th percentile"], lines)
 
 
-def intervals(folder: Path) -> None:
-    lines = []
+def _intervals(folder: Path) -> list[str]:
+    lines, found = [], []
     for name in "warfarin", "opt_dental", "chem97", "kc_housing", "loans", "abalone", "diamonds":
         rows = public(folder, f"regression/{name}", SEED, MOST_ROWS)
         bounds = (model.predict_interval(rows.X_test, 0.9).T for model in _in_modes(rows, rows.sites_or(10)))
-        covered = (np.mean((low <= rows.y_test) & (rows.y_test <= high)) for low, high in bounds)
+        covered = [np.mean((low <= rows.y_test) & (rows.y_test <= high)) for low, high in bounds]
+        found.append(covered)
         lines.append([name, f"{len(rows.y_test):,}", *(f"{share:.1%}" for share in covered)])
-    print_table(["Within the 90% interval", "Test rows", *MODES], lines)
+    print_details(["Within the 90% interval", "Test rows", *MODES], lines)
+    return ["Rows within the 90% prediction interval", *_ranges(found, ".1%")]
 
 
-def survival(folder: Path) -> None:
+def _survival(folder: Path) -> list[str]:
     """The test rows' mean predicted survival at their median time, beside their Kaplan-Meier estimate."""
-    lines = []
+    lines, gaps = [], []
     for name in "tcga_brca", "rotterdam_gbsg", "aids2", "support2", "ist":
         rows = public(folder, f"survival/{name}", SEED, MOST_ROWS)
         time, event = rows.y_test.to_numpy().astype(float).T
@@ -139,7 +155,13 @@ def survival(folder: Path) -> None:
         predicted = [model.predict_survival(rows.X_test, [median]) for model in _in_modes(rows, rows.sites_or(10))]
         shares = curve[steps <= median][-1], *map(np.mean, predicted)
         lines.append([name, f"{len(time):,}", f"{median:,.0f}", *(f"{share:.1%}" for share in shares)])
-    print_table(["Survival at the median time", "Test rows", "Days", "Kaplan-Meier", *MODES], lines)
+        gaps.append(100 * np.abs(np.subtract(shares[1:], shares[0])))
+    print_details(["Survival at the median time", "Test rows", "Days", "Kaplan-Meier", *MODES], lines)
+    return ["Largest gap to Kaplan-Meier, in points", *(f"{gap:.0f}" for gap in np.max(gaps, axis=0))]
+
+
+def calibration(folder: Path) -> None:
+    print_table(["Over the tables", *MODES], [_rare(folder), _intervals(folder), _survival(folder)])
 
 
 def flamby(folder: Path) -> None:
@@ -154,5 +176,5 @@ def flamby(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = extremes, three_sites, rare, seeds, exchanges, intervals, survival, flamby, overall
+    parts = extremes, three_sites, calibration, seeds, exchanges, flamby, overall
     run_parts({part.__name__: part for part in parts}, __doc__)

@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from public_tables import ESTIMATORS, made_up, print_table, with_outcome
+from public_tables import ESTIMATORS, made_up, print_details, print_table, with_outcome
 from timing import PROGRAM, fastest, process_seconds, seconds
 
 from relayforest import compare, load
 
 SMALL, LARGE = 1_000, 10_000
+IN_THE_MANUAL = "Train classes", "With `exact`", "With leave-site-out", "Predict classes", "`compare`, one repeat"
 
 
 def _features(n_rows: int, folder: Path) -> dict[str, tuple[Callable | None, str | None]]:
@@ -71,7 +72,11 @@ def features(_: Path) -> None:
             calls = [fastest({name: on_small[name][0]}, 2, np.inf)[name], seconds(call)] if call else []
             cells = [f"{taken:.3f}" for taken in calls] or ["", ""]
             lines.append([name, *cells, f"{process_seconds([*PROGRAM, *command.split()], Path(large)):.1f}"])
-    print_table(["Seconds", f"Python, {SMALL:,} rows", f"Python, {LARGE:,} rows", f"Command, {LARGE:,} rows"], lines)
+    print_details(["Seconds", f"Python, {SMALL:,} rows", f"Python, {LARGE:,} rows", f"Command, {LARGE:,} rows"], lines)
+    summary = [[name, *cells] for name, _, *cells in lines if name in IN_THE_MANUAL]
+    rest = zip(*(cells for name, _, *cells in lines if name not in IN_THE_MANUAL), strict=True)
+    summary.append(["The slowest of the rest", *(max(filter(None, column), key=float) for column in rest)])
+    print_table(["Seconds", "Python", "Command"], summary)
 
 
 def many(_: Path) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from public_tables import print_table, public, run_parts
+from public_tables import print_details, print_table, public, run_parts
 from sklearnex.ensemble import RandomForestRegressor as OneDal
 from timing import CORES, fastest, geometric_mean, process_seconds, seconds
 
@@ -29,8 +29,10 @@ def _print(metric: str, found: dict[str, tuple[str, dict[str, tuple[float, float
         cells = (f"{taken:.2f} ({value:.3f})" for taken, value in forests.values())
         lines.append([table, shape, *cells, f"{ratios[-1]:.2f}"])
     means = np.mean([[value for _, value in forests.values()] for _, forests in found.values()], axis=0)
-    lines.append(["Mean", "", *(f"({mean:.3f})" for mean in means), f"**{geometric_mean(ratios):.2f}**"])
-    print_table([f"Seconds ({metric})", "Rows x columns", *forests, "Times as fast"], lines)
+    print_details([f"Seconds ({metric})", "Rows x columns", *forests, "Times as fast"], lines)
+    speed = f"**{geometric_mean(ratios):.2f}** ({list(found)[np.argmin(ratios)]}: {min(ratios):.2f})"
+    header = ["Times as fast", *(f"{metric}: {forest}" for forest in forests)]
+    print_table(header, [[speed, *(f"{mean:.3f}" for mean in means)]])
 
 
 def numbers(folder: Path, *_: Path) -> None:

@@ -145,6 +145,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(flush=True)
 
 
+def print_details(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A table for the terminal only. The manual gets its summary, which `print_table` prints."""
+    with redirect_stdout(sys.stderr):
+        print_table(header, rows)
+
+
 def _write_on_pages(part: str, text: str) -> None:
     marked = re.compile(rf"(?s)(<!-- {Path(sys.argv[0]).stem} {part} -->\n\n).*?(?=<!-- end -->)")
     for page in DOCS.glob("*.md"):
@@ -163,7 +169,7 @@ def run_parts(parts: dict[str, Callable], description: str, **needs: str) -> Non
         parser.add_argument(f"--{name}", type=Path, required=True, help=text)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     marks = "<!-- SCRIPT PART --> and <!-- end -->"
-    parser.add_argument("--write", action="store_true", help=f"put the tables in docs/, between {marks}")
+    parser.add_argument("--write", action="store_true", help=f"put the summaries in docs/, between {marks}")
     options = parser.parse_args()
     warnings.simplefilter("ignore", Notice)
     failed = []

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from public_tables import print_table
+from public_tables import print_details, print_table
 
 from relayforest.tables.frames import as_table
 from relayforest.tables.reader import read_table
@@ -61,14 +61,18 @@ def _time_formats(folder: Path) -> None:
         "table.parquet": (pl.DataFrame.write_parquet, pd.read_parquet),
         "table.xlsx": (pl.DataFrame.write_excel, partial(pd.read_excel, engine="calamine")),
     }
-    rows = []
+    rows, summary = [], []
     for n_rows, n_columns in SHAPES:
-        whole = made_up(n_rows, n_columns)
+        whole, found = made_up(n_rows, n_columns), {}
         for name, (write, peer) in formats.items():
             frame = whole.head(MOST_SHEET_CELLS // n_columns) if name.endswith("xlsx") else whole
             write(frame, path := folder / name)
             ours, theirs = seconds(partial(read_table, path)), seconds(partial(peer, path))
             rows.append([name, f"{frame.height:,}", f"{n_columns:,}", f"{ours:.3f}", f"{theirs:.3f}"])
+            found[name] = ours, theirs
+        slowest = max(found, key=found.__getitem__)
+        plain, worst = ("{:.3f} ({:.3f})".format(*found[name]) for name in ("plain.csv", slowest))
+        summary.append([f"{n_rows:,} x {n_columns:,}", plain, f"{slowest}: {worst}"])
         frames = {"pandas": whole.to_pandas(), "Polars": whole, "Arrow": whole.to_arrow()}
         frames["pandas, objects"] = whole.to_pandas().astype(
             dict.fromkeys(whole.select(pl.col(pl.String)).columns, object)
@@ -76,4 +80,5 @@ def _time_formats(folder: Path) -> None:
         for name, frame in frames.items():
             ours = seconds(partial(as_table, frame))
             rows.append([f"{name} frame", f"{n_rows:,}", f"{n_columns:,}", f"{ours:.3f}", ""])
-    print_table(["Input", "Rows", "Columns", "relayforest", "pandas"], rows)
+    print_details(["Input", "Rows", "Columns", "relayforest", "pandas"], rows)
+    print_table(["Rows x columns", "Plain CSV", "The slowest format"], summary)

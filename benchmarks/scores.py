@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import print_table, read, shuffled
+from public_tables import print_details, print_table, read, shuffled
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
 from relayforest.errors import Notice
@@ -56,7 +56,7 @@ def binning(folder: Path) -> None:
         "support2": halves(folder / "survival", "support2"),
         "ist": halves(folder / "survival", "ist"),
     }
-    lines = []
+    lines, largest = [], dict.fromkeys(SITES, 0.0)
     for name, (train, test) in cases.items():
         forest = fitted(train).forest_
         columns = [as_column(test[column], column) for column in outcome_columns(test)]
@@ -69,7 +69,10 @@ def binning(folder: Path) -> None:
             total = sum(layout.encode(scored.take(rows), floor) for rows in sites)
             changes = main_metrics(evaluator.metrics(layout.decode(total), floor)) - exact
             lines.append(["", f"{size:,}", floor, *(cell(change, "+z.3f") for change in changes)])
-    print_table(["Table", "Rows a site", "Floor", "Accuracy or C-index", "AUC", "Brier", "Slope", "Intercept"], lines)
+            largest[size, floor] = np.fmax(largest[size, floor], np.abs(changes))
+    header = ["Rows a site", "Minimum cell size", "Accuracy or C-index", "AUC", "Brier", "Slope", "Intercept"]
+    print_details(["Table", *header], lines)
+    print_table(header, [[f"{size:,}", floor, *(f"{x:.3f}" for x in own)] for (size, floor), own in largest.items()])
 
 
 def main_metrics(whole: Metrics) -> np.ndarray:

@@ -8,12 +8,13 @@ import gc
 import pickle
 import re
 import tempfile
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from commands import features, first_run, many, start_up
-from public_tables import ESTIMATORS, MODES, Split, made_up, print_table, public, run_parts
+from public_tables import ESTIMATORS, MODES, Split, made_up, print_details, print_table, public, run_parts
 from reading import reading
 from sklearn.ensemble import RandomForestClassifier
 from sklearnex.ensemble import RandomForestClassifier as OneDal
@@ -52,32 +53,42 @@ def peers(folder: Path) -> None:
     for n_classes in 2, 3:  # loads the kernels
         _side_by_side(made_up("classes", 600, 8, n_classes))
     found = {name: _side_by_side(rows) for name, rows in tables.items()}
-
-    groups = {"All": list(found), "Not tuned on": [name for name in found if name.endswith("*")]}
-    groups["Over 2,000 rows"] = [name for name, rows in tables.items() if len(rows.y) > 2000]
-    measures = {"fit": ("Training", "oneDAL"), "predict": ("Prediction", "oneDAL"), "size": ("Size", "scikit-learn")}
-    lines = []
-    for measure, (title, peer) in measures.items():
-        for ours in OURS:
-            ratios = {name: one[measure][peer] / one[measure][ours] for name, one in found.items()}
-            lines.append([f"{title}: {ours.lower()}", *(_mean_and_worst(ratios, names) for names in groups.values())])
-    print_table(["Times as fast as oneDAL, or as small as scikit-learn", *groups], lines)
+    _print_summary(found, [name for name, rows in tables.items() if len(rows.y) > 2000])
 
     names, lines = [*OURS, "oneDAL"], []
     for table, one in found.items():
         shape = f"{len(tables[table].y):,} x {tables[table].X.width}, {tables[table].y.max() + 1}"
         lines.append([table, shape, *(f"{1e3 * one['fit'][n]:,.0f} ({one['accuracy'][n]:.1%})" for n in names)])
-    print_table(["Training, ms (accuracy)", "Rows x columns, classes", *names], lines)
+    print_details(["Training, ms (accuracy)", "Rows x columns, classes", *names], lines)
     lines = [[table, *(f"{1e3 * one['predict'][n]:,.1f}" for n in names)] for table, one in found.items()]
-    print_table(["Predicting the test rows, ms", *names], lines)
+    print_details(["Predicting the test rows, ms", *names], lines)
     names = [*OURS, "scikit-learn"]
     lines = [[table, *(f"{one['size'][n] / 1e6:,.2f}" for n in names)] for table, one in found.items()]
-    print_table(["Model file, MB", *names], lines)
+    print_details(["Model file, MB", *names], lines)
 
 
-def _mean_and_worst(ratios: dict[str, float], names: list[str]) -> str:
-    worst = min(names, key=ratios.__getitem__)
-    return f"**{geometric_mean([ratios[name] for name in names]):.2f}** ({worst.rstrip('*')}: {ratios[worst]:.2f})"
+def _print_summary(found: dict[str, dict[str, dict[str, float]]], large: list[str]) -> None:
+    comparisons = {
+        "Training, times as fast as oneDAL": ("fit", "oneDAL", list(found)),
+        "On tables not tuned on": ("fit", "oneDAL", [name for name in found if name.endswith("*")]),
+        "On tables of over 2,000 rows": ("fit", "oneDAL", large),
+        "Prediction, times as fast as oneDAL": ("predict", "oneDAL", list(found)),
+        "File, times as small as scikit-learn's": ("size", "scikit-learn", list(found)),
+    }
+    lines = []
+    for title, (measure, peer, names) in comparisons.items():
+        ratios = ({name: found[name][measure][peer] / found[name][measure][ours] for name in names} for ours in OURS)
+        lines.append([title, *map(_mean_and_worst, ratios)])
+    lost = 100 * np.array([[one["accuracy"]["oneDAL"] - one["accuracy"][n] for one in found.values()] for n in OURS])
+    cells = (f"{one.mean():z.1f} ({list(found)[one.argmax()].rstrip('*')}: {one.max():.0f})" for one in lost)
+    lines.append(["Points of accuracy lost to oneDAL", *cells])
+    longest = (max(one["fit"][ours] for one in found.values()) for ours in OURS)
+    print_table(["Measure", *OURS], [*lines, ["Longest training, seconds", *(f"{taken:.1f}" for taken in longest)]])
+
+
+def _mean_and_worst(ratios: dict[str, float]) -> str:
+    worst = min(ratios, key=ratios.__getitem__)
+    return f"**{geometric_mean(list(ratios.values())):.2f}** ({worst.rstrip('*')}: {ratios[worst]:.2f})"
 
 
 def _resident_megabytes(field: str) -> float:
@@ -96,6 +107,8 @@ def _cost(rows: Split, n_sites: int, settings: dict) -> np.ndarray:
 
 def scale(_: Path) -> None:
     lines, grown = [], ("Rows", "Columns", "Classes or causes", "Sites")
+    factors: dict[tuple[str, str], list[float]] = defaultdict(list)
+    megabytes: dict[str, list[float]] = defaultdict(list)
     for outcome in ESTIMATORS:
         base = np.array([BASE_ROWS, 20, 3 if outcome == "classes" else 1, 10])
         for mode, settings in MODES.items():
@@ -109,7 +122,14 @@ def scale(_: Path) -> None:
                 else:
                     cost = _cost(made_up(outcome, *shape), n_sites, settings)
                     lines[-1].append(f"{cost[0]:.2f} s ({cost[0] / least[0]:.1f}), {cost[1]:,.0f} MB")
-    print_table(["Outcome", "At first", *(f"{name} x 10" for name in grown)], lines)
+                    factors[mode, name].append(cost[0] / least[0])
+                    megabytes[mode].append(cost[1])
+    header = [f"{name} x 10" for name in grown]
+    print_details(["Outcome", "At first", *header], lines)
+    worst = [
+        [mode, *(f"{max(factors[mode, name]):.1f}" for name in grown), f"{max(megabytes[mode]):,.0f}"] for mode in MODES
+    ]
+    print_table(["Times as long", *header, "Most MB"], worst)
 
 
 if __name__ == "__main__":
