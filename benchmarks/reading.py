@@ -13,7 +13,7 @@ import pandas as pd
 import polars as pl
 from public_tables import print_details, print_table
 
-from relayforest.tables.frames import as_table
+from relayforest.data.frames import as_table
 from relayforest.tables.reader import read_table
 
 SHAPES = (100, 20), (200_000, 20), (200, 5_000)

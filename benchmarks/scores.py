@@ -16,13 +16,13 @@ import polars as pl
 from public_tables import print_details, print_table, read, shuffled
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
+from relayforest.data.frames import as_column, as_table
+from relayforest.data.labels import labels_of
+from relayforest.data.rows import Rows
 from relayforest.errors import Notice
 from relayforest.metrics import Metrics, SurvivalMetrics
 from relayforest.metrics.layout import ScoreLayout
 from relayforest.metrics.rows import evaluator_for, score_parts
-from relayforest.tables.frames import as_column, as_table
-from relayforest.tables.labels import labels_of
-from relayforest.tables.rows import Rows
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
