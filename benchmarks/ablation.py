@@ -57,7 +57,7 @@ def _asks_nothing(value: object = None) -> Any:
 
 def _relay_nothing() -> AbstractContextManager:
     """Blind splits then grow the trees from their roots, in an exact job too."""
-    blind = {"relay": _asks_nothing(), "rows_a_blind_leaf": _returns(tuning.LEAF_ROWS)}
+    blind = {"relay": _asks_nothing(), "rows_a_blind_leaf": _returns(tuning.BLIND_LEAF_ROWS)}
     return patch.multiple(modes.ExactMode, **blind)
 
 
@@ -83,7 +83,7 @@ def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.
 
 
 EITHER = {
-    "Further counts of crowded columns and piled targets": partial(patch.object, tuning, "MOST_ZOOMS", 0),
+    "Further counts of crowded columns and piled targets": partial(patch.object, tuning, "MAX_ZOOM_ROUNDS", 0),
     "Jumps in the baseline": partial(patch.object, outcome_start, "_piles", _returns((np.empty(0), np.empty(0)))),
     "A fine count of the events' times": partial(patch.object, search._Counts, "find_piles", _asks_nothing()),
     "Bends in the baseline": partial(patch.object, outcome_start, "_with_bends", lambda times, *_: times),
@@ -106,12 +106,12 @@ MECHANISMS = {
         "Centring on the events": partial(patch.object, NoisyRegression, "_center_on_the_curvature", _returns(None)),
         "A measured Hessian": partial(patch.object, NoisyRegression, "_sum_hessian", _asks_nothing()),
         "Counting the leaves' rows": partial(patch.object, leaf_steps, "_leaf_rows", _equal_rows),
-        "Whitening first, for many classes": partial(patch.object, tuning, "WHITENINGS", 0),
+        "Whitening first, for many classes": partial(patch.object, tuning, "WHITENING_ROUNDS", 0),
     },
     "Exact": {
         "The relay": _relay_nothing,
         **EITHER,
-        "Larger leaves in the first stage": partial(patch.object, tuning, "COARSE_FLOOR", 0),
+        "Larger leaves in the first stage": partial(patch.object, tuning, "FIRST_STAGE_FLOOR", 0),
     },
 }
 

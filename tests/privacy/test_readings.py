@@ -31,7 +31,7 @@ N_SITES = 3
 @pytest.fixture(autouse=True)
 def trees_are_kept(monkeypatch):
     """The labels here are coin flips, so a fit would drop its trees, and leave the readers nothing to read."""
-    monkeypatch.setattr(tuning, "UNVOUCHED", 2)
+    monkeypatch.setattr(tuning, "DROP_TREES_PROBABILITY", 2)
 
 
 def both_modes(reading):

@@ -36,7 +36,7 @@ class Summary(NamedTuple):
 class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind", forbid_unknown_fields=True):
     has_baseline: ClassVar[bool] = False  # whether residuals depend on parameters that `refitted` sets
     has_own_variance: ClassVar[bool] = False  # whether the residuals' variance does not follow from the scores
-    largest_step: ClassVar[float] = tuning.LARGEST_STEP  # of a typical score
+    largest_step: ClassVar[float] = tuning.MAX_NEWTON_STEP  # of a typical score
     summary_length: ClassVar[float] = 1.0  # of what nearly every row adds to a `summary`
 
     @property

@@ -68,7 +68,7 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
         """A rare class gets more than its share, since its rows come to lie close to where its score bends."""
-        parts = shares**tuning.CLASS_POWER
+        parts = shares**tuning.CLASS_SHARE_EXPONENT
         return np.ones(1) if self.n_outputs == 1 else 2 * parts / parts.sum()
 
     def skews(self, shares: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         sizes = np.append(_SIZES, max(_SIZES[-1], self.largest_residual))
         beyond = 1 - (np.append(0, self.coverage) + np.append(self.coverage, self.coverage[-1])) / 2
         means, squares = ((beyond * np.diff(sizes**power, prepend=0)).cumsum() for power in (1, 2))
-        return float(np.interp((1 - tuning.CLIPPED_MEAN) * means[-1], means, sizes) / squares[-1] ** 0.5)
+        return float(np.interp((1 - tuning.CLIPPED_SHARE) * means[-1], means, sizes) / squares[-1] ** 0.5)
 
     def variance_cap(self, variance: float) -> float:
         return 2 * self.clip(variance) ** 2
@@ -120,7 +120,7 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
 
 def _running_totals(counts: np.ndarray, deviation: float) -> np.ndarray:
     """Without the cells at either end that hold nothing but noise. Small residuals thin out slowly, large ones fast."""
-    clear, places = np.flatnonzero(counts > tuning.CLEAR * deviation), np.arange(len(counts))
+    clear, places = np.flatnonzero(counts > tuning.Z_STRONG * deviation), np.arange(len(counts))
     is_near = (places >= clear.min(initial=len(counts)) - 4) & (places <= clear.max(initial=-1) + 2)
     return np.maximum.accumulate(np.cumsum(counts * is_near * bool(len(clear))).clip(0))
 
@@ -130,8 +130,8 @@ def _of_new_rows(trained: np.ndarray, aside: np.ndarray) -> np.ndarray:
     sizes, n_aside, logs = np.append(_SIZES, _SIZES[-1]), aside.sum(), np.log(_SIZES)
     gap = np.log((aside @ sizes / max(n_aside, 1e-9) + 1e-9) / (trained @ sizes / trained.sum() + 1e-9))
     # The logarithm of the mean of n sizes has a variance of about 1 / n, and its likely error is allowed for.
-    variance = 1 / (n_aside + tuning.OVERFITTING**-2)
-    gap = tuning.OVERFITTING + (gap - tuning.OVERFITTING) * n_aside * variance
+    variance = 1 / (n_aside + tuning.PRIOR_LOG_OPTIMISM**-2)
+    gap = tuning.PRIOR_LOG_OPTIMISM + (gap - tuning.PRIOR_LOG_OPTIMISM) * n_aside * variance
     widened = np.interp(logs - gap, logs, trained.cumsum()[:-1] / trained.sum())
-    coverage = (aside.cumsum()[:-1] + tuning.TRUSTED_ROWS * widened) / (n_aside + tuning.TRUSTED_ROWS)
+    coverage = (aside.cumsum()[:-1] + tuning.COVERAGE_PSEUDO_COUNT * widened) / (n_aside + tuning.COVERAGE_PSEUDO_COUNT)
     return np.interp(logs - variance**0.5 / 2, logs, coverage)

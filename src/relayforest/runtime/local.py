@@ -128,6 +128,6 @@ def train(
     sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
     forest = carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)
     if terms.budget is not None:
-        notice_withheld(forest.schema, list(parts.values()), tuning.LEAST_LEVEL_ROWS)
+        notice_withheld(forest.schema, list(parts.values()), tuning.MIN_LEVEL_ROWS)
     notice_mismatches(mismatches(forest, parts))
     return forest

@@ -8,7 +8,7 @@ from relayforest import tuning
 from relayforest.data.schema import MAX_EDGES
 from relayforest.trees.nodes import offsets, spans
 
-_USUAL = tuning.USUAL_POWERS
+_USUAL = tuning.USUAL_EXPONENTS
 _BEYOND = 2 ** np.arange(1, 10)  # the powers of two beyond those are ever further apart
 _POWERS = 2.0 ** np.concatenate([_USUAL[0] - _BEYOND[::-1], _USUAL, _USUAL[-1] + _BEYOND])
 _UNDER_ZERO = np.nextafter(0, -1)  # so that zero has a cell of its own
@@ -77,7 +77,7 @@ class Cells(NamedTuple):
         return np.maximum(self.rows / np.sqrt(self.variances), self.inherited)
 
     def clear_rows(self) -> np.ndarray:
-        return self.rows * (self.scores() > tuning.CLEAR)
+        return self.rows * (self.scores() > tuning.Z_STRONG)
 
     def spreads(self, rows: np.ndarray) -> np.ndarray:
         """The width of the cells that hold the middle four fifths of each column's `rows`."""
@@ -130,7 +130,7 @@ class Cells(NamedTuple):
         origin = (is_stray * middles)[column, cell]
         near, far = first - origin, last - origin
         is_far = (np.sign(near) == np.sign(far)) & (
-            np.maximum(-near, far) > tuning.FAR * np.minimum(abs(near), abs(far))
+            np.maximum(-near, far) > tuning.LARGE_RATIO * np.minimum(abs(near), abs(far))
         )
         is_far &= (last != _UNDER_ZERO) & (shares > 0)
         low[is_far] = origin[is_far] + near[is_far] * (far[is_far] / near[is_far]) ** shares[is_far]

@@ -67,7 +67,7 @@ class Histograms:
         self._missing = self._missing + (missing - self._missing) / deviations**2 / self._missing_precision
         (column, cell, low, high), found = self._parts, np.concatenate([own[1:] for own in counts])
         # Rows may lie too thinly in a cell's parts to show in any, so a run of parts that seem empty stays one.
-        is_clear = found > tuning.CLEAR * deviations[column]
+        is_clear = found > tuning.Z_STRONG * deviations[column]
         is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
         seems_empty = ~(is_clear | (is_sibling & np.roll(is_clear, 1)) | np.roll(is_sibling & is_clear, -1))
         starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
@@ -86,7 +86,7 @@ class Histograms:
         rows = cells.clear_rows() * ~cells.is_zero()
         is_huge = ((rows > 0) & (cells.sizes() * _FINEST > 1)).any(axis=1)
         not_whole = np.maximum(fractions, (rows * (np.floor(cells.low) == np.floor(cells.high))).sum(axis=1))
-        limit = np.minimum(rows.sum(axis=1) / tuning.FAR, tuning.CLEAR * self._deviations)
+        limit = np.minimum(rows.sum(axis=1) / tuning.LARGE_RATIO, tuning.Z_STRONG * self._deviations)
         self._is_whole = self._is_number & ~is_huge & (not_whole < limit)
         self._cells = cells.snapped(self._is_whole)
 
@@ -105,15 +105,15 @@ class Histograms:
         """Whether a column has a cell that could be cut, and that holds all its values or the rows of several parts."""
         cells, rows = self._cells, self._cells.clear_rows()
         is_wide = (cells.widths() * self._sharpness > cells.spreads(rows)) & (self._most_parts() > 1)
-        has_all = (rows > 0) & (rows + tuning.LIKELY * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
-        return (is_wide & (has_all | (rows > tuning.CLEAR * self._rows_a_part()))).any(axis=1)
+        has_all = (rows > 0) & (rows + tuning.Z_WEAK * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
+        return (is_wide & (has_all | (rows > tuning.Z_STRONG * self._rows_a_part()))).any(axis=1)
 
     def has_faint_tail(self, n_rows: float) -> np.ndarray:
         """Whether a column is a target that is mostly one value. Its mean then rests on few rows, which noise hides."""
         return self._is_target & (self._deviations > 1) & self._cells.is_pile(n_rows - self._missing).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
-        missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.CLEAR)
+        missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.Z_STRONG)
         spans = Spans(
             self._cells,
             np.maximum(n_rows - missing, 0),
@@ -141,8 +141,8 @@ class Histograms:
         return offsets(np.bincount(self._parts.column, minlength=len(self.features)))[:-1]
 
     def _rows_a_part(self) -> np.ndarray:
-        fair_share = self._cells.clear_rows().sum(axis=1) / tuning.MOST_CELLS
-        return np.maximum(tuning.ROWS_A_CELL * self._deviations, fair_share)[:, None]
+        fair_share = self._cells.clear_rows().sum(axis=1) / tuning.HISTOGRAM_CELLS
+        return np.maximum(tuning.MIN_CELL_SIGMAS * self._deviations, fair_share)[:, None]
 
     def _most_parts(self) -> np.ndarray:
         widths, sizes = self._cells.widths(), np.maximum(abs(self._cells.high), TINY)

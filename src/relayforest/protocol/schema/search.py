@@ -32,7 +32,7 @@ def search(
         return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
     ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
     # Events pile up at visits, and a curve must jump on the right day.
-    sharpness = [tuning.MOST_CELLS] * len(numbers) + [tuning.MOST_CELLS ** len(of_outcome)] * len(of_outcome)
+    sharpness = [tuning.HISTOGRAM_CELLS] * len(numbers) + [tuning.HISTOGRAM_CELLS ** len(of_outcome)] * len(of_outcome)
     counts = _Counts(spending, agreed.classes, Histograms(numbers + of_outcome, ranges, sharpness))
     is_single = spending.federation.terms.few_trips
     share = SHARES["bins"] / (1 if is_single else 2)  # the first count gets half, as it is the only one of the levels
@@ -43,14 +43,15 @@ def search(
     counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
     if not is_single:
         # In a small table the noise hides where the values lie, and without that nothing can be fitted.
-        wanted = share * (tuning.SURVEY_NEED * first.deviation / max(counts.n_rows, 1)) ** 2
-        least = share if of_outcome else share / tuning.FAR  # an outcome's tail and piles may have few of the rows
-        share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.COUNTS - 1)
-        for _ in range(tuning.COUNTS - 1):
+        wanted = share * (tuning.SURVEY_ROWS_PER_SIGMA * first.deviation / max(counts.n_rows, 1)) ** 2
+        # An outcome's tail and piles may have few of the rows.
+        least = share if of_outcome else share / tuning.LARGE_RATIO
+        share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.HISTOGRAM_ROUNDS - 1)
+        for _ in range(tuning.HISTOGRAM_ROUNDS - 1):
             yield from counts.refine(share)
         if given.outcome == "survival":
             yield from counts.find_piles()
-        yield from counts.zoom(share / tuning.FAR)
+        yield from counts.zoom(share / tuning.LARGE_RATIO)
     counts.finish(counts.open)
     return first._replace(classes=counts.by_class), counts.finished
 
@@ -90,7 +91,7 @@ class _Counts:
         self.finish(events)
 
     def zoom(self, share: float) -> Steps[None]:
-        for _ in range(tuning.MOST_ZOOMS):
+        for _ in range(tuning.MAX_ZOOM_ROUNDS):
             self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.has_faint_tail(self.n_rows))))
             if not self.open.features:
                 break

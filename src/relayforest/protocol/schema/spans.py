@@ -11,7 +11,9 @@ from relayforest import tuning
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
-_NEGLIGIBLE = tuning.FAR**-2  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
+_NEGLIGIBLE = (
+    tuning.LARGE_RATIO**-2
+)  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
 
 
 class Histogram(NamedTuple):
@@ -54,21 +56,21 @@ class Spans:
         self._is_lenient = is_feature | (cells.has_most(present) & ~is_pile).any(axis=1)
         is_point, has_pile = is_zero | is_pile, is_pile.any(axis=1)
         evidence = _evidence(cells, is_point) - _oddness(cells) * is_open[:, None]
-        self._is_found = ~is_open | (np.where(is_cell & ~is_pile, evidence, 0).max(axis=1) > tuning.CLEAR**2)
+        self._is_found = ~is_open | (np.where(is_cell & ~is_pile, evidence, 0).max(axis=1) > tuning.Z_STRONG**2)
 
         # The main cell is the likeliest that is no point. The larger it is than a pile, the less likely.
         odds = np.where(is_cell & ~is_point, evidence - 2 * np.log((sizes / abs(self._piles)).clip(1)), -np.inf)
         main, best = odds.argmax(axis=1)[:, None], odds.max(axis=1)
         # Where only a point shows, that cell is noise, of any size. Beside 0, the column is taken to be a flag, 0 or 1.
-        is_sure = is_point & (cells.scores() > tuning.CLEAR)
-        is_bare = is_feature & is_sure.any(axis=1) & (best < tuning.CLEAR**2) & ~_lacks_rows(cells, is_zero, present)
-        is_bare = (is_open & (is_bare | (has_pile & (best < tuning.CLEAR * tuning.LIKELY))))[:, None]
+        is_sure = is_point & (cells.scores() > tuning.Z_STRONG)
+        is_bare = is_feature & is_sure.any(axis=1) & (best < tuning.Z_STRONG**2) & ~_lacks_rows(cells, is_zero, present)
+        is_bare = (is_open & (is_bare | (has_pile & (best < tuning.Z_STRONG * tuning.Z_WEAK))))[:, None]
         is_flag = is_bare & np.isinf(self._piles)
         main = np.where(is_bare, np.where(is_flag, is_cell & (cells.high >= 1), is_pile).argmax(axis=1)[:, None], main)
 
         is_sure &= is_pile | is_feature[:, None]  # an outcome's 0 must make up for its distance, as any cell must
         is_sure[self._each, main] = True
-        is_sure |= is_cell & (evidence > tuning.CLEAR**2 + 2 * self._growth(is_sure))
+        is_sure |= is_cell & (evidence > tuning.Z_STRONG**2 + 2 * self._growth(is_sure))
         is_sizeable = np.where(is_flag, cells.low >= 1, sizes > _NEGLIGIBLE * sizes[self._each, main])
         self._counts = is_cell & (is_sure | ~is_open[:, None] | is_sizeable)
         # Where the span clearly lacks some of the column's values, less will do to widen it.
@@ -106,7 +108,7 @@ class Spans:
         (low, high), cells = self._bounds(is_sure), self._cells
         growth = np.log(np.maximum(cells.high, high) - np.minimum(cells.low, low)) - np.log(high - low)
         # A far cell of noise spoils an outcome, but not a feature. One cell with most of the rows may have no width.
-        return growth.clip(max=np.where(self._is_lenient, tuning.CLEAR, np.inf)[:, None])
+        return growth.clip(max=np.where(self._is_lenient, tuning.Z_STRONG, np.inf)[:, None])
 
     def _widened(self, is_sure: np.ndarray, least: float) -> np.ndarray:
         """From the sure cells outwards, as far as the cells hold so many deviations each on average.
@@ -115,7 +117,7 @@ class Spans:
         """
         (first, end), growth = self._ends(is_sure), np.pad(self._growth(is_sure), ((0, 0), (1, 1)))
         own_growth = growth[:, 1:-1] - np.where(np.arange(is_sure.shape[1]) < first, growth[:, 2:], growth[:, :-2])
-        least_here = np.where(growth[:, 1:-1] < np.log(tuning.FAR), least, 1.0)
+        least_here = np.where(growth[:, 1:-1] < np.log(tuning.LARGE_RATIO), least, 1.0)
         gains = (self._cells.scores() - least_here - 2 * own_growth.clip(0)) * self._counts
         gained, places = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(is_sure.shape[1] + 1)
         first = len(places) - 1 - np.where(places <= first, gained, np.inf)[:, ::-1].argmin(axis=1)[:, None]
@@ -153,14 +155,14 @@ def _evidence(cells: Cells, is_point: np.ndarray) -> np.ndarray:
 def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.ndarray:
     """The columns whose chosen cells hold clearly fewer rows than have a value."""
     lacking = present - (cells.rows * chosen).sum(axis=1)
-    return lacking > tuning.LIKELY * np.sqrt((cells.variances * chosen).sum(axis=1))
+    return lacking > tuning.Z_WEAK * np.sqrt((cells.variances * chosen).sum(axis=1))
 
 
 def _oddness(cells: Cells) -> np.ndarray:
     """Twice the log odds against values lying in each cell, so that noise does not pass for values of 1e30."""
     powers = np.log2(cells.sizes().clip(TINY))
-    distance = (powers - np.mean(tuning.USUAL_POWERS) / 2) / (len(tuning.USUAL_POWERS) / 4) * ~cells.is_zero()
-    return np.minimum(2 * np.log1p(distance**4), tuning.CLEAR**2) + 2 * (cells.high < 0)
+    distance = (powers - np.mean(tuning.USUAL_EXPONENTS) / 2) / (len(tuning.USUAL_EXPONENTS) / 4) * ~cells.is_zero()
+    return np.minimum(2 * np.log1p(distance**4), tuning.Z_STRONG**2) + 2 * (cells.high < 0)
 
 
 def _nearest_counts(counts: np.ndarray, most: np.ndarray) -> np.ndarray:

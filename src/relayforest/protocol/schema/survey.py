@@ -111,16 +111,16 @@ def _texts_first(features: list[Feature]) -> list[Feature]:
 def _with_clear_levels(
     feature: Feature, rows: np.ndarray, rule: ColumnRule | None, deviation: float
 ) -> tuple[Feature, np.ndarray]:
-    feature, rows = with_commonest(feature, rows, -np.inf if rule and rule.levels else tuning.LEAST_LEVEL_ROWS)
+    feature, rows = with_commonest(feature, rows, -np.inf if rule and rule.levels else tuning.MIN_LEVEL_ROWS)
     others = rows[:FIRST_LEVEL_BIN]  # most columns have no missing or unnamed level, and noise must not invent one
-    others *= others > tuning.CLEAR * deviation
+    others *= others > tuning.Z_STRONG * deviation
     return feature, rows
 
 
 def _with_bins(feature: Feature, histogram: Histogram, deviation: float) -> tuple[Feature, np.ndarray]:
     """Whole numbers need no outer bins, unless they are all in one, whose edges then tell where they lie."""
     bounds, rows, missing = histogram.bounds, histogram.rows, histogram.missing
-    if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.CLEAR * deviation)):
+    if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.Z_STRONG * deviation)):
         return feature, np.array([1.0, 0.0])
     filled = np.flatnonzero(rows)
     first, end = filled[0], filled[-1] + 1

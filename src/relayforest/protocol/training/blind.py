@@ -14,11 +14,11 @@ from relayforest.trees.partitions import add_cell_values
 
 
 def rows_to_make_up(fit: Fit, n_leaves: int) -> int:
-    return max(3 * _bag_size(fit, n_leaves), tuning.LEAST_MADE_UP)
+    return max(3 * _bag_size(fit, n_leaves), tuning.MIN_SYNTHETIC_ROWS)
 
 
 def _bag_size(fit: Fit, n_leaves: int) -> int:
-    return max(tuning.MADE_UP_A_LEAF * n_leaves + 1, tuning.MADE_UP_A_CLASS * fit.outcome.n_linear)
+    return max(tuning.SYNTHETIC_ROWS_PER_LEAF * n_leaves + 1, tuning.SYNTHETIC_ROWS_PER_CLASS * fit.outcome.n_linear)
 
 
 class BlindSplitter:
@@ -35,7 +35,7 @@ class BlindSplitter:
     def split(self, ids: np.ndarray) -> None:
         if self._n_leaves == 1:
             return
-        batch, plan, n_candidates = self._fit.batch, self._fit.batch.plan, tuning.BLIND_CANDIDATES
+        batch, plan, n_candidates = self._fit.batch, self._fit.batch.plan, tuning.BLIND_MAX_FEATURES
         bag_size = _bag_size(self._fit, self._n_leaves)
         floor = round(bag_size / self._n_leaves / 1.5)  # a leaf gets from one to two times its floor
         settings = replace(

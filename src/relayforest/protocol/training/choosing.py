@@ -78,7 +78,7 @@ class ChooseSplits(Paid, frozen=True, eq=False):
 def relay_choices(fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
     """Grow the top levels of these new trees, which are to have about so many leaves in the end."""
     batch, sites = fit.batch, fit.batch.plan.sites
-    most = min(tuning.RELAY_LEVELS, batch.plan.settings.max_depth or tuning.RELAY_LEVELS)
+    most = min(tuning.RELAY_DEPTH, batch.plan.settings.max_depth or tuning.RELAY_DEPTH)
     n_levels = int(np.clip(np.log2(n_leaves) - 1, 1, most))
     orders = site_orders(batch.plan, ids)
     for level in range(n_levels):
@@ -109,10 +109,10 @@ def _drawn_splits(fit: Fit, shape: tuple[int, ...], random: np.random.Generator)
     features = random.choice(len(weights), shape, p=weights / weights.sum())
     reached = np.append(0, rows.cumsum())
     low, high = reached[first[features]], reached[first[features + 1]]
-    wanted = low + (high - low) * random.uniform(tuning.RELAY_MARGIN, 1 - tuning.RELAY_MARGIN, shape)
+    wanted = low + (high - low) * random.uniform(tuning.RELAY_MIN_SIDE_SHARE, 1 - tuning.RELAY_MIN_SIDE_SHARE, shape)
     place = reached.searchsorted(wanted)  # the cut is just after the bin before it, or else just before that bin
     place -= (high - reached[place] < reached[place - 1] - low) & (
-        high - reached[place] < tuning.RELAY_MARGIN * (high - low)
+        high - reached[place] < tuning.RELAY_MIN_SIDE_SHARE * (high - low)
     )
     cuts = (place - 1 - first[features]).clip(0, np.diff(first)[features] - 2)
     splits, is_text = np.zeros((*shape, width), np.int32), schema.is_text[features]

@@ -88,7 +88,7 @@ def fit_curves(
 
 def chance_chi_square(n_features: int) -> float:
     """With one degree of freedom: about the largest that chance gives among so many features' halvings."""
-    return max(tuning.CURVE_THRESHOLD, 2 * np.log(n_features))
+    return max(tuning.CURVE_CHI_SQUARE, 2 * np.log(n_features))
 
 
 def _shrunk(fit: Fit, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
@@ -131,7 +131,7 @@ def _halved(
 
 def _overlap(made_up: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
     """Features that go together would each correct the same error. This is about how many times over."""
-    made_up = np.ascontiguousarray(made_up[:, : tuning.LEAST_MADE_UP])
+    made_up = np.ascontiguousarray(made_up[:, : tuning.MIN_SYNTHETIC_ROWS])
     together, apart = np.zeros((made_up.shape[1], step.shape[1]), np.float32), np.zeros((made_up.shape[1], 1), "f4")
     add_cell_values(made_up, first, step.astype(np.float32), 0, together)
     add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
@@ -145,10 +145,10 @@ def weigh_features(fit: Fit, gains: np.ndarray) -> None:
         0
     )
     strength = gains + spread @ fit.parts * fit.n_fitted * fit.curvature**2 / fit.residual_variance
-    granted = min(tuning.FEW_FEATURES / len(gains), 1) ** 3
+    granted = min(tuning.MAX_DENSE_FEATURES / len(gains), 1) ** 3
     weights = np.sqrt(strength**2 / (strength + chance_chi_square(len(gains))) + granted)
     # The best few get the same weight, which keeps the trees diverse.
-    fit.feature_weights = (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), tuning.MOST_EQUALS)]).clip(
+    fit.feature_weights = (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), tuning.MAX_TOP_FEATURES)]).clip(
         LEAST_WEIGHT, 1
     )
     fit.move()

@@ -38,8 +38,9 @@ def resolve(
         # Counts of all rows, less those of a bag, could describe single rows. So only the bag is ever counted.
         settings = replace(settings, label_rows="bag")
     needs_bag = len(sites) == 1 or weighted or settings.max_samples is not None or needs_out_of_bag
-    is_rare = not federation.rho and n_events < 2 * tuning.SET_ASIDE * n_rows  # then those rows also set the mean risk
-    set_aside = min(tuning.SET_ASIDE * (2 if is_rare or settings.oob_score else 1), tuning.MOST_SET_ASIDE / n_rows)
+    share = tuning.SET_ASIDE_SHARE
+    is_rare = not federation.rho and n_events < 2 * share * n_rows  # then those rows also set the mean risk
+    set_aside = min(share * (2 if is_rare or settings.oob_score else 1), tuning.MAX_SET_ASIDE_ROWS / n_rows)
     if federation.rho:
         settings = replace(settings, max_depth=min(settings.max_depth or MAX_NOISY_DEPTH, MAX_NOISY_DEPTH))
     return Plan(

@@ -25,8 +25,8 @@ def fit_in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> St
     n_rounds = min(n_trips - LEAST_EXCHANGES - n_steps, mode.n_rounds(fit))
     regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
     whole = max(regression.share(), 2 * SHARES["regression"])  # few rounds of votes could not use their usual share
-    gradient_share = whole * (1 - tuning.PRODUCTS_PART) / (n_steps + 2)
-    yield from regression.start(whole * tuning.PRODUCTS_PART, gradient_share)
+    gradient_share = whole * (1 - tuning.GRAM_SHARE) / (n_steps + 2)
+    yield from regression.start(whole * tuning.GRAM_SHARE, gradient_share)
     for _ in range(n_steps):
         yield from regression.step(gradient_share)
     stages = LaterStages(mode, fit, regression.result(), workers)

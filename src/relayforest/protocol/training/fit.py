@@ -56,7 +56,7 @@ class Fit:
     @property
     def boldness(self) -> int:
         """Each of many classes has few of a leaf's rows, and most rows are soon predicted well and cost little."""
-        return tuning.MANY if self.has_many_classes else 1
+        return tuning.MULTICLASS_FACTOR if self.has_many_classes else 1
 
     @property
     def tails(self) -> float:
@@ -150,7 +150,7 @@ class Fit:
         request = SumVariances(self.batch, cap, all_rows, noise=noise, largest=2 * expected, unit=_FINE * expected)
         (total, squares, *repeated), deviation = yield from self.total(request)
         self.repeats = max(repeated[0] / total, 1.0) if repeated and total > 0 else 1.0
-        gain = 1 / (1 + (deviation / expected / tuning.DRIFT) ** 2)
+        gain = 1 / (1 + (deviation / expected / tuning.FORECAST_ERROR) ** 2)
         variance = self.variance + gain * (min(total / n_rows, cap) - self.variance)
         self.variance = float(max(variance, gain * deviation / n_rows, self.variance * _FINE**0.5, 1e-8))
         peak = self.peak_variance + gain * (squares * cap / (n_rows * self.variance) - self.peak_variance)

@@ -15,7 +15,7 @@ from relayforest.protocol.training.sums import SumErrors
 def reserved(fit: Fit) -> float:
     """The share that the last fit needs, for the noise in the totals to be small beside their error by chance."""
     by_chance = fit.survey.n_rows * fit.outcome.first_variance(fit.survey.shares)
-    wanted = fit.spending.deviation(1, fit.outcome.largest_residual) ** 2 / by_chance * tuning.TOTALS_NEED
+    wanted = fit.spending.deviation(1, fit.outcome.largest_residual) ** 2 / by_chance * tuning.TOTALS_VARIANCE_RATIO
     return float(np.clip(wanted, SHARES["totals"], SHARES["totals at most"])) + _for_summary(fit)
 
 
@@ -63,4 +63,4 @@ def _match_totals(fit: Fit, share: float, n_rounds: int = 2) -> Steps[None]:
         )
         gain, curvature = variance / (variance + deviation**2), n_rows * fit.variance / fit.dispersion * fit.parts
         fit.move(np.arcsinh(gain * errors / (curvature + 1)))  # held back where it is long
-        variance = gain * deviation**2 + (tuning.DRIFT * gain * errors) ** 2 + 1e-9
+        variance = gain * deviation**2 + (tuning.FORECAST_ERROR * gain * errors) ** 2 + 1e-9

@@ -44,7 +44,7 @@ class NoisyLeafSteps(LeafSteps):
     def newton(self, first: int, end: int) -> Steps[np.ndarray]:
         fit, n_trees = self._fit, end - first
         counts_rows = first not in self._rows and not fit.has_many_classes
-        row_weight, length = tuning.ROW_WEIGHT * fit.clip * counts_rows, fit.clip * n_trees**0.5
+        row_weight, length = tuning.LEAF_COUNT_WEIGHT * fit.clip * counts_rows, fit.clip * n_trees**0.5
         noise = fit.spending.noise("votes", self.share, length, fit.boldness if self.n_rounds > 1 else 1)
         request = SumByLeaf(fit.batch, fit.clip, first, end, row_weight, noise=noise, largest=fit.n_fitted * length / 5)
         sums, deviation = yield from self._sums(request)
@@ -52,7 +52,7 @@ class NoisyLeafSteps(LeafSteps):
             self._rows[first] = _leaf_rows(sums[:, -1] / row_weight, deviation / row_weight, fit.n_fitted * n_trees)
         rows = self._rows.get(first, np.full(len(sums), fit.n_fitted * n_trees / len(sums)))
         # However slight a leaf's curvature, the ridge lets one round's noise move a score only so far.
-        ridge = deviation / n_trees**0.5 / (tuning.NOISE_A_STEP * self._score_unit) + tuning.LEAF_RIDGE
+        ridge = deviation / n_trees**0.5 / (tuning.MAX_NOISE_PER_STEP * self._score_unit) + tuning.LEAF_RIDGE
         rates = 1 / (self._curvature * rows / fit.boldness + ridge)
         return np.multiply(sums[:, : fit.outcome.n_outputs], rates[:, None], dtype=np.float32)
 
@@ -69,7 +69,9 @@ class ExactLeafSteps(LeafSteps):
         residuals = sums[:, :-1].astype(np.float32)
         curvature = (sums[:, -1:].clip(0) + tuning.LEAF_RIDGE).astype(np.float32)
         return (
-            np.float32(tuning.EXACT_RATE) * residuals / np.maximum(curvature, abs(residuals) / fit.outcome.largest_step)
+            np.float32(tuning.EXACT_LEARNING_RATE)
+            * residuals
+            / np.maximum(curvature, abs(residuals) / fit.outcome.largest_step)
         )
 
 

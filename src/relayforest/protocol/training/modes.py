@@ -26,7 +26,7 @@ class NoisyMode:
 
     def n_rounds(self, fit: Fit) -> int:
         """Of votes, in each stage."""
-        return tuning.NOISY_ROUNDS_OF_MANY if fit.has_many_classes else tuning.NOISY_ROUNDS
+        return tuning.NOISY_MULTICLASS_ROUNDS if fit.has_many_classes else tuning.NOISY_ROUNDS
 
     def least_floor(self, fit: Fit) -> int:
         return 0
@@ -37,7 +37,10 @@ class NoisyMode:
     def rows_a_blind_leaf(self, fit: Fit) -> float | None:
         """As many as make its curvature stand out from the noise in its votes."""
         noise = fit.spending.deviation(spare(fit), fit.clip)
-        return tuning.LEAF_ROWS + tuning.LEAF_NOISE / fit.boldness * noise / fit.peak_curvature / fit.score_unit
+        return (
+            tuning.BLIND_LEAF_ROWS
+            + tuning.BLIND_LEAF_ROWS_PER_SIGMA / fit.boldness * noise / fit.peak_curvature / fit.score_unit
+        )
 
 
 class ExactMode:
@@ -59,15 +62,15 @@ class ExactMode:
 
     def least_floor(self, fit: Fit) -> int:
         """Small leaves learn noise before they learn broad shapes, so a first stage of several has larger ones."""
-        return tuning.COARSE_FLOOR * (not fit.n_voting and len(self.stages(fit)) > 1 and not fit.has_many_classes)
+        return tuning.FIRST_STAGE_FLOOR * (not fit.n_voting and len(self.stages(fit)) > 1 and not fit.has_many_classes)
 
     def relay(self, fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
         return relay(fit.federation, fit.batch, ids, lambda _: None)
 
     def rows_a_blind_leaf(self, fit: Fit) -> float | None:
         """None unless the sites are too small to cut finely, stop at a leaf of one class, or are not asked."""
-        is_tiny = fit.n_fitted < tuning.TINY_SITE * len(fit.batch.plan.sites)
-        return tuning.LEAF_ROWS if is_tiny or fit.has_many_classes or fit.batch.plan.settings.exchanges else None
+        is_tiny = fit.n_fitted < tuning.TINY_SITE_ROWS * len(fit.batch.plan.sites)
+        return tuning.BLIND_LEAF_ROWS if is_tiny or fit.has_many_classes or fit.batch.plan.settings.exchanges else None
 
 
 Mode = NoisyMode | ExactMode

@@ -25,7 +25,7 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
             f"The model is not shown to predict better than a constant. It rests on {_information(survey)}. "
             f"Either {causes}.{f' {_EXACT}' * is_noisy}"
         )
-    elif stages.lost_to_noise > tuning.MUCH_LOST:
+    elif stages.lost_to_noise > tuning.LOST_SHARE_NOTICE:
         notice(
             f"The model rests on {_information(survey)}, and the noise that protects each person is large beside them. "
             f"It hid about {round(stages.lost_to_noise, 1):.0%} of what the regression could have explained. {_EXACT}"
@@ -34,7 +34,7 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
 
 def notice_unnamed_classes(survey: Survey) -> None:
     others = survey.n_rows - survey.class_rows.sum()
-    if survey.schema.outcome == "classes" and others > tuning.CLEAR * survey.outcome_deviation > 0:
+    if survey.schema.outcome == "classes" and others > tuning.Z_STRONG * survey.outcome_deviation > 0:
         notice(
             f"About {others:,.0f} people have a class that is too rare at each site to be named, and the model never "
             "predicts it. To keep all classes, list them as the label's `levels` in a study file."

@@ -41,9 +41,9 @@ def _survival(survey: Survey) -> Survival:
     seen += exposure / exposure.sum() * max(n_events - seen.sum(), deviation, 1e-3)
     reached = np.append(0, seen.cumsum()) / seen.sum()
 
-    per_interval = tuning.EVENTS_AN_INTERVAL + tuning.CLEAR * deviation
-    n_intervals = int(np.clip(n_events / per_interval, tuning.LEAST_INTERVALS, tuning.FINE_BINS))
-    per_pile = tuning.EVENTS_AN_INTERVAL + tuning.LIKELY * events.deviation
+    per_interval = tuning.EVENTS_PER_INTERVAL + tuning.Z_STRONG * deviation
+    n_intervals = int(np.clip(n_events / per_interval, tuning.MIN_INTERVALS, tuning.FINE_BINS))
+    per_pile = tuning.EVENTS_PER_INTERVAL + tuning.Z_WEAK * events.deviation
     starts, ends = _visits(everyone, events, end, per_interval, per_pile)
     times = np.interp(np.arange(1, n_intervals) / n_intervals, reached, bounds)
     times = np.floor(times) if events.is_whole else times

@@ -61,7 +61,7 @@ def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
     design, all_rows = design_of(fit.survey), not fit.batch.plan.settings.oob_score
     if fit.outcome.has_baseline:
         yield from fit.refit_outcome("baseline", SHARES["baseline"])
-    if (n_terms := len(design)) > tuning.MOST_TERMS:
+    if (n_terms := len(design)) > tuning.MAX_TERMS:
         design, all_rows = (yield from screened(fit, design)), False
     regression = mode.regression(fit, design, all_rows)
     yield from regression.solve()
@@ -80,7 +80,7 @@ def _temper(fit: Fit, linear: LinearStart) -> None:
     """Draw bold scores in, so that the trees can overturn them."""
     coefficients = linear.linear.coefficients
     spread = abs(((linear.covariance @ coefficients) * coefficients).sum(axis=0).mean()) ** 0.5
-    keep = float(tuning.BOLDEST_START / max(spread, tuning.BOLDEST_START))
+    keep = float(tuning.MAX_MULTICLASS_SCORE_SD / max(spread, tuning.MAX_MULTICLASS_SCORE_SD))
     fit.move((1 - keep) * fit.outcome.start(fit.survey.shares), keep=keep)
 
 
@@ -91,7 +91,7 @@ def _after_regression(mode: Mode, fit: Fit, stages: LaterStages) -> Steps[None]:
     for n_trees in mode.stages(fit):
         yield from stages.relay(stages.plant(n_trees, mode.least_floor(fit)))
         gain = yield from stages.votes(last_fit.spare(fit), mode.n_rounds(fit))
-        if fit.batch.plan.settings.n_estimators == "auto" and gain < tuning.SHOWN:
+        if fit.batch.plan.settings.n_estimators == "auto" and gain < tuning.STRONG_LOG_ODDS:
             break
     yield from last_fit.last_fit(fit)
 

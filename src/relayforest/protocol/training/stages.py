@@ -42,7 +42,7 @@ class LaterStages:
         self._random = np.random.default_rng(self._plan.key("coordinator", fit.n_voting) % 2**64)
         self._made_up = made_up_bins(fit.survey, linear, rows_to_make_up(fit, self._n_leaves()), self._random)
         self._evidence, self._rounds, self._rounds_kept = linear.evidence, 0, 0.0
-        is_shown, lost = linear.evidence > tuning.SHOWN, round(linear.lost_to_noise, 3)
+        is_shown, lost = linear.evidence > tuning.STRONG_LOG_ODDS, round(linear.lost_to_noise, 3)
         self._kept = before or Stages(len(linear.linear.design), 0, 0, 0, is_shown, lost)
 
     def curves(self, shares: list[float], rate: float = 1.0) -> Steps[np.ndarray]:
@@ -51,7 +51,7 @@ class LaterStages:
         self._evidence += gains.sum() / 2
         self._kept = replace(self._kept, curves=max(self._kept.curves, int(np.count_nonzero(gains))))
         # A curve is the best of very many that were tried, so it must be far beyond chance to show anything.
-        limit = 2 * (chance_chi_square(len(gains)) + tuning.SHOWN) * self._fit.outcome.n_outputs**0.5
+        limit = 2 * (chance_chi_square(len(gains)) + tuning.STRONG_LOG_ODDS) * self._fit.outcome.n_outputs**0.5
         self._note_shown(gains.max() > limit)
         return gains
 
@@ -80,7 +80,9 @@ class LaterStages:
             self._kept = replace(
                 kept, site_splits=kept.site_splits + n_site_splits, blind_splits=kept.blind_splits + n_blind_splits
             )
-        self._note_shown(n_rounds > 1 and rounds.gain / fit.repeats > tuning.SHOWN + tuning.LIKELY * rounds.error)
+        self._note_shown(
+            n_rounds > 1 and rounds.gain / fit.repeats > tuning.STRONG_LOG_ODDS + tuning.Z_WEAK * rounds.error
+        )
         return rounds.gain
 
     def fitted(self, linear: LinearStart, linear_outcome: AnyOutcome) -> Fitted:

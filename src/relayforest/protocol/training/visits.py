@@ -181,5 +181,5 @@ def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split
         n_terms=settings.oblique,
         split_pure=split_pure,
         weigh_features=weigh_features,
-        rows_a_level=tuning.ROWS_A_LEVEL if plan.vote == "fitted" else 0,
+        rows_a_level=tuning.MIN_ROWS_PER_LEVEL if plan.vote == "fitted" else 0,
     )

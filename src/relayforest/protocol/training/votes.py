@@ -60,7 +60,7 @@ class Checks:
     def last_step(self) -> Steps[None]:
         """Those rows are in none of the votes' sums, so they pay for this from the same share."""
         fit, dispersion = self._fit, self._fit.dispersion
-        clip = fit.clip * fit.score_unit * tuning.CHECKED_STEP
+        clip = fit.clip * fit.score_unit * tuning.CHECKED_STEP_CLIP
         noise = fit.spending.unspent(self._share, clip)
         request = CheckStep(fit.batch, clip, noise=noise, largest=100 * dispersion, unit=0.01 * dispersion)
         (change,), deviation = yield from fit.total(request)
@@ -69,30 +69,34 @@ class Checks:
 
     def is_hopeless(self) -> bool:
         since = len(self.losses) - 1 - int(np.argmin(self.losses))
-        return since > 1 and self.losses[-1] - min(self.losses) > tuning.SHOWN + 2 * self.deviation * since**0.5
+        return (
+            since > 1 and self.losses[-1] - min(self.losses) > tuning.STRONG_LOG_ODDS + 2 * self.deviation * since**0.5
+        )
 
     def chances(self, n_rounds: int, evidence: float) -> np.ndarray:
         """That the model after each number of rounds is the best. If the rows do not vouch for one, all go to none."""
         losses = self.losses
         if len(losses) <= n_rounds:  # the last step is not checked, and is taken to do half as much as the one before
-            losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if n_rounds > 1 else -tuning.SHOWN)
-        temperature = tuning.TEMPERATURE * self._tails + self.deviation
+            losses.append(losses[-1] + (losses[-1] - losses[-2]) / 2 if n_rounds > 1 else -tuning.STRONG_LOG_ODDS)
+        temperature = tuning.AVERAGING_TEMPERATURE * self._tails + self.deviation
         odds = (min(losses) - np.array(losses)) / temperature - self._price(evidence) * np.arange(len(losses))
         chances = np.exp(odds - np.logaddexp.reduce(odds))
-        return chances if chances[0] < tuning.UNVOUCHED else np.eye(len(chances))[0]
+        return chances if chances[0] < tuning.DROP_TREES_PROBABILITY else np.eye(len(chances))[0]
 
     def _price(self, evidence: float) -> float:
         """The log odds against each further round. Few events must not vouch for trees; and where the stages before
         found little, trees are unlikely to find more, and any noise in them would swamp the rest."""
         fit, is_noisy = self._fit, self.deviation > 0
-        vouching = min(fit.survey.n_events / self._tails / tuning.FEW_EVENTS, evidence) * fit.batch.plan.set_aside
-        return 0.0 if fit.has_many_classes else 1 / max(vouching, 1) + (is_noisy and evidence < tuning.SHOWN)
+        vouching = (
+            min(fit.survey.n_events / self._tails / tuning.STOPPING_PENALTY_EVENTS, evidence) * fit.batch.plan.set_aside
+        )
+        return 0.0 if fit.has_many_classes else 1 / max(vouching, 1) + (is_noisy and evidence < tuning.STRONG_LOG_ODDS)
 
 
 def _groups(fit: Fit, n_rounds: int) -> list[tuple[int, int]]:
     """The first tree and the end of each. The groups take turns, and each has at least two."""
     n_new = len(fit.batch.trees) - fit.n_voting
-    n_groups = min(-(-n_new // tuning.TREES_A_ROUND), max(n_rounds // 2, 1))
+    n_groups = min(-(-n_new // tuning.TREES_PER_ROUND), max(n_rounds // 2, 1))
     return list(pairwise((fit.n_voting + np.arange(n_groups + 1) * n_new // n_groups).tolist()))
 
 

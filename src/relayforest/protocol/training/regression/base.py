@@ -62,7 +62,7 @@ class Regression:
         known.offsets, explained = class_means * fit.outcome.skews(shares), step[:-1].T @ class_means
         # What is left unexplained cannot be told more finely than the covariance is known.
         unsure = (known.moments.unsure @ (known.moments.axes.T @ step[:-1]) ** 2).sum() / (explained.trace() or 1)
-        least = min(tuning.LEAST_WITHIN + unsure, 1)
+        least = min(tuning.MIN_WITHIN_CLASS_SHARE + unsure, 1)
         coefficients = known.held_back(step[:-1] @ fit.outcome.discriminant(explained, shares, least))
         fit.variance = fit.peak_variance = fit.variance * max(fit.outcome.unexplained(explained, shares), least)
         # A score keeps its level midway between all rows and those that bend it.

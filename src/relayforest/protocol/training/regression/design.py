@@ -17,7 +17,7 @@ from relayforest.protocol.training.regression.terms import Terms
 
 def design_of(survey: Survey) -> Design:
     """A term for each number that varies, and for each level or missing value that has some rows."""
-    terms, least = [], tuning.LEAST_TERM_ROWS
+    terms, least = [], tuning.MIN_INDICATOR_ROWS
     for position, (feature, rows) in enumerate(zip(survey.schema.features, survey.by_feature(), strict=True)):
         flagged = np.flatnonzero((rows >= least) & (rows <= rows.sum() - least))
         flagged = flagged if feature.kind == "text" else flagged[flagged == MISSING_BIN]
@@ -39,7 +39,7 @@ def center_and_scale(values: np.ndarray, rows: np.ndarray, deviation: float) -> 
     gaps, others = abs(values - values[rows.argmax()]), np.where(np.arange(len(rows)) == rows.argmax(), 0, rows)
     order = np.argsort(gaps)
     usual_gap = gaps[order][others[order].cumsum().searchsorted(others.sum() / 2)]
-    tail = min(max(deviation / rows.sum(), tuning.WINSORISED), others.sum() / rows.sum() / tuning.FAR)
+    tail = min(max(deviation / rows.sum(), tuning.MIN_WINSORISED_SHARE), others.sum() / rows.sum() / tuning.LARGE_RATIO)
     values = values.clip(*values[shares.cumsum().searchsorted([tail, 1 - tail]).clip(max=len(values) - 1)])
     mean = values @ shares
     return float(mean * unit), float(max(np.sqrt((values - mean) ** 2 @ shares), usual_gap / LARGEST_VALUE) * unit)
@@ -54,7 +54,7 @@ def term_variances(survey: Survey, design: Design) -> np.ndarray:
 
 def most_varied(survey: Survey, design: Design) -> Design:
     """As many terms as a regression may have, for a job that has no round to screen them."""
-    return design.take(np.sort(np.argsort(-term_variances(survey, design), kind="stable")[: tuning.MOST_TERMS]))
+    return design.take(np.sort(np.argsort(-term_variances(survey, design), kind="stable")[: tuning.MAX_TERMS]))
 
 
 def screened(fit: Fit, design: Design) -> Steps[Design]:
@@ -65,8 +65,8 @@ def screened(fit: Fit, design: Design) -> Steps[Design]:
     gradient = total.reshape(len(design) + 1, -1)[:-1]
     by_chance = np.outer(variances, fit.parts[: gradient.shape[1]]) * fit.n_fitted * fit.residual_variance
     strength = (gradient**2 / (by_chance + deviation**2)).mean(axis=1)
-    order, spread = np.argsort(-strength, kind="stable")[: tuning.MOST_TERMS], 2 / (9 * gradient.shape[1])
+    order, spread = np.argsort(-strength, kind="stable")[: tuning.MAX_TERMS], 2 / (9 * gradient.shape[1])
     scores = (np.cbrt(strength[order]) - 1 + spread) / spread**0.5  # Wilson and Hilferty's normal scores
     chances = np.array([math.erfc(score / math.sqrt(2)) / 2 for score in scores.tolist()])
-    passed = np.flatnonzero(chances <= tuning.FALSE_DISCOVERIES * np.arange(1, len(order) + 1) / len(design))
-    return design.take(np.sort(order[: max(passed.max(initial=0) + 1, tuning.LEAST_TERMS)]))
+    passed = np.flatnonzero(chances <= tuning.SCREENING_FDR * np.arange(1, len(order) + 1) / len(design))
+    return design.take(np.sort(order[: max(passed.max(initial=0) + 1, tuning.MIN_SCREENED_TERMS)]))

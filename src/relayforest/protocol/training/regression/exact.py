@@ -14,7 +14,7 @@ class ExactRegression(Regression):
     def solve(self) -> Steps[None]:
         fit, known, pairs, last = self.fit, self.posterior, list[Pair](), None
         yield from self.start(0.0, 0.0)
-        for turn in range(tuning.MOST_EXACT_STEPS):
+        for turn in range(tuning.MAX_EXACT_STEPS):
             known.gradient = yield from self._gradient()
             if last is not None:
                 pairs.append((self.weights - last[0], last[1] - known.gradient))
@@ -23,7 +23,7 @@ class ExactRegression(Regression):
             slope = known.gradient - known.pull(self.weights)
             step = known.bounded(self._quasi_newton(slope, pairs))
             self.go_to(self.weights + step)
-            if abs((slope * step).sum()) / 2 < tuning.CONVERGED * fit.dispersion and turn:
+            if abs((slope * step).sum()) / 2 < tuning.TOLERANCE * fit.dispersion and turn:
                 break
 
     def terms(self) -> Terms:

@@ -72,7 +72,7 @@ class Moments:
         expected = whitening.T @ self.products @ whitening
         surprise, unsure = _without_noise(measured - expected, deviation)
         # The constant's row has the means and the rows' weight, on which all else hangs, and which were nearly known.
-        gains = np.append(np.ones(len(surprise) - 1), 1 / (1 + 2 * (deviation / tuning.DRIFT) ** 2))
+        gains = np.append(np.ones(len(surprise) - 1), 1 / (1 + 2 * (deviation / tuning.FORECAST_ERROR) ** 2))
         sizes, axes = np.linalg.eigh(expected + surprise * np.outer(gains, gains))
         found = (axes * sizes.clip(0)) @ axes.T
         found[-1, -1] = max(found[-1, -1], expected[-1, -1] / 2)  # noise must not pass for rows that weigh nothing
@@ -80,7 +80,7 @@ class Moments:
         before = np.einsum("ij,ij->", whitening[:-1, :-1], self.uncertainty @ whitening[:-1, :-1]) / (
             len(found) - 1 or 1
         )
-        unsure = min(unsure, before + tuning.DRIFT)
+        unsure = min(unsure, before + tuning.FORECAST_ERROR)
         return type(self)(back.T @ found @ back, unsure * back[:-1, :-1].T @ back[:-1, :-1])
 
 

@@ -25,7 +25,7 @@ class Posterior:
         self.offsets = np.zeros((len(design), len(self.parts)))  # from their centre to where each score bends most
         self.gradient = np.zeros((len(design) + 1, len(self.parts)))
         self.noise = np.zeros((len(design), len(design)))  # the covariance of that in each score's gradient
-        self._likely_size = tuning.SCORE_SPREAD * fit.score_unit / (variances.trace() or 1) ** 0.5
+        self._likely_size = tuning.PRIOR_SCORE_SD * fit.score_unit / (variances.trace() or 1) ** 0.5
         self.prior_variance = self._likely_size**2  # of a coefficient
         self.evidence = 0.0  # the log odds that the terms tell anything of the outcome
 
@@ -70,7 +70,7 @@ class Posterior:
     def newton(self, gradient: np.ndarray) -> np.ndarray:
         """It is shorter along axes whose curvature may be greater than it seems."""
         moments, levels = self.moments, self.levels
-        curvatures = np.outer(moments.sizes + tuning.LIKELY * moments.unsure, levels) + self._ridge()
+        curvatures = np.outer(moments.sizes + tuning.Z_WEAK * moments.unsure, levels) + self._ridge()
         step = moments.axes @ (self._along_axes(gradient) / curvatures)
         level = gradient[-1] * levels / (levels**2 + self.whitened(self.noise) / self._fit.score_unit**2)
         return np.vstack([step, level - (self.centers * step).sum(axis=0)])
