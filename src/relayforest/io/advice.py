@@ -1,4 +1,4 @@
-"""Notices about training columns that are read as they stand, but are hardly what their owner meant."""
+"""Notices about training columns that are read as they are, but are probably not what their owner meant."""
 
 import re
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ def in_one_case(column: Levels) -> Levels:
 
 
 def notice_case_twins(features: Table, labels: Labels, label: str) -> None:
-    """Only the user knows whether they are one. A level too rare to be named joins its twin anyway."""
+    """Texts that differ only in case. Only the user knows if they mean the same. A rare one joins its twin anyway."""
     texts = [(name, column, DEFAULT_FLOOR) for name, column in features.stored.items() if isinstance(column, Levels)]
     for name, column, least in ([(label, labels, 1)] if isinstance(labels, Levels) else []) + texts:
         if case_twins([column.names[at] for at in np.flatnonzero(column.counts() >= least)]):
@@ -41,7 +41,7 @@ def notice_case_twins(features: Table, labels: Labels, label: str) -> None:
 
 
 def notice_rare_classes(labels: Labels, places: Places, label: str, everywhere: Labels) -> None:
-    """A class that has one or two rows among all is often a slip of the pen, or a row that is no record."""
+    """A class with only one or two rows in all is often a typo, or a row that is not a record."""
     if not (isinstance(labels, Levels) and isinstance(everywhere, Levels)):
         return
     counts = np.append(everywhere.counts(), DEFAULT_FLOOR)[labels.positions_in(everywhere.names)]
@@ -57,10 +57,10 @@ def why_text(column: Column) -> str | None:
         return None
     if all(re.fullmatch(_NUMBER, name) for name in names):  # made categorical on purpose
         return None
-    fitting = (
-        why for form, why in _CAUSES.items() if sum(bool(re.fullmatch(form, n)) for n in names) >= 0.8 * len(names)
-    )
-    return next(fitting, None)
+    for form, why in _CAUSES.items():
+        if sum(bool(re.fullmatch(form, name)) for name in names) >= 0.8 * len(names):
+            return why
+    return None
 
 
 def notice_useless(tables: Sequence[Table]) -> None:
@@ -93,7 +93,7 @@ def _why_useless(parts: Sequence[Column]) -> str | None:
 
 
 def _few_values(column: Column) -> set[object]:
-    """Two, if it has as many. None stands for missing."""
+    """Up to two distinct values. None stands for missing."""
     cells = column.codes if isinstance(column, Levels) else column.values
     found = cells[:5].tolist()
     if not any(cell < found[0] or cell > found[0] for cell in found):

@@ -11,16 +11,16 @@ from relayforest.data.conventions import ANY_COLUMN, MISSING, VALUE, Convention
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Column, Kind, Levels, Numbers
 from relayforest.errors import DataError
-from relayforest.io.levels import are_ticks, levels_of, matched_by_value
+from relayforest.io.levels import is_multi_select, levels_of, matched_by_value
 from relayforest.io.packs import Cells, Pack, in_parts, packed
 from relayforest.io.places import Places
 from relayforest.io.quantities import QuantityReader
-from relayforest.io.settling import Doubt
+from relayforest.io.settling import Ambiguity
 from relayforest.io.spellings import without_codes
 from relayforest.io.typed import SERIAL_NOTICE, as_texts, serial_dates, typed_column
 
 _FAULTS_LISTED = 5
-_FEW_LISTS = 6  # of ticked boxes, which are not to turn a column of numbers into text
+_FEW_LISTS = 6  # Fewer cells that list ticked boxes must not turn a column of numbers into text.
 
 
 class CellReader:
@@ -45,7 +45,7 @@ class CellReader:
         kinds: Mapping[str, Kind],
         numbers: Mapping[str, np.ndarray] | None = None,
     ) -> dict[str, Column]:
-        """A column that has no kind in `kinds` gets the one that its cells have. `numbers` are a sheet's own."""
+        """The kind of a column that is not in `kinds` is inferred. `numbers` are a spreadsheet's numeric cells."""
         typed = {name for name, series in columns.items() if series.dtype != pl.String}
         found: dict[str, Column | None] = dict.fromkeys(columns)
         found |= {
@@ -55,13 +55,13 @@ class CellReader:
             name: as_texts(one, name) if name in typed else one for name, one in columns.items() if not found[name]
         }
         is_open = {name: kinds.get(name, "text" if name in typed else None) != "text" for name in texts}
-        faults, with_ticks, doubts = [], set(), {}
+        faults, multi_selects, ambiguities = [], set(), {}
         for cells in packed({name: texts[name] for name in texts if is_open[name]}, self._options, numbers):
             try:
-                if cells.name not in kinds and self._has_ticks(cells):
-                    with_ticks.add(cells.name)
-                elif isinstance(column := self._quantities.read(cells, kinds.get(cells.name)), Doubt):
-                    doubts[cells.name] = column
+                if cells.name not in kinds and self._is_multi_select(cells):
+                    multi_selects.add(cells.name)
+                elif isinstance(column := self._quantities.read(cells, kinds.get(cells.name)), Ambiguity):
+                    ambiguities[cells.name] = column
                 else:
                     found[cells.name] = column or (self._levels(cells) if cells.pack.plain is None else None)
             except DataError as error:
@@ -69,16 +69,16 @@ class CellReader:
         if faults:
             more = len(faults) - _FAULTS_LISTED
             raise DataError("\n".join(faults[:_FAULTS_LISTED] + [f"And {more} more columns."] * (more > 0)))
-        found |= self._quantities.settler.settle(doubts)
+        found |= self._quantities.resolver.resolve(ambiguities)
         for part in in_parts([name for name in found if not found[name]], len(self._places.lines)):
             pack = Pack([texts[name] for name in part], self._options)
             for at, name in enumerate(part):
                 is_typed = name in typed or bool(numbers and not np.isnan(numbers[name]).all())
-                found[name] = self._levels(Cells(name, pack, at), name in with_ticks, is_typed)
+                found[name] = self._levels(Cells(name, pack, at), name in multi_selects, is_typed)
         return {name: self._finished(name, column, kinds.get(name)) for name, column in found.items() if column}
 
     def conventions(self) -> dict[Convention, float]:
-        """What settled the meaning of the cells, and in how many of them. What was stated counts for any number."""
+        """The conventions by which the cells were read, with the number of cells for each. Stated ones get infinity."""
         options = self._given
         stated = [Convention("word", ANY_COLUMN, word, MISSING) for word in options.missing]
         stated += [Convention("word", ANY_COLUMN, word, VALUE) for word in options.not_missing]
@@ -94,16 +94,15 @@ class CellReader:
         column = typed_column(series, name)
         labelled = [code for code, label in self._codes.get(name, {}).items() if label]
         if column and labelled and not (self._given.trained or name in self._given.numeric):
-            if (gone := np.isnan(without_codes(column.values, labelled))).all():
+            if (is_missing := np.isnan(without_codes(column.values, labelled))).all():
                 return None
-            if (gone != column.missing()).any():
-                self._places.notice(
-                    name, "only some of its values have labels, so it is read as numbers. See --missing."
-                )
+            if (is_missing != column.missing()).any():
+                text = "only some of its values have labels, so it is read as numbers. See --missing."
+                self._places.notice(name, text)
         return column
 
-    def _has_ticks(self, cells: Cells) -> bool:
-        if self._given.decimal or self._given.declared or not are_ticks(cells, self._delimiter):
+    def _is_multi_select(self, cells: Cells) -> bool:
+        if self._given.decimal or self._given.declared or not is_multi_select(cells, self._delimiter):
             return False
         lists, advice = cells.marked("comma"), "If it is a number, give --decimal comma."
         if (count := np.count_nonzero(lists)) < min(np.count_nonzero(cells.present) / 10, _FEW_LISTS):
@@ -113,12 +112,12 @@ class CellReader:
         self._places.notice(cells.name, text, self._places.first(lists))
         return True
 
-    def _levels(self, cells: Cells, has_ticks: bool = False, is_typed: bool = False) -> Levels:
+    def _levels(self, cells: Cells, is_multi: bool = False, is_typed: bool = False) -> Levels:
         name, trained, own = cells.name, self._given.trained, self._codes.get(cells.name, {})
         kept = self._given.conventions.meanings("code", name).items()
         labels = {code: min(means) for code, means in kept if len(means) == 1}
         labels |= {**dict.fromkeys(self._missing_words(name), ""), **own}
-        comma = (self._given.decimal == "comma" or self._delimiter == ";") and not has_ticks
+        comma = (self._given.decimal == "comma" or self._delimiter == ";") and not is_multi
         column = levels_of(cells, comma, labels, self._options, self._places)
         if own:
             counts = dict(zip(column.names, column.counts().tolist(), strict=True))
@@ -136,10 +135,9 @@ class CellReader:
             else:
                 wrong = np.isnan(without_codes(column.values, disputed)) & ~column.missing()
             if wrong.any():
-                why = (
-                    "this stood for a missing value at some training sites only. Give it to --missing or --not-missing."
-                )
-                raise self._places.fault(name, self._places.first(wrong), why)
+                why = "this stood for a missing value at some training sites only."
+                advice = "Give it to --missing or --not-missing."
+                raise self._places.fault(name, self._places.first(wrong), f"{why} {advice}")
         if kind == "date" and (dates := serial_dates(column)):
             self._places.notice(name, SERIAL_NOTICE)
             return dates
@@ -148,7 +146,7 @@ class CellReader:
         return column
 
     def _missing_words(self, name: str, disputed: bool = False) -> list[str]:
-        """Those that a model has for this column, from all its sites or from some, and that nothing here overrules."""
+        """The model's missing-value words for this column, less any overruled. Sites disagreed on `disputed` ones."""
         words, given = self._given.conventions.meanings("word", name), (*self._given.missing, *self._given.not_missing)
         return [
             word

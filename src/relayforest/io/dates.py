@@ -72,8 +72,8 @@ def parse_dates(texts: pl.Series, order: str) -> np.ndarray:
     return seconds
 
 
-def parse_durations(texts: pl.Series, way: str) -> np.ndarray:
-    """Such as 13:30, 43:46:00, 2h 30m, P1DT2H, and `-1 day, 23:00:00`, which is Python's hour ago."""
+def parse_durations(texts: pl.Series, dialect: str) -> np.ndarray:
+    """Such as 13:30, 43:46:00, 2h 30m, P1DT2H, and `-1 day, 23:00:00`, which is how Python writes minus one hour."""
     parts = texts.str.to_lowercase().str.extract_groups(_DURATION).struct.unnest()
     spans = pl.sum_horizontal(_number(f"of_{size}") * size for size in _SPANS.values())
     sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)

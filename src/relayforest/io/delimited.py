@@ -16,7 +16,7 @@ from relayforest.io.text import Text
 
 BLOCK_BYTES = 1 << 22
 _DELIMITERS = "\t;|,"  # the comma is last because decimal commas can be as regular as a delimiter
-_HEAD_BYTES, _HEAD_CELLS, _LEAST_HEAD_ROWS = 1 << 16, 20_000, 10
+_HEAD_BYTES, _HEAD_CELLS, _MIN_HEAD_ROWS = 1 << 16, 20_000, 10
 
 
 def open_delimited(stream: IO[bytes], options: ReadOptions, source: str) -> Contents:
@@ -24,7 +24,7 @@ def open_delimited(stream: IO[bytes], options: ReadOptions, source: str) -> Cont
     while text.line < first_line and (lines := text.read(_HEAD_BYTES)):
         text.unread(b"".join(re.findall(b".*\n", lines)[first_line - text.line + lines.count(b"\n") :]))
     lines = text.read(_HEAD_BYTES)
-    while lines.count(b"\n") < _LEAST_HEAD_ROWS and (more := text.read(_HEAD_BYTES)):
+    while lines.count(b"\n") < _MIN_HEAD_ROWS and (more := text.read(_HEAD_BYTES)):
         lines += more
     text.unread(lines)
     delimiter = options.delimiter or _find_delimiter(lines.decode())
@@ -41,7 +41,7 @@ def _head(text: Text, delimiter: str, size: int) -> list[Row]:
         seen.append(records.data)
         width = int(records.lengths[:HEAD_ROWS].max(initial=1))
         check_shape(0, width, text.source)
-        n_wanted = min(max(_HEAD_CELLS // width, _LEAST_HEAD_ROWS), HEAD_ROWS)
+        n_wanted = min(max(_HEAD_CELLS // width, _MIN_HEAD_ROWS), HEAD_ROWS)
         if len((first := records.take(slice(n_wanted))).lines):
             rows = zip(first.lines.tolist(), first.cells(width).rows(), first.lengths, strict=True)
             head += [Row(line, [cell or "" for cell in cells[:length]]) for line, cells, length in rows]

@@ -112,12 +112,8 @@ class TableFile:
         if options.header_rule and options.header_rule.only is not None:
             dropped |= set(self.names) - {*self.find_all([*options.header_rule.only, *options.numeric]), *known}
         people = [name for name in self.names if names_a_person(name)]
-        stated: list[tuple[Sequence[str], Kind]] = [
-            (people, "text"),
-            (options.dates, "date"),
-            (options.numeric, "number"),
-        ]
-        known = {name: kind for names, kind in stated for name in self.find_all(names)} | known
+        stated: dict[Kind, Sequence[str]] = {"text": people, "date": options.dates, "number": options.numeric}
+        known = {name: kind for kind, names in stated.items() for name in self.find_all(names)} | known
         known |= dict.fromkeys(self.find_all(options.categorical), "text")
         table = self._whole({name: name for name in self.names if name not in dropped}, known)
         blank = (name for name in table.names if name not in known and self.heading(name) == "")
@@ -152,8 +148,7 @@ class TableFile:
         if model_has_no_names or not (found.all() or any(self._contents.header)):
             for own in self.names, [name for name in self.names if name not in others]:
                 if len(own) == len(names):
-                    message = f"The columns of {self.source} are matched by position: it, or the model, has no names."
-                    notice(message)
+                    notice(f"The columns of {self.source} are matched by position: it, or the model, has no names.")
                     return dict(zip(names, own, strict=True))
             raise DataError(
                 f"{self.source} has {len(self.names)} columns, and the model {len(names)}. One of them has no names "
@@ -169,7 +164,7 @@ class TableFile:
                 self.empty_rows += block.n_empty
                 n_rows += len(block.lines) * whole
                 check_shape(n_rows, len(self.names), self.source)
-                if n_rows > n_to_count:  # before they fill the memory
+                if n_rows > n_to_count:  # count the rest now, before the rows fill the memory
                     check_shape(n_rows + self._contents.count_rest(), len(self.names), self.source)
                     n_to_count = limits.MAX_ROWS
                 again = repeated_headers(block.cells, self._contents.header)
@@ -206,7 +201,7 @@ class TableFile:
 
 
 def _numbered(names: list[str], source: str) -> tuple[list[str], list[str]]:
-    """A name that comes again gets a number, as in pandas and R. Also gives the names that did."""
+    """Number the repeats of a name, as pandas and R do. Also returns the names that were repeated."""
     taken, counts, numbered = set(names), Counter[str](), []
     for name in names:
         own = name

@@ -26,7 +26,7 @@ _PERSON_ID = re.compile(
     r"|(?:record|subj|pat|pt|case)[\W_]?(?:no\.?|nr|num|number))"
 )
 _PERHAPS_PERSON = re.compile(rf"(?i:{_PERSON}|[upe]?id|(?:full|first|last|sur|)[\W_]?name)")
-_MOST_ROWS_A_PERSON = 10  # on average, among so few values that they could be studies or wards
+_MAX_ROWS_PER_PERSON = 10  # on average, among so few values that they could be studies or wards
 
 
 def names_a_person(name: str) -> bool:
@@ -38,7 +38,7 @@ def may_name_people(name: str) -> bool:
 
 
 def names_people(column: Column, heading: str | None) -> bool:
-    """Whether the heading says that it tells whose row this is. Then three rows of one person would meet the floor."""
+    """Whether the column identifies people. As a feature, three rows of one person would then meet the floor."""
     if not _PERHAPS_PERSON.fullmatch(heading or ""):
         return names_a_person(heading or "")
     if isinstance(column, Numbers) and (column.kind == "date" or (column.values % 1 > 0).any()):
@@ -47,11 +47,11 @@ def names_people(column: Column, heading: str | None) -> bool:
 
 
 def person_column(columns: Mapping[str, Levels]) -> str | None:
-    """Of these columns, the one that best tells whose row it is, if that keeps any rows together."""
+    """The column that best identifies each row's person, if any person has several rows."""
     ranks = {}
     for name, column in columns.items():
         n_people, n_rows = len(column.names), np.count_nonzero(~column.missing())
-        are_many = n_people >= MIN_ROWS or n_rows <= _MOST_ROWS_A_PERSON * n_people
+        are_many = n_people >= MIN_ROWS or n_rows <= _MAX_ROWS_PER_PERSON * n_people
         is_shared = re.fullmatch(r"(?i)(?:first|last|sur|)[\W_]?name", name)
         if 1 < n_people < n_rows and are_many and not is_shared and names_people(column.as_numbers_if_all(), name):
             ranks[name] = (not names_a_person(name), "name" in name.casefold(), n_people / n_rows)

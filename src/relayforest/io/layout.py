@@ -83,8 +83,7 @@ def find_table(head: list[Row], options: ReadOptions, source: str) -> TableStart
     header = [tidy(cell) for cell in head[0].cells]
     body = [row.cells for row in head[1:] if len(row.cells) == length]
     if len(header) == length - 1 and _has_row_names(header, body):
-        message = f"{source}: the header is one name short, so the first column is taken for row names, as R writes."
-        notice(message)
+        notice(f"{source}: the header is one name short, so the first column is taken for row names, as R writes.")
         header.insert(0, "")
     if options.header is None and _looks_like_data(header, body):
         raise DataError(
@@ -106,13 +105,12 @@ def _without_title(head: list[Row], has_header: bool, source: str) -> list[Row]:
 
     start = next((at for at, row in enumerate(head) if not is_title(row.cells)), 0)
     if start:
-        message = f"{source}: skipped a title above line {head[start].line}. --skip-rows says how many lines to skip."
-        notice(message)
+        notice(f"{source}: skipped a title above line {head[start].line}. --skip-rows says how many lines to skip.")
     return head[start:]
 
 
 def _has_row_names(header: list[str], body: list[Sequence[str]]) -> bool:
-    """Under a first name such as `id`, the cell too many comes rather from a delimiter that lacks its quotes."""
+    """If the first name is like `id`, an extra cell is more likely to come from an unquoted delimiter."""
     if not _filled(cells[-1] for cells in body) or len({cells[0] for cells in body}) < len(body):
         return False
     return not is_named_as_id(header[0]) or len({cells[1] for cells in body}) == len(body)

@@ -10,13 +10,13 @@ import polars as pl
 from relayforest.data.frames import levels_from
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Levels
-from relayforest.io.packs import DATES, NUMBERS, TRUTHS, Cells, Pack
+from relayforest.io.packs import BOOLEANS, DATES, NUMBERS, Cells, Pack
 from relayforest.io.places import Places
 from relayforest.io.spellings import level_text
 from relayforest.settings import DEFAULT_FLOOR
 
 _RESPELLED = r"^-?\d[\d.,eE+-]*$|[^\x00-\x7f]"  # the texts that `level_text` may change
-_TICKS = re.compile(r"\d\d?(?:, ?\d\d?)*")
+_LIST = re.compile(r"\d\d?(?:, ?\d\d?)*")
 
 
 def levels_of(
@@ -27,15 +27,15 @@ def levels_of(
     is_used = np.zeros(len(pack.words) + 1, bool)
     is_used[cells.codes] = True
     used = is_used[:-1].nonzero()[0]
-    words, gone = list(map(pack.words.__getitem__, used.tolist())), pack.gone[used]
-    changing = gone if (respelled := pack.match(_RESPELLED)) is None else gone | respelled[used]
+    words, is_missing = list(map(pack.words.__getitem__, used.tolist())), pack.is_missing[used]
+    changing = is_missing if (respelled := pack.match(_RESPELLED)) is None else is_missing | respelled[used]
     odd = {at: words[at] for at in (changing | bool(labels)).nonzero()[0].tolist()}
     names: list[str | None] = list(words)
     for at, word in odd.items():
-        names[at] = None if gone[at] else level_text(word, decimal_comma)
-    if "NA" in odd.values() and "NA" not in names and not gone.all():
+        names[at] = None if is_missing[at] else level_text(word, decimal_comma)
+    if "NA" in odd.values() and "NA" not in names and not is_missing.all():
         codes = pack.match("^[A-Z]{2,4}$")
-        if codes is not None and codes[used[~gone]].all() and "NA" not in options.missing:
+        if codes is not None and codes[used[~is_missing]].all() and "NA" not in options.missing:
             places.notice(cells.name, "NA is read as missing. If it is a code like the others, give --not-missing NA.")
     numbers = {at: name for at in odd if (name := names[at]) and name.isascii()}
     if len(set(numbers.values())) < len({words[at] for at in numbers}) and not (options.trained or options.declared):
@@ -61,13 +61,13 @@ def levels_of(
 
 
 def matched_by_value(column: Levels, known: Sequence[str]) -> Levels:
-    """For cells that have a type: the number 7 is the level `007`, and a date is its text, if just one level is."""
+    """Match typed cells to `known` levels by value, where that is unambiguous: the number 7 is the level `007`."""
     if set(column.names) <= set(known):
         return column
     pack = Pack([pl.Series([*column.names, *known], dtype=pl.String)], ReadOptions())
     values = np.full(pack.shape[1], np.nan)
-    for family, way in (NUMBERS, "point"), (TRUTHS, ""), (DATES, ""):
-        if parsed := pack.parsed(family, [way]):
+    for family, dialect in (NUMBERS, "point"), (BOOLEANS, ""), (DATES, ""):
+        if parsed := pack.parsed(family, [dialect]):
             values = np.fmax(values, parsed.values[0][0])
     own, theirs = values[: len(column.names)].tolist(), values[len(column.names) :].tolist()
     counts, levels = Counter(theirs), dict(zip(theirs, known, strict=True))
@@ -75,15 +75,15 @@ def matched_by_value(column: Levels, known: Sequence[str]) -> Levels:
     return levels_from(column.codes, [levels[v] if counts[v] == 1 and name not in known else name for name, v in pairs])
 
 
-def are_ticks(cells: Cells, delimiter: str | None) -> bool:
-    """Whether 1,2 lists the ticked boxes of a form: such codes ascend, and the later ones can come first too."""
+def is_multi_select(cells: Cells, delimiter: str | None) -> bool:
+    """Whether cells like 1,2 list the ticked boxes of a form. Such codes ascend, and later ones also occur first."""
 
     def lists(texts: pl.Series) -> list[list[int]]:
         numeric = [text.strip() for text in texts.to_list() if text and text.lstrip(" -")[:1].isdigit()]
-        found = [list(map(int, text.split(","))) for text in numeric] if all(map(_TICKS.fullmatch, numeric)) else []
+        found = [list(map(int, text.split(","))) for text in numeric] if all(map(_LIST.fullmatch, numeric)) else []
         return found if all(one == sorted(set(one)) for one in found) else []
 
-    if cells.pack.way != "comma" and cells.pack.match("[,]") is None:
+    if cells.pack.dialect != "comma" and cells.pack.match("[,]") is None:
         return False
     if not (commas := cells.marked("comma")).any() or not lists(cells.series.slice(int(commas.argmax()), 10)):
         return False

@@ -1,4 +1,4 @@
-"""Columns of text, parsed side by side.
+"""Text columns, packed end to end and parsed together.
 
 A call to Polars costs as much as thousands of cells, so a wide table must not make several for each column.
 """
@@ -18,9 +18,9 @@ from relayforest.io.spellings import (
     MARKS,
     MISSING_AMONG_NUMBERS,
     MISSING_WORDS,
+    parse_booleans,
     parse_numbers,
     parse_plain_numbers,
-    parse_truths,
 )
 
 _PACK_CELLS, _PACK_COLUMNS = 200_000, 500
@@ -29,7 +29,7 @@ _NOT_PLAIN = re.compile(r"[^-+.,\deE \n]|\d-")
 
 
 class Family(NamedTuple):
-    """Spellings of one thing. Each of its ways is a convention under which they can be read."""
+    """A type that text can spell. A *dialect* is a convention for reading it: a decimal mark, or an order of dates."""
 
     name: str
     parse: Callable[[pl.Series, str], np.ndarray]
@@ -38,7 +38,7 @@ class Family(NamedTuple):
 
 
 NUMBERS = Family("number", parse_numbers, r"(?i)^[^\pL\d]*\d[\d.,'\x{2019}\s]*(?:e[+-]?\d+)?[^\pL\d]*$|^[+-]?inf")
-TRUTHS = Family("truth", parse_truths, "(?i)^(?:true|false)$")
+BOOLEANS = Family("truth", parse_booleans, "(?i)^(?:true|false)$")
 DURATIONS = Family(
     "duration",
     parse_durations,
@@ -54,36 +54,33 @@ DATES = Family(
 
 
 class Parsed(NamedTuple):
-    """A pack's cells under one or two ways. Arrays are (columns, rows), and lists have an entry for each way."""
+    """A pack's cells in one or two dialects. Arrays are (columns, rows), and lists have an entry for each dialect."""
 
-    ways: Sequence[str]
-    values: list[np.ndarray]  # NaN where the way does not fit
-    only: list[np.ndarray]  # the cells that this way alone can read
-    doubtful: np.ndarray  # those that the ways read differently
-    misfits: np.ndarray  # those that no way can read
+    dialects: Sequence[str]
+    values: list[np.ndarray]  # NaN where the dialect does not fit
+    only: list[np.ndarray]  # the cells that only this dialect can read
+    ambiguous: np.ndarray  # those that the dialects read differently
+    unparsed: np.ndarray  # those that no dialect can read
 
 
 class Pack:
-    """Plain numbers are parsed where they stand. Of other cells, each distinct text is parsed once."""
+    """Plain numbers are cast directly. Of the other cells, each distinct text is parsed once."""
 
     def __init__(
         self,
         columns: Sequence[pl.Series],
         options: ReadOptions,
-        way: str | None = None,
+        dialect: str | None = None,
         typed: np.ndarray | None = None,
     ) -> None:
-        """`way` is the decimal mark of the plain numbers to look for. `typed` are a sheet's numbers, in their place."""
-        self.shape, self._options, self.way = (len(columns), len(columns[0])), options, way if typed is None else None
-        self.flat, self._parsed, self._matches = (
-            pl.concat(columns, rechunk=True),
-            dict[Family, Parsed | None](),
-            dict[str, Any](),
-        )
-        self.plain, self.marked, self._doubtful = typed, np.zeros(self.shape, bool), np.zeros(self.shape, bool)
-        if self.way:
-            found = parse_plain_numbers(self.flat, self.way)
-            self.plain, self.marked, self._doubtful = (one.reshape(self.shape) for one in found)
+        """`dialect` is the decimal mark of the plain numbers. `typed` are a spreadsheet's numbers, to use instead."""
+        self.shape, self._options = (len(columns), len(columns[0])), options
+        self.flat, self.dialect = pl.concat(columns, rechunk=True), dialect if typed is None else None
+        self._parsed, self._matches = dict[Family, Parsed | None](), dict[str, Any]()
+        self.plain, self.marked, self._ambiguous = typed, np.zeros(self.shape, bool), np.zeros(self.shape, bool)
+        if self.dialect:
+            found = parse_plain_numbers(self.flat, self.dialect)
+            self.plain, self.marked, self._ambiguous = (one.reshape(self.shape) for one in found)
         if self.plain is None:
             codes, texts = factorize(self.flat)
         else:
@@ -96,44 +93,45 @@ class Pack:
         return self.texts.to_list()
 
     @cached_property
-    def gone(self) -> np.ndarray:
-        """The texts that are missing in any column."""
+    def is_missing(self) -> np.ndarray:
+        """Which texts mean a missing value in a column of any kind."""
         words = (MISSING_WORDS - set(self._options.not_missing)) | {"", *self._options.missing}
         return self._among(words, self.words)
 
     @cached_property
     def present(self) -> np.ndarray:
         """The cells that are not missing among numbers or dates."""
-        present = self._by_cell(self._valued, False)
+        present = self._by_cell(self._has_value, False)
         return present if self.plain is None else present | (self.plain == self.plain)
 
     @cached_property
     def plain_counts(self) -> list[tuple[int, int, int] | None]:
-        """For each column of plain numbers alone: those with the mark, those in doubt, and the row of a sure one."""
-        if not self.way or not self.shape[1]:
+        """For each column of plain numbers only: its marked cells, its ambiguous ones, and an unambiguous row."""
+        if not self.dialect or not self.shape[1]:
             return [None] * self.shape[0]
-        is_plain = ~self._by_cell(self._valued, False).any(axis=1) & self.present.any(axis=1)
-        counts = (np.count_nonzero(cells, axis=1).tolist() for cells in (self.marked, self._doubtful))
-        found = zip(*counts, (self.marked & ~self._doubtful).argmax(axis=1).tolist(), strict=True)
+        is_plain = ~self._by_cell(self._has_value, False).any(axis=1) & self.present.any(axis=1)
+        counts = (np.count_nonzero(cells, axis=1).tolist() for cells in (self.marked, self._ambiguous))
+        found = zip(*counts, (self.marked & ~self._ambiguous).argmax(axis=1).tolist(), strict=True)
         return [one if plain else None for one, plain in zip(found, np.ravel(is_plain), strict=True)]
 
     def match(self, pattern: str) -> np.ndarray | None:
-        """The texts that have it, missing ones aside, and then False for the code -1. None if there are none."""
+        """Which non-missing texts match, followed by False for the code -1. None if none does."""
         if pattern not in self._matches:
-            found = self._valued & self.texts.str.contains(pattern).to_numpy() if self._valued.any() else self._valued
+            wanted = self._has_value
+            found = wanted & self.texts.str.contains(pattern).to_numpy() if wanted.any() else wanted
             self._matches[pattern] = np.append(found, False) if found.any() else None
         return self._matches[pattern]
 
-    def parsed(self, family: Family, ways: Sequence[str]) -> Parsed | None:
+    def parsed(self, family: Family, dialects: Sequence[str]) -> Parsed | None:
         """None if no cell is of this family."""
         if family not in self._parsed:
-            self._parsed[family] = self._parse(family, ways)
+            self._parsed[family] = self._parse(family, dialects)
         return self._parsed[family]
 
     @cached_property
     def respelled(self) -> list[int]:
         """For each column, a row whose plain number another cell spells otherwise (250, 250.00), or -1."""
-        if self.plain is None or not self.way or self.shape[1] < 2:
+        if self.plain is None or not self.dialect or self.shape[1] < 2:
             return [-1] * self.shape[0]
         values, lengths = self.plain[:, :300], self.flat.str.len_bytes().to_numpy().reshape(self.shape)
         order = values.argsort(axis=1)
@@ -143,9 +141,9 @@ class Pack:
         return np.where(twins.any(axis=1), order[np.arange(len(order)), twins.argmax(axis=1)], -1).tolist()
 
     @cached_property
-    def _valued(self) -> np.ndarray:
+    def _has_value(self) -> np.ndarray:
         words = MISSING_AMONG_NUMBERS - {word.lower() for word in self._options.not_missing}
-        return ~(self.gone | self._among(words, map(str.lower, self.words)))
+        return ~(self.is_missing | self._among(words, map(str.lower, self.words)))
 
     def _among(self, words: set[str], texts: Iterable[str]) -> np.ndarray:
         return np.fromiter(map(words.__contains__, texts), bool, len(self.words))
@@ -153,24 +151,24 @@ class Pack:
     def _by_cell(self, by_text: np.ndarray, otherwise: Any) -> np.ndarray:
         return np.append(by_text, otherwise)[self.codes] if by_text.any() else np.full(self.shape, otherwise)
 
-    def _parse(self, family: Family, ways: Sequence[str]) -> Parsed | None:
+    def _parse(self, family: Family, dialects: Sequence[str]) -> Parsed | None:
         candidates, plain = self.match(family.candidates), self.plain if family is NUMBERS else None
         if plain is None and candidates is None:
             return None
         values = []
-        for way in ways:
+        for dialect in dialects:
             own = np.full(self.shape, np.nan) if plain is None else plain
-            if plain is not None and way != self.way and self.marked.any():  # then the mark can only part thousands
+            if plain is not None and dialect != self.dialect and self.marked.any():  # the mark separates thousands
                 own = np.where(self.marked, np.nan, plain)
-                own[self._doubtful] = np.rint(plain[self._doubtful] * 1000)
+                own[self._ambiguous] = np.rint(plain[self._ambiguous] * 1000)
             if candidates is not None:
                 by_text = np.full(len(candidates), np.nan)
-                by_text[candidates] = family.parse(self.texts.filter(candidates[:-1]), way)
+                by_text[candidates] = family.parse(self.texts.filter(candidates[:-1]), dialect)
                 own = np.fmax(own, by_text[self.codes])
             values.append(own)
         first, last = values[0] == values[0], values[-1] == values[-1]
-        only, doubtful = [first & ~last, last & ~first][: len(ways)], first & last & (values[0] != values[-1])
-        return Parsed(ways, values, only, doubtful, self.present & ~first & ~last)
+        only, ambiguous = [first & ~last, last & ~first][: len(dialects)], first & last & (values[0] != values[-1])
+        return Parsed(dialects, values, only, ambiguous, self.present & ~first & ~last)
 
 
 class Cells(NamedTuple):
@@ -193,35 +191,35 @@ class Cells(NamedTuple):
         return self.pack.flat.slice(self.at * self.pack.shape[1], self.pack.shape[1])
 
     def having(self, pattern: str) -> np.ndarray | None:
-        """Those that have it, plain numbers aside. None if there are none."""
+        """The cells that match, apart from plain numbers. None if none does."""
         texts = self.pack.match(pattern)
         return cells if texts is not None and (cells := texts[self.codes]).any() else None
 
-    def marked(self, way: str) -> np.ndarray:
-        """Those that have a point, or a comma."""
-        plain = self.pack.marked[self.at] if way == self.pack.way else np.zeros(self.pack.shape[1], bool)
-        return plain if (others := self.having(f"[{MARKS[way]}]")) is None else plain | others
+    def marked(self, dialect: str) -> np.ndarray:
+        """The cells that have this dialect's decimal mark."""
+        plain = self.pack.marked[self.at] if dialect == self.pack.dialect else np.zeros(self.pack.shape[1], bool)
+        return plain if (others := self.having(f"[{MARKS[dialect]}]")) is None else plain | others
 
 
 def packed(
     columns: Mapping[str, pl.Series], options: ReadOptions, typed: Mapping[str, np.ndarray] | None
 ) -> Iterator[Cells]:
-    """The first rows only choose the quickest way to parse a column."""
+    """Group the columns into packs. Their first rows only choose the quickest parser, and do not change the result."""
     groups: dict[tuple[str | None, bool], list[str]] = {}
     samples = pl.concat([one.slice(0, _SAMPLE_ROWS) for one in columns.values()]).to_list() if columns else []
     for at, name in enumerate(columns):
         cells = samples[at * len(samples) // len(columns) : (at + 1) * len(samples) // len(columns)]
         sample = "\n".join(cell for cell in cells if cell and cell.strip() not in MISSING_WORDS)
-        way = None if _NOT_PLAIN.search(sample) else "comma" if "," in sample else "point"
-        groups.setdefault((way, bool(way) and " " in sample), []).append(name)
-    for (way, is_padded), names in groups.items():
+        dialect = None if _NOT_PLAIN.search(sample) else "comma" if "," in sample else "point"
+        groups.setdefault((dialect, bool(dialect) and " " in sample), []).append(name)
+    for (dialect, is_padded), names in groups.items():
         n_rows = len(columns[names[0]])
         for part in in_parts(names, n_rows):
             series = [columns[name] for name in part]
             if is_padded:
                 flat = pl.concat(series).str.strip_chars()
                 series = [flat.slice(at * n_rows, n_rows) for at in range(len(part))]
-            pack = Pack(series, options, way, np.array([typed[name] for name in part]) if typed else None)
+            pack = Pack(series, options, dialect, np.array([typed[name] for name in part]) if typed else None)
             yield from (Cells(name, pack, at) for at, name in enumerate(part))
 
 

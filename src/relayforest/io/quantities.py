@@ -8,14 +8,14 @@ from relayforest.data.conventions import Convention
 from relayforest.data.options import ReadOptions
 from relayforest.data.table import Kind, Numbers
 from relayforest.io.identifiers import is_named_as_id
-from relayforest.io.packs import DATES, DURATIONS, NUMBERS, TRUTHS, Cells, Family, Parsed
+from relayforest.io.packs import BOOLEANS, DATES, DURATIONS, NUMBERS, Cells, Family, Parsed
 from relayforest.io.places import Places
-from relayforest.io.settling import Clue, Doubt, Settler
+from relayforest.io.settling import Ambiguity, Clue, Resolver
 from relayforest.io.spellings import MARKS, UNITS
 
 _FAMILIES: dict[Kind | None, Sequence[Family]] = {
-    None: (NUMBERS, TRUTHS, DURATIONS, DATES),
-    "number": (NUMBERS, TRUTHS, DURATIONS),
+    None: (NUMBERS, BOOLEANS, DURATIONS, DATES),
+    "number": (NUMBERS, BOOLEANS, DURATIONS),
     "date": (DATES, NUMBERS),  # a spreadsheet's serial numbers
 }
 _FEW_CODES = 12
@@ -26,37 +26,37 @@ class QuantityReader:
 
     def __init__(self, options: ReadOptions, delimiter: str | None, places: Places) -> None:
         self._options, self._delimiter, self._places = options, delimiter, places
-        self.settler = Settler(options, delimiter, places)
-        self._units: dict[str, dict[str, int]] = {}  # these two: for each column, the cells that have each
-        self._marks: dict[str, dict[str, int]] = {}
+        self.resolver = Resolver(options, delimiter, places)
+        self._units: dict[str, dict[str, int]] = {}  # for each column, the number of cells with each unit
+        self._marks: dict[str, dict[str, int]] = {}  # and with each mark
 
-    def read(self, cells: Cells, kind: Kind | None) -> Numbers | Doubt | None:
+    def read(self, cells: Cells, kind: Kind | None) -> Numbers | Ambiguity | None:
         """None for a column of text."""
-        if kind != "date" and (column := self._sure_numbers(cells)):
+        if kind != "date" and (column := self._unambiguous_numbers(cells)):
             return column
         if not (n_present := np.count_nonzero(cells.present)):
-            has_words = kind is None and not np.append(cells.pack.gone, True)[cells.codes].all()
+            has_words = kind is None and not np.append(cells.pack.is_missing, True)[cells.codes].all()
             empty = np.full(len(cells.codes), np.nan)
             return None if has_words else Numbers(empty, "date" if kind == "date" else "number")
-        best, misfits, n_misfits = _FAMILIES[kind][0], cells.present, n_present
+        best, unparsed, n_unparsed = _FAMILIES[kind][0], cells.present, n_present
         for family in _FAMILIES[kind]:
-            parsed = cells.pack.parsed(family, self.settler.ways(family))
+            parsed = cells.pack.parsed(family, self.resolver.dialects(family))
             if parsed and (kind or not family.sign or cells.having(family.sign) is not None):
-                if not (count := np.count_nonzero(parsed.misfits[cells.at])):
+                if not (count := np.count_nonzero(parsed.unparsed[cells.at])):
                     return self._values(cells, family, parsed)
-                if count < n_misfits:
-                    best, misfits, n_misfits = family, parsed.misfits[cells.at], count
-        if kind is None and (n_misfits == n_present or self._is_text(cells, misfits)):
+                if count < n_unparsed:
+                    best, unparsed, n_unparsed = family, parsed.unparsed[cells.at], count
+        if kind is None and (n_unparsed == n_present or self._is_text(cells, unparsed)):
             return None
-        raise self._places.stray(cells.name, misfits, best is DATES, kind is not None)
+        raise self._places.stray(cells.name, unparsed, best is DATES, kind is not None)
 
     def conventions(self) -> dict[Convention, float]:
-        """What the cells have shown, and how many of them."""
+        """The conventions that the cells have shown, with the number of cells for each."""
         marks: dict[Convention, float] = {
-            Convention("mark", name.casefold(), mark, way): count
+            Convention("mark", name.casefold(), mark, dialect): count
             for name, counts in self._marks.items()
             for mark, count in counts.items()
-            if count and (way := self.settler.way_of(name))
+            if count and (dialect := self.resolver.dialect_of(name))
         }
         if self._delimiter != ";" and all(one.written == "/" or one[2:] == (".", "point") for one in marks):
             marks = {one: count for one, count in marks.items() if one.written == "/"}  # the rest is customary
@@ -64,33 +64,34 @@ class QuantityReader:
             marks |= {Convention("unit", name.casefold(), unit): count for unit, count in counts.items()}
         return marks
 
-    def _sure_numbers(self, cells: Cells) -> Numbers | None:
-        """The quick way to the same result, for the usual column of a wide table."""
-        name, pack, way, options = cells.name, cells.pack, cells.pack.way, self._options
-        if not (way and (counts := pack.plain_counts[cells.at])) or pack.respelled[cells.at] >= 0:
+    def _unambiguous_numbers(self, cells: Cells) -> Numbers | None:
+        """A fast path with the same result, for the usual column of a wide table."""
+        name, pack, dialect, options = cells.name, cells.pack, cells.pack.dialect, self._options
+        if not (dialect and (counts := pack.plain_counts[cells.at])) or pack.respelled[cells.at] >= 0:
             return None
-        n_marked, n_doubtful, row = counts
-        is_settled = not n_doubtful or (n_marked > n_doubtful and way == "point" and self._delimiter != ";")
-        if not is_settled or name in self._marks or options.decimal not in (None, way) or options.conventions:
+        n_marked, n_ambiguous, row = counts
+        is_settled = not n_ambiguous or (n_marked > n_ambiguous and dialect == "point" and self._delimiter != ";")
+        if not is_settled or name in self._marks or options.decimal not in (None, dialect) or options.conventions:
             return None
-        self._marks[name] = {MARKS[way]: n_marked}
+        self._marks[name] = {MARKS[dialect]: n_marked}
         if n_marked and not options.decimal:
-            self.settler.clues[name] = Clue(way, int(self._places.lines[row]), n_marked - n_doubtful)
+            self.resolver.clues[name] = Clue(dialect, int(self._places.lines[row]), n_marked - n_ambiguous)
         return None if pack.plain is None else Numbers(pack.plain[cells.at])
 
-    def _values(self, cells: Cells, family: Family, parsed: Parsed) -> Numbers | Doubt:
-        name, at, places, clues = cells.name, cells.at, self._places, self.settler.clues
-        only = {way: mask[at] for way, mask in zip(parsed.ways, parsed.only, strict=True)}
-        counts = {way: int(np.count_nonzero(mask)) for way, mask in only.items()}
-        way = self.settler.way_of(name) or max(counts, key=counts.__getitem__)
+    def _values(self, cells: Cells, family: Family, parsed: Parsed) -> Numbers | Ambiguity:
+        name, at, places, clues = cells.name, cells.at, self._places, self.resolver.clues
+        only = {dialect: mask[at] for dialect, mask in zip(parsed.dialects, parsed.only, strict=True)}
+        counts = {dialect: int(np.count_nonzero(mask)) for dialect, mask in only.items()}
+        dialect = self.resolver.dialect_of(name) or max(counts, key=counts.__getitem__)
         for other in only:
-            if other != way and counts[other]:
+            if other != dialect and counts[other]:
                 raise places.stray(name, only[other], family is DATES, False)
-        n_doubtful = int(np.count_nonzero(doubtful := parsed.doubtful[at]))
-        if weight := counts.get(way, 0):
-            if family is NUMBERS and 3 * weight < n_doubtful:  # 0,512 beside 1,771 is hardly a slip; 2,5 may well be
-                weight += 2 * int(cells.series.filter(only[way]).str.contains(r"[.,]\d{3}\D*$").sum())
-            clues[name] = Clue(way, places.first(only[way]), weight + (clues[name].weight if name in clues else 0))
+        n_ambiguous = int(np.count_nonzero(ambiguous := parsed.ambiguous[at]))
+        if weight := counts.get(dialect, 0):
+            if family is NUMBERS and 3 * weight < n_ambiguous:  # 0,512 beside 1,771 is hardly a typo; 2,5 may be
+                weight += 2 * int(cells.series.filter(only[dialect]).str.contains(r"[.,]\d{3}\D*$").sum())
+            earlier = clues[name].weight if name in clues else 0
+            clues[name] = Clue(dialect, places.first(only[dialect]), weight + earlier)
         if family is NUMBERS:
             self._marks[name] = {mark: int(np.count_nonzero(cells.marked(one))) for one, mark in MARKS.items()}
             if not (self._options.trained or name in self._options.numeric) and (row := cells.pack.respelled[at]) >= 0:
@@ -98,20 +99,20 @@ class QuantityReader:
                 text = f"cells that differ as 250 and 250.00 do, or past 15 digits, become one number. {advice}"
                 places.notice(name, text, int(places.lines[row]))
         elif family is DATES:
-            self._marks[name] = {"/": weight + n_doubtful}
+            self._marks[name] = {"/": weight + n_ambiguous}
             if cells.having(r"^(?:\d{0,3}\D)*\d{0,3}$") is not None:
                 places.notice(name, "years of two digits are read as 1969 to 2068.")
-        values = {one: each[at] for one, each in zip(parsed.ways, parsed.values, strict=True)}
-        column = Numbers(values.get(way, parsed.values[0][at]), "date" if family is DATES else "number")
+        values = {one: each[at] for one, each in zip(parsed.dialects, parsed.values, strict=True)}
+        column = Numbers(values.get(dialect, parsed.values[0][at]), "date" if family is DATES else "number")
         self._check_unit(cells, family, column.values)
-        if not n_doubtful or name in self.settler.chosen:
+        if not n_ambiguous or name in self.resolver.chosen:
             return column
-        is_dotted = bool(cells.marked("point")[doubtful.argmax()])
+        is_dotted = bool(cells.marked("point")[ambiguous.argmax()])
         mark = "/" if family is DATES else "." if is_dotted else ","
-        return Doubt(values, mark, is_dotted, places.first(doubtful), n_doubtful)
+        return Ambiguity(values, mark, is_dotted, places.first(ambiguous), n_ambiguous)
 
     def _check_unit(self, cells: Cells, family: Family, values: np.ndarray) -> None:
-        """Beside 12%, 0.15 is a share, but 15 may lack its sign. Where 3 days were seen, 5 is not five seconds."""
+        """Refuse mixed units. Beside 12%, 0.15 is a share but 15 may lack its sign. Beside 3 days, 5 is unclear."""
         name, found = cells.name, {"duration": cells.present} if family is DURATIONS else {}
         if family is NUMBERS and cells.having(f"[{UNITS}]") is not None:
             found = {sign: mask for sign in UNITS if (mask := cells.having(f"[{sign}]")) is not None}

@@ -14,8 +14,8 @@ from relayforest import limits
 from relayforest.errors import DataError, notice
 from relayforest.io.text import Text
 
-_MOST_ROWLIKE_LINES = 4  # in one cell: a note or an address may have a few by chance
-_MOST_CELLS, _CELLS_A_LINE = 3_000_000, 12  # in a block; a line takes as much memory as so many cells
+_MAX_ROWLIKE_LINES = 4  # in one cell: a note or an address may have a few by chance
+_MAX_CELLS, _CELLS_PER_LINE = 3_000_000, 12  # in a block; a line takes as much memory as so many cells
 _QUOTE, _NEWLINE = b'"\n'
 _IN_QUOTES = rb'[^"]*+(?:""[^"]*+)*+'
 _SPARE_SPACES = rb'((?<![^ \n])"%s(?:"|\Z))| +(?=\n)|(?<![^ \n]) +' % _IN_QUOTES
@@ -49,7 +49,7 @@ class Records(NamedTuple):
 
 
 def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = False) -> Iterator[Records]:
-    """In blocks of about so many bytes. `noticed` spares the notice about quotes."""
+    """In blocks of about `usual_size` bytes. `noticed` suppresses the notice about quotes."""
     given, size, n_skipped = delimiter.encode(), 0, 0
     mark = given if len(given) == 1 else b"\x1f"
     while True:
@@ -94,8 +94,8 @@ def read_records(text: Text, delimiter: str, usual_size: int, noticed: bool = Fa
 def _bounded_end(data: bytes, delimiter: int) -> int:
     """Where to end a block whose cells or lines are so short that they would take far more memory than its bytes."""
     codes = np.frombuffer(data, np.uint8)
-    cost = np.count_nonzero(codes == delimiter) + _CELLS_A_LINE * np.count_nonzero(codes == _NEWLINE)
-    return data.find(b"\n", len(data) * _MOST_CELLS // max(int(cost), _MOST_CELLS)) + 1 or len(data)
+    cost = np.count_nonzero(codes == delimiter) + _CELLS_PER_LINE * np.count_nonzero(codes == _NEWLINE)
+    return data.find(b"\n", len(data) * _MAX_CELLS // max(int(cost), _MAX_CELLS)) + 1 or len(data)
 
 
 def _marks(data: bytes, delimiter: bytes) -> tuple[np.ndarray, np.ndarray] | None:
@@ -147,7 +147,7 @@ def _empty(codes: np.ndarray, starts: np.ndarray, stops: np.ndarray, delimiter: 
 def _check_quotes(rowlike_lines: np.ndarray, lines: np.ndarray, source: str, noticed: bool) -> bool:
     """Two stray quotes, such as ditto marks, make one cell of all the rows between them."""
     line, span = lines[rowlike_lines.argmax()], rowlike_lines.max()
-    if span > _MOST_ROWLIKE_LINES:
+    if span > _MAX_ROWLIKE_LINES:
         last = line + span - 1
         raise DataError(f"{source}, line {line}: a quote takes all rows up to line {last} into one cell. {_ADVICE}")
     if span > 1 and not noticed:

@@ -24,7 +24,7 @@ MISSING_AMONG_NUMBERS = {word.lower() for word in MISSING_WORDS} | {
 
 UNITS = "$€£¥₹%"
 MARKS = {"point": ".", "comma": ","}
-_LEAST_OF_LENGTH = np.array([0, 0, *10.0 ** np.arange(1, 300)])
+_MIN_OF_LENGTH = np.array([0, 0, *10.0 ** np.arange(1, 300)])
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]\d\d")
 _COMMA_DECIMAL = re.compile(r"-?\d+,\d+")
@@ -52,12 +52,12 @@ def without_codes(values: np.ndarray, words: Sequence[str]) -> np.ndarray:
     return np.where(np.isin(values, np.array(codes, np.result_type(values, 0.0))), np.nan, values) if codes else values
 
 
-def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def parse_plain_numbers(texts: "pl.Series", dialect: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The quick way, for numbers with no mark but this decimal one.
 
-    Their values; which have the mark; and which of those are in doubt, since it could also part thousands.
+    Returns their values, which have the mark, and which of those are ambiguous, since it could separate thousands.
     """
-    mark = MARKS[way]
+    mark = MARKS[dialect]
     pointed = texts if mark == "." else texts.str.replace(mark, ".", literal=True)
     values = pointed.cast(float, strict=False).to_numpy(writable=True)
     sizes, places = np.abs(values), texts.str.len_bytes().fill_null(0).to_numpy().view(np.int32) - np.signbit(values)
@@ -67,8 +67,8 @@ def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.nd
             among[among] = texts.filter(among).str.contains(pattern).to_numpy()
         return among
 
-    # A search costs more than the parsing, and a text's length mostly shows that there is nothing to find.
-    is_longer = sizes < _LEAST_OF_LENGTH.take(places, mode="clip")  # than the digits of its whole part
+    # A regex costs more than the parsing, and a text's length mostly shows that there is nothing to find.
+    is_longer = sizes < _MIN_OF_LENGTH.take(places, mode="clip")  # than the digits of its whole part
     if mark == ".":
         marked = np.trunc(sizes) < sizes
         marked |= having("[.]", is_longer & ~marked)
@@ -84,9 +84,9 @@ def parse_plain_numbers(texts: "pl.Series", way: str) -> tuple[np.ndarray, np.nd
     return values, marked, is_so | having(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$", may_be & ~is_so)
 
 
-def parse_numbers(texts: "pl.Series", way: str) -> np.ndarray:
+def parse_numbers(texts: "pl.Series", dialect: str) -> np.ndarray:
     """Numbers with this decimal mark, and any thousands separator, currency sign or per cent sign."""
-    point = MARKS[way]
+    point = MARKS[dialect]
     separator = "[" + ("," if point == "." else ".") + " '\u2019\u00a0\u202f\u2009]"
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{separator}\d{{3}})+|[1-9]\d?(?:{separator}\d\d)+{separator}\d{{3}})"
     number = rf"(?i)^[+-]?(?:(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:e[+-]?\d+)?|inf|infinity)$"
@@ -98,5 +98,5 @@ def parse_numbers(texts: "pl.Series", way: str) -> np.ndarray:
     return np.where(bare.str.contains(number).to_numpy(), scaled.to_numpy(), np.nan)
 
 
-def parse_truths(texts: "pl.Series", way: str) -> np.ndarray:
+def parse_booleans(texts: "pl.Series", dialect: str) -> np.ndarray:
     return (texts.str.to_lowercase() == "true").to_numpy().astype(float)

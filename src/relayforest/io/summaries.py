@@ -1,4 +1,4 @@
-"""Rows that are no records: the header again, and totals under the table."""
+"""Rows that are not records: a repeated header, and totals under the table."""
 
 from collections.abc import Sequence
 
@@ -9,11 +9,11 @@ from relayforest.data.table import Numbers, Table
 
 _TOTAL = r"(?i)^\s*(?:grand |sub)?(?:totals?|totaal|totale|sum|summe|gesamt|mean|average|mittelwert)\s*:?\s*$"
 _LAST_ROWS = 3
-_LEAST_TERMS = 5  # whose sum the last row would not equal by chance
+_MIN_TERMS = 5  # With fewer rows, the last could equal their sum by chance.
 
 
 def repeated_headers(cells: pl.DataFrame, header: Sequence[str]) -> np.ndarray:
-    """Files that were joined end to end have it again. In one column, a cell may equal its name by chance."""
+    """Files that were concatenated repeat it. A single column is skipped, since a cell may equal its name by chance."""
     rows = np.arange(cells.height if len(header) > 1 and any(header) else 0)
     for at, name in sorted(enumerate(header), key=lambda one: not one[1]):
         if not len(rows) or cells.to_series(at).dtype != pl.String:
@@ -27,7 +27,7 @@ def repeated_headers(cells: pl.DataFrame, header: Sequence[str]) -> np.ndarray:
 def named_totals(cells: pl.DataFrame) -> np.ndarray:
     """The last rows, where each starts with a word such as Total that no row above has in that column."""
     found = []
-    for row in range(cells.height - 1, max(cells.height - 1 - _LAST_ROWS, _LEAST_TERMS), -1):
+    for row in range(cells.height - 1, max(cells.height - 1 - _LAST_ROWS, _MIN_TERMS), -1):
         column = next((one for one in cells if str(one[row] or "").strip()), None)
         if column is None or column.dtype != pl.String or not column.slice(row, 1).str.contains(_TOTAL).item():
             break
@@ -40,12 +40,12 @@ def named_totals(cells: pl.DataFrame) -> np.ndarray:
 def ends_in_sums(table: Table) -> bool:
     """Whether the last row is the sum of the others, in two columns or in all that can tell."""
     numbers = [one.values for one in table.stored.values() if isinstance(one, Numbers) and one.kind == "number"]
-    filled = [values for values in numbers if len(values) > _LEAST_TERMS and values[-1] > 0]
+    filled = [values for values in numbers if len(values) > _MIN_TERMS and values[-1] > 0]
     with np.errstate(over="ignore", invalid="ignore"):
         n_sums = sum(
             abs(np.nansum(values[:-1], dtype=float) / values[-1] - 1) < 1e-3
-            and np.count_nonzero(values > 0) > _LEAST_TERMS
+            and np.count_nonzero(values > 0) > _MIN_TERMS
             for values in filled
-            if values[-1] >= values[:_LEAST_TERMS].sum(dtype=float) or np.isnan(values[:_LEAST_TERMS]).any()
+            if values[-1] >= values[:_MIN_TERMS].sum(dtype=float) or np.isnan(values[:_MIN_TERMS]).any()
         )
     return bool(n_sums >= 2 or n_sums == len(filled) > 0)

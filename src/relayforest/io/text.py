@@ -11,7 +11,7 @@ from relayforest.errors import DataError, SettingsError
 
 
 class Text:
-    """Every line end is `\\n`. A byte-order mark comes before the encoding that was given."""
+    """Every line end becomes `\\n`. A byte-order mark overrides the encoding that was given."""
 
     def __init__(self, stream: IO[bytes], encoding: str, source: str) -> None:
         try:

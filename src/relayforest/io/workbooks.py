@@ -18,7 +18,7 @@ from relayforest.errors import DataError, MissingExtraError, notice
 from relayforest.io.layout import BLOCK_CELLS, HEAD_ROWS, Contents, Row, RowBlock, TableStart, find_table, ragged_row
 
 _FEW_CELLS = 5_000_000  # a rectangle that costs little, however empty it is
-_LEAST_FILLED = 0.02  # of a larger one
+_MIN_FILLED = 0.02  # of a larger one
 _CELL = rb"""<(?:\w+:)?c\s(?:[^>]*?\s)??r=["']([A-Za-z]+)(\d+)[^>/]*>"""  # one that holds something
 _SHARED = rb"""\st=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d+)"""
 
@@ -86,8 +86,7 @@ def _choose_sheet(names: list[str], wanted: str | None, source: str) -> str:
     if position < 0 or not names:
         raise DataError(f"{source} has no such sheet. Give --sheet one of: {', '.join(map(repr, names))}.")
     if not wanted and len(names) > 1:
-        message = f"{source} has {len(names)} sheets; reading {names[0]!r}. --sheet chooses another."
-        notice(message)
+        notice(f"{source} has {len(names)} sheets; reading {names[0]!r}. --sheet chooses another.")
     return names[position]
 
 
@@ -113,7 +112,7 @@ def _check_size(archive: zipfile.ZipFile, source: str) -> None:
                     uses.update(re.findall(_SHARED, block))
         last = max(letters, key=lambda column: (len(column), column.upper())).upper()
         rectangle = height * sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
-        if rectangle > max(_FEW_CELLS, n_cells / _LEAST_FILLED):
+        if rectangle > max(_FEW_CELLS, n_cells / _MIN_FILLED):
             raise DataError(
                 f"{source} has a sheet that reaches to {last.decode()}{height} and is nearly empty, which is past the "
                 "limit. Delete the stray cells outside its table."
@@ -131,8 +130,7 @@ def _notice_uncalculated(archive: zipfile.ZipFile, source: str) -> None:
         return any(text in block for part in parts for block in iter(partial(part.read, 1 << 20), b""))
 
     if any_part_has("xl/workbook.xml", b'fullCalcOnLoad="1"') and any_part_has("xl/worksheets/", b"</f>"):
-        message = (
+        notice(
             f"{source} has formulas that no spreadsheet has calculated, and their cells may be read as empty or 0. "
             "Open the file in one, and save it."
         )
-        notice(message)
