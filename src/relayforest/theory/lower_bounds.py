@@ -1,7 +1,7 @@
 """What no estimator can beat, by Fano's inequality.
 
-The regression bounds are on worst-case squared error, with Gaussian noise of deviation `noise` and a parameter of
-norm at most `radius`. None of them bounds a forest's classification error.
+The regression bounds are on worst-case squared error, with Gaussian noise of standard deviation `noise` and a
+parameter of norm at most `radius`. None of them bounds a forest's classification error.
 """
 
 import math

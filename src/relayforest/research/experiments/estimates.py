@@ -10,7 +10,7 @@ from relayforest.theory.concentration import binomial_interval
 
 
 class Rate(NamedTuple):
-    """Events seen in independent trials. The interval is exact."""
+    """A binomial proportion, with the exact (Clopper-Pearson) interval."""
 
     events: ArrayLike
     trials: ArrayLike
@@ -35,12 +35,12 @@ class Mean(NamedTuple):
     def interval(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
         samples = np.asarray(self.samples)
         n = samples.shape[-1]
-        reach = stdtrit(n - 1, 1 - alpha / 2) * samples.std(axis=-1, ddof=1) / np.sqrt(n)
-        return self.value - reach, self.value + reach
+        half_width = stdtrit(n - 1, 1 - alpha / 2) * samples.std(axis=-1, ddof=1) / np.sqrt(n)
+        return self.value - half_width, self.value + half_width
 
 
 class Exact(NamedTuple):
-    """What was counted, or whose chance error the prediction already allows for."""
+    """A value without an interval: it was counted, or the prediction already allows for its sampling error."""
 
     values: ArrayLike
 

@@ -106,7 +106,7 @@ def experiment(name: str, title: str, statement: str, conditions: str) -> Callab
 
 
 def within(claim: str, measured: Estimate, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Check:
-    """Contradicted if the interval of any value misses its predicted range. Shows the value that strays most."""
+    """Contradicted if the interval of any value misses its predicted range. It reports the worst value."""
     interval = measured.interval(FALSE_ALARM / measured.value.size)
     columns = [values.ravel() for values in np.broadcast_arrays(low, high, measured.value, *interval)]
     floor, ceiling, value, least, most = columns
@@ -118,7 +118,7 @@ def within(claim: str, measured: Estimate, low: ArrayLike = -np.inf, high: Array
 
 
 def near(claim: str, measured: Estimate, predicted: ArrayLike, tolerance: ArrayLike = 0) -> Check:
-    """The tolerance is for statements that are approximate; chance needs none."""
+    """The tolerance is for statements that are approximate. Sampling error needs none."""
     return within(claim, measured, np.subtract(predicted, tolerance), np.add(predicted, tolerance))
 
 

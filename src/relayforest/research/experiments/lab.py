@@ -85,7 +85,7 @@ class Lab:
         return site.visits(fit.batch)
 
     def relabelled(self, fit: Fit, data: Data, only: int | None = None) -> Forest:
-        """The same trees after an adjustment on these rows, by all their sites or by one."""
+        """The same trees, labelled anew on these rows by all their sites or by `only` one."""
         sites = self.sites(data)
         federation = Federation(sites if only is None else [str(only)])
         return replace(fit.forest, votes=carry(final_votes(federation, fit.batch), sites, ONE_THREAD))

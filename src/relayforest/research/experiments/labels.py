@@ -16,7 +16,7 @@ _LEAVES = np.arange(200.0)[:, None]  # a row in each
 
 
 def _fixed_leaves(lab: Lab, n_sites: int, vote: str) -> Fit:
-    """A tree with a leaf for each of `_LEAVES`, so that one adjustment makes many independent trials."""
+    """A tree with a leaf for each of `_LEAVES`, so that labelling it once gives many independent samples."""
     values = np.tile(_LEAVES, (3 * n_sites, 1))
     data = Data(values, values[:, 0].astype(int) % 2, np.arange(len(values)) * n_sites // len(values))
     return lab.fit(data, "classic", n_estimators=1, bootstrap=False, vote=vote)
@@ -30,9 +30,9 @@ def _fill(lab: Lab, rows: Sequence[int], chances: Sequence[float]) -> Data:
 
 
 def _majority_chance(counts: Sequence[np.ndarray]) -> float:
-    """That independent counts with these laws add up to more than half of their odd maximum."""
-    law = reduce(np.convolve, counts)
-    return float(law[len(law) // 2 :].sum())
+    """The probability that independent counts with these distributions exceed half of their odd maximum."""
+    pmf = reduce(np.convolve, counts)
+    return float(pmf[len(pmf) // 2 :].sum())
 
 
 @experiment(
@@ -45,12 +45,12 @@ def _majority_chance(counts: Sequence[np.ndarray]) -> float:
 )
 def majority(lab: Lab) -> Iterator[Finding]:
     sizes, chances, scale = [1, 3, 9, 27, 81], (0.65, 0.65, 0.3), np.array([1, 1, 5])
-    laws = [[binom.pmf(np.arange(n + 1), n, p) for n, p in zip(size * scale, chances, strict=True)] for size in sizes]
-    by_site = np.array([[_majority_chance([law]) for law in sites] for sites in laws])
+    pmfs = [[binom.pmf(np.arange(n + 1), n, p) for n, p in zip(size * scale, chances, strict=True)] for size in sizes]
+    by_site = np.array([[_majority_chance([pmf]) for pmf in sites] for sites in pmfs])
     cases: list[tuple[str, str, int | None, ArrayLike]] = [
         ("A small site", "share", 0, by_site[:, 0]),
         ("vote=share", "share", None, [_majority_chance([np.array([1 - p, p]) for p in row]) for row in by_site]),
-        ("vote=pooled", "pooled", None, [_majority_chance(sites) for sites in laws]),
+        ("vote=pooled", "pooled", None, [_majority_chance(sites) for sites in pmfs]),
     ]
     n_rounds, series = lab.size(5, 25), []
     for (name, vote, only, predicted), colour in zip(cases, COLOURS, strict=False):

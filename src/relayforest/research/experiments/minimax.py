@@ -55,13 +55,13 @@ def packing(lab: Lab) -> Iterator[Finding]:
     series = [Series("Found", dimensions, found, "points"), Series("Promised", dimensions, promised, "dashed")]
     yield Figure("words", "The size of the packing.", series, Axis("Bits d"), Axis("Words", log=True))
 
-    words, n_trials, scales = packings[3], lab.size(1000, 20_000), np.linspace(0.1, 1.2, 12)
-    sent, mistakes = lab.random.integers(len(words), size=n_trials), []
+    words, n_repeats, scales = packings[3], lab.size(1000, 20_000), np.linspace(0.1, 1.2, 12)
+    sent, mistakes = lab.random.integers(len(words), size=n_repeats), []
     for means in np.multiply.outer(scales, words):
-        seen = means[sent] + lab.random.normal(size=(n_trials, words.shape[1]))
+        seen = means[sent] + lab.random.normal(size=(n_repeats, words.shape[1]))
         mistakes.append(((2 * seen @ means.T - np.square(means).sum(axis=1)).argmax(axis=1) != sent).sum())
     divergences = scales**2 * _distances(words).mean() / 2
-    bounds, measured = [fano_bound(len(words), divergence) for divergence in divergences], Rate(mistakes, n_trials)
+    bounds, measured = [fano_bound(len(words), divergence) for divergence in divergences], Rate(mistakes, n_repeats)
     yield within("The best test's error, for each divergence", measured, low=bounds)
     series = [plotted("The best test", divergences, measured), Series("Fano", divergences, bounds, "dashed")]
     axes = Axis("Mean pairwise KL divergence"), Axis("Error", (0, 1), percent=True)
@@ -77,11 +77,11 @@ def packing(lab: Lab) -> Iterator[Finding]:
     "nothing about a forest's classification error.",
 )
 def least_squares(lab: Lab) -> Iterator[Finding]:
-    dimension, sizes, n_trials, errors = 32, [32, 100, 300, 1000, 3000], lab.size(200, 2000), []
+    dimension, sizes, n_repeats, errors = 32, [32, 100, 300, 1000, 3000], lab.size(200, 2000), []
     truth = np.full((dimension, 1), dimension**-0.5)
     for n_rows in sizes:
         design = np.sqrt(n_rows) * np.linalg.qr(lab.random.normal(size=(n_rows, dimension)))[0]
-        fitted = np.linalg.lstsq(design, design @ truth + lab.random.normal(size=(n_rows, n_trials)))[0]
+        fitted = np.linalg.lstsq(design, design @ truth + lab.random.normal(size=(n_rows, n_repeats)))[0]
         errors.append(np.square(fitted - truth).sum(axis=0))
     reached = [least_squares_error(n_rows, dimension, 1) for n_rows in sizes]
     bounds = {name: [regression_lower_bound(n, dimension, 1, 1, name) for n in sizes] for name in get_args(Packing)}
@@ -89,9 +89,8 @@ def least_squares(lab: Lab) -> Iterator[Finding]:
     yield within("It is above the largest lower bound", Mean(errors), low=np.max(list(bounds.values()), axis=0))
     series = [plotted("Least squares", sizes, Mean(errors)), Series("σ² d / n", sizes, reached, "dashed")]
     series += [Series(f"Bound: {name}", sizes, bound) for name, bound in bounds.items()]
-    yield Figure(
-        "bounds", "The bounds have the rate right, and are far below in constant.", series, _ROWS, _SQUARED_ERROR
-    )
+    caption = "The bounds have the rate right, and are far below in constant."
+    yield Figure("bounds", caption, series, _ROWS, _SQUARED_ERROR)
 
 
 def _projection_error(lab: Lab, n_rows: int, smoothness: int, noise: float) -> float:
@@ -112,9 +111,9 @@ def _projection_error(lab: Lab, n_rows: int, smoothness: int, noise: float) -> f
     "keeps a whole number of terms, so its slope may be off by 0.06.",
 )
 def rate(lab: Lab) -> Iterator[Finding]:
-    sizes, n_trials, series = [500, 1000, 2000, 4000, 8000], lab.size(25, 300), []
+    sizes, n_repeats, series = [500, 1000, 2000, 4000, 8000], lab.size(25, 300), []
     for (smoothness, noise), colour in zip([(1, 1.0), (2, 0.05)], COLOURS, strict=False):
-        errors = np.array([[_projection_error(lab, n, smoothness, noise) for _ in range(n_trials)] for n in sizes])
+        errors = np.array([[_projection_error(lab, n, smoothness, noise) for _ in range(n_repeats)] for n in sizes])
         bounds = [ellipsoid_lower_bound(n, np.arange(1.0, 1000) ** (-2 * smoothness), noise, 1) for n in sizes]
         slopes, bound_slope = (np.polyfit(np.log(sizes), np.log(values), 1)[0] for values in (errors, bounds))
         slope = -2 * smoothness / (2 * smoothness + 1)

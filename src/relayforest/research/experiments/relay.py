@@ -61,17 +61,19 @@ def order(lab: Lab) -> Iterator[Finding]:
     yield near(f"The share of each of the {len(times)} orders", Rate(times, n_trees), 1 / len(times))
 
     roots, counts = (orders[:, 0] == 0).reshape(-1, small).sum(axis=1), np.arange(small + 1)
-    law, seen = binom.pmf(counts, small, 1 / n_sites), Rate(np.bincount(roots, minlength=small + 1), len(roots))
-    yield near("The share of small forests in which a site has 0, 1, 2, ... roots", seen, law)
+    pmf, seen = binom.pmf(counts, small, 1 / n_sites), Rate(np.bincount(roots, minlength=small + 1), len(roots))
+    yield near("The share of small forests in which a site has 0, 1, 2, ... roots", seen, pmf)
     strays = Rate(np.count_nonzero(abs(roots / small - 1 / n_sites) > 0.22), len(roots))
     yield within("The chance that its share is off by more than 0.22", strays, high=position_share_bound(small, 0.22))
 
     series = [Series(f"Site {site + 1}", sites + (site - 1.5) / 8, shares[site], "points") for site in sites]
-    middle, reach = np.full(2, 1 / n_sites), position_band(n_trees, shares.size)
-    series.append(Series("1/K, with the 95% band", [-0.5, 3.5], middle, "dashed", middle - reach, middle + reach, GREY))
+    middle, half_width = np.full(2, 1 / n_sites), position_band(n_trees, shares.size)
+    series.append(
+        Series("1/K, with the 95% band", [-0.5, 3.5], middle, "dashed", middle - half_width, middle + half_width, GREY)
+    )
     axes = Axis("Position", names=[str(place + 1) for place in sites]), Axis("Share of trees", percent=True)
     yield Figure("positions", f"Each site's share of each position in {n_trees:,} trees.", series, *axes)
-    series = [plotted("Measured", counts, seen, "bars"), Series("Binomial", counts, law, "points")]
+    series = [plotted("Measured", counts, seen, "bars"), Series("Binomial", counts, pmf, "points")]
     axes = Axis(f"Roots of one site among {small} trees", (-0.6, 20.6)), Axis("Share of forests", percent=True)
     yield Figure("binomial", "The number of roots follows the binomial law.", series, *axes)
     header = "Site", *(f"Position {place + 1}" for place in sites)
@@ -87,7 +89,7 @@ class _Spent(NamedTuple):
 
 
 def _spent(lab: Lab, data: Data, n_trees: int) -> _Spent:
-    """What growth and adjustment take, without the agreement on columns and bins."""
+    """What growth and labelling take, without the agreement on columns and bins."""
     traffic, visits = Traffic(), []
 
     def note(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
@@ -123,7 +125,5 @@ def cost(lab: Lab) -> Iterator[Finding]:
     caption = f"Growth and adjustment in classic, with {n_trees} trees."
     yield Figure("bytes", caption, series, Axis("Sites", log=True), Axis("Megabytes", log=True))
     header = "Sites", "Rounds", "Tree visits", "Bytes a site sends", "Bytes a site gets"
-    columns = np.array(
-        [counts, classic.rounds, classic.tree_visits, classic.sent // counts, classic.received // counts]
-    )
-    yield Sheet("classic", f"The preset classic with {n_trees} trees.", header, columns.T.tolist())
+    columns = counts, classic.rounds, classic.tree_visits, classic.sent // counts, classic.received // counts
+    yield Sheet("classic", f"The preset classic with {n_trees} trees.", header, np.array(columns).T.tolist())
