@@ -77,8 +77,8 @@ def test_levels_are_cut_in_the_order_of_their_names_unless_each_has_many_rows(n_
     last = n_levels * 2 // 3
     effects = 2.0 * (np.arange(n_levels) > last) + 3.0 * (np.arange(n_levels) == 1)
 
-    def sent_with_the_last(rows_a_level):
-        levels = np.tile(np.arange(n_levels), rows_a_level)
+    def sent_with_the_last(min_rows_per_level):
+        levels = np.tile(np.arange(n_levels), min_rows_per_level)
         _, bins, splits = grown_on(pd.DataFrame({"x": [f"l{i:02}" for i in levels]}), effects[levels], max_depth=1)
         right = plain.goes_right(splits[0], bins)[:n_levels]
         return np.flatnonzero(right == right[-1]).tolist()

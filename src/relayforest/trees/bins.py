@@ -11,20 +11,20 @@ def edges_of_sorted(columns: np.ndarray, weights: np.ndarray | None = None) -> l
     """For each row of ascending values (NaN last), edges between distinct values that make bins of equal weight."""
     n_columns, n = columns.shape
     edges, counts = np.empty((n_columns, MAX_BINS)), np.empty(n_columns, np.int64)
-    _equal_shares(columns, np.ones(n) if weights is None else weights, np.empty(n), np.empty(n), edges, counts)
+    _quantile_edges(columns, np.ones(n) if weights is None else weights, np.empty(n), np.empty(n), edges, counts)
     return [row[:count] for row, count in zip(edges, counts.tolist(), strict=True)]
 
 
 @kernel
-def _equal_shares(
+def _quantile_edges(
     columns: np.ndarray,
     weights: np.ndarray,
     values: np.ndarray,
-    masses: np.ndarray,
+    value_weights: np.ndarray,
     out: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    distinct, mass, n = raw(values), raw(masses), len(weights)
+    distinct, weight_of, n = raw(values), raw(value_weights), len(weights)
     for column in range(len(counts)):
         ascending, edges = at(raw(columns), column * n), at(raw(out), column * MAX_BINS)
         last, previous, weight = -1, np.nan, 0.0
@@ -35,12 +35,12 @@ def _equal_shares(
             last += int64(is_new)
             weight = (0.0 if is_new else weight) + raw(weights)[i]
             previous = distinct[last] = ascending[i]
-            mass[last] = weight
-        share = _bin_share(mass, last + 1)
+            weight_of[last] = weight
+        capacity = _bin_capacity(weight_of, last + 1)
         n_edges, filled = 0, 0.0
         for i in range(last):
-            filled += min(mass[i], share)
-            if n_edges < MAX_BINS - 1 and filled + min(mass[i + 1], share) / 2 >= (n_edges + 1) * share:
+            filled += min(weight_of[i], capacity)
+            if n_edges < MAX_BINS - 1 and filled + min(weight_of[i + 1], capacity) / 2 >= (n_edges + 1) * capacity:
                 middle = distinct[i] / 2 + distinct[i + 1] / 2
                 edges[n_edges] = middle if middle < distinct[i + 1] else distinct[i]  # neighbouring floats
                 n_edges += 1
@@ -48,19 +48,19 @@ def _equal_shares(
 
 
 @helper
-def _bin_share(mass: Pointer, n: int) -> float:
-    """The weight of a bin, where a value heavier than that takes one bin and no more."""
+def _bin_capacity(weight_of: Pointer, n: int) -> float:
+    """The weight of a bin, given that a value with more weight than that takes just one bin."""
     if n <= MAX_BINS:
         return 0.0
-    share, n_heavy = np.inf, -1
+    capacity, n_heavy = np.inf, -1
     while True:
         light, heavier = 0.0, 0
         for i in range(n):
-            heavier += int64(mass[i] > share)
-            light += 0.0 if mass[i] > share else mass[i]
+            heavier += int64(weight_of[i] > capacity)
+            light += 0.0 if weight_of[i] > capacity else weight_of[i]
         if heavier <= n_heavy:
-            return share
-        share, n_heavy = light / (MAX_BINS - heavier), heavier
+            return capacity
+        capacity, n_heavy = light / (MAX_BINS - heavier), heavier
 
 
 def bin_values(
@@ -73,7 +73,7 @@ def bin_values(
 ) -> None:
     """Bin a matrix whose i-th column is `features[i]` into `out`, which has one row a feature.
 
-    `padded` has 256 edges a feature, filled up with infinity; `halvings` is what a search of each takes.
+    `padded` has 256 edges per feature, padded with infinity. `halvings` is the steps of each one's binary search.
     """
     by_column = values.strides[0] < values.strides[1]
     cells = np.require(values.T if by_column else values, np.float64, ["C", "A", "W"]).reshape(-1)
@@ -101,7 +101,7 @@ def _search(
             bins = at(raw(out), feature * out.shape[1] + first_row)
             for row in range(block, end):
                 bins[row] = 0
-            # One halving for all rows at a time, so that no search waits for its own last step.
+            # Each step is taken for all rows at once, so that the processor can overlap the searches.
             for shift in range(raw(halvings)[feature] - 1, -1, -1):
                 for row in range(block, end):
                     passed = int64(bins[row])

@@ -1,4 +1,4 @@
-"""How kernels are compiled. This and `caching` lean on Numba's insides, which is why its version has an upper bound."""
+"""How kernels are compiled. This and `caching` rely on Numba's internals, so its version has an upper bound."""
 
 import gc
 import sys

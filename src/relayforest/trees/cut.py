@@ -8,7 +8,7 @@ from relayforest.trees.table import WEIGHT, bin_total, clear, tabulate
 from relayforest.trees.workspace import Scratch
 
 NO_SPLIT = -1.0
-_FEW_BINS = 20  # up to here, ranking the bins met beats looking at all 256
+_FEW_BINS = 20  # Up to this many, sorting the bins that occur is faster than scanning all 256.
 
 
 @helper
@@ -28,7 +28,7 @@ def cut_numbers(work: Scratch, sample: Sample, feature: int, floor: int, split: 
             ascending[rank] = value
             rank += work.seen[value]
 
-    # Missing rows are tried first in the order and then last. Too few of them go with the larger side, unscored.
+    # Missing rows are tried on the left and then on the right. Under the floor, they join the larger side unscored.
     n_missing = bin_total(work, sample, 0) >> 32 if work.seen[0] else 0
     scored = n_missing >= floor
     best = NO_SPLIT
@@ -51,12 +51,12 @@ def cut_numbers(work: Scratch, sample: Sample, feature: int, floor: int, split: 
 
 @helper
 def cut_levels(
-    work: Scratch, sample: Sample, feature: int, floor: int, rows_a_level: int, split: Pointer, width: int
+    work: Scratch, sample: Sample, feature: int, floor: int, min_rows_per_level: int, split: Pointer, width: int
 ) -> float:
     """Write the best subset's rule and payload into `split`. Returns its gain, or NO_SPLIT.
 
-    Levels are ordered by their share of the node's largest class, which is exact for two classes. With few rows
-    a level that order is mostly chance, and the order of their names, which often has a meaning, is the better one.
+    Levels are sorted by their share of the node's largest class, which is optimal for two classes. With few rows
+    per level that order is mostly chance, so they are sorted by name, which often has a meaning.
     """
     found, order = work.order, at(work.order, 258)
     n_found = tabulate(work, sample, found)
@@ -64,7 +64,7 @@ def cut_levels(
     for c in range(sample.n_classes):
         if work.class_inverses[c] < work.class_inverses[largest]:
             largest = c
-    n_levels, by_name = 0, sample.n_rows < rows_a_level * n_found
+    n_levels, by_name = 0, sample.n_rows < min_rows_per_level * n_found
     for i in range(n_found):
         level = int64(found[i])
         total = bin_total(work, sample, level)
@@ -99,20 +99,20 @@ def cut_levels(
 
 @inline
 def _best_prefix(work: Scratch, sample: Sample, order: Pointer, n_bins: int, floor: int) -> tuple[float, int, bool]:
-    """The best gain from sending the first of these bins left, how many, and whether that side is the larger.
+    """The best gain from sending a prefix of these bins left, its length, and whether the left side is the larger.
 
     With one class every cut is as good as another, and a random one is taken.
     """
     n_classes = sample.n_classes
-    left, whole = work.class_sums, at(work.class_sums, n_classes)
-    everything, whole_squares = 0, 0
+    left, totals = work.class_sums, at(work.class_sums, n_classes)
+    everything, total_squares = 0, 0
     for c in range(n_classes):
         total = 0
         for i in range(n_bins):
             total += work.cells[order[i] * n_classes + c]
         everything += total
-        left[c], whole[c] = 0, total & WEIGHT
-        whole_squares += whole[c] * whole[c]
+        left[c], totals[c] = 0, total & WEIGHT
+        total_squares += totals[c] * totals[c]
 
     best, best_count, best_weight, passed = NO_SPLIT, 0, 0, 0
     for i in range(n_bins - 1):
@@ -123,7 +123,7 @@ def _best_prefix(work: Scratch, sample: Sample, order: Pointer, n_bins: int, flo
             on_left = left[c] + (cells[c] & WEIGHT)
             left[c] = on_left
             left_squares += on_left * on_left
-            right_squares += (whole[c] - on_left) * (whole[c] - on_left)
+            right_squares += (totals[c] - on_left) * (totals[c] - on_left)
         rest = everything - passed
         left_weight, right_weight = float(passed & WEIGHT), float(rest & WEIGHT)
         purity = (left_squares * right_weight + right_squares * left_weight) / (left_weight * right_weight)
@@ -133,4 +133,4 @@ def _best_prefix(work: Scratch, sample: Sample, order: Pointer, n_bins: int, flo
             best, best_count, best_weight = purity, i + 1, passed & WEIGHT
     if best_count == 0:
         return NO_SPLIT, 0, False
-    return max(best - whole_squares / (everything & WEIGHT), 0.0), best_count, 2 * best_weight >= everything & WEIGHT
+    return max(best - total_squares / (everything & WEIGHT), 0.0), best_count, 2 * best_weight >= everything & WEIGHT

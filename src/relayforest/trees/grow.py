@@ -6,15 +6,15 @@ import numpy as np
 
 from relayforest.trees.chance import start_stream
 from relayforest.trees.jit import Pointer, at, inline, int64, kernel, raw
-from relayforest.trees.nearby import bring_near, send_back
+from relayforest.trees.nearby import copy_rows, restore_rows
 from relayforest.trees.nodes import NODE, Extension, TreeArrays, Trees, tree_of
 from relayforest.trees.route import Positions, partition
 from relayforest.trees.sample import draw_bag, group_by_leaf, own_sample, resample
 from relayforest.trees.split import choose_split
 from relayforest.trees.workspace import Rules, Scratch, Training
 
-_RESAMPLED_SHARE = 0.1  # of the site's sample: larger nodes get the second bootstrap
-_LEAST_NEARBY = 64  # a node under this part of the room for copies has too few levels to pay for one
+_RESAMPLED_SHARE = 0.1  # Nodes with more than this share of the site's sample get the second bootstrap.
+_MIN_NEARBY = 64  # A node that fills less than 1/64 of the copy's buffer has too few levels below it to pay for a copy.
 
 
 class Visit(NamedTuple):
@@ -23,7 +23,7 @@ class Visit(NamedTuple):
     ids: np.ndarray
     positions: Positions  # those in `slots[i]` are the rows' leaves in tree `ids[i]`
     slots: np.ndarray
-    first_tree: int  # the place of tree 0 in the whole forest
+    first_tree: int  # the index of tree 0 in the whole forest
     bag_key: int
     key: int
 
@@ -43,7 +43,7 @@ def _grow(
     for turn in range(len(visit.ids)):
         tree, slot = raw(visit.ids)[turn], raw(visit.slots)[turn]
         position = at(raw(visit.positions.nodes), slot * n_rows)
-        room = tree_of(layout, tree)[2]
+        depth_left = tree_of(layout, tree)[2]
         start_stream(work.random, visit.bag_key, visit.first_tree + tree)
         draw_bag(raw(data), rules.bag_size, work.random, work.copies)
         start_stream(work.random, visit.key, visit.first_tree + tree)
@@ -53,7 +53,7 @@ def _grow(
         n_members = 0
         for row in range(n_rows):
             work.spare[n_members] = row
-            n_members += int64((work.copies[row] > 0) & (room[position[row]] > 0))
+            n_members += int64((work.copies[row] > 0) & (depth_left[position[row]] > 0))
         for i in range(n_members):
             work.starting[i] = 0
         n_waiting = start = 0
@@ -61,7 +61,7 @@ def _grow(
             leaf = int64(work.leaves[i])
             end = int64(work.leaf_rows[leaf])
             work.leaf_rows[leaf] = 0
-            n_waiting = _push(raw(data), rules, work, n_waiting, leaf, start, end, int64(room[leaf]))
+            n_waiting = _push(raw(data), rules, work, n_waiting, leaf, start, end, int64(depth_left[leaf]))
             start = end
 
         new = at(raw(out), total * layout.width)
@@ -78,14 +78,14 @@ def _grow(
 
 @inline
 def _push(
-    data: Training, rules: Rules, work: Scratch, n_waiting: int, node: int, start: int, end: int, room: int
+    data: Training, rules: Rules, work: Scratch, n_waiting: int, node: int, start: int, end: int, depth_left: int
 ) -> int:
-    """Put a node on the stack if it can be split. Returns its height."""
+    """Put a node on the stack if it can be split. Returns the stack's height."""
     entry = at(work.stack, 4 * n_waiting)
-    entry[0], entry[1], entry[2], entry[3] = node, start, end, room
+    entry[0], entry[1], entry[2], entry[3] = node, start, end, depth_left
     work.starting[start] = node
     mixed = data.labels[work.members[start]] != data.labels[work.members[end - 1]]
-    return n_waiting + int64((end - start >= 2 * rules.floor) & (room > 0) & (mixed | rules.split_pure))
+    return n_waiting + int64((end - start >= 2 * rules.floor) & (depth_left > 0) & (mixed | rules.split_pure))
 
 
 @inline
@@ -96,16 +96,16 @@ def _grow_waiting(
     data, copies = whole, work.copies
     n_new = n_near = near_start = near_height = 0
     while n_waiting or n_near:
-        if n_near and n_waiting == near_height:  # all under the copied node is grown
-            send_back(work, at(work.members, near_start), n_near)
+        if n_near and n_waiting == near_height:  # the subtree of the copied node is finished
+            restore_rows(work, at(work.members, near_start), n_near)
             data, copies, n_near = whole, work.copies, 0
             continue
         n_waiting -= 1
         entry = at(work.stack, 4 * n_waiting)
-        node, start, end, room = int64(entry[0]), int64(entry[1]), int64(entry[2]), int64(entry[3])
+        node, start, end, depth_left = int64(entry[0]), int64(entry[1]), int64(entry[2]), int64(entry[3])
         members, split = at(work.members, start), at(out, n_new * width)
-        if n_near == 0 and work.n_nearby // _LEAST_NEARBY <= end - start <= work.n_nearby:
-            data, copies = bring_near(whole, work, members, end - start)
+        if n_near == 0 and work.n_nearby // _MIN_NEARBY <= end - start <= work.n_nearby:
+            data, copies = copy_rows(whole, work, members, end - start)
             n_near, near_start, near_height = end - start, start, n_waiting
 
         # A resample that is pure or cannot be cut says nothing about the node, whose own rows then decide.
@@ -126,7 +126,7 @@ def _grow_waiting(
         split[NODE] = node
         middle = start + partition(data.rows, split, members, end - start, work.spare)
         left = 2 * (n_old + n_new) + 1
-        n_waiting = _push(data, rules, work, n_waiting, left + 1, middle, end, room - 1)
-        n_waiting = _push(data, rules, work, n_waiting, left, start, middle, room - 1)
+        n_waiting = _push(data, rules, work, n_waiting, left + 1, middle, end, depth_left - 1)
+        n_waiting = _push(data, rules, work, n_waiting, left, start, middle, depth_left - 1)
         n_new += 1
     return n_new

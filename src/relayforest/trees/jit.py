@@ -22,7 +22,7 @@ Pointer = Any  # a flat array, as a kernel sees it
 int64: Any = np.int64
 int32: Any = np.int32
 
-BLOCK = 2048  # rows in flight: an int32 for each stays in the first-level cache
+BLOCK = 2048  # rows that are routed together: an int32 for each stays in the first-level cache
 _NAMED_TUPLE: Any = types.BaseNamedTuple
 _INTERPRETED = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
@@ -38,7 +38,7 @@ def helper(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Called by kernels only, too often to pay for a call."""
+    """Like `helper`, but inlined, since it is called too often to pay for a call."""
     return function if _INTERPRETED else part(function, forceinline=True)
 
 
@@ -109,7 +109,7 @@ def _prefetch(_: Any, pointer: Any) -> Any:
 
 
 def _adding(n_lanes: int) -> Any:
-    """Adds so many values at one pointer to those at another, all at once. LLVM does that for long loops only."""
+    """A SIMD addition of `n_lanes` values at one pointer to those at another. LLVM vectorises only long loops."""
 
     def add(context: Any, builder: Any, signature: Any, args: Any) -> None:
         kinds = [ir.VectorType(context.get_value_type(pointer.dtype), n_lanes) for pointer in signature.args]
@@ -131,9 +131,9 @@ def _flat(value: Any) -> Any:
 
 
 raw: Any = _flat if _INTERPRETED else _raw  # an array, or a named tuple's arrays, as pointers
-at: Any = (lambda array, offset: array[offset:]) if _INTERPRETED else _at  # a pointer, moved on
+at: Any = (lambda array, offset: array[offset:]) if _INTERPRETED else _at  # pointer arithmetic
 viewed: Any = np.ndarray.view if _INTERPRETED else _viewed  # a pointer to the same bytes as another type
-stack_block: Any = (lambda: np.empty(BLOCK, np.int32)) if _INTERPRETED else _stack_block  # lasts as long as its caller
+stack_block: Any = (lambda: np.empty(BLOCK, np.int32)) if _INTERPRETED else _stack_block  # on its caller's stack
 add_2, add_4, add_8 = map(_adding, (2, 4, 8))
 prefetch: Any = (lambda pointer: None) if _INTERPRETED else _prefetch  # into the second-level cache
 top_bit: Any = (lambda value: int(value).bit_length() - 1) if _INTERPRETED else _top_bit  # of a number above 0

@@ -22,27 +22,18 @@ class Labelling(NamedTuple):
 
 @helper
 def _weigh_rows(data: Training, visit: Visit, tree: int, bag_size: int, work: Scratch) -> None:
-    """Put each row's say into `work.copies`: its copies in the bag, or without one its weight."""
+    """Put each row's weight into `work.copies`: its copies in the bag or, without a bag, its sample weight."""
     start_stream(work.random, visit.bag_key, visit.first_tree + tree)
     draw_bag(data, bag_size, work.random, work.copies)
     if data.weighted and not bag_size:
         for row in range(data.rows.n_rows):
-            work.copies[row] = data.chances[row] - (data.chances[row - 1] if row else 0)
+            work.copies[row] = data.cumulative_weights[row] - (data.cumulative_weights[row - 1] if row else 0)
 
 
-def majority_labels(visit: Visit, data: Training, how: Labelling, scratch: Scratch) -> np.ndarray:
-    """Name the majority class, ties at random, of each leaf that meets the floor."""
-    pairs = _room_for_pairs(visit, data, how)
-    return pairs[: _leaf_labels(visit, data, how, scratch, pairs)]
-
-
-def class_counts(visit: Visit, data: Training, how: Labelling, scratch: Scratch) -> np.ndarray:
-    pairs = _room_for_pairs(visit, data, how)
-    return pairs[: _class_counts(visit, data, how, scratch, pairs)]
-
-
-def _room_for_pairs(visit: Visit, data: Training, how: Labelling) -> np.ndarray:
-    return np.empty((len(visit.ids) * (data.rows.n_rows // how.floor) + 2, 2), np.int64)
+def label_leaves(visit: Visit, data: Training, how: Labelling, scratch: Scratch, pooled: bool) -> np.ndarray:
+    """Each leaf's class counts if `pooled`. Else the majority class, ties at random, of each that meets the floor."""
+    pairs = np.empty((len(visit.ids) * (data.rows.n_rows // how.floor) + 2, 2), np.int64)
+    return pairs[: (_class_counts if pooled else _leaf_labels)(visit, data, how, scratch, pairs)]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Growing a node on a copy of its rows. In a tall table they lie so far apart that each read would miss the cache."""
+"""Growing a node on a compact copy of its rows. In a tall table, each read of a scattered row would miss the cache."""
 
 from relayforest.trees.jit import Pointer, at, helper, inline
 from relayforest.trees.route import Binned
@@ -6,7 +6,7 @@ from relayforest.trees.workspace import Scratch, Training
 
 
 @inline
-def bring_near(data: Training, work: Scratch, members: Pointer, n_rows: int) -> tuple[Training, Pointer]:
+def copy_rows(data: Training, work: Scratch, members: Pointer, n_rows: int) -> tuple[Training, Pointer]:
     """These rows as a table of their own, and their copies in the bag. `members` then numbers them in that table."""
     n, words = work.n_nearby, work.nearby_words
     for feature in range(data.n_features):
@@ -18,8 +18,8 @@ def bring_near(data: Training, work: Scratch, members: Pointer, n_rows: int) -> 
 
 
 @inline
-def send_back(work: Scratch, members: Pointer, n_rows: int) -> None:
-    """Give the rows that were brought near their numbers in the whole table again."""
+def restore_rows(work: Scratch, members: Pointer, n_rows: int) -> None:
+    """Undo `copy_rows`: make `members` index the whole table again."""
     for i in range(n_rows):
         members[i] = work.nearby_words[2 * work.n_nearby + members[i]]
 

@@ -61,7 +61,7 @@ class TreeArrays(NamedTuple):
     size: np.ndarray  # splits in each tree
     splits: np.ndarray
     nodes: np.ndarray  # the left child and the rule
-    room: np.ndarray  # levels that may still grow under each node; 0 closes a leaf
+    depth_left: np.ndarray  # how many levels may still grow under each node; 0 closes a leaf
     width: int  # words in a split
 
 
@@ -71,7 +71,7 @@ class Trees:
     def __init__(self, n_trees: int, width: int, max_depth: int | None = None) -> None:
         self.layout = _allocate(np.zeros(n_trees, np.int64), np.zeros(n_trees, np.int64), width)
         self.layout.nodes[:] = 0, LEAF_RULE
-        self.layout.room[:] = min(max_depth or UNLIMITED_DEPTH, UNLIMITED_DEPTH)
+        self.layout.depth_left[:] = min(max_depth or UNLIMITED_DEPTH, UNLIMITED_DEPTH)
         self.most_nodes = 1  # no tree has more
 
     @classmethod
@@ -103,7 +103,7 @@ class Trees:
         return offsets(2 * (self.sizes if ids is None else self.sizes[ids]) + 1)
 
     def extend(self, ids: np.ndarray, extension: Extension) -> None:
-        """Append splits to distinct trees. One that is not on an open leaf spoils them, and raises NotOnLeaf."""
+        """Append splits to distinct trees. After a NotOnLeaf, the trees must not be used."""
         layout = self.layout
         if (layout.start[ids] + layout.size[ids] + extension.counts > layout.start[ids + 1]).any():
             needed = layout.size.copy()
@@ -116,36 +116,35 @@ class Trees:
         """The splits of these trees (all by default), leaving out the first `since` of each."""
         ids = np.arange(len(self)) if ids is None else ids
         counts = self.sizes[ids] - since
-        return Extension(counts, _gather(self.layout.splits, self.layout.start[ids] + since, counts))
+        runs, rows = zip((self.layout.start[ids] + since).tolist(), counts.tolist(), strict=True), self.layout.splits
+        return Extension(counts, np.concatenate([rows[:0], *(rows[start : start + count] for start, count in runs)]))
 
     def first_leaves(self, ids: np.ndarray | None = None) -> np.ndarray:
         """As `first_nodes`, for a list of the leaves alone."""
         return offsets((self.sizes if ids is None else self.sizes[ids]) + 1)
 
     def leaf_numbers(self, ids: np.ndarray | None = None) -> np.ndarray:
-        """For each node of these trees that is a leaf, its place in that list, as int32."""
+        """For each node of these trees that is a leaf, its index in the list of leaves, as int32."""
         ids = np.arange(len(self)) if ids is None else ids
-        is_leaf = self.layout.nodes[self._slots(ids), 0] == spans(0 * ids, 2 * self.sizes[ids] + 1)
+        n_nodes = 2 * self.sizes[ids] + 1
+        is_leaf = self.layout.nodes[spans(2 * self.layout.start[ids] + ids, n_nodes), 0] == spans(0 * ids, n_nodes)
         return np.cumsum(is_leaf, dtype=np.int32) - 1
-
-    def _slots(self, ids: np.ndarray) -> np.ndarray:
-        return spans(2 * self.layout.start[ids] + ids, 2 * self.sizes[ids] + 1)
 
     def _move(self, capacities: np.ndarray) -> None:
         old, new = self.layout, _allocate(capacities, self.sizes, self.layout.width)
         roots, old_roots = (2 * layout.start[:-1] + np.arange(len(self)) for layout in (new, old))
-        new.nodes[roots], new.room[roots] = old.nodes[old_roots], old.room[old_roots]
+        new.nodes[roots], new.depth_left[roots] = old.nodes[old_roots], old.depth_left[old_roots]
         for tree in np.flatnonzero(old.size).tolist():
             source, target, size = int(old.start[tree]), int(new.start[tree]), int(old.size[tree])
             new.splits[target : target + size] = old.splits[source : source + size]
             source, target, size = 2 * source + tree, 2 * target + tree, 2 * size + 1
             new.nodes[target : target + size] = old.nodes[source : source + size]
-            new.room[target : target + size] = old.room[source : source + size]
+            new.depth_left[target : target + size] = old.depth_left[source : source + size]
         self.layout, self.most_nodes = new, 2 * int(capacities.max()) + 1
 
 
 def offsets(lengths: np.ndarray) -> np.ndarray:
-    """Where each of these runs begins when they are laid end to end; last, where they end."""
+    """The start of each run when runs of these lengths are laid end to end, and then the end of the last."""
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=bounds[1:], dtype=np.int64)
     return bounds
@@ -162,11 +161,6 @@ def pieces(values: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
     return [values[start:end] for start, end in pairwise(offsets(lengths).tolist())]
 
 
-def _gather(rows: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    runs = zip(starts.tolist(), lengths.tolist(), strict=True)
-    return np.concatenate([rows[:0], *(rows[start : start + length] for start, length in runs)])
-
-
 def _allocate(capacities: np.ndarray, sizes: np.ndarray, width: int) -> TreeArrays:
     start = offsets(capacities)
     n_nodes = 2 * start[-1] + len(sizes)
@@ -176,9 +170,9 @@ def _allocate(capacities: np.ndarray, sizes: np.ndarray, width: int) -> TreeArra
 
 @inline
 def tree_of(layout: TreeArrays, tree: int) -> tuple[Pointer, Pointer, Pointer]:
-    """One tree's nodes, splits and room."""
-    first = 2 * layout.start[tree] + tree
-    return at(layout.nodes, 2 * first), at(layout.splits, layout.start[tree] * layout.width), at(layout.room, first)
+    """One tree's nodes, splits and `depth_left`."""
+    first, splits = 2 * layout.start[tree] + tree, at(layout.splits, layout.start[tree] * layout.width)
+    return at(layout.nodes, 2 * first), splits, at(layout.depth_left, first)
 
 
 @kernel
@@ -187,20 +181,20 @@ def _append(arrays: TreeArrays, ids: np.ndarray, counts: np.ndarray, new_splits:
     layout, split = raw(arrays), raw(new_splits)
     for turn in range(len(ids)):
         tree = raw(ids)[turn]
-        nodes, splits, room = tree_of(layout, tree)
+        nodes, splits, depth_left = tree_of(layout, tree)
         for k in range(layout.size[tree], layout.size[tree] + raw(counts)[turn]):
             node = int64(split[NODE])
-            if node < 0 or node > 2 * k or room[node] == 0:
+            if node < 0 or node > 2 * k or depth_left[node] == 0:
                 return tree
             for word in range(layout.width):
                 splits[k * layout.width + word] = split[word]
             for child in (2 * k + 1, 2 * k + 2):
                 nodes[2 * child] = child
                 nodes[2 * child + 1] = LEAF_RULE
-                room[child] = int64(room[node]) - 1
+                depth_left[child] = int64(depth_left[node]) - 1
             nodes[2 * node] = 2 * k + 1
             nodes[2 * node + 1] = split[RULE]
-            room[node] = 0
+            depth_left[node] = 0
             layout.size[tree] = k + 1
             split = at(split, layout.width)
     return -1

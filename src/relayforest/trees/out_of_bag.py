@@ -1,4 +1,4 @@
-"""What trees make of the rows that their bags left out. `copies` has one row a tree, and 0 marks such a row."""
+"""The trees' votes on their out-of-bag rows. `copies` counts each row in each tree's bag, so 0 marks such a row."""
 
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ def add_out_of_bag_squares(
     weights: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """With x a tree's weighted votes, add x * (x - 2 * x[leader]): less the leader's, that is the lead squared."""
+    """With x a tree's weighted votes, add x * (x - 2 * x[leader]). Less the leader's own, that is the squared lead."""
     leaf_values, part, n_classes = raw(votes), raw(some), sums.shape[1]
     for turn in range(part.n_trees):
         copies = _route(raw(trees), turn, raw(rows), part)
@@ -96,7 +96,7 @@ def add_out_of_bag_squares(
 def probe_out_of_bag(
     trees: TreeArrays, votes: LeafValues, rows: Binned, some: Part, asked: Probe, findings: Findings
 ) -> None:
-    """Adds to `findings`. It changes these rows' bins while it works, and puts them back."""
+    """Add margins and permutation importances to `findings`. It changes the rows' bins meanwhile, and restores them."""
     leaf_values, part, probe, found = raw(votes), raw(some), raw(asked), raw(findings)
     for turn in range(part.n_trees):
         tree, copies = part.first_tree + turn, _route(raw(trees), turn, raw(rows), part)
@@ -112,9 +112,8 @@ def probe_out_of_bag(
                 margins[0] += 1
                 margins[1] += int64(UNIT * margin)
                 margins[2] += int64(UNIT * margin * margin)
-                _replace_each(
-                    raw(trees), tree, leaf_values, spans, raw(rows), row, own, scramble(key + row), probe, found
-                )
+                row_key = scramble(key + row)
+                _replace_each(raw(trees), tree, leaf_values, spans, raw(rows), row, own, row_key, probe, found)
 
 
 @inline
@@ -138,7 +137,7 @@ def _replace_each(
     probe: Probe,
     found: Findings,
 ) -> None:
-    """Only a feature on the row's path matters, and only from the first node where its replacement turns off."""
+    """Only a feature on the row's path matters, and only from the first node where its replacement leaves the path."""
     nodes, splits, _ = tree_of(layout, tree)
     node = 0
     while nodes[2 * node] != node:
@@ -156,9 +155,8 @@ def _replace_each(
             if other != following:
                 while nodes[2 * other] != other:
                     other = child_of(rows, nodes, splits, layout.width, other, row, layout.width == PAYLOAD)
-                found.losses[feature] += int64(
-                    UNIT * (own - _vote(leaf_values, spans, other, int64(probe.labels[row])))
-                )
+                loss = own - _vote(leaf_values, spans, other, int64(probe.labels[row]))
+                found.losses[feature] += int64(UNIT * loss)
                 found.tried[feature] = key
             cell[0] = kept
         node = following

@@ -28,7 +28,7 @@ def sum_in_cells(cells: np.ndarray, first: np.ndarray, values: np.ndarray, sums:
 
 @kernel
 def add_cell_values(cells: np.ndarray, first: np.ndarray, values: np.ndarray, start: int, scores: np.ndarray) -> None:
-    """Add to `scores` the values of the cells that as many rows from `start` on have, in every partition."""
+    """For the `len(scores)` rows from `start` on, add the value of each row's cell in every partition to `scores`."""
     n_rows, width = scores.shape
     step = _SCORES_AT_ONCE // width + 16
     for block in range(0, n_rows, step):
@@ -68,7 +68,7 @@ def add_leaf_values(
     first: int,
     totals: np.ndarray,
 ) -> None:
-    """Add to `totals` the values of the leaves that as many rows from `first` on reach. `leaf_of` numbers the nodes."""
+    """Add the leaves' values to `totals`, for its rows from `first` on. `leaf_of` maps nodes to rows of `values`."""
     position, width = stack_block(), totals.shape[1]
     for tree in range(len(trees.size)):
         numbers = at(raw(leaf_of), raw(first_nodes)[tree])

@@ -1,4 +1,4 @@
-"""Two steps of growth that no split shows, run by themselves at a root that holds each row once."""
+"""For the experiments: the chi-square test and the second bootstrap by themselves, at a root with each row once."""
 
 import numpy as np
 
@@ -37,9 +37,9 @@ def _root_scores(training: Training, rules: Rules, scratch: Scratch, scores: np.
     sample = _root(data, work)
     for feature in range(data.n_features):
         if gather(data, work, sample, feature):
-            statistic, freedom = chi_square(data, work, sample, feature, rules.on_values)
-            out[3 * feature], out[3 * feature + 1] = statistic, freedom
-            out[3 * feature + 2] = wilson_hilferty(statistic, freedom)
+            statistic, dof = chi_square(data, work, sample, feature, rules.on_values)
+            out[3 * feature], out[3 * feature + 1] = statistic, dof
+            out[3 * feature + 2] = wilson_hilferty(statistic, dof)
 
 
 @kernel

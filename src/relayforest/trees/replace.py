@@ -1,4 +1,4 @@
-"""What trees make of a row when one of its features is replaced."""
+"""How the trees' outputs for a row change when one of its features is replaced, for permutation importances."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, ra
 from relayforest.trees.nodes import NODE, OBLIQUE, PAYLOAD, TreeArrays, Trees, tree_of, unpack_rule
 from relayforest.trees.route import Binned, child_of
 
-_SHRINK = 30  # rows, at which a split keeps half of its effect
+_PSEUDO_COUNT = 30  # A split of this many rows keeps half of its effect.
 WHOLE_VOTE = 8000
 
 
@@ -28,9 +28,9 @@ class LeafTable(NamedTuple):
 
 
 class _Walks(NamedTuple):
-    """Scratch. A detour is the way of one row with one replacement, from where that first leaves the row's path."""
+    """Scratch space. A detour is a row's path under one replacement, from where that first leaves its own path."""
 
-    slots: np.ndarray  # each feature's place among those that are replaced, or -1
+    slots: np.ndarray  # each feature's index among those that are replaced, or -1
     own: np.ndarray  # each row's node
     moving: np.ndarray  # the rows, and later the detours, that have not reached a leaf
     detours: np.ndarray  # three words each: the row, the slot and the node
@@ -46,7 +46,7 @@ def add_leaf_changes(
     """
     n_slots, slots = len(replacements.features), np.full(len(rows.bins), -1)
     slots[replacements.features] = np.arange(n_slots)
-    most = len(chosen) * n_slots + 1  # loops without branches write one past their last
+    most = len(chosen) * n_slots + 1  # the branchless loops write one entry past their last
     own, moving, detours = (np.empty(length, np.int32) for length in (rows.n_rows, most, 3 * most))
     walks = _Walks(slots, own, moving, detours, np.zeros(len(changes) * n_slots, np.uint8))
     replacements = replacements._replace(bins=np.ascontiguousarray(replacements.bins))
@@ -87,10 +87,10 @@ def _add_changes(
 def _find_detours(
     layout: TreeArrays, tree: int, rows: Binned, n_moving: int, n_slots: int, others: Replacements, walks: _Walks
 ) -> int:
-    """Move the rows to their leaves. As in `descend`, they go side by side and take hardly a branch."""
+    """Move the rows to their leaves. As in `descend`, all move one step at a time, almost without branches."""
     (nodes, splits, _), n_detours = tree_of(layout, tree), 0
     while n_moving:
-        n_left = 0
+        n_kept = 0
         for i in range(n_moving):
             row = int64(walks.moving[i])
             node = int64(walks.own[row])
@@ -107,9 +107,9 @@ def _find_detours(
                     detour[0], detour[1], detour[2] = row, slot, other
                     walks.has_turned[row * n_slots + slot] = int64(walks.has_turned[row * n_slots + slot]) | is_new
                     n_detours += is_new
-            walks.own[row], walks.moving[n_left] = following, row
-            n_left += int64(nodes[2 * following] != following)
-        n_moving = n_left
+            walks.own[row], walks.moving[n_kept] = following, row
+            n_kept += int64(nodes[2 * following] != following)
+        n_moving = n_kept
     return n_detours
 
 
@@ -121,15 +121,14 @@ def _follow_detours(
     for i in range(n_moving):
         walks.moving[i] = i
     while n_moving:
-        n_left = 0
+        n_kept = 0
         for i in range(n_moving):
             detour = at(walks.detours, 3 * int64(walks.moving[i]))
-            node = _step(
-                nodes, splits, layout.width, rows, others, int64(detour[0]), int64(detour[1]), int64(detour[2])
-            )
-            detour[2], walks.moving[n_left] = node, walks.moving[i]
-            n_left += int64(nodes[2 * node] != node)
-        n_moving = n_left
+            row, slot = int64(detour[0]), int64(detour[1])
+            node = _step(nodes, splits, layout.width, rows, others, row, slot, int64(detour[2]))
+            detour[2], walks.moving[n_kept] = node, walks.moving[i]
+            n_kept += int64(nodes[2 * node] != node)
+        n_moving = n_kept
 
 
 @inline
@@ -148,9 +147,9 @@ def _step(
 def shrunk_shares(
     trees: Trees, tree: int, leaves: np.ndarray, copies: np.ndarray, labels: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Each node's classes in the bag as int16, less what a row of a random class would get by these `shares`.
+    """Each node's class shares in the bag as int16, centred so that a random class with these `shares` gets 0.
 
-    A split counts by the rows that it had (hierarchical shrinkage), so that the deep ones add little chance.
+    Each split's effect is shrunk by its number of rows (hierarchical shrinkage), so that deep ones add little variance.
     """
     n_nodes = 2 * int(trees.sizes[tree]) + 1
     counts, votes = np.zeros((n_nodes, len(shares) + 1), np.float32), np.zeros((n_nodes, len(shares)), np.int16)
@@ -182,7 +181,7 @@ def _shrink(
     for node in range(1, n_nodes):
         above = int64(splits[((node - 1) >> 1) * trees.width + NODE])
         own, all_rows = at(raw(counts), node * (n + 1)), at(raw(counts), above * (n + 1))
-        weight = WHOLE_VOTE * int64(own[n] > 0) / (all_rows[n] + _SHRINK)
+        weight = WHOLE_VOTE * int64(own[n] > 0) / (all_rows[n] + _PSEUDO_COUNT)
         ratio, mean = all_rows[n] / max(own[n], 1.0), 0.0
         for label in range(n):
             mean += raw(shares)[label] * (ratio * own[label] - all_rows[label])

@@ -7,7 +7,7 @@ import numpy as np
 from relayforest.trees.jit import BLOCK, Pointer, at, helper, inline, int64, kernel, raw, stack_block, viewed
 from relayforest.trees.nodes import OBLIQUE, PAYLOAD, RULE, SUBSET, TreeArrays, Trees, tree_of, unpack_rule
 
-_LEAST_GROUP = 48  # of rows at one node
+_MIN_GROUP = 48  # Fewer rows at a node are routed one by one.
 
 
 class Binned(NamedTuple):
@@ -42,7 +42,7 @@ def goes_right(rows: Binned, rule: Pointer, splits: Pointer, payload: int, row: 
         return past_cut
     if kind == OBLIQUE:
         return int64(project(rows, at(splits, payload), int64(cut), row) > splits[payload + int64(cut)])
-    # Without a branch, since the kind is as hard to foresee as the side.
+    # Branchless, since the processor predicts the kind no better than the side.
     is_subset = int64(kind) >> 1
     in_subset = int64(splits[(payload + (int64(value) >> 5)) & -is_subset]) >> (int64(value) & 31)
     return (in_subset & is_subset) | (past_cut & ~is_subset)
@@ -57,7 +57,7 @@ def child_of(rows: Binned, nodes: Pointer, splits: Pointer, width: int, node: in
 @helper
 def partition(rows: Binned, split: Pointer, members: Pointer, n_rows: int, spare: Pointer) -> int:
     """Move the rows that go left to the front, keeping the order on both sides. Returns their number."""
-    rule = stack_block()  # a copy, which the compiler knows that no store below changes
+    rule = stack_block()  # a copy, so that the compiler knows that no store below changes it
     rule[0] = split[RULE]
     plain = unpack_rule(int64(rule[0]))[1] < SUBSET
     n_left = n_right = 0
@@ -76,7 +76,7 @@ def partition(rows: Binned, split: Pointer, members: Pointer, n_rows: int, spare
 def _descend_in_groups(
     layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, members: Pointer, reached: Pointer
 ) -> int:
-    """Part these rows from the root down, for as long as many take the same split, which is then read just once.
+    """Partition these rows from the root down, while enough share a node to gain from reading its split only once.
 
     Returns the number that are not yet in a leaf. They are left first in `members`, with their nodes in `reached`.
     """
@@ -89,7 +89,7 @@ def _descend_in_groups(
         if left == node:
             for i in range(start, end):
                 position[members[i]] = node
-        elif end - start < _LEAST_GROUP or height == BLOCK:
+        elif end - start < _MIN_GROUP or height == BLOCK:
             for i in range(start, end):
                 members[n_moving], reached[n_moving] = members[i], node
                 n_moving += 1
@@ -106,7 +106,7 @@ def _descend_in_groups(
 def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, from_root: bool) -> None:
     """Move the first `n_rows` rows to their leaves, from the root or else from the nodes in `position`.
 
-    Each sweep moves all unfinished rows, which do not wait for each other and take no branch.
+    Each sweep moves all unfinished rows without a branch, so that the processor can overlap them.
     """
     nodes, splits, _ = tree_of(layout, tree)
     moving, reached, width, plain = stack_block(), stack_block(), layout.width, layout.width == PAYLOAD
@@ -137,7 +137,7 @@ class Positions(NamedTuple):
     """Where some rows are in some trees."""
 
     nodes: np.ndarray  # int32: one row a tree
-    sizes: np.ndarray  # int64: the splits that each tree must have for its row to hold
+    sizes: np.ndarray  # int64: the number of splits that each tree had when its row was filled
 
     @classmethod
     def at_roots(cls, n_trees: int, n_rows: int) -> "Positions":

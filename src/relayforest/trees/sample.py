@@ -16,21 +16,21 @@ class Sample(NamedTuple):
     n_rows: int
     weight: int  # rows, counting every copy
     n_classes: int
-    scale: float  # 0 for classes. For residuals, what makes a chi-square of their table a test of their means
+    scale: float  # 0 for classes. For residuals, the factor that turns their table's chi-square into a test of means
 
 
 @helper
 def draw_bag(data: Training, bag_size: int, random: Pointer, copies: Pointer) -> None:
-    """A person is drawn with all their rows, by their mean weight, until the next one would not fit in the bag."""
+    """Draw rows or, `by_person`, whole people by their mean weight, until the next would not fit in the bag."""
     n, room = data.rows.n_rows, bag_size
     for row in range(n):
         copies[row] = int64(bag_size == 0)
     while room > 0:
         if data.weighted:
-            row, span, target = 0, n, uniform(random) * data.chances[n - 1]
+            row, span, target = 0, n, uniform(random) * data.cumulative_weights[n - 1]
             while span > 1:
                 half = span >> 1
-                row += half * int64(data.chances[row + half - 1] <= target)
+                row += half * int64(data.cumulative_weights[row + half - 1] <= target)
                 span -= half
         else:
             row = below(random, n)
@@ -92,7 +92,7 @@ def resample(data: Training, work: Scratch, own: Sample) -> Sample:
 
 @inline
 def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
-    if data.whole:
+    if data.max_label:
         sample = _by_residual(data, work, members, n_rows)
         if sample.scale:
             return sample
@@ -114,19 +114,19 @@ def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> S
 
 @helper
 def _by_residual(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
-    """Its scale is 0 if the residuals are all the same, and so make one class."""
+    """The sample as two pseudo-classes: see `Training`. Its scale is 0 if all residuals are equal."""
     weight = total = squares = 0
     for i in range(n_rows):
         label, copies = int64(data.labels[members[i]]), int64(work.weights[i])
-        work.parts[i], work.parts[n_rows + i] = copies * (data.whole - label), copies * label
+        work.parts[i], work.parts[n_rows + i] = copies * (data.max_label - label), copies * label
         weight += copies
         total += copies * label
         squares += copies * label * label
-    spread = weight * squares - total * total
-    if spread == 0:
+    scatter = weight * squares - total * total
+    if scatter == 0:
         return Sample(members, n_rows, weight, 1, 0.0)
-    work.class_inverses[0], work.class_inverses[1] = 1.0 / (weight * data.whole - total), 1.0 / total
-    return Sample(members, n_rows, weight, 2, total * (weight * data.whole - total) / spread)
+    work.class_inverses[0], work.class_inverses[1] = 1.0 / (weight * data.max_label - total), 1.0 / total
+    return Sample(members, n_rows, weight, 2, total * (weight * data.max_label - total) / scatter)
 
 
 @helper

@@ -9,7 +9,7 @@ from relayforest.trees.sample import Sample
 from relayforest.trees.table import WEIGHT, clear, tabulate
 from relayforest.trees.workspace import Scratch, Training
 
-_ROWS_A_CLASS_FOR_FOUR_INTERVALS = 20
+_ROWS_PER_CLASS_FOR_FOUR_INTERVALS = 20
 
 
 @inline
@@ -23,12 +23,12 @@ def _cube_root(x: float) -> float:
 
 
 @inline
-def wilson_hilferty(statistic: float, freedom: int) -> float:
-    """A chi-square statistic with these degrees of freedom, on the scale of one."""
-    if freedom <= 1:
-        return max(statistic, 0.0) * freedom
-    share = 1.0 / freedom
-    root = 7 / 9 + math.sqrt(freedom) * (_cube_root(max(statistic * share, 1e-30)) - 1 + 2 / 9 * share)
+def wilson_hilferty(statistic: float, dof: int) -> float:
+    """A chi-square statistic with `dof` degrees of freedom, transformed to the scale of one degree of freedom."""
+    if dof <= 1:
+        return max(statistic, 0.0) * dof
+    share = 1.0 / dof
+    root = 7 / 9 + math.sqrt(dof) * (_cube_root(max(statistic * share, 1e-30)) - 1 + 2 / 9 * share)
     return max(root * root * root, 0.0)
 
 
@@ -38,18 +38,18 @@ def chi_square(data: Training, work: Scratch, sample: Sample, feature: int, on_v
     if data.is_text[feature]:
         shares, n_groups = _by_level(work, sample)
     else:
-        four = sample.weight >= _ROWS_A_CLASS_FOR_FOUR_INTERVALS * sample.n_classes
-        reach = math.sqrt(3) / 2 if four else math.sqrt(3) / 3
+        four = sample.weight >= _ROWS_PER_CLASS_FOR_FOUR_INTERVALS * sample.n_classes
+        n_sds = math.sqrt(3) / 2 if four else math.sqrt(3) / 3
         if on_values:
-            low, middle, high = _cuts_on_values(work, sample, at(data.values, 256 * feature), reach)
+            low, middle, high = _cuts_on_values(work, sample, at(data.values, 256 * feature), n_sds)
         else:
-            low, middle, high = _cuts_on_numbers(work, sample, reach)
+            low, middle, high = _cuts_on_numbers(work, sample, n_sds)
         shares, n_groups = _by_interval(work, sample, low, middle if four else low, high)
     return sample.weight * (shares - 1) * (sample.scale or 1.0), (n_groups - 1) * (sample.n_classes - 1)
 
 
 @inline
-def _cuts_on_numbers(work: Scratch, sample: Sample, reach: float) -> tuple[int, int, int]:
+def _cuts_on_numbers(work: Scratch, sample: Sample, n_sds: float) -> tuple[int, int, int]:
     """The last bin of each interval but the highest."""
     present, total, squares = int32(0), 0, 0
     for i in range(sample.n_rows):
@@ -58,30 +58,30 @@ def _cuts_on_numbers(work: Scratch, sample: Sample, reach: float) -> tuple[int, 
         total += int64(weight) * value
         squares += int64(weight) * int32(value * value)
     mean = total / present
-    step = reach * math.sqrt(max(squares / present - mean * mean, 0.0))
+    step = n_sds * math.sqrt(max(squares / present - mean * mean, 0.0))
     return max(int64(mean - step), 0), int64(mean), int64(mean + step)
 
 
 @helper
-def _cuts_on_values(work: Scratch, sample: Sample, stands_for: Pointer, reach: float) -> tuple[int, int, int]:
+def _cuts_on_values(work: Scratch, sample: Sample, bin_values: Pointer, n_sds: float) -> tuple[int, int, int]:
     highest = 0
     for i in range(sample.n_rows):
         highest = max(highest, int64(work.values[i]))
-    origin = stands_for[highest]  # keeps the squares small for values far from zero
+    origin = bin_values[highest]  # keeps the squares small for values far from zero
     present, total, squares = 0, 0.0, 0.0
     for i in range(sample.n_rows):
         if work.values[i]:
-            offset = stands_for[work.values[i]] - origin
+            offset = bin_values[work.values[i]] - origin
             present += work.weights[i]
             total += work.weights[i] * offset
             squares += work.weights[i] * offset * offset
     mean = total / present
-    step = reach * math.sqrt(max(squares / present - mean * mean, 0.0))
+    step = n_sds * math.sqrt(max(squares / present - mean * mean, 0.0))
     low = middle = high = 0
     for shift in range(7, -1, -1):
-        low += int64(stands_for[low + (1 << shift)] - origin <= mean - step) << shift
-        middle += int64(stands_for[middle + (1 << shift)] - origin <= mean) << shift
-        high += int64(stands_for[high + (1 << shift)] - origin <= mean + step) << shift
+        low += int64(bin_values[low + (1 << shift)] - origin <= mean - step) << shift
+        middle += int64(bin_values[middle + (1 << shift)] - origin <= mean) << shift
+        high += int64(bin_values[high + (1 << shift)] - origin <= mean + step) << shift
     return low, middle, high
 
 

@@ -41,8 +41,8 @@ def choose_split(
             elif rules.gini:
                 score = _cut(data, rules, work, sample, terms, split, width)
             else:
-                statistic, freedom = chi_square(data, work, sample, feature, rules.on_values)
-                score = wilson_hilferty(statistic * deflation, freedom)
+                statistic, dof = chi_square(data, work, sample, feature, rules.on_values)
+                score = wilson_hilferty(statistic * deflation, dof)
             work.scores[n_candidates] = score
             n_candidates += 1
 
@@ -65,10 +65,10 @@ def choose_split(
 
 
 @inline
-def _draw_feature(data: Training, work: Scratch, n_drawn: int, weighed: bool) -> int:
-    """One that is not yet drawn."""
+def _draw_feature(data: Training, work: Scratch, n_drawn: int, weighted: bool) -> int:
+    """A feature that has not been drawn at this node. If `weighted`, it is drawn by rejection sampling."""
     pick = n_drawn + below(work.random, data.n_features - n_drawn)
-    while weighed and uniform(work.random) > data.feature_weights[work.features[pick]]:
+    while weighted and uniform(work.random) > data.feature_weights[work.features[pick]]:
         pick = n_drawn + below(work.random, data.n_features - n_drawn)
     feature = work.features[pick]
     work.features[pick] = work.features[n_drawn]
@@ -98,7 +98,7 @@ def _cut(
 ) -> float:
     feature = int64(terms[0])
     if data.is_text[feature]:
-        return cut_levels(work, sample, feature, rules.floor, rules.rows_a_level, split, width)
+        return cut_levels(work, sample, feature, rules.floor, rules.min_rows_per_level, split, width)
     for word in range(PAYLOAD, width):
         split[word] = 0
     first = scale = 0

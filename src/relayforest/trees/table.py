@@ -1,4 +1,4 @@
-"""One candidate's bins at a node, and their table against the classes."""
+"""One candidate's bins at a node, and their contingency table against the classes."""
 
 from relayforest.trees.jit import Pointer, at, helper, inline, int64
 from relayforest.trees.route import project

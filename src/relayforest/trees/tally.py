@@ -9,7 +9,7 @@ _WINDOW = 1 << _WINDOW_BITS
 
 
 def sum_by_cell(cells: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell once and in ascending order, with its sum. Both int64 arrays, whose cells are at least 0, are spent."""
+    """Each cell once, in ascending order, with its sum. It overwrites both int64 arrays. No cell may be negative."""
     ends = np.zeros((int(cells.max(initial=0)) >> _WINDOW_BITS) + 2, np.int64)
     n = _sum_by_cell(
         cells, values, ends, np.empty(len(cells), np.uint16), np.empty_like(values), np.zeros(2 * _WINDOW, np.int64)

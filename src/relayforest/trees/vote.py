@@ -48,10 +48,8 @@ def _fill(trees: TreeArrays, n_classes: int, bounds: np.ndarray, votes: LeafValu
                 for i in range(entry, end):
                     pair[int64(leaf_values.classes[i])] += leaf_values.values[i]
             elif end > entry:
-                pair[0], pair[1] = (
-                    int64(leaf_values.classes[entry]) if end == entry + 1 else _SEVERAL,
-                    leaf_values.values[entry],
-                )
+                pair[0] = int64(leaf_values.classes[entry]) if end == entry + 1 else _SEVERAL
+                pair[1] = leaf_values.values[entry]
 
 
 @kernel
@@ -60,7 +58,7 @@ def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, en
     leaf_values, position, n_classes = raw(votes), stack_block(), totals.shape[1]
     for tree in range(len(trees.size)):
         first_node, n_nodes = leaf_values.first_nodes[tree], 2 * raw(trees.size)[tree] + 1
-        if 4 * (end - first) > n_nodes:  # the rows will need most of the tree, and in order it comes far sooner
+        if 4 * (end - first) > n_nodes:  # the rows will need most of the tree, and reading it in order is far faster
             for word in range(0, 2 * n_nodes, 16):
                 prefetch(at(tree_of(raw(trees), tree)[0], word))
                 prefetch(at(leaf_values.pairs, 2 * first_node + word))

@@ -7,29 +7,29 @@ import numpy as np
 from relayforest.trees.route import Binned
 
 _CACHED_BYTES = 1 << 23  # a table up to this size is quick to read in any order
-_NEARBY_SHARE = 16  # copying nodes of this part of the rows still reads the table in long runs
-_MOST_FEATURES_A_CANDIDATE = 16  # past that, most of a copy would never be read
+_NEARBY_SHARE = 16  # Copying a node with 1/16 of the rows still reads the table in long runs.
+_MAX_FEATURES_PER_CANDIDATE = 16  # With more, most of a copy would never be read.
 
 
 class Training(NamedTuple):
     """A site's rows, in class order. Stable partitions keep every node's rows in that order.
 
-    With a `whole` above 0 the labels are residuals instead, as integers from 0 to `whole`, in any order. A row then
-    counts as that much of one class and the rest of another, so that the Gini gain is the drop in their variance.
+    With a `max_label` above 0, the labels are residuals, quantised from 0 to that, in any order. A row then counts
+    `label` times in one pseudo-class and `max_label - label` times in another, so Gini gain is the fall in variance.
     """
 
     rows: Binned
     labels: np.ndarray  # int32
-    chances: np.ndarray  # running sums of the rows' weights
+    cumulative_weights: np.ndarray  # of the rows
     weighted: bool
     people: np.ndarray  # int32, two a row: the next row of its person, in a ring, and that person's rows
     by_person: bool  # else `people` is empty
     is_text: np.ndarray  # uint8, one a feature
     values: np.ndarray  # float64, 256 a feature: what each bin stands for, then infinity; empty unless `on_values`
-    feature_weights: np.ndarray  # float64, one a feature: its chance of being a candidate against the likeliest
+    feature_weights: np.ndarray  # float64, one a feature: its relative chance of being a candidate, up to 1
     n_features: int
     n_classes: int
-    whole: int = 0
+    max_label: int = 0
 
 
 class Rules(NamedTuple):
@@ -44,7 +44,7 @@ class Rules(NamedTuple):
     n_terms: int  # features in an oblique candidate; 0 for none
     split_pure: bool  # cut at random where the rows are of one class: other sites may have another class there
     weigh_features: bool  # by their feature_weights
-    rows_a_level: int  # in a node with fewer for each level, levels are cut in the order of their names
+    min_rows_per_level: int  # in a node with fewer, levels are cut in the order of their names
 
 
 class Scratch(NamedTuple):
@@ -94,7 +94,7 @@ class Scratch(NamedTuple):
             weights=words(n),
             classes=words(n),
             values=words(n),
-            parts=words(2 * n if data.whole else 0),
+            parts=words(2 * n if data.max_label else 0),
             class_ends=words(n_classes + 1),
             class_inverses=np.empty(n_classes),
             class_sums=np.empty(2 * n_classes, np.int64),
@@ -117,18 +117,18 @@ class Scratch(NamedTuple):
     def has_room_for(self, data: Training, rules: Rules) -> bool:
         """Whether it serves other rows under the same settings."""
         same_shape = (len(self.features), len(self.class_inverses)) == (data.n_features, data.n_classes)
-        return same_shape and len(self.copies) >= _places(data, rules) and bool(len(self.parts)) == bool(data.whole)
+        return same_shape and len(self.copies) >= _places(data, rules) and bool(len(self.parts)) == bool(data.max_label)
 
     def for_nodes(self, n_nodes: int) -> "Scratch":
         return self._replace(leaf_rows=np.zeros(n_nodes, np.int32))
 
 
 def _places(data: Training, rules: Rules) -> int:
-    return max(data.rows.n_rows, rules.bag_size) + 8  # loops without branches write a little past their rows
+    return max(data.rows.n_rows, rules.bag_size) + 8  # the branchless loops write a little past their rows
 
 
 def _nearby_rows(data: Training, rules: Rules) -> int:
     """The largest node that is copied out of the table to be grown; 0 where copies would not pay."""
     n_rows, n_features = data.rows.n_rows, data.n_features
-    pays = n_rows * (n_features + 8) > _CACHED_BYTES and n_features <= _MOST_FEATURES_A_CANDIDATE * rules.n_candidates
+    pays = n_rows * (n_features + 8) > _CACHED_BYTES and n_features <= _MAX_FEATURES_PER_CANDIDATE * rules.n_candidates
     return n_rows // _NEARBY_SHARE if pays else 0

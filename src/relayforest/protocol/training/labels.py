@@ -12,10 +12,10 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.wire.mirror import checked_ids
 from relayforest.trees.grow import Visit
-from relayforest.trees.label import Labelling, class_counts, majority_labels
+from relayforest.trees.label import Labelling, label_leaves
 from relayforest.trees.workspace import Scratch
 
-_USUAL_COUNT = 1 << 11
+_USUAL_COUNT = 1 << 11  # the expected bound on a pooled count, which sizes the masked cells
 
 
 class Label(Sum, frozen=True, eq=False):
@@ -38,10 +38,10 @@ class Label(Sum, frozen=True, eq=False):
     def answer(self, site: Site) -> Counts:
         visits, first_nodes = site.visits(self.batch), self.batch.trees.first_nodes(self.ids)
         bag_size = visits.rules.bag_size * (self.batch.plan.settings.label_rows == "bag")
-        method, floor = (class_counts, 1) if self.pooled else (majority_labels, self.least_floor())
+        floor = 1 if self.pooled else self.least_floor()
 
         def label(visit: Visit, scratch: Scratch, part: slice) -> np.ndarray:
-            return method(visit, visits.data, Labelling(floor, bag_size, first_nodes[part]), scratch)
+            return label_leaves(visit, visits.data, Labelling(floor, bag_size, first_nodes[part]), scratch, self.pooled)
 
         return Counts.of_pairs(visits.run(self.batch, self.ids, visits.key("majority", 0), label))
 

@@ -1,4 +1,4 @@
-"""A site's rows as the kernels take them, and their places in the trees that visit."""
+"""A site's rows in the form that the kernels take, and their positions in the trees that visit."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,12 +25,12 @@ from relayforest.trees.workspace import Rules, Scratch, Training
 
 Result = TypeVar("Result")
 
-_KEPT_POSITIONS = 1 << 26  # of a row in a tree; past that, rows start from the root at every visit
-_LEAST_FULL_VISITS, _LEAST_VISITS, _MOST_VISITS = 3_000, 50_000, 1 << 20  # of a row to a tree, in one call of a kernel
-BLIND = "blind"  # the name of the coordinator's made-up rows
-_FINEST_RESIDUAL = 255
+_KEPT_POSITIONS = 1 << 26  # rows times trees whose nodes are cached. Past that, each visit starts at the root.
+_MIN_FULL_VISITS, _MIN_VISITS, _MAX_VISITS = 3_000, 50_000, 1 << 20  # rows times trees in one kernel call
+BLIND = "blind"  # stands in for a site's name when the coordinator grows trees on synthetic rows
+_MAX_RESIDUAL_LABEL = 255
 _LARGEST_BAG = 100  # times the site's rows
-# Simulated sites hold the very same plan, and through it share their buffers: one set a thread, not one a site.
+# Simulated sites hold the same plan object, and share buffers through it: one set per thread, not one per site.
 _IDLE_SCRATCHES: WeakKeyDictionary[Plan, list[Scratch]] = WeakKeyDictionary()
 
 
@@ -44,7 +44,7 @@ class Visits:
     """Some rows that grow trees. `targets` has each row's class, as an integer, or its residual, as a float.
 
     Rows whose class is -1, or whose residual is NaN, take no part. `name` and `secret` key the random streams.
-    With a number for each row's person in `people`, a bag holds all of a person's rows or none.
+    Given each row's person in `people`, a bag holds all of a person's rows or none (a cluster bootstrap).
     """
 
     def __init__(
@@ -62,19 +62,21 @@ class Visits:
     ) -> None:
         self.plan, self._name, self._secret, self._workers = plan, name, secret, workers
         if targets.dtype.kind == "f":
-            self.order = np.flatnonzero(~np.isnan(targets))  # the row at each place of `data`
+            self.order = np.flatnonzero(~np.isnan(targets))  # the original index of each row of `data`
         else:
             self.order = np.argsort(targets.astype(np.int16), kind="stable")[np.count_nonzero(targets < 0) :]
-        # A site with one class would grow nothing. The classic vote leaves it at that, and fitted votes split blindly.
+        # A site with one class would grow nothing, so it splits at random, unless the vote is classic or fitted.
         ends = targets[self.order[:1]], targets[self.order[-1:]]
         has_one_class = len(plan.sites) > 1 and plan.vote in ("pooled", "share") and np.array_equal(*ends)
         split_pure = targets.dtype.kind == "f" or name == BLIND or has_one_class
         self.rules = _rules(plan, len(schema.features), len(self.order), feature_weights is not None, split_pure)
-        labels, whole = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
+        labels, max_label = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
         self.data = Training(
             rows=rows.take(self.order),
             labels=labels,
-            chances=np.empty(0, np.int64) if weights is None else np.cumsum(whole_weights(weights)[self.order]),
+            cumulative_weights=np.empty(0, np.int64)
+            if weights is None
+            else np.cumsum(whole_weights(weights)[self.order]),
             weighted=weights is not None,
             people=np.empty((0, 2), np.int32) if people is None else _rings(people[self.order]),
             by_person=people is not None,
@@ -82,8 +84,8 @@ class Visits:
             values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
             feature_weights=np.empty(0) if feature_weights is None else feature_weights,
             n_features=len(schema.features),
-            n_classes=2 if whole else len(schema.classes),
-            whole=whole,
+            n_classes=2 if max_label else len(schema.classes),
+            max_label=max_label,
         )
         self.people = None if people is None else people[self.order]
         self._keys: dict[tuple, int] = {}
@@ -119,7 +121,7 @@ class Visits:
         trees, n_rows = batch.trees, self.data.rows.n_rows
         if trees is not self._trees:
             self._trees, self._positions = trees, None
-            if len(trees) * n_rows <= _KEPT_POSITIONS and self.plan.vote != "fitted":  # else each comes just once
+            if len(trees) * n_rows <= _KEPT_POSITIONS and self.plan.vote != "fitted":  # fitted trees visit only once
                 self._positions = Positions.at_roots(len(trees), n_rows)
 
         def visit(part: slice) -> Result:
@@ -134,8 +136,8 @@ class Visits:
 
         # Only a lone site and the coordinator grow most of a tree in one visit. All other visits are quick.
         is_full = self._name == BLIND or (len(self.plan.sites) == 1 and not trees.sizes[ids].any())
-        least = _LEAST_FULL_VISITS if is_full else _LEAST_VISITS
-        return self._workers.map(visit, self._workers.tapering_shares(len(ids), n_rows, least, _MOST_VISITS))
+        least = _MIN_FULL_VISITS if is_full else _MIN_VISITS
+        return self._workers.map(visit, self._workers.tapering_shares(len(ids), n_rows, least, _MAX_VISITS))
 
     def _scratch(self, n_nodes: int) -> Scratch:
         with suppress(IndexError):
@@ -146,21 +148,21 @@ class Visits:
 
 
 def _rings(people: np.ndarray) -> np.ndarray:
-    """As `Training.people` has them."""
+    """For `Training.people`: each row's next row of the same person, in a ring, and that person's number of rows."""
     order, counts = np.argsort(people, kind="stable"), np.bincount(people)
-    own, first = counts[people[order]], offsets(counts)[people[order]]
+    sizes, first = counts[people[order]], offsets(counts)[people[order]]
     rings = np.empty((len(people), 2), np.int32)
-    rings[order, 0], rings[order, 1] = order[first + (np.arange(len(order)) - first + 1) % own], own
+    rings[order, 0], rings[order, 1] = order[first + (np.arange(len(order)) - first + 1) % sizes], sizes
     return rings
 
 
 def _labels(targets: np.ndarray, n_copies: int) -> tuple[np.ndarray, int]:
-    """As `Training` has them, and its `whole`."""
+    """`Training.labels` and `Training.max_label`. Residuals are clipped at 6 root mean squares, and quantised."""
     if targets.dtype.kind != "f":
         return targets.astype(np.int32), 0
-    whole = min(_FINEST_RESIDUAL, (1 << 30) // max(n_copies, 1))
-    reach = min(np.abs(targets).max(initial=0), 6 * np.sqrt((targets**2).sum() / max(len(targets), 1))) or 1.0
-    return np.rint((targets.clip(-reach, reach) / reach + 1) * (whole / 2)).astype(np.int32), whole
+    max_label = min(_MAX_RESIDUAL_LABEL, (1 << 30) // max(n_copies, 1))
+    limit = min(np.abs(targets).max(initial=0), 6 * np.sqrt((targets**2).sum() / max(len(targets), 1))) or 1.0
+    return np.rint((targets.clip(-limit, limit) / limit + 1) * (max_label / 2)).astype(np.int32), max_label
 
 
 def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split_pure: bool) -> Rules:
@@ -181,5 +183,5 @@ def _rules(plan: Plan, n_features: int, n_rows: int, weigh_features: bool, split
         n_terms=settings.oblique,
         split_pure=split_pure,
         weigh_features=weigh_features,
-        rows_a_level=tuning.MIN_ROWS_PER_LEVEL if plan.vote == "fitted" else 0,
+        min_rows_per_level=tuning.MIN_ROWS_PER_LEVEL if plan.vote == "fitted" else 0,
     )
