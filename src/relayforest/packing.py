@@ -49,7 +49,7 @@ def narrow(values: np.ndarray) -> np.ndarray:
 
 
 def require(condition: object, fault: str) -> None:
-    """For checking what was unpacked."""
+    """Raise ValueError with this `fault` unless the condition holds. It is for checking what was unpacked."""
     if not condition:
         raise ValueError(fault)
 

@@ -36,7 +36,7 @@ _BLAS_LOCK = threading.Lock()
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """After each matrix product the threads of NumPy's library spin, on the cores that the kernels need."""
+    """After each matrix product, BLAS's threads busy-wait on the cores that the kernels need."""
     with _BLAS_LOCK:
         _BLAS_LIMITS.append(_blas().limit(limits=1))
     try:
@@ -80,7 +80,7 @@ class Workers:
         return results
 
     def shares(self, n_items: int, item_cost: int, least: int, most: int) -> list[slice]:
-        """Equal slices, as many for each thread, that cost between `least` and `most` where the items allow it."""
+        """Equal slices, the same number for each thread, that cost from `least` to `most` where the items allow it."""
         total = n_items * item_cost
         if total < 2 * least:
             return [slice(0, n_items)]
@@ -91,7 +91,7 @@ class Workers:
         return [slice(n_items * i // n_slices, n_items * (i + 1) // n_slices) for i in range(n_slices)]
 
     def tapering_shares(self, n_items: int, item_cost: int, least: int, most: int) -> list[slice]:
-        """As `shares`, for items whose cost varies: the slices get smaller, so that the threads end together."""
+        """As `shares`, for items whose cost varies: the slices get smaller, so that the threads finish together."""
         if self.count == 1 or n_items * item_cost < 2 * least:
             return self.shares(n_items, item_cost, least, most)
         bounds = [0]

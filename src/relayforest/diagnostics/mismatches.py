@@ -18,11 +18,11 @@ from relayforest.errors import listed, notice
 from relayforest.forest.forest import Forest
 from relayforest.trees.route import Binned
 
-QUICK, THOROUGH = 40_000, 5_000_000  # cells that are looked at, of all sites together
-_LEAST_ROWS = 60  # of a site, however wide its table
-# In standard errors: the effect that the model expects, and the site's effect against it.
-_EXPECTED, _OPPOSED = 1.0, 2.5
-_LEAST_SHARE = 0.02  # of a level whose effect is looked at
+QUICK, THOROUGH = 40_000, 5_000_000  # the table cells that are looked at, of all sites together
+_MIN_ROWS = 60  # of a site, however wide its table
+# The z-scores that the model's expected effect, and the site's opposite effect, must reach.
+_Z_EXPECTED, _Z_OPPOSED = 1.0, 2.5
+_MIN_SHARE = 0.02  # Rarer levels' effects are not looked at.
 _LISTED = 3
 
 
@@ -59,16 +59,14 @@ def mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int = QUICK) ->
         # Some of a model's shares are weighted and some are not, so a finding must hold either way.
         plain = _mismatches(forest, {site: rows._replace(weights=None) for site, rows in parts.items()}, cells)
         for site, own in found.items():
-            both = Mismatches(
-                *([name for name in one if name in other] for one, other in zip(own, plain[site], strict=True))
-            )
+            both = Mismatches(*([name for name in a if name in b] for a, b in zip(own, plain[site], strict=True)))
             found[site] = both._replace(outcome=own.outcome if plain[site].outcome else [])
     return found
 
 
 def _mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int) -> dict[str, Mismatches]:
-    schema, most = forest.schema, max(cells // (len(parts) * len(forest.schema.features)), _LEAST_ROWS)
-    taken = [_spread_over(rows, most) for rows in parts.values()]
+    schema, most = forest.schema, max(cells // (len(parts) * len(forest.schema.features)), _MIN_ROWS)
+    taken = [_thinned(rows, most) for rows in parts.values()]
     pooled = pool(taken)
     binned = forest.bin(pooled.features.with_columns(schema.names), quiet=True)
     bounds = np.cumsum([0, *(rows.features.n_rows for rows in taken)]).tolist()
@@ -78,9 +76,8 @@ def _mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int) -> dict[s
     ]
     effects = _opposed_effects(forest, pooled, binned, bounds)
     found = {}
-    for (site, rows), sample, columns, opposed in zip(
-        parts.items(), samples, odd_columns(forest, samples), effects, strict=True
-    ):
+    odd = odd_columns(forest, samples)
+    for (site, rows), sample, columns, opposed in zip(parts.items(), samples, odd, effects, strict=True):
         is_reversed = len(schema.names) in opposed
         found[site] = Mismatches(
             reversed=[schema.label] * is_reversed,
@@ -109,53 +106,53 @@ def notice_mismatches(by_site: Mapping[str, Mismatches], most: int | None = _LIS
         notice(text + "".join(lines))
 
 
-def _spread_over(rows: Rows, most: int) -> Rows:
-    """Steps of the golden ratio fall evenly over a sorted file, and follow no period that its rows may have."""
+def _thinned(rows: Rows, most: int) -> Rows:
+    """At most `most` rows. Steps of the golden ratio cover a sorted file evenly, and follow no period in it."""
     n_rows = rows.features.n_rows
     return rows if n_rows <= most else rows.take((np.arange(most) * 0.6180339887498949 % 1 * n_rows).astype(np.int64))
 
 
 def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[int]) -> Iterator[list[int]]:
-    """For each site, the features that go with its outcome the other way than the linear start expects there.
+    """For each site, the features whose association with the outcome is opposite to what the regression predicts.
 
-    One past the last feature stands for the linear start as a whole.
+    One past the last feature stands for the regression as a whole.
     """
     if (linear := forest.linear_start()) is None:
         yield from ([] for _ in bounds[1:])
         return
     outcome, scores = linear.outcome, linear.scores(binned).astype(np.float32)
     target, width = outcome.target(rows.labels, forest.schema.classes), outcome.n_linear
-    flat = np.repeat(np.add.reduceat(scores, bounds[:-1]) / np.diff(bounds)[:, None], np.diff(bounds), axis=0)
+    site_means = np.repeat(np.add.reduceat(scores, bounds[:-1]) / np.diff(bounds)[:, None], np.diff(bounds), axis=0)
     observed, unexplained = (
         outcome.residuals(one.astype(np.float32), target).values[:, :width] * target.known[:, None]
-        for one in (flat, scores)
+        for one in (site_means, scores)
     )
     features, terms, present = _terms(forest, binned.bins)
     if width == 1:
         features, terms = np.append(features, len(binned.bins)), np.vstack([terms, scores[:, :1].T])
         present = np.vstack([present, np.ones((1, binned.n_rows), bool)])
     # The model's own error, which noise adds to, may be as large as the site's.
-    apart = chance_errors(forest, len(terms) * width) + _EXPECTED
+    z_gap = chance_errors(forest, len(terms) * width) + _Z_EXPECTED
     for start, end in pairwise(bounds):
         own, has = terms[:, start:end], present[:, start:end]
         own = (own - (own.sum(axis=1) / np.maximum(has.sum(axis=1), 1)).astype(np.float32)[:, None]) * has
         seen, expected = observed[start:end], observed[start:end] - unexplained[start:end]
         seen, squares = seen - seen.mean(axis=0), own**2
-        # Of the two usual variances the larger, since either may be far too small for a rare level or outcome.
+        # The larger of the robust and the model-based variance: either may be far too small for a rare level or event.
         error = np.sqrt(np.maximum(squares @ seen**2, squares.sum(axis=1)[:, None] * seen.var(axis=0))) + 1e-6
-        wanted = own @ expected / error
-        against = -(own @ seen) / error * np.sign(wanted)
-        is_opposed = (abs(wanted) > _EXPECTED) & (against > _OPPOSED) & (abs(wanted) + against > apart)
+        z_expected = own @ expected / error
+        z_against = -(own @ seen) / error * np.sign(z_expected)
+        is_opposed = (abs(z_expected) > _Z_EXPECTED) & (z_against > _Z_OPPOSED) & (abs(z_expected) + z_against > z_gap)
         yield sorted(set(features[is_opposed.any(axis=1)].tolist()))
 
 
 def _terms(forest: Forest, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A number's bin, or whether a text has one common level: each one's feature, values, and which are not missing."""
+    """A term for each number (its bin) and each common level: the features, the values, and which are not missing."""
     schema = forest.schema
     levels = [
         (position, level)
         for position in np.flatnonzero(schema.is_text).tolist()
-        for level in np.flatnonzero(schema.features[position].bin_shares() > _LEAST_SHARE)
+        for level in np.flatnonzero(schema.features[position].bin_shares() > _MIN_SHARE)
     ]
     texts, places = np.array(levels, np.int64).reshape(-1, 2).T
     features = np.concatenate([schema.numeric, texts])

@@ -11,7 +11,7 @@ from relayforest.trees.out_of_bag import Part, add_out_of_bag_squares, add_out_o
 from relayforest.trees.route import Binned
 
 _COPIES_AT_ONCE = 1 << 22  # of a row in a bag: 4 bytes each
-_LEAST_VISITS, _MOST_ROWS = 20_000, 16_384  # for one call of a kernel
+_MIN_VISITS, _MAX_ROWS = 20_000, 16_384  # for one call of a kernel
 
 
 class Voters(NamedTuple):
@@ -22,7 +22,7 @@ class Voters(NamedTuple):
     bags: Callable[[np.ndarray], np.ndarray] | None = None  # from trees' numbers to each row's copies
 
     def thinned(self, most_rows: int) -> "Voters":
-        """Each tree is offered only every so many rows, and the next tree the rows after those."""
+        """Each tree votes only on every n-th row, from an offset that depends on the tree."""
         step = -(-self.rows.n_rows // most_rows)
 
         def bags(ids: np.ndarray) -> np.ndarray:
@@ -57,12 +57,12 @@ class Voters(NamedTuple):
         return sums
 
     def run(self, trees: range, work: Callable[[Part], None]) -> None:
-        """Call `work` on a few trees at a time, and side by side on slices of the rows."""
+        """Call `work` on a few trees at a time, in parallel over slices of the rows."""
         n_rows = self.rows.n_rows
         step = max(1, _COPIES_AT_ONCE // max(n_rows, 1))
         for first in trees[::step]:
             copies, parts = self._copies(np.arange(first, min(first + step, trees.stop))), []
-            for rows in self.workers.shares(n_rows, len(copies), _LEAST_VISITS, _MOST_ROWS * len(copies)):
+            for rows in self.workers.shares(n_rows, len(copies), _MIN_VISITS, _MAX_ROWS * len(copies)):
                 size = rows.stop - rows.start
                 parts.append(Part(copies, first, len(copies), rows.start, size, np.empty(size, np.int32)))
             self.workers.map(work, parts)

@@ -50,13 +50,13 @@ def top_of(trees: Trees, tree: int, depth: int) -> Top:
 def split_terms(splits: np.ndarray, n_terms: int) -> np.ndarray:
     """The features that each split reads: one, or in a forest of oblique splits `n_terms`, perhaps with repeats."""
     features, kinds, _ = unpack_rules(splits[:, RULE, None])
-    return (
-        np.where(kinds == OBLIQUE, splits[:, PAYLOAD : PAYLOAD + n_terms] & 0xFFFF, features) if n_terms else features
-    )
+    if not n_terms:
+        return features
+    return np.where(kinds == OBLIQUE, splits[:, PAYLOAD : PAYLOAD + n_terms] & 0xFFFF, features)
 
 
 def edge_numbers(splits: np.ndarray) -> np.ndarray:
-    """Which of its feature's edges a split on numbers is at. One out of range only parts missing values off."""
+    """The index of each numeric split's edge. One that is out of range only separates the missing values."""
     _, kinds, cuts = unpack_rules(splits[..., RULE])
     return np.where(kinds >= SUBSET, -1, cuts - (kinds == MISSING_LEFT))
 
@@ -70,9 +70,8 @@ def condition(schema: Schema, split: np.ndarray, right: bool) -> str:
         return f"a combination of {', '.join(names)} is {'high' if right else 'low'}"
     if kind == SUBSET:
         bins = np.arange(feature.n_bins)
-        return (
-            f"{feature.name} is {_levels_text(feature, bins[(split[PAYLOAD + bins // 32] >> bins % 32 & 1) == right])}"
-        )
+        is_on_side = (split[PAYLOAD + bins // 32] >> bins % 32 & 1) == right
+        return f"{feature.name} is {_levels_text(feature, bins[is_on_side])}"
     if 0 <= (edge := int(edge_numbers(split))) < len(feature.edges):
         return f"{feature.name} {'>' if right else '<='} {_edge_text(feature, edge)}"
     return f"{feature.name} is {'not missing' if right == (kind == MISSING_LEFT) else 'missing'}"

@@ -1,4 +1,4 @@
-"""Splits as files and messages hold them, and the check of all that a kernel will index with."""
+"""Splits in the form that files and messages hold, and the check of every index before a kernel uses it."""
 
 import msgspec
 import numpy as np
@@ -7,11 +7,11 @@ from relayforest.data.schema import Schema
 from relayforest.packing import integers, narrow, require
 from relayforest.trees.nodes import NODE, OBLIQUE, PAYLOAD, RULE, SUBSET, Extension, pack_rules, unpack_rules
 
-_MOST_SPLITS = 1 << 29  # in a tree, whose nodes are numbered in 31 bits
+_MAX_SPLITS = 1 << 29  # in a tree, whose nodes are numbered in 31 bits
 
 
 def split_width(schema: Schema, n_terms: int) -> int:
-    """The words that each split of such a forest takes in memory."""
+    """The int32 words of each split in memory. `n_terms` is the number of features in an oblique split."""
     return PAYLOAD + max(schema.subset_words, n_terms + 1 if n_terms else 0)
 
 
@@ -31,9 +31,9 @@ class StoredSplits(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=
 
     def checked(self, schema: Schema, n_terms: int, n_trees: int | None = None) -> Extension:
         """Raises ValueError unless each split fits the schema. `Trees.extend` checks that it is on a leaf."""
-        counts = integers(self.counts, "the trees' sizes", _MOST_SPLITS, n_trees)
+        counts = integers(self.counts, "the trees' sizes", _MAX_SPLITS, n_trees)
         n_splits, width = int(counts.sum()), split_width(schema, n_terms)
-        nodes = integers(self.nodes, "the splits' nodes", 2 * _MOST_SPLITS, n_splits)
+        nodes = integers(self.nodes, "the splits' nodes", 2 * _MAX_SPLITS, n_splits)
         features = integers(self.features, "the splits' features", len(schema.features), n_splits)
         kinds = integers(self.kinds, "the splits' kinds", (OBLIQUE if n_terms else SUBSET) + 1, n_splits)
         cuts = integers(self.cuts, "the splits' cuts", 256, n_splits)

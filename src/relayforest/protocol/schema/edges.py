@@ -23,10 +23,10 @@ from relayforest.trees.grid import KEY_BITS, LOWEST_KEY, Cells, count_cells, val
 from relayforest.trees.nodes import offsets
 
 _ROUNDS = 7
-_MOST_HALVINGS = 16
+_MAX_HALVINGS = 16
 _USUAL_ROWS = 1 << 20
 _FIRST_DEPTH = 12  # a float's sign and exponent
-_LEAST_DEPTH, _MOST_DEPTH = 3, 11  # a column's open cells share 2**11 parts a round
+_MIN_DEPTH, _MAX_DEPTH = 3, 11  # In each round, a column's open cells are cut into about 2**11 parts in all.
 
 
 def _sorted_columns(rows: Rows, names: Sequence[str]) -> np.ndarray:
@@ -41,7 +41,7 @@ def _sorted_columns(rows: Rows, names: Sequence[str]) -> np.ndarray:
 
 
 class OwnEdges(Request, frozen=True, eq=False):
-    """Edges between a lone site's own quantiles. They follow single rows, so no real site gives them."""
+    """Edges at a lone site's own quantiles. They reveal single rows' values, so no real site gives them."""
 
     columns: tuple[str, ...]
 
@@ -60,7 +60,7 @@ class CountCells(Sum, frozen=True, eq=False):
     )
 
     columns: tuple[str, ...]
-    cells: Cells  # `cells.column` is a place in `columns`
+    cells: Cells  # `cells.column` is an index into `columns`
     floor: int
 
     def least_floor(self) -> int:
@@ -89,7 +89,7 @@ class CountCells(Sum, frozen=True, eq=False):
         column, low, bits, depth = self.cells
         require(all(part.dtype == np.int64 and part.shape == (low.size,) for part in self.cells), "cells do not fit")
         integers(column, "the cells' columns", len(self.columns))
-        is_valid = (depth > 0) & (depth <= _MOST_HALVINGS) & (depth <= bits) & (bits <= KEY_BITS)
+        is_valid = (depth > 0) & (depth <= _MAX_HALVINGS) & (depth <= bits) & (bits <= KEY_BITS)
         require(is_valid.all(), "a cell is not valid")
         on_grid = np.where(bits == KEY_BITS, low == LOWEST_KEY, low >> bits % KEY_BITS << bits % KEY_BITS == low)
         in_order = (column[1:] > column[:-1]) | ((column[1:] == column[:-1]) & (low[1:] > low[:-1]))
@@ -97,32 +97,22 @@ class CountCells(Sum, frozen=True, eq=False):
 
 
 class _Marks(NamedTuple):
-    """Where rows lie, as far as the counts tell."""
+    """Point masses that approximate the columns' distributions, as far as the counts tell."""
 
     column: np.ndarray
     key: np.ndarray
     rows: np.ndarray
-    exact: np.ndarray  # whether they share this very value, to the grid's last precision
-
-
-class Spread(NamedTuple):
-    """The marks in order, column after column."""
-
-    values: np.ndarray
-    rows: np.ndarray
-    exact: np.ndarray
-    bounds: np.ndarray  # where each column's start, and the last one's end
-    n_present: np.ndarray  # each column's values that were counted
+    exact: np.ndarray  # whether the rows all have this very value, to the grid's precision
 
 
 def own_edges(federation: Federation, features: Sequence[Feature]) -> Steps[list[Feature]]:
-    """These numeric features with their edges."""
+    """These numeric features with a lone site's edges."""
     [edges] = (yield from federation.ask_all(OwnEdges(tuple(feature.name for feature in features)))).values()
     return [msgspec.structs.replace(feature, edges=own) for feature, own in zip(features, edges, strict=True)]
 
 
 def agree_on_edges(federation: Federation, features: Sequence[Feature], floor: int) -> Steps[list[Feature]]:
-    """The same from several sites, with the shares of the bins."""
+    """These numeric features with edges from several sites' counts, and with the shares of their bins."""
     names = [feature.name for feature in features]
     each = np.ones(len(names), np.int64)
     cells = Cells(np.arange(len(names)), LOWEST_KEY * each, KEY_BITS * each, _FIRST_DEPTH * each)
@@ -143,17 +133,16 @@ def agree_on_edges(federation: Federation, features: Sequence[Feature], floor: i
         marks.append(_middles(parts, total.values * ~reopened))
         cells, rows_in_cells = _to_count(Cells(*(field[reopened] for field in parts))), total.values[reopened]
     marks.append(_Marks(cells.column, cells.low, rows_in_cells, np.ones(len(cells.low), bool)))
-    n_present = 0 * each if rows_in_columns is None else rows_in_columns
-    spread = _in_order(_Marks(*map(np.concatenate, zip(*marks, strict=True))), n_present)
-    bounds = pairwise(spread.bounds.tolist())
+    column, key, rows, exact = _in_order(_Marks(*map(np.concatenate, zip(*marks, strict=True))))
+    values, bounds = values_of(key), np.searchsorted(column, np.arange(len(names) + 1))
     return [
-        _with_edges(feature, spread.values[a:b], spread.rows[a:b], spread.exact[a:b])
-        for feature, (a, b) in zip(features, bounds, strict=True)
+        _with_edges(feature, values[a:b], rows[a:b].astype(np.float64), exact[a:b])
+        for feature, (a, b) in zip(features, pairwise(bounds.tolist()), strict=True)
     ]
 
 
 def _parts_named(cells: Cells, first_places: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, Cells]:
-    """For each place, its cell, and the part of it that the place stands for; `depth` is the part's own."""
+    """For each index in a total: its cell, and the part of that cell which it counts, with the part's `depth`."""
     parent = np.searchsorted(first_places, places, "right") - 1
     halving = np.maximum(places - first_places[parent], 1)
     depth = np.frexp(halving)[1].astype(np.int64) - 1
@@ -163,25 +152,22 @@ def _parts_named(cells: Cells, first_places: np.ndarray, places: np.ndarray) -> 
 
 def _to_count(cells: Cells) -> Cells:
     n_open = np.bincount(cells.column)[cells.column]
-    depth = np.maximum(_MOST_DEPTH - np.ceil(np.log2(n_open)).astype(np.int64), _LEAST_DEPTH)
+    depth = np.maximum(_MAX_DEPTH - np.ceil(np.log2(n_open)).astype(np.int64), _MIN_DEPTH)
     return cells._replace(depth=np.minimum(depth, cells.bits))
 
 
 def _middles(cells: Cells, rows: np.ndarray) -> _Marks:
-    """A count is given for the smallest part that holds it, so that part's middle lies among the rows."""
+    """A count is reported for the smallest part that holds it, so the middle of that part lies among the rows."""
     used = (rows > 0) & (cells.bits < KEY_BITS)
     bits = cells.bits[used]
-    return _Marks(
-        cells.column[used], cells.low[used] + (1 << np.maximum(bits - 1, 0)) * (bits > 0), rows[used], bits == 0
-    )
+    keys = cells.low[used] + (1 << np.maximum(bits - 1, 0)) * (bits > 0)
+    return _Marks(cells.column[used], keys, rows[used], bits == 0)
 
 
-def _in_order(marks: _Marks, n_present: np.ndarray) -> Spread:
+def _in_order(marks: _Marks) -> _Marks:
     order = np.lexsort((marks.key, marks.column))
     order = order[np.isfinite(values_of(marks.key[order]))]
-    bounds = np.searchsorted(marks.column[order], np.arange(len(n_present) + 1))
-    rows = marks.rows[order].astype(np.float64)
-    return Spread(values_of(marks.key[order]), rows, marks.exact[order], bounds, n_present)
+    return _Marks(*(field[order] for field in marks))
 
 
 def _with_edges(feature: Feature, values: np.ndarray, rows: np.ndarray, exact: np.ndarray) -> Feature:
@@ -193,10 +179,10 @@ def _with_edges(feature: Feature, values: np.ndarray, rows: np.ndarray, exact: n
 def _column_edges(values: np.ndarray, rows: np.ndarray, exact: np.ndarray) -> np.ndarray:
     edges = edges_of_sorted(values[None], rows)[0]
     # Spare edges cut the gaps next to inexact marks evenly, so that tiny sites still get fine bins.
-    vague = (values[1:] > values[:-1]) & ~(exact[1:] & exact[:-1])
-    n_more = (MAX_EDGES - len(edges)) // max(int(vague.sum()), 1) // 2 * 2
-    if n_more == 0 or not vague.any():
+    is_gap_inexact = (values[1:] > values[:-1]) & ~(exact[1:] & exact[:-1])
+    n_more = (MAX_EDGES - len(edges)) // max(int(is_gap_inexact.sum()), 1) // 2 * 2
+    if n_more == 0 or not is_gap_inexact.any():
         return edges
     shares = np.delete(np.arange(0.5, n_more + 1), n_more // 2) / (n_more + 1)  # the middle is an edge already
-    more = values[:-1][vague, None] * (1 - shares) + values[1:][vague, None] * shares
+    more = values[:-1][is_gap_inexact, None] * (1 - shares) + values[1:][is_gap_inexact, None] * shares
     return np.unique(np.concatenate([edges, more.ravel()]))

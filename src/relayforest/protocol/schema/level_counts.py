@@ -14,8 +14,6 @@ from relayforest.protocol.training.visits import class_numbers
 
 
 class CountClasses(Sum, frozen=True, eq=False):
-    """The rows in each class that meets the floor."""
-
     discloses: ClassVar[str] = "The number of rows in each class that meets the floor."
 
     classes: tuple[str, ...]
@@ -79,7 +77,7 @@ def count_levels(federation: Federation, features: list[Feature], floor: int) ->
 
 
 def with_commonest(feature: Feature, rows: np.ndarray, least: float = 0) -> tuple[Feature, np.ndarray]:
-    """From the rows in each bin: the feature with the commonest levels that have `least`, and its bins' rows."""
+    """From the rows in each bin: the feature with its commonest levels that have `least` rows, and its bins' rows."""
     counts = rows[FIRST_LEVEL_BIN:]
     kept = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts >= least), MAX_NAMED_LEVELS)])
     rows = np.concatenate([[rows[0], rows[1:].sum() - counts[kept].sum()], counts[kept]])
