@@ -57,7 +57,7 @@ def _asks_nothing(value: object = None) -> Any:
 
 def _relay_nothing() -> AbstractContextManager:
     """Blind splits then grow the trees from their roots, in an exact job too."""
-    blind = {"relay": _asks_nothing(), "rows_a_blind_leaf": _returns(tuning.BLIND_LEAF_ROWS)}
+    blind = {"relay": _asks_nothing(), "rows_per_blind_leaf": _returns(tuning.BLIND_LEAF_ROWS)}
     return patch.multiple(modes.ExactMode, **blind)
 
 
@@ -79,7 +79,7 @@ def _equal_rows(counts: np.ndarray, _: float, n_rows: float) -> np.ndarray:
 
 
 def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.ndarray, _: object) -> None:
-    regression.posterior.gradient, regression.posterior.noise = gradient, noise
+    regression.posterior.gradient, regression.posterior.noise_covariance = gradient, noise
 
 
 EITHER = {
@@ -93,16 +93,16 @@ EITHER = {
     "Curves": partial(patch.object, stages, "fit_curves", _no_curves),
     "Blind splits": partial(patch.object, stages.LaterStages, "_n_leaves", _returns(1)),
     "Drawing features by weight": partial(patch.object, pipeline, "weigh_features", _even_weights),
-    "Drawing in a bold start": partial(patch.object, pipeline, "_temper", _returns(None)),
+    "Drawing in a bold start": partial(patch.object, pipeline, "_shrink_scores", _returns(None)),
     "Momentum": partial(patch.object, tuning, "MOMENTUM", 0.0),
-    "A price on each round": partial(patch.object, votes.Checks, "_price", _returns(0.0)),
+    "A price on each round": partial(patch.object, votes.EarlyStopping, "_stopping_penalty", _returns(0.0)),
     "Matching totals": partial(patch.object, last_fit, "_match_totals", _asks_nothing()),
 }
 MECHANISMS = {
     "Default": {
         "The relay": partial(patch.object, modes.NoisyMode, "relay", _asks_nothing()),
         **EITHER,
-        "Averaging the gradients": partial(patch.object, NoisyRegression, "_weigh", _last_gradient),
+        "Averaging the gradients": partial(patch.object, NoisyRegression, "_average_gradient", _last_gradient),
         "Centring on the events": partial(patch.object, NoisyRegression, "_center_on_the_curvature", _returns(None)),
         "A measured Hessian": partial(patch.object, NoisyRegression, "_sum_hessian", _asks_nothing()),
         "Counting the leaves' rows": partial(patch.object, leaf_steps, "_leaf_rows", _equal_rows),

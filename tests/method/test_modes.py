@@ -226,5 +226,5 @@ def test_a_table_too_large_to_keep_its_leaves_gives_the_same_model(monkeypatch):
     asked = data.by_site(), Settings(7, exact=True, random_state=1), data.given
     expected = fingerprint(train(*asked))
     monkeypatch.setattr("relayforest.protocol.training.scoring._KEPT_POSITIONS", 0)
-    monkeypatch.setattr("relayforest.protocol.training.scoring._MOST_POSITIONS", 1200)
+    monkeypatch.setattr("relayforest.protocol.training.scoring._MAX_POSITIONS", 1200)
     assert fingerprint(train(*asked)) == expected

@@ -65,7 +65,7 @@ def test_adding_cells_adds_the_numbers(bits, n_cells, signed):
 
 @pytest.mark.parametrize("changes", [{}, {"vote": "pooled"}, {"vote": "count"}], ids=str)
 def test_masks_change_no_exact_model_in_however_many_parts(changes, monkeypatch):
-    monkeypatch.setattr(masked_federation, "MOST_CELLS", 5000)
+    monkeypatch.setattr(masked_federation, "MAX_REPLY_CELLS", 5000)
     (parts, public), chosen = dealt(X[:400], Y[:400], 3), {"n_estimators": 4, "exact": True} | changes
     simulated, table = train(parts, Settings(random_state=0, **chosen), public), as_table(X)
     assert (run_masked(parts, public, **chosen)[0].predict(table) == simulated.predict(table)).all()

@@ -95,8 +95,8 @@ def site_without(outcome, person=-1, terms=TERMS):
 def before_noise(request, site):
     """In deviations of the noise."""
     if isinstance(request, ChooseSplits):
-        return request.utilities(site) / request.noise.deviation
-    return request.vector(site, request.noise.deviation * 1e-9, 0.0) * 1e-9
+        return request.utilities(site) / request.noise.sigma
+    return request.vector(site, request.noise.sigma * 1e-9, 0.0) * 1e-9
 
 
 def assert_within_charge(message, outcome, people):

@@ -55,7 +55,7 @@ def total(federation, sites, request):
 def test_a_total_carries_the_noise_that_the_federation_says(make, deviation):
     (federation, sites), request = make(), AddAges(20_000, noise=Noise(2.0), largest=600.0)
     found = total(federation, sites, request)
-    assert federation.deviation(request.noise) == pytest.approx(deviation)
+    assert federation.sigma(request.noise) == pytest.approx(deviation)
     assert found[2:].std() == pytest.approx(deviation, rel=0.04)
     assert found[:2] == pytest.approx([AGES, -AGES], abs=6 * deviation)
 

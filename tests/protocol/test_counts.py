@@ -16,5 +16,5 @@ def test_a_total_is_the_plain_sum_however_many_entries_are_added_at_once(sites, 
     for cell, value in (entry for entries in sites for entry in entries):
         expected[cell] += value
     parts = [Counts.of_pairs([np.array(entries, np.int64).reshape(-1, 2)]) for entries in sites]
-    with patch("relayforest.protocol.counts._MOST_ENTRIES_AT_ONCE", at_once):
+    with patch("relayforest.protocol.counts._MAX_ENTRIES_AT_ONCE", at_once):
         assert list(zip(*Counts.total(parts), strict=True)) == sorted(expected.items())

@@ -12,26 +12,26 @@ from relayforest.trees.nodes import offsets, spans
 
 SLOPE = -1  # in place of a bin: the term is the number itself
 MAX_TERMS = 200_000
-LARGEST_VALUE = 4.0  # of a standardised number
+LARGEST_VALUE = 4.0  # A standardised number is clipped to this, either way.
 
 
-class Design(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
-    """The terms of the regression. Each is a standardised number, or is 1 in one bin: a level, or missing."""
+class DesignMatrix(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
+    """The columns of the design matrix. Each term is a standardised number, or the indicator of one bin."""
 
     features: np.ndarray  # int64
     bins: np.ndarray  # int64, or SLOPE
     centers: np.ndarray  # float64: a number's mean, or a bin's share of the rows
-    scales: np.ndarray  # float64: a number's deviation, or 1
+    scales: np.ndarray  # float64: a number's standard deviation, or 1
 
     def __len__(self) -> int:
         return len(self.features)
 
-    def take(self, terms: np.ndarray) -> "Design":
-        return Design(self.features[terms], self.bins[terms], self.centers[terms], self.scales[terms])
+    def take(self, terms: np.ndarray) -> "DesignMatrix":
+        return DesignMatrix(self.features[terms], self.bins[terms], self.centers[terms], self.scales[terms])
 
     @cached_property
     def means(self) -> np.ndarray:
-        """What is taken from each term, so that it is 0 on average."""
+        """What is subtracted from each term to centre it. Numbers are centred already."""
         return np.where(self.bins == SLOPE, 0.0, self.centers)
 
     def check(self, schema: Schema) -> None:
@@ -50,20 +50,20 @@ class Design(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     def by_bin(self, schema: Schema) -> "BinTerms":
         first = schema.first_bins
         terms, values = np.full(first[-1], len(self)), np.zeros(first[-1])
-        flags = np.flatnonzero(self.bins != SLOPE)
-        places = first[self.features[flags]] + self.bins[flags]
-        terms[places], values[places] = flags, 1.0
+        indicators = np.flatnonzero(self.bins != SLOPE)
+        positions = first[self.features[indicators]] + self.bins[indicators]
+        terms[positions], values[positions] = indicators, 1.0
         slopes = np.flatnonzero(self.bins == SLOPE)
         n_present = np.diff(first)[self.features[slopes]] - 1
-        places, own = spans(first[self.features[slopes]] + 1, n_present), slopes.repeat(n_present)
+        positions, term_of = spans(first[self.features[slopes]] + 1, n_present), slopes.repeat(n_present)
         with np.errstate(over="ignore"):
-            standard = (schema.bin_values[places] - self.centers[own]) / self.scales[own]
-        terms[places], values[places] = own, np.nan_to_num(standard).clip(-LARGEST_VALUE, LARGEST_VALUE)
+            standardised = (schema.bin_values[positions] - self.centers[term_of]) / self.scales[term_of]
+        terms[positions], values[positions] = term_of, np.nan_to_num(standardised).clip(-LARGEST_VALUE, LARGEST_VALUE)
         return BinTerms(terms, values)
 
 
 class BinTerms(NamedTuple):
-    """For every bin of every feature: the one term that it sets, and to what. One past the last term means none."""
+    """For each bin of each feature: the one term that it makes non-zero, and its value. One past the last is none."""
 
     terms: np.ndarray
     values: np.ndarray
@@ -74,8 +74,8 @@ class BinTerms(NamedTuple):
 
 
 class Coefficient(NamedTuple):
-    """For one unit of a number, or for a level against the commonest. On the scale of the score: log odds, the
-    outcome's own unit, or the logarithm of a hazard ratio."""
+    """For one unit of a number, or for a level against the commonest. It is on the scale of the score: log odds, the
+    outcome's own unit, or the log hazard ratio."""
 
     feature: str
     level: str | None  # None for a number; "(missing)" and "(other)" stand for those bins
@@ -86,10 +86,10 @@ class Coefficient(NamedTuple):
 
 
 class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
-    design: Design
+    design: DesignMatrix
     intercepts: np.ndarray  # float64, one for each of the outcome's scores
     coefficients: np.ndarray  # float64, (terms, scores)
-    errors: np.ndarray  # float32, the same shape: the standard error of each, less its feature's commonest level
+    errors: np.ndarray  # float32, the same shape: the standard error of each one's contrast with its reference level
 
     def check(self, schema: Schema, n_outputs: int) -> None:
         self.design.check(schema)
@@ -105,13 +105,13 @@ class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         return constant, self.design.by_bin(schema).table(self.coefficients)
 
     def described(self, schema: Schema, outputs: list[str | None], unit: float) -> list[Coefficient]:
-        """`unit` is what a score of 1 stands for."""
+        """The coefficients in the features' own units. `unit` is what a score of 1 stands for."""
         design, references, found = self.design, reference_terms(self.design, schema), []
-        for term, (position, place) in enumerate(zip(design.features.tolist(), design.bins.tolist(), strict=True)):
+        for term, (position, bin_number) in enumerate(zip(design.features.tolist(), design.bins.tolist(), strict=True)):
             if (reference := references[term]) == term:
                 continue
             feature, has_reference = schema.features[position], reference < len(design)
-            level = None if place == SLOPE else _level_name(feature.levels, place)
+            level = None if bin_number == SLOPE else _level_name(feature.levels, bin_number)
             against = _level_name(feature.levels, int(design.bins[reference])) if has_reference else None
             estimates = self.coefficients[term] - (self.coefficients[reference] if has_reference else 0)
             factor = unit / design.scales[term]
@@ -122,8 +122,8 @@ class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
         return found
 
 
-def reference_terms(design: Design, schema: Schema) -> np.ndarray:
-    """For each term of a text feature, that of the feature's commonest bin. For the others, one past the last."""
+def reference_terms(design: DesignMatrix, schema: Schema) -> np.ndarray:
+    """For each term of a text feature, the term of its commonest level. For the other terms, one past the last."""
     references = np.full(len(design), len(design))
     order = np.lexsort((-design.centers, design.features))
     features, counts = np.unique(design.features, return_counts=True)
@@ -131,5 +131,5 @@ def reference_terms(design: Design, schema: Schema) -> np.ndarray:
     return references
 
 
-def _level_name(levels: tuple[str, ...], place: int) -> str:
-    return {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}.get(place) or levels[place - FIRST_LEVEL_BIN]
+def _level_name(levels: tuple[str, ...], bin_number: int) -> str:
+    return {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}.get(bin_number) or levels[bin_number - FIRST_LEVEL_BIN]

@@ -159,5 +159,5 @@ def row_totals(matrix: np.ndarray) -> np.ndarray:
     return matrix[:, 0] if matrix.shape[1] == 1 else np.einsum("ij->i", matrix)  # `sum` is slow over short rows
 
 
-def row_lengths(matrix: np.ndarray) -> np.ndarray:
+def row_norms(matrix: np.ndarray) -> np.ndarray:
     return np.abs(matrix[:, 0]) if matrix.shape[1] == 1 else np.sqrt(np.einsum("ij,ij->i", matrix, matrix))

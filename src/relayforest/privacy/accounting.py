@@ -13,9 +13,9 @@ import numpy as np
 
 from relayforest.limits import MAX_EPSILON, MIN_EPSILON
 
-BUDGET = "budget"  # the section of a private model of format 1
+BUDGET = "budget"  # the name of the section in which a private model of format 1 keeps its budget
 
-_ORDERS = 1 + np.geomspace(1e-3, 1e7, 4001)  # of Rényi divergence. Each gives a valid bound, so a grid is safe.
+_ORDERS = 1 + np.geomspace(1e-3, 1e7, 4001)  # Rényi orders. Each gives a valid bound, so a grid is safe.
 
 
 class Cost(msgspec.Struct, frozen=True):
@@ -30,7 +30,7 @@ class Cost(msgspec.Struct, frozen=True):
         return cls(math.fsum(cost.rho for cost in costs), math.fsum(cost.delta for cost in costs))
 
     def epsilon(self, delta: float) -> float:
-        """The epsilon that this cost amounts to, at that delta in all."""
+        """The epsilon of the (epsilon, delta)-DP that this cost implies. `delta` includes the cost's own."""
         if not self.delta < delta:
             return math.inf
         return max(float((self.rho * _ORDERS + _conversion(delta - self.delta)).min()), 0.0) if self.rho else 0.0
@@ -44,7 +44,7 @@ class Budget(msgspec.Struct, frozen=True):
         return cost.epsilon(self.delta) <= self.epsilon
 
     def largest_cost(self, delta_spent: float = 0.0) -> Cost:
-        """The most that it covers, a hair less so that parts still add up to it after rounding."""
+        """The largest cost within the budget, less a margin so that its parts still fit after rounding."""
         rho = ((self.epsilon - _conversion(self.delta - delta_spent)) / _ORDERS).max()
         return Cost(float(rho) * (1 - 1e-9), delta_spent)
 
@@ -54,7 +54,7 @@ class Budget(msgspec.Struct, frozen=True):
 
 class BudgetRecord(msgspec.Struct, frozen=True):
     budget: Budget
-    rho: dict[str, float]  # by what it bought
+    rho: dict[str, float]  # by the step that spent it
     delta_for_levels: float
     types_from_tables: bool  # the columns' types and the classes were read from the rows, which no budget covers
 
@@ -63,4 +63,5 @@ class BudgetRecord(msgspec.Struct, frozen=True):
 
 
 def _conversion(delta: float) -> np.ndarray:
+    """For each Rényi order, what the conversion from Rényi DP to (epsilon, delta)-DP adds to epsilon."""
     return np.log1p(-1 / _ORDERS) - (math.log(delta) + np.log(_ORDERS)) / (_ORDERS - 1)

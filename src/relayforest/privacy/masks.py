@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 KEY_BYTES = 32
-_BLOCK_CELLS = 1 << 15  # stays in the processor's cache
+_BLOCK_CELLS = 1 << 15  # few enough to stay in the processor's cache
 
 
 def public_key(private_key: bytes) -> bytes:
@@ -21,7 +21,7 @@ def add_masks(
 ) -> None:
     """Mask unsigned vectors in place, for the total over the sites in `keys`. Raises ValueError for a bad key.
 
-    The masks follow from `purpose`, which must therefore stand for all that decides the vectors.
+    The masks are derived from `purpose`, so it must change whenever the vectors can: a mask must not be used twice.
     """
     own = X25519PrivateKey.from_private_bytes(private_key)
     zeros = memoryview(bytes(8 * _BLOCK_CELLS))

@@ -5,7 +5,7 @@ import numpy as np
 from relayforest.threads import Workers
 
 KEY_BYTES = 16
-_LEAST_CELLS, _MOST_STREAMS = 1 << 14, 32  # fixed, so that the number of threads does not change seeded noise
+_MIN_CELLS, _MAX_STREAMS = 1 << 14, 32  # fixed, so that the number of threads does not change seeded noise
 
 
 def secret_generator(key: bytes) -> np.random.Generator:
@@ -14,17 +14,17 @@ def secret_generator(key: bytes) -> np.random.Generator:
     return np.random.Generator(AESCounter(key=int.from_bytes(key[:KEY_BYTES], "little")))
 
 
-def in_noisy_steps(
-    vector: np.ndarray, step: float, deviation: float, random: np.random.Generator, workers: Workers
+def add_noise_and_round(
+    vector: np.ndarray, step: float, sigma: float, random: np.random.Generator, workers: Workers
 ) -> np.ndarray:
-    """The vector plus noise, in whole steps, as float64. Rounding removes the digits that could betray the vector."""
-    steps, n_cells = np.empty(len(vector)), max(_LEAST_CELLS, len(vector) // _MOST_STREAMS + 1)
+    """(vector + Gaussian noise) / step, rounded, as float64. The low digits of a noisy float could reveal its input."""
+    steps, n_cells = np.empty(len(vector)), max(_MIN_CELLS, len(vector) // _MAX_STREAMS + 1)
 
     def fill(stream: tuple[int, np.random.Generator]) -> None:
         cells = slice(stream[0], stream[0] + n_cells)
         part = np.multiply(vector[cells], 1 / step, out=steps[cells], dtype=np.float64)
         noise = stream[1].standard_normal(len(part), np.float32)
-        noise *= deviation / step
+        noise *= sigma / step
         part += noise
         np.rint(part, out=part)
 

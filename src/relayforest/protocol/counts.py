@@ -10,7 +10,7 @@ from relayforest.packing import integers, narrow, require
 from relayforest.trees.tally import sum_by_cell
 
 LARGEST_COUNT = 1 << 52  # so that a total over all sites fits in int64
-_MOST_ENTRIES_AT_ONCE = 1 << 19  # summing takes 26 bytes for each
+_MAX_ENTRIES_AT_ONCE = 1 << 19  # summing takes 26 bytes for each
 
 
 class Counts(NamedTuple):
@@ -32,9 +32,9 @@ class Counts(NamedTuple):
     @classmethod
     def total(cls, parts: Sequence["Counts"]) -> "Counts":
         """Their sum, with each cell once and in ascending order."""
-        if len(parts) > 2 and sum(len(part.cells) for part in parts) > _MOST_ENTRIES_AT_ONCE:
+        if len(parts) > 2 and sum(len(part.cells) for part in parts) > _MAX_ENTRIES_AT_ONCE:
             halves = (cls.total(half) for half in (parts[::2], parts[1::2]))
-            parts = [cls(*map(np.copy, half)) for half in halves]  # a copy frees the room in which it was summed
+            parts = [cls(*map(np.copy, half)) for half in halves]  # copying frees the larger buffer of the sum
         return cls(*sum_by_cell(*(np.concatenate(side, dtype=np.int64) for side in zip(*parts, strict=True))))
 
     def dense(self, size: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from relayforest.study.folds import Fold, HeldOut
 
 
 class SumBlocked(RelayForestError):
-    """This total would give a site's counts away or, after a site is lost, be paid for twice."""
+    """This total would reveal a site's counts or, after a site is lost, spend the budget twice."""
 
 
 class Federation:
@@ -30,8 +30,8 @@ class Federation:
         self.lost: list[str] = []
         self.held_out: HeldOut = None
         self.terms = terms or JobTerms(self.invited)
-        self.pools_exact_sums = False  # a simulation may, which is quicker and gives the same totals
-        self.pools_names = self.terms.simulated  # which names rarer levels than real sites could
+        self.pools_exact_sums = False  # whether a simulation asks the pooled site: quicker, with the same totals
+        self.pools_names = self.terms.simulated  # the pooled site can name rarer levels than real sites could
         self._min_sites = min_sites
 
     @property
@@ -52,9 +52,9 @@ class Federation:
         """A person's allowance for one training. It is 0 in an exact job."""
         return self.terms.rho
 
-    def deviation(self, noise: Noise | None) -> float:
-        """Of the noise that a total really carries, with every site's share."""
-        return noise.deviation * (len(self.sites) / max(self._n_hiding() - 1, 1)) ** 0.5 if noise else 0.0
+    def sigma(self, noise: Noise | None) -> float:
+        """The standard deviation of the noise in a total, with every site's share added."""
+        return noise.sigma * (len(self.sites) / max(self._n_sharing_noise() - 1, 1)) ** 0.5 if noise else 0.0
 
     def may_have(self, rows: str) -> bool:
         """False if the sites have said that none has such rows, which saves asking."""
@@ -70,7 +70,7 @@ class Federation:
 
     @contextmanager
     def without(self, part: str | Fold) -> Iterator[None]:
-        """Within it, all that is asked leaves out this site, or this fold of each site's rows."""
+        """Within this context, every request leaves out this site, or this fold of each site's rows."""
         before = self.sites
         self.sites, self.held_out = [site for site in before if site != part], part
         try:
@@ -102,14 +102,14 @@ class Federation:
         return Counts.total(list(replies.values()))
 
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
-        """As float64."""
+        """The total over the sites, as float64."""
         may_pool = self.pools_exact_sums and request.rounds_each_row() and len(self.sites) > 1
         if self.simulated and (request.noise is not None or may_pool):
-            return (yield from self.ask_pool(PooledSum(request, self.deviation(request.noise))))
+            return (yield from self.ask_pool(PooledSum(request, self.sigma(request.noise))))
         replies = yield from self.ask_all(request)
         return reduce(np.add, replies.values()) * float(request.step(1))
 
-    def _n_hiding(self) -> int:
+    def _n_sharing_noise(self) -> int:
         return len(self.sites) if self.simulated else 1
 
     def _lose(self, site: str, reason: str) -> None:

@@ -21,12 +21,12 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     """A question, how a site answers it, and what that gives away. Asked again, the site gives the same answer."""
 
     discloses: ClassVar[str]  # what the answer holds, as a sentence for the site's operator and its board
-    basis: ClassVar[Basis] = "exact"  # on which the answer may leave a site
-    option: ClassVar[str | None] = None  # of `site`, without which none of its rows go into the answer
-    reply_type: ClassVar[Any] = None  # as which the reply travels: a type that `unpack` takes
+    basis: ClassVar[Basis] = "exact"  # the grounds on which the answer may leave a site
+    option: ClassVar[str | None] = None  # the option of `relayforest site` without which no row goes into the answer
+    reply_type: ClassVar[Any] = None  # the type in which the reply travels, for `unpack`
     compress_reply: ClassVar[bool] = True
 
-    held_out: HeldOut = None  # in validation: the fold or the site that this training goes without
+    held_out: HeldOut = None  # in validation: the fold or the site that this training leaves out
 
     def answer(self, site: Site) -> Any:
         raise NotImplementedError
@@ -35,10 +35,10 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
         """At a real site, on arrival: raise ValueError unless the fields are well formed. It sees no row."""
 
     def check_common(self) -> None:
-        """After `check`: the same for the fields of a base class, so that no subclass can forget them."""
+        """Checks a base class's fields after `check`. It is separate so that no subclass can forget them."""
 
     def least_floor(self) -> int:
-        """The floor that the answer keeps to, which a site holds against its own. By default it needs none."""
+        """The minimum cell size that the answer meets, which a site compares with its own. By default any is met."""
         return MAX_ROWS
 
     def store_reply(self, reply: Any) -> Any:
@@ -51,7 +51,7 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
 
     @classmethod
     def is_part_of(cls, terms: JobTerms) -> bool:
-        """False if no job on these terms asks it, though its basis would allow that. A real site then refuses it."""
+        """False if no job on these terms asks this, even though its basis is allowed. A real site then refuses it."""
         return True
 
     def own_basis(self) -> Basis:
@@ -79,11 +79,11 @@ class Sum(Request, frozen=True, eq=False):
     over: ClassVar[str] = "training rows"  # or "test rows", or "out-of-bag rows"
 
     def size(self) -> int:
-        """The length of the vector."""
+        """The number of cells in the vector."""
         raise NotImplementedError
 
     def quantities(self) -> set[str]:
-        """What the counts tell of. Two requests share a name if one's counts can be had from the other's."""
+        """Names for what is counted. Two requests share a name if one's counts follow from the other's."""
         return {"training rows"}
 
     def contributors(self, sites: Iterable[str]) -> set[str]:
@@ -98,7 +98,7 @@ class Sum(Request, frozen=True, eq=False):
 
     def serve(self, site: Site) -> Any:
         site.policy.require_cover(1)
-        if site.terms.masked:  # its own part could be subtracted from a total that hides another site
+        if site.terms.masked:  # an unmasked part could be subtracted from a masked total, to expose another site
             raise Refusal("The job has masks, and asks for a sum without them.")
         return super().serve(site)
 

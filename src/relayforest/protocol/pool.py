@@ -18,7 +18,7 @@ from relayforest.protocol.site import InPool, Site
 from relayforest.study.folds import HeldOut
 
 POOL = ""  # its name, which no site has
-_STEPS_A_DEVIATION = 8
+_STEPS_PER_SIGMA = 8
 
 
 class PooledSite(Site):
@@ -45,7 +45,7 @@ class PooledSite(Site):
         return np.concatenate([member.draws(purpose) for member in self._members])
 
     def without(self, held_out: HeldOut) -> Site:
-        return self  # its members are without that already
+        return self  # its members have left those rows out already
 
 
 class PooledSum(Request, frozen=True, eq=False):
@@ -54,13 +54,13 @@ class PooledSum(Request, frozen=True, eq=False):
     basis: ClassVar[Basis] = "noisy"
 
     counts: RowSum
-    deviation: float
+    sigma: float
 
     def own_basis(self) -> Basis:
         return self.counts.own_basis()
 
     def answer(self, site: Site) -> np.ndarray:
-        step = self.deviation / _STEPS_A_DEVIATION or self.counts.unit
-        total = self.counts.vector(site, step, self.deviation)
+        step = self.sigma / _STEPS_PER_SIGMA or self.counts.unit
+        total = self.counts.vector(site, step, self.sigma)
         total *= step
         return total

@@ -1,20 +1,20 @@
-"""The coordinator's plan for a person's allowance. Sites do not rely on it: each keeps its own account."""
+"""The coordinator's plan for the privacy budget. Sites do not rely on it: each keeps its own account."""
 
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.row_sums import Noise
 
-# What each step may spend of the allowance. The votes get what is left. docs/method.md has the same table.
+# Each step's share of a person's allowance (rho). The leaves get what is left. docs/method.md has the same table.
 SHARES = {
-    "classes": 0.02,  # with epsilon, to name them; and four times the last, while many rows are of no named class
+    "classes": 0.02,  # with epsilon, to name them. It quadruples while many rows are of no named class.
     "levels": 0.06,  # to name those that no study declares
     "bins": 0.07,  # a little less in a large table of classes
     "bins at most": 0.25,  # where there are few rows for each column
-    "piles": 0.025,  # to count the times of events in fine cells; and once more if some stand out
+    "piles": 0.025,  # to count the times of events in fine cells, and as much again if a cell stands out
     "screening": 0.1,  # only if there are too many terms
     "baseline": 0.015,  # of a time to an event, before the regression and again after it
     "regression": 0.18,  # at least
     "regression at most": 0.8,  # of what is then left, where there are few events for each term
-    "variances": 0.002,  # each time that they go with another sum
+    "variances": 0.002,  # each time that the residuals' variance is measured
     "curves": 0.25,  # of what is then left; less if few features look curved
     "relay": 0.02,
     "totals": 0.015,  # at least
@@ -34,20 +34,20 @@ class Spending:
     def left(self) -> float:
         return 1 - sum(self.shares.values())
 
-    def deviation(self, share: float, length: float = 1.0) -> float:
-        """Of the noise for which a row that adds a vector of this length pays this share."""
-        return 0.0 if self.exact else length / (2 * self.federation.rho * share) ** 0.5
+    def sigma(self, share: float, sensitivity: float = 1.0) -> float:
+        """The sigma at which the Gaussian mechanism with this L2 sensitivity costs this share of rho."""
+        return 0.0 if self.exact else sensitivity / (2 * self.federation.rho * share) ** 0.5
 
-    def noise(self, step: str, share: float, length: float, stretch: float = 1.0) -> Noise | None:
-        """Spend a share on a sum to which a row adds at most this length.
+    def noise(self, step: str, share: float, sensitivity: float, overbooking: float = 1.0) -> Noise | None:
+        """Spend a share on a sum with this L2 sensitivity.
 
-        Most rows add far less. With a `stretch`, the noise is that of so many times the share, and the few rows that
-        cannot pay for it are scaled down.
+        Most rows have a far smaller norm, and pay less. So the noise may be sized for `overbooking` times the share,
+        and the sites scale down the few rows that cannot pay for it.
         """
         if not self.exact:
             self.shares[step] = self.shares.get(step, 0.0) + share
-        return self.unspent(share * stretch, length)
+        return self.noise_from_unspent(share * overbooking, sensitivity)
 
-    def unspent(self, share: float, length: float) -> Noise | None:
-        """The same noise, for people who can pay from what they have not used of earlier shares."""
-        return None if self.exact else Noise(self.deviation(share, length), min(1 - self.left + 1e-9, 1.0))
+    def noise_from_unspent(self, share: float, sensitivity: float) -> Noise | None:
+        """Noise that books no new share, for people who have not used the shares that are booked already."""
+        return None if self.exact else Noise(self.sigma(share, sensitivity), min(1 - self.left + 1e-9, 1.0))

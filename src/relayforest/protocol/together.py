@@ -10,11 +10,11 @@ from relayforest.protocol.row_sums import Noise, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.trees.nodes import pieces
 
-_MOST_PARTS = 8
+_MAX_PARTS = 8
 
 
 class SumsAtOnce(RowSum, frozen=True, eq=False):
-    """One vector after the other, each in multiples of its own noise or unit. It costs what they would apart."""
+    """Several vectors end to end, each divided by its own sigma or unit. It costs as much as the separate sums."""
 
     discloses: ClassVar[str] = "Several of the other sums at once, to save rounds."
 
@@ -36,7 +36,7 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
         return sum(part.size() for part in self.parts)
 
     def check(self) -> None:
-        require(0 < len(self.parts) <= _MOST_PARTS, "the number of sums is out of range")
+        require(0 < len(self.parts) <= _MAX_PARTS, "the number of sums is out of range")
         for part in self.parts:
             is_plain = part.basis == "noisy" and part.option is None and not isinstance(part, SumsAtOnce)
             require(is_plain, "a sum cannot be joined")
@@ -45,18 +45,18 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         parts = [(part.terms(site), _unit(part)) for part in self.parts]
-        # A part's own length may be too small to square.
-        squares = ((np.maximum(terms.lengths, 1e-15, dtype=np.float64) / unit) ** 2 for terms, unit in parts)
+        # The lower bound keeps a tiny norm from underflowing when it is squared.
+        squares = ((np.maximum(terms.norms, 1e-15, dtype=np.float64) / unit) ** 2 for terms, unit in parts)
         return RowTerms(
             np.sqrt(sum(squares)) if self.noise else np.empty(0),
             lambda factors: np.concatenate([terms.add_up(factors).ravel() / unit for terms, unit in parts]),
         )
 
     def totals(self, total: np.ndarray) -> list[np.ndarray]:
-        """That of each part."""
+        """Split the total into those of the parts, in their own units."""
         own = pieces(total, np.array([part.size() for part in self.parts]))
         return [one * _unit(part) for one, part in zip(own, self.parts, strict=True)]
 
 
 def _unit(request: RowSum) -> float:
-    return request.noise.deviation if request.noise else request.unit
+    return request.noise.sigma if request.noise else request.unit

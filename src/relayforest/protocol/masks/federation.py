@@ -12,14 +12,14 @@ from relayforest.privacy import cells
 from relayforest.protocol.counts import Counts
 from relayforest.protocol.federation import Federation, SumBlocked
 from relayforest.protocol.masks.keys import Key, OfferKey, exposed_sites
-from relayforest.protocol.masks.masked import MOST_CELLS, Masked
+from relayforest.protocol.masks.masked import MAX_REPLY_CELLS, Masked
 from relayforest.protocol.messages import Result, Steps, Sum
 from relayforest.protocol.policy import LEAST_SITES, JobTerms
 from relayforest.protocol.row_sums import RowSum
 
-_CELLS_A_ROUND = 1 << 26  # in all its replies, which the coordinator holds at once
+_CELLS_PER_ROUND = 1 << 26  # in all its replies, which the coordinator holds at once
 _SPARE_BITS = 8
-_MOST_DEVIATIONS = 7  # of noise that a cell has room for
+_MAX_SIGMAS = 7  # of noise, for which a cell has room
 
 
 class MaskedFederation(Federation):
@@ -30,7 +30,7 @@ class MaskedFederation(Federation):
         self._keys: dict[str, Key] = {}
         self._certificates: Callable[[], dict[str, bytes]] | None = None
         self._renewed: Callable[[str, bytes], bytes] = lambda site, signature: signature
-        self._passed_on: set[str] = set()  # the sites whose keys all of them have
+        self._passed_on: set[str] = set()  # the sites whose keys have been sent to all others
         self._asked: dict[str, set[str]] = defaultdict(set)  # every site that was asked for each quantity
 
     def greeted(self, keys: Mapping[str, Key]) -> None:
@@ -55,7 +55,7 @@ class MaskedFederation(Federation):
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         yield from self._gather_keys()
         step = request.step(len(self.sites))
-        largest = (request.largest + _MOST_DEVIATIONS * self.deviation(request.noise)) / step + len(self.sites)
+        largest = (request.largest + _MAX_SIGMAS * self.sigma(request.noise)) / step + len(self.sites)
         parts = yield from self._total(request, math.ceil(min(largest, 2.0**62)), lambda values: values * float(step))
         return np.concatenate([np.empty(0), *(values for _, values in parts)])
 
@@ -73,20 +73,20 @@ class MaskedFederation(Federation):
     def _total(
         self, request: Sum, largest: int | None, convert: Callable[[np.ndarray], Result]
     ) -> Steps[list[tuple[int, Result]]]:
-        bits = cells.MOST_BITS if largest is None else max(largest, 1).bit_length() + request.signed
-        if self.terms.few_trips:  # a cell that ran over would cost a trip
-            bits = min(bits + _SPARE_BITS, cells.MOST_BITS)
+        bits = cells.MAX_BITS if largest is None else max(largest, 1).bit_length() + request.signed
+        if self.terms.few_trips:  # an overflow would cost a trip
+            bits = min(bits + _SPARE_BITS, cells.MAX_BITS)
         while True:
             self._check_enough(self.sites)
             if not self._uses_kits():
                 self._check_hidden(request)
             asked = [self._asked[quantity] for quantity in request.quantities()]
-            if exposed := self._unwilling(set().union(*asked).difference(self.sites)):
+            if exposed := self._not_consenting(set().union(*asked).difference(self.sites)):
                 raise SumBlocked(
                     f"Site {exposed[0]!r} is lost, and going on without it would give its own counts away: they are "
                     "the difference between the totals with and without it. Resume when it is back."
                 )
-            # From here on, not only once all have answered: a reply that comes late still completes the total.
+            # Recorded before the replies come, since a late reply would still complete the total.
             for sites in asked:
                 sites.update(self.sites)
             if (parts := (yield from self._parts(request, bits, convert))) is not None:
@@ -102,7 +102,7 @@ class MaskedFederation(Federation):
     ) -> Steps[list[tuple[int, Result]] | None]:
         """The first cell and the total of each part. None if a site is lost on the way."""
         sites = tuple(self.sites)
-        parts, size, step = [], request.size(), min(MOST_CELLS, _CELLS_A_ROUND // len(sites))
+        parts, size, step = [], request.size(), min(MAX_REPLY_CELLS, _CELLS_PER_ROUND // len(sites))
         for first in range(0, size, step):
             while True:
                 new_keys = {} if self._passed_on.issuperset(sites) else self._keys_to_pass_on()
@@ -116,16 +116,16 @@ class MaskedFederation(Federation):
                     self._check_hidden(request)
                 if (total := masked.total(replies.values())) is not None:
                     break
-                if bits == cells.MOST_BITS:
+                if bits == cells.MAX_BITS:
                     raise ProtocolError("The sites' masked counts give no total: their masks do not cancel.")
-                bits = min(2 * bits + 8, cells.MOST_BITS)
+                bits = min(2 * bits + 8, cells.MAX_BITS)
             parts.append((first, convert(total)))
         return parts
 
     def _keys_to_pass_on(self) -> dict[str, Key]:
         return {site: replace(key, signature=self._renewed(site, key.signature)) for site, key in self._keys.items()}
 
-    def _n_hiding(self) -> int:
+    def _n_sharing_noise(self) -> int:
         return len(self.sites)
 
     def _lose(self, site: str, reason: str) -> None:
@@ -133,16 +133,14 @@ class MaskedFederation(Federation):
             self._check_enough({*self.sites} - {site}, f"Site {site!r} is lost. ")
         super()._lose(site, reason)
 
-    def _unwilling(self, sites: Iterable[str]) -> list[str]:
+    def _not_consenting(self, sites: Iterable[str]) -> list[str]:
         return sorted(site for site in sites if not self._may_be_seen(site))
 
     def _may_be_seen(self, site: str) -> bool:
-        """One without a key has had no say, which matters only once it has been asked for a total."""
-        return (
-            self._keys[site].may_be_seen
-            if site in self._keys
-            else all(site not in each for each in self._asked.values())
-        )
+        """A site without a key has not consented, which matters only once it has been asked for a total."""
+        if site in self._keys:
+            return self._keys[site].may_be_seen
+        return all(site not in asked for asked in self._asked.values())
 
     def _check_hidden(self, request: Sum) -> None:
         keys = {site: self._keys[site] for site in self.sites}
@@ -154,7 +152,7 @@ class MaskedFederation(Federation):
             )
 
     def _check_enough(self, sites: Collection[str], cause: str = "") -> None:
-        if len(sites) < LEAST_SITES and (exposed := self._unwilling(sites)):
+        if len(sites) < LEAST_SITES and (exposed := self._not_consenting(sites)):
             raise RelayForestError(
                 f"{cause}Masks hide a site only in a total over {LEAST_SITES} or more, not over {len(sites)}. "
                 f"Run the job with more sites, or ask site {exposed[0]!r} to consent with --allow-unmasked."

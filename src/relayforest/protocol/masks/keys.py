@@ -13,8 +13,8 @@ from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms
 from relayforest.protocol.site import Site
 
-_LEAST_SHARE = 1 / 20  # of a site's people, which the sites that hide it must have
-_DOUBT = 3  # deviations by which noisy sizes must fall short of that
+_MIN_SHARE = 1 / 20  # The sites that hide a site must together have this share of its number of people.
+_MARGIN_SIGMAS = 3  # The sizes are noisy, so they must fall short of that by this many sigmas.
 _LONGEST_SIGNATURE = 1 << 13
 
 
@@ -28,7 +28,7 @@ class Key(msgspec.Struct, frozen=True):
     signature: bytes = b""
 
     def signed_part(self, site: Site) -> bytes:
-        """With the job's terms as `site` knows them, so that sites that were told different ones find that out."""
+        """It includes the job's terms as `site` knows them, so sites that were told different terms find out."""
         return pack(("mask key", site.terms, self.unsigned()))
 
     def unsigned(self) -> "Key":
@@ -64,9 +64,9 @@ class OfferKey(Request, frozen=True, eq=False):
             "test rows": 0 if site.test_rows is None else _rounded(int(count_people(site.test_rows)[0]), policy.floor),
         }
         key = Key(masks.public_key(site.account.key), policy.unmasked, policy.scores_by_site, people)
-        return (
-            msgspec.structs.replace(key, signature=site.identity.sign(key.signed_part(site))) if site.identity else key
-        )
+        if site.identity:
+            key = msgspec.structs.replace(key, signature=site.identity.sign(key.signed_part(site)))
+        return key
 
     def read_reply(self, stored: Key) -> Key:
         require(len(stored.public) == masks.KEY_BYTES, "its key has the wrong length")
@@ -84,19 +84,19 @@ def _rounded(count: int, floor: int = 1) -> int:
     return max(count >> shift << shift, floor) if count >= floor else 0
 
 
-def exposed_sites(keys: Mapping[str, Key], request: Sum, size_deviation: float) -> list[str]:
+def exposed_sites(keys: Mapping[str, Key], request: Sum, size_sigma: float) -> list[str]:
     """The sites that a total over `keys` would not hide, and that do not consent to that.
 
     Any one site can subtract its own part. So the others, even without the largest of them, must hide a site.
     """
     names = request.contributors(keys)
     sizes = {name: keys[name].people.get(request.over, 1 << 30) for name in names}
-    doubt = 0 if request.over == "test rows" else _DOUBT * size_deviation * len(names) ** 0.5
-    whole, (largest, second) = sum(sizes.values()), sorted([*sizes.values(), 0, 0], reverse=True)[:2]
+    margin = 0 if request.over == "test rows" else _MARGIN_SIGMAS * size_sigma * len(names) ** 0.5
+    total, (largest, second) = sum(sizes.values()), sorted([*sizes.values(), 0, 0], reverse=True)[:2]
 
     def is_hidden(size: int) -> bool:
-        others = whole - size - (second if size == largest else largest)
-        return len(names) >= LEAST_SITES and others + doubt >= _LEAST_SHARE * size
+        others = total - size - (second if size == largest else largest)
+        return len(names) >= LEAST_SITES and others + margin >= _MIN_SHARE * size
 
     return sorted(name for name in names if not is_hidden(sizes[name]) and not keys[name].consents_to(request))
 
@@ -171,8 +171,8 @@ def keys_from_kits(
 def _pin_total(site: Site, names: Collection[str], request: Sum, known: Mapping[str, Key]) -> None:
     for quantity in request.quantities():
         _pin(site, quantity, set(names), {name for name, key in known.items() if key.may_be_seen})
-    willing = {name for name, key in known.items() if key.consents_to(request)}
-    _pin(site, type(request).__name__, request.contributors(names), willing)
+    consenting = {name for name, key in known.items() if key.consents_to(request)}
+    _pin(site, type(request).__name__, request.contributors(names), consenting)
 
 
 def last_total(site: Site, subject: str) -> dict[str, Key]:
@@ -185,11 +185,11 @@ def _last_sites(site: Site, subject: str) -> list[str]:
     return unpack(site.account.recall(f"sites of {subject}") or pack([]), list[str])
 
 
-def _pin(site: Site, subject: str, names: set[str], willing: set[str]) -> None:
-    """Totals over two sets of sites can be subtracted. So a set only shrinks, unless all of its sites consent."""
+def _pin(site: Site, subject: str, names: set[str], consenting: set[str]) -> None:
+    """Totals over two sets of sites can be subtracted. So a site leaves only if it consents, or joins if all do."""
     if (before := set(_last_sites(site, subject))) == names:
         return
-    if before and not (before | names if names - before else before - names) <= willing:
+    if before and not (before | names if names - before else before - names) <= consenting:
         raise Refusal(
             "The job asks for one total over two sets of sites, whose difference would show a site that has not "
             "consented to that."

@@ -18,7 +18,7 @@ from relayforest.protocol.policy import Basis, JobTerms
 from relayforest.protocol.row_sums import digest_at
 from relayforest.protocol.site import Site
 
-MOST_CELLS = 1 << 23  # in one reply
+MAX_REPLY_CELLS = 1 << 23  # in one reply
 
 
 class Covered(NamedTuple):
@@ -27,7 +27,7 @@ class Covered(NamedTuple):
 
 
 class Masked(Request, frozen=True, eq=False):
-    """Some cells of the answer to `counts`, under masks that follow from all of this request and serve no other."""
+    """Some cells of the answer to `counts`. The masks are derived from the whole request, and so never reused."""
 
     discloses: ClassVar[str] = "A sum, under masks that cancel only in the total over the sites."
     basis: ClassVar[Basis] = "free"  # `counts` has its own
@@ -45,8 +45,8 @@ class Masked(Request, frozen=True, eq=False):
     def check(self) -> None:
         check_names(self.sites, "sites", MAX_SITES, least=2)
         require(not self.certificates or {*self.certificates} == {*self.sites}, "the certificates do not fit")
-        require(0 < self.bits <= cells.MOST_BITS, "the cells' width is out of range")
-        require(0 < self.n_cells <= MOST_CELLS, "the number of cells is out of range")
+        require(0 < self.bits <= cells.MAX_BITS, "the cells' width is out of range")
+        require(0 < self.n_cells <= MAX_REPLY_CELLS, "the number of cells is out of range")
         require(0 <= self.first_cell <= self.counts.size() - self.n_cells, "the cells are out of range")
 
     def serve(self, site: Site) -> Covered:
@@ -61,8 +61,8 @@ class Masked(Request, frozen=True, eq=False):
         return Covered(checksum.tobytes() + cells.to_bytes(narrow, self.bits), values)
 
     def _keys(self, site: Site) -> tuple[bytes, dict[str, bytes], bytes]:
-        """The private key, the public ones, and all that the masks are bound to."""
-        if self.certificates:  # these keys outlast the job, so the masks must not: a site begins a run only once
+        """The private key, the public keys, and the hash from which the masks are derived."""
+        if self.certificates:  # these keys outlast the job, so the masks also depend on the run, which begins only once
             purpose = hashlib.sha256(pack((self._digest(site), site.terms, site.account.recall("run")))).digest()
             return *keys_from_kits(site, self.certificates, self.counts, purpose), purpose
         learn_keys(site, self.new_keys)
@@ -71,7 +71,7 @@ class Masked(Request, frozen=True, eq=False):
         return site.account.key, {name: key.public for name, key in keys.items()}, purpose
 
     def _digest(self, site: Site) -> bytes:
-        """Of all of its fields but those that bring the keys, which a renewed certificate changes."""
+        """A hash of all fields but the keys and certificates, which change when a certificate is renewed."""
         others = msgspec.structs.replace(self, counts=None, new_keys={}, certificates={})
         return digest_at(site, self.counts) + pack(others)
 
@@ -83,7 +83,7 @@ class Masked(Request, frozen=True, eq=False):
         return Covered(stored)
 
     def total(self, replies: Collection[Covered]) -> np.ndarray | None:
-        """As int64. None if a cell has run over, or the masks do not cancel."""
+        """As int64. None if a cell has overflowed, or the masks do not cancel."""
         parts = (cells.from_bytes(reply.content[8:], self.n_cells, self.bits) for reply in replies)
         total = cells.values_of(reduce(np.add, parts), self.bits, self.counts.signed)
         checksum = np.frombuffer(b"".join(reply.content[:8] for reply in replies), "<u8").sum()
@@ -91,4 +91,4 @@ class Masked(Request, frozen=True, eq=False):
 
     @classmethod
     def is_part_of(cls, terms: JobTerms) -> bool:
-        return False  # by itself: the sum that it carries is listed
+        return False  # it is admitted as the sum that it carries

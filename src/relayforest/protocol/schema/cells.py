@@ -1,4 +1,4 @@
-"""The cells into which many columns' values are counted, and the cutting of them."""
+"""The cells of many columns' noisy histograms, and how they are cut finer."""
 
 from typing import NamedTuple, Self
 
@@ -9,16 +9,16 @@ from relayforest.data.schema import MAX_EDGES
 from relayforest.trees.nodes import offsets, spans
 
 _USUAL = tuning.USUAL_EXPONENTS
-_BEYOND = 2 ** np.arange(1, 10)  # the powers of two beyond those are ever further apart
+_BEYOND = 2 ** np.arange(1, 10)  # Outside the usual range, the exponents are ever further apart.
 _POWERS = 2.0 ** np.concatenate([_USUAL[0] - _BEYOND[::-1], _USUAL, _USUAL[-1] + _BEYOND])
 _UNDER_ZERO = np.nextafter(0, -1)  # so that zero has a cell of its own
 ANY_NUMBER = np.concatenate([-_POWERS[::-1], [_UNDER_ZERO, 0], _POWERS])
 TINY = _POWERS[0]
-_POINT = float(np.finfo(np.float32).eps)  # of its values: the width under which a cell holds as good as one value
+_POINT = float(np.finfo(np.float32).eps)  # A cell narrower than this, relative to its values, holds a single value.
 
 
 class Parts(NamedTuple):
-    """Of cells, end to end."""
+    """The parts into which cells are cut, end to end."""
 
     column: np.ndarray
     cell: np.ndarray
@@ -27,7 +27,7 @@ class Parts(NamedTuple):
 
 
 class Cells(NamedTuple):
-    """A row for each column, which cells without width fill up. A cell holds values above `low`, up to and with `high`.
+    """Arrays of shape (columns, cells), padded with cells of no width. A cell is the interval (`low`, `high`].
 
     A column's first and last cell also hold all values beyond them.
     """
@@ -36,7 +36,7 @@ class Cells(NamedTuple):
     high: np.ndarray
     rows: np.ndarray  # an unbiased estimate, which may be negative
     variances: np.ndarray  # of that estimate
-    inherited: np.ndarray  # the score of a wider cell, if this is its likeliest part
+    inherited: np.ndarray  # the z-score of the cell from which this was cut, if this is its likeliest part
 
     @classmethod
     def of(
@@ -73,51 +73,51 @@ class Cells(NamedTuple):
         return self.has_most(n_rows) & (self.is_zero() | (self.widths() < _POINT * self.sizes()))
 
     def scores(self) -> np.ndarray:
-        """Each cell's rows, in deviations of their noise."""
+        """The z-score of each cell's count."""
         return np.maximum(self.rows / np.sqrt(self.variances), self.inherited)
 
     def clear_rows(self) -> np.ndarray:
         return self.rows * (self.scores() > tuning.Z_STRONG)
 
     def spreads(self, rows: np.ndarray) -> np.ndarray:
-        """The width of the cells that hold the middle four fifths of each column's `rows`."""
-        first, last = self._holding(rows, 0.1), self._holding(rows, 0.9)
+        """The distance between each column's 10% and 90% quantiles, by these counts."""
+        first, last = self._quantile_cells(rows, 0.1), self._quantile_cells(rows, 0.9)
         return (self.high[last] - self.low[first])[:, None].clip(TINY)
 
     def strays(self) -> tuple[np.ndarray, np.ndarray]:
-        """Which cells are over twice as wide as the middle half of their column's values, and where that lies.
+        """Which cells are over twice as wide as their column's interquartile range, and the middle of that range.
 
-        Such a cell's rows are likely to be at its near end. A value that most rows share tells nothing of the others,
-        and is left out.
+        Such a cell's rows probably lie at its inner end. A value that most rows share says nothing of the others, so
+        it is left out of the quartiles.
         """
         rows = self.clear_rows()
-        first, last = self._holding(rows, 0.25), self._holding(rows, 0.75)
+        first, last = self._quantile_cells(rows, 0.25), self._quantile_cells(rows, 0.75)
         rows[first] *= last[1] > first[1]
-        first, last = self._holding(rows, 0.25), self._holding(rows, 0.75)
+        first, last = self._quantile_cells(rows, 0.25), self._quantile_cells(rows, 0.75)
         low, high = self.low[first][:, None], self.high[last][:, None]
         return (self.widths() > 2 * (high - low)) & (last[1] > first[1])[:, None], low / 2 + high / 2
 
-    def drawn_in(self) -> Self:
-        """With no stray cell reaching further than twice as far from the middle as it begins."""
+    def trimmed(self) -> Self:
+        """With each stray cell cut off at twice the distance of its inner end from the middle."""
         is_stray, middles = self.strays()
         low = np.where(is_stray & (self.high < middles), np.maximum(self.low, 2 * self.high - middles), self.low)
         high = np.where(is_stray & (self.low > middles), np.minimum(self.high, 2 * self.low - middles), self.high)
         return self._replace(low=low, high=high)
 
-    def _holding(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-        """The place of the cell that holds this quantile of each column."""
-        reached = rows.cumsum(axis=1)
-        return np.arange(len(rows)), (reached >= share * reached[:, -1:]).argmax(axis=1)
+    def _quantile_cells(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+        """The index of the cell that holds this quantile of each column."""
+        cumulative = rows.cumsum(axis=1)
+        return np.arange(len(rows)), (cumulative >= share * cumulative[:, -1:]).argmax(axis=1)
 
     def snapped(self, is_whole: np.ndarray) -> Self:
-        """With the bounds of these columns halfway between whole numbers. A cell that holds none is gone."""
+        """With the bounds of the `is_whole` columns at half-integers. Cells that hold no integer are dropped."""
         low, high = (np.where(is_whole[:, None], np.floor(bounds) + 0.5, bounds) for bounds in (self.low, self.high))
         kept = low < high
         return self.of(np.nonzero(kept)[0], *(own[kept] for own in self._replace(low=low, high=high)))
 
     def parts(self, wanted: np.ndarray, is_whole: np.ndarray) -> Parts:
-        """So many of each cell, as far as a column has room. They are even, or in even ratios where the cell's values
-        may differ in their order of magnitude."""
+        """Cut each cell into its `wanted` number of parts, as far as a column has room. The cuts are evenly spaced,
+        or geometrically where a cell spans orders of magnitude."""
         is_cell = self.widths() > 0
         more = (wanted.clip(1) - 1) * is_cell
         more *= np.minimum(1, (MAX_EDGES - 2 - is_cell.sum(axis=1)).clip(0) / more.sum(axis=1).clip(1))[:, None]
@@ -129,10 +129,8 @@ class Cells(NamedTuple):
         is_stray, middles = self.strays()
         origin = (is_stray * middles)[column, cell]
         near, far = first - origin, last - origin
-        is_far = (np.sign(near) == np.sign(far)) & (
-            np.maximum(-near, far) > tuning.LARGE_RATIO * np.minimum(abs(near), abs(far))
-        )
-        is_far &= (last != _UNDER_ZERO) & (shares > 0)
+        is_far = np.maximum(-near, far) > tuning.LARGE_RATIO * np.minimum(abs(near), abs(far))
+        is_far &= (np.sign(near) == np.sign(far)) & (last != _UNDER_ZERO) & (shares > 0)
         low[is_far] = origin[is_far] + near[is_far] * (far[is_far] / near[is_far]) ** shares[is_far]
         low = np.where(is_whole[column] & (shares > 0), np.floor(low) + 0.5, low)
         high = np.where(np.roll(shares, -1) > 0, np.roll(low, -1), last)

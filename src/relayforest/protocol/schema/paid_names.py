@@ -56,7 +56,7 @@ class SelectNames(Paid, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Selected:
         """A person counts by one row, and only if the whole price can be paid."""
-        rows, deviation, people = site.rows, self.noise.deviation, site.allowance.people
+        rows, deviation, people = site.rows, self.noise.sigma, site.allowance.people
         order = np.arange(len(people)) if rows.ids is None else site.random.permutation(len(people))
         lengths = np.zeros(len(people))
         lengths[order[np.unique(people[order], return_index=True)[1]]] = len(self.columns) ** 0.5 / deviation

@@ -1,6 +1,6 @@
 """Telling the cells that hold a column's values from those that hold only noise.
 
-The values are taken to lie in one *span* of cells. A *guard* at either end is for those that the noise hid.
+The values are taken to lie in one *span* of cells. An empty *guard* cell at either end is for any that the noise hid.
 """
 
 from typing import NamedTuple
@@ -11,20 +11,19 @@ from relayforest import tuning
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
-_NEGLIGIBLE = (
-    tuning.LARGE_RATIO**-2
-)  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
+# Cells nearer to zero than this share of a column's main values are many and narrow, and mostly noise.
+_NEGLIGIBLE = tuning.LARGE_RATIO**-2
 
 
 class Histogram(NamedTuple):
-    """Of one column, from guard to guard. A cell holds values above one bound, up to and with the next."""
+    """Of one column, from guard to guard. Cell i is the interval (`bounds[i]`, `bounds[i + 1]`]."""
 
     bounds: np.ndarray
     rows: np.ndarray  # in each cell
     missing: float
     is_whole: bool  # its values are whole numbers, and its bounds lie halfway between them
-    is_found: bool  # where its values lie was declared, or stood out from the noise
-    deviation: float  # of the noise in each cell of its last count, and at least 1
+    is_found: bool  # its range was declared, or stood out from the noise
+    sigma: float  # of the noise in each cell of its last count, and at least 1
 
     @property
     def values(self) -> np.ndarray:
@@ -32,10 +31,10 @@ class Histogram(NamedTuple):
 
 
 class Spans:
-    """`is_open` are the columns whose values might lie anywhere, and `present` each one's rows that have a value.
+    """`is_open` marks the columns whose values might lie anywhere. `present` counts each one's non-missing rows.
 
-    `is_target` marks a number that is to be predicted. Most of its rows may be on one value, its *pile*, and then all
-    that can be learnt lies in the other cells.
+    `is_target` marks a numeric outcome. Most of its rows may share one value, its *pile*, and then all that can be
+    learnt lies in the other cells. A *point* is a cell of one value: zero, or a pile.
     """
 
     def __init__(
@@ -55,44 +54,46 @@ class Spans:
         self._piles = np.where(is_pile & ~is_zero, cells.high, np.inf).min(axis=1, keepdims=True)  # those not at 0
         self._is_lenient = is_feature | (cells.has_most(present) & ~is_pile).any(axis=1)
         is_point, has_pile = is_zero | is_pile, is_pile.any(axis=1)
-        evidence = _evidence(cells, is_point) - _oddness(cells) * is_open[:, None]
+        evidence = _evidence(cells, is_point) - _prior_penalty(cells) * is_open[:, None]
         self._is_found = ~is_open | (np.where(is_cell & ~is_pile, evidence, 0).max(axis=1) > tuning.Z_STRONG**2)
 
-        # The main cell is the likeliest that is no point. The larger it is than a pile, the less likely.
+        # The main cell is the likeliest that is not a point. One is less likely the larger it is than a pile.
         odds = np.where(is_cell & ~is_point, evidence - 2 * np.log((sizes / abs(self._piles)).clip(1)), -np.inf)
         main, best = odds.argmax(axis=1)[:, None], odds.max(axis=1)
-        # Where only a point shows, that cell is noise, of any size. Beside 0, the column is taken to be a flag, 0 or 1.
+        # If only a point is significant, the main cell is just noise. If the point is 0, assume a column of 0 and 1.
         is_sure = is_point & (cells.scores() > tuning.Z_STRONG)
-        is_bare = is_feature & is_sure.any(axis=1) & (best < tuning.Z_STRONG**2) & ~_lacks_rows(cells, is_zero, present)
-        is_bare = (is_open & (is_bare | (has_pile & (best < tuning.Z_STRONG * tuning.Z_WEAK))))[:, None]
-        is_flag = is_bare & np.isinf(self._piles)
-        main = np.where(is_bare, np.where(is_flag, is_cell & (cells.high >= 1), is_pile).argmax(axis=1)[:, None], main)
+        is_lone_point = is_feature & is_sure.any(axis=1) & (best < tuning.Z_STRONG**2)
+        is_lone_point &= ~_lacks_rows(cells, is_zero, present)
+        is_lone_point = (is_open & (is_lone_point | (has_pile & (best < tuning.Z_STRONG * tuning.Z_WEAK))))[:, None]
+        is_flag = is_lone_point & np.isinf(self._piles)
+        assumed = np.where(is_flag, is_cell & (cells.high >= 1), is_pile).argmax(axis=1)[:, None]
+        main = np.where(is_lone_point, assumed, main)
 
-        is_sure &= is_pile | is_feature[:, None]  # an outcome's 0 must make up for its distance, as any cell must
+        is_sure &= is_pile | is_feature[:, None]  # an outcome's 0 is penalised for its distance, like any cell
         is_sure[self._each, main] = True
         is_sure |= is_cell & (evidence > tuning.Z_STRONG**2 + 2 * self._growth(is_sure))
         is_sizeable = np.where(is_flag, cells.low >= 1, sizes > _NEGLIGIBLE * sizes[self._each, main])
         self._counts = is_cell & (is_sure | ~is_open[:, None] | is_sizeable)
-        # Where the span clearly lacks some of the column's values, less will do to widen it.
+        # If the span clearly lacks some of the column's rows, weaker evidence suffices to widen it.
         self._in_span = self._widened(is_sure, 1.0)
-        for least in 0.5, 0.0:
+        for min_z in 0.5, 0.0:
             is_short = _lacks_rows(cells, self._in_span & self._counts, present)
-            self._in_span[is_short] = self._widened(is_sure, least)[is_short]
+            self._in_span[is_short] = self._widened(is_sure, min_z)[is_short]
 
     def histograms(
-        self, missing: np.ndarray, deviations: np.ndarray, limits: np.ndarray, may_pile: np.ndarray
+        self, missing: np.ndarray, sigmas: np.ndarray, limits: np.ndarray, may_pile: np.ndarray
     ) -> list[Histogram]:
-        """`limits` are the least and the most that a value can be. Values that `may_pile` keep their cells whole."""
+        """`limits` are the bounds on each column's values. The cells of columns that `may_pile` are not cut finer."""
         in_span, present = self._in_span, self._present
         rows = _nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
         cells = self._guarded(rows, limits)
-        # Finer thresholds cost nothing, though the rows between them are a guess.
+        # Finer bins cost no privacy, though their counts are only interpolated.
         shares = cells.rows / cells.rows.sum(axis=1, keepdims=True).clip(1e-9)
-        spreads = cells.spreads(cells.rows)  # all but 0 where most rows share one value
+        spreads = cells.spreads(cells.rows)  # nearly 0 where most rows share one value
         wanted = np.minimum(shares, 2 * np.minimum(cells.widths(), spreads) / spreads) * tuning.FINE_BINS
         column, cell, low, high = cells.parts(wanted * ~may_pile[:, None], self._is_whole)
         rows, counts = cells.rows[column, cell] * ((high - low) / cells.widths()[column, cell]), np.bincount(column)
-        facts = (own.tolist() for own in (missing, self._is_whole, self._is_found, deviations))
+        facts = (own.tolist() for own in (missing, self._is_whole, self._is_found, sigmas))
         columns = zip(*(pieces(own, counts) for own in (low, high, rows)), *facts, strict=True)
         return [Histogram(np.append(low[0], high), *others) for low, high, *others in columns]
 
@@ -104,39 +105,36 @@ class Spans:
         return self._cells.low[self._each, first], self._cells.high[self._each, end - 1]
 
     def _growth(self, is_sure: np.ndarray) -> np.ndarray:
-        """The logarithm of how many times wider each cell would make the span of the sure ones."""
+        """The logarithm of the factor by which each cell would widen the span of the sure cells."""
         (low, high), cells = self._bounds(is_sure), self._cells
         growth = np.log(np.maximum(cells.high, high) - np.minimum(cells.low, low)) - np.log(high - low)
-        # A far cell of noise spoils an outcome, but not a feature. One cell with most of the rows may have no width.
+        # Capped for features, which a far cell of noise does not spoil, and where the main cell may have no width.
         return growth.clip(max=np.where(self._is_lenient, tuning.Z_STRONG, np.inf)[:, None])
 
-    def _widened(self, is_sure: np.ndarray, least: float) -> np.ndarray:
-        """From the sure cells outwards, as far as the cells hold so many deviations each on average.
-
-        One that would widen the span many times over must hold more.
-        """
+    def _widened(self, is_sure: np.ndarray, min_z: float) -> np.ndarray:
+        """The sure cells, extended outwards while their z-scores average `min_z`. A far cell needs more."""
         (first, end), growth = self._ends(is_sure), np.pad(self._growth(is_sure), ((0, 0), (1, 1)))
         own_growth = growth[:, 1:-1] - np.where(np.arange(is_sure.shape[1]) < first, growth[:, 2:], growth[:, :-2])
-        least_here = np.where(growth[:, 1:-1] < np.log(tuning.LARGE_RATIO), least, 1.0)
-        gains = (self._cells.scores() - least_here - 2 * own_growth.clip(0)) * self._counts
+        min_z_here = np.where(growth[:, 1:-1] < np.log(tuning.LARGE_RATIO), min_z, 1.0)
+        gains = (self._cells.scores() - min_z_here - 2 * own_growth.clip(0)) * self._counts
         gained, places = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(is_sure.shape[1] + 1)
         first = len(places) - 1 - np.where(places <= first, gained, np.inf)[:, ::-1].argmin(axis=1)[:, None]
         end = np.where(places >= end, gained, -np.inf).argmax(axis=1)[:, None]
         return (places[:-1] >= first) & (places[:-1] < end)
 
     def _guarded(self, rows: np.ndarray, limits: np.ndarray) -> Cells:
-        """The span, in which a run of empty cells is one, between guards that are as wide as its outer cells."""
-        cells, each, (first, end) = self._cells.drawn_in(), self._each, self._ends(self._in_span)
+        """The span with each run of empty cells merged, between guards that are as wide as its outer cells."""
+        cells, each, (first, end) = self._cells.trimmed(), self._each, self._ends(self._in_span)
         is_empty = np.pad(self._in_span & (rows == 0), ((0, 0), (1, 1)))
         begins, ends = (self._in_span & ~(is_empty[:, 1:-1] & other) for other in (is_empty[:, :-2], is_empty[:, 2:]))
         begins, ends = (np.pad(chosen, ((0, 0), (1, 1)), constant_values=True) for chosen in (begins, ends))
         low, high = self._cells.low.copy(), self._cells.high.copy()
         low[each, first], high[each, end - 1] = lowest, highest = cells.low[each, first], cells.high[each, end - 1]
         below, above = (cells.widths()[each, at].clip(TINY) for at in (first, end - 1))
-        # An outer cell that reaches close to a pile is wide for want of counts, and not because the tail is long.
+        # An outer cell that reaches close to a pile is wide only for lack of counts, so its guard is narrower.
         below = abs(self._piles - cells.high[each, first]).clip(_NEGLIGIBLE * below, below)
         above = abs(self._piles - cells.low[each, end - 1]).clip(_NEGLIGIBLE * above, above)
-        # A declared range leaves a guard next to no room.
+        # At a declared limit, the guard is very narrow.
         below = np.where(limits[:, :1] < lowest - below / 2, below, _NEGLIGIBLE * below)
         above = np.where(limits[:, 1:] > highest + above / 2, above, _NEGLIGIBLE * above)
         rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
@@ -145,7 +143,7 @@ class Spans:
 
 
 def _evidence(cells: Cells, is_point: np.ndarray) -> np.ndarray:
-    """Twice the log odds that each cell holds rows, by itself or with its neighbours. A point has no neighbours."""
+    """Twice the log odds that each cell holds rows, alone or pooled with its neighbours. Points are not pooled."""
     scores = cells.scores()
     beside = np.pad(scores * ~is_point, ((0, 0), (1, 1)))
     together = np.minimum((beside[:, :-2] + 2 * scores + beside[:, 2:]) / 6**0.5, 2 * scores)
@@ -153,20 +151,20 @@ def _evidence(cells: Cells, is_point: np.ndarray) -> np.ndarray:
 
 
 def _lacks_rows(cells: Cells, chosen: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """The columns whose chosen cells hold clearly fewer rows than have a value."""
+    """The columns whose chosen cells hold significantly fewer rows than are `present`."""
     lacking = present - (cells.rows * chosen).sum(axis=1)
     return lacking > tuning.Z_WEAK * np.sqrt((cells.variances * chosen).sum(axis=1))
 
 
-def _oddness(cells: Cells) -> np.ndarray:
-    """Twice the log odds against values lying in each cell, so that noise does not pass for values of 1e30."""
+def _prior_penalty(cells: Cells) -> np.ndarray:
+    """Twice the prior log odds against values lying in each cell, so that noise does not pass for values of 1e30."""
     powers = np.log2(cells.sizes().clip(TINY))
     distance = (powers - np.mean(tuning.USUAL_EXPONENTS) / 2) / (len(tuning.USUAL_EXPONENTS) / 4) * ~cells.is_zero()
     return np.minimum(2 * np.log1p(distance**4), tuning.Z_STRONG**2) + 2 * (cells.high < 0)
 
 
-def _nearest_counts(counts: np.ndarray, most: np.ndarray) -> np.ndarray:
-    """The nearest ones that are not negative, and add up to no more than `most`."""
-    reached = -np.sort(-counts, axis=1).cumsum(axis=1)
-    lowered = ((reached - most) / np.arange(1, counts.shape[1] + 1)).max(axis=1, keepdims=True)
+def _nearest_counts(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The Euclidean projection of each column's counts on those that are not negative and sum to at most `totals`."""
+    cumulative = -np.sort(-counts, axis=1).cumsum(axis=1)
+    lowered = ((cumulative - totals) / np.arange(1, counts.shape[1] + 1)).max(axis=1, keepdims=True)
     return (counts - lowered.clip(0)).clip(0)

@@ -148,7 +148,7 @@ def count_values(
     *bins, fractions, by_class = pieces(
         (yield from spending.federation.real_total(request)), np.diff(request._bounds())
     )
-    bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.deviation(noise)
+    bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.sigma(noise)
     return Tallies(
         bins, fractions / request.fraction_weights(), by_class / request.class_weight(), deviation, deviation / weight
     )

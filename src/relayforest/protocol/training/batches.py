@@ -19,7 +19,7 @@ from relayforest.trees.nodes import Extension, Trees
 
 
 def _off_heap(array: np.ndarray) -> np.ndarray:
-    """A copy whose memory goes back to the system when it is freed. The heap would keep it, beside the joined model."""
+    """A memory-mapped copy, which goes back to the system when it is freed. The heap would keep that memory."""
     if array.nbytes < 1 << 16:
         return array
     copy = np.ndarray(array.shape, array.dtype, mmap.mmap(-1, array.nbytes))
@@ -28,7 +28,7 @@ def _off_heap(array: np.ndarray) -> np.ndarray:
 
 
 class Grower:
-    """A tree depends only on its place in the forest, so neither batches nor pauses change the model."""
+    """A tree depends only on its index in the forest, so neither batches nor pauses change the model."""
 
     def __init__(
         self,
@@ -56,28 +56,28 @@ class Grower:
             def progress(share: float, first: int = first, end: int = end) -> None:
                 self._progress((first + share * (end - first)) / n_trees)
 
-            batch = self._seedlings(first, end)
+            batch = self._new_batch(first, end)
             yield from relay(self._federation, batch, np.arange(end - first), progress)
             votes.append((yield from final_votes(self._federation, batch)))
             splits.append(batch.trees.splits())
             if len(firsts) > 1:
                 splits[-1], votes[-1] = Extension(*map(_off_heap, splits[-1])), Votes(*map(_off_heap, votes[-1]))
-        votes = [Votes.join(votes)]  # frees the parts before the trees take their room
+        votes = [Votes.join(votes)]  # frees the parts before the trees are allocated
         self._grown = Trees.from_parts(splits), votes[0]
         return self._grown
 
     def grows_the_same(self) -> Steps[bool]:
-        """Whether the sites' present rows and bags give the first and the last of the trees so far again."""
+        """Whether the sites' present rows and bags reproduce the first and the last of the trees so far."""
         if self._grown is None:
             return True
         for tree in 0, self.n_trees - 1:
-            batch = self._seedlings(tree, tree + 1)
+            batch = self._new_batch(tree, tree + 1)
             yield from relay(self._federation, batch, np.arange(1), lambda share: None)
             if not np.array_equal(batch.trees.splits().splits, self._grown[0].splits(np.array([tree])).splits):
                 return False
         return True
 
-    def _seedlings(self, first: int, end: int) -> Batch:
+    def _new_batch(self, first: int, end: int) -> Batch:
         settings = self._plan.settings
         trees = Trees(end - first, split_width(self._schema, settings.oblique), settings.max_depth)
         return Batch(self._schema, self._plan, trees, first)

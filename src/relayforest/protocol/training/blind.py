@@ -1,4 +1,4 @@
-"""Blind splits: the coordinator grows the trees further on made-up rows, which the regression and curves label."""
+"""Blind splits: the coordinator grows the trees further on synthetic rows, labelled by the regression and curves."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from relayforest.threads import Workers
 from relayforest.trees.partitions import add_cell_values
 
 
-def rows_to_make_up(fit: Fit, n_leaves: int) -> int:
+def n_synthetic_rows(fit: Fit, n_leaves: int) -> int:
     return max(3 * _bag_size(fit, n_leaves), tuning.MIN_SYNTHETIC_ROWS)
 
 
@@ -22,15 +22,15 @@ def _bag_size(fit: Fit, n_leaves: int) -> int:
 
 
 class BlindSplitter:
-    """Cuts leaves wherever more rows are expected in them than in one of `n_leaves` equal ones."""
+    """Splits any leaf that is expected to hold more than about 1 / `n_leaves` of the rows."""
 
     def __init__(
-        self, fit: Fit, made_up: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers
+        self, fit: Fit, synthetic: np.ndarray, n_leaves: int, random: np.random.Generator, workers: Workers
     ) -> None:
         self._fit, self._n_leaves, self._random, self._workers = fit, n_leaves, random, workers
-        self._rows = binned(fit.batch.schema, made_up, oblique=fit.batch.plan.settings.oblique > 0)
-        self._scores = np.tile(fit.intercepts.astype(np.float32), (made_up.shape[1], 1))
-        add_cell_values(made_up, fit.batch.schema.first_bins, fit.bins.astype(np.float32), 0, self._scores)
+        self._rows = binned(fit.batch.schema, synthetic, oblique=fit.batch.plan.settings.oblique > 0)
+        self._scores = np.tile(fit.intercepts.astype(np.float32), (synthetic.shape[1], 1))
+        add_cell_values(synthetic, fit.batch.schema.first_bins, fit.bins.astype(np.float32), 0, self._scores)
 
     def split(self, ids: np.ndarray) -> None:
         if self._n_leaves == 1:
@@ -46,13 +46,12 @@ class BlindSplitter:
             node_bootstrap=False,
         )
         plan = msgspec.structs.replace(plan, settings=settings, floor=floor, bootstrap=True)
-        visits = Visits(
-            self._rows, self._targets(), None, batch.schema, plan, BLIND, b"", self._workers, self._fit.feature_weights
-        )
+        weights = self._fit.feature_weights
+        visits = Visits(self._rows, self._targets(), None, batch.schema, plan, BLIND, b"", self._workers, weights)
         batch.trees.extend(ids, visits.grow(batch, ids))
 
     def _targets(self) -> np.ndarray:
-        """Drawn anew for each group of trees, with about as much chance as signal."""
+        """Labels drawn from the model, anew for each group of trees. A numeric one is half signal and half noise."""
         if (signal := self._fit.outcome.split_target(self._scores)) is None:
             gumbel = -np.log(self._random.standard_exponential(self._scores.shape, np.float32) + 1e-30)
             return (self._scores + gumbel).argmax(axis=1)

@@ -1,5 +1,5 @@
-"""The relay under noise. Sites take turns by level: the coordinator draws candidate splits with no look at the rows,
-and the site picks one for each leaf by the exponential mechanism."""
+"""The relay under noise, one depth at a time. The coordinator draws candidate splits without seeing any row, and a
+site picks one for each leaf by the exponential mechanism."""
 
 from typing import Any, ClassVar
 
@@ -32,7 +32,7 @@ class ChooseSplits(Paid, frozen=True, eq=False):
 
     batch: Batch
     ids: np.ndarray
-    candidates: StoredSplits  # as many for each leaf of these trees
+    candidates: StoredSplits  # `_CANDIDATES` for each leaf of these trees
     clip: float
     noise: Noise
 
@@ -51,16 +51,16 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         return int(self.batch.trees.first_leaves(self.ids)[-1])
 
     def utilities(self, site: Site) -> np.ndarray:
-        """For each leaf and candidate, the lengths of the two sides' summed residuals, added.
+        """For each leaf and candidate, the norms of the two sides' summed residuals, added.
 
-        A row moves it by at most its own length either way, so picking by exp(utility / deviation) costs as much as
-        Gaussian noise of that deviation would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
+        A row moves it by at most its own norm either way, so picking by exp(utility / sigma) costs as much as
+        Gaussian noise of that sigma would (Cesar and Rogers, "Bounding, concentrating, and truncating", 2021).
         """
         scored, candidates = ScoredRows.at(site, self.batch), self._candidates()
-        residuals, _, lengths = scored.weighted_residuals(self.noise)
-        lengths = lengths.clip(1e-30)
-        factors = site.row_factors * scored.target.known * np.minimum(self.clip / lengths, 1)
-        costs = factors * lengths * len(self.ids) ** 0.5 / self.noise.deviation * 1.00001
+        residuals, _, norms = scored.weighted_residuals(self.noise)
+        norms = norms.clip(1e-30)
+        factors = site.row_factors * scored.target.known * np.minimum(self.clip / norms, 1)
+        costs = factors * norms * len(self.ids) ** 0.5 / self.noise.sigma * 1.00001
         factors = (factors * site.allowance.charge(costs, self.noise.spend_to)).astype(np.float32)
         sums = np.zeros((len(candidates), _CANDIDATES, 2, residuals.shape[1]))
         first, cells = self.batch.trees.first_leaves(self.ids), leaf_cells(self.batch.trees, self.ids, scored.rows)
@@ -69,29 +69,29 @@ class ChooseSplits(Paid, frozen=True, eq=False):
 
     def answer(self, site: Site) -> np.ndarray:
         utilities = self.utilities(site)
-        return (utilities + site.random.gumbel(0, self.noise.deviation, utilities.shape)).argmax(axis=1).astype("u1")
+        return (utilities + site.random.gumbel(0, self.noise.sigma, utilities.shape)).argmax(axis=1).astype("u1")
 
     def read_reply(self, stored: np.ndarray) -> np.ndarray:
         return integers(stored, "the choices", _CANDIDATES, self._n_leaves())
 
 
 def relay_choices(fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
-    """Grow the top levels of these new trees, which are to have about so many leaves in the end."""
+    """Grow the top of these new trees, which are to have about `n_leaves` leaves in the end."""
     batch, sites = fit.batch, fit.batch.plan.sites
-    most = min(tuning.RELAY_DEPTH, batch.plan.settings.max_depth or tuning.RELAY_DEPTH)
-    n_levels = int(np.clip(np.log2(n_leaves) - 1, 1, most))
+    max_depth = min(tuning.RELAY_DEPTH, batch.plan.settings.max_depth or tuning.RELAY_DEPTH)
+    n_rounds = int(np.clip(np.log2(n_leaves) - 1, 1, max_depth))
     orders = site_orders(batch.plan, ids)
-    for level in range(n_levels):
-        nodes = np.arange(2**level - 1, 2 ** (level + 1) - 1)
+    for depth in range(n_rounds):
+        nodes = np.arange(2**depth - 1, 2 ** (depth + 1) - 1)
         candidates = _drawn_splits(fit, (len(ids), len(nodes), _CANDIDATES), random)
         candidates[..., NODE] = nodes[:, None]
-        unit = fit.spending.noise("relay", SHARES["relay"] / n_levels, fit.clip)
-        assert unit is not None
-        ranks, requests = orders[:, level % len(sites)], {}
+        per_tree = fit.spending.noise("relay", SHARES["relay"] / n_rounds, fit.clip)
+        assert per_tree is not None
+        ranks, requests = orders[:, depth % len(sites)], {}
         for rank in set(ranks.tolist()):
-            own = candidates[ranks == rank].reshape(-1, candidates.shape[-1])
-            stored = StoredSplits.of(Extension(np.array([len(own)]), own))
-            noise = Noise(unit.deviation * np.count_nonzero(ranks == rank) ** 0.5, unit.spend_to)
+            at_site = candidates[ranks == rank].reshape(-1, candidates.shape[-1])
+            stored = StoredSplits.of(Extension(np.array([len(at_site)]), at_site))
+            noise = Noise(per_tree.sigma * np.count_nonzero(ranks == rank) ** 0.5, per_tree.spend_to)
             requests[sites[rank]] = ChooseSplits(batch, ids[ranks == rank], stored, fit.clip, noise)
         choices = np.zeros((len(ids), len(nodes)), np.int64)
         for site, reply in (yield from fit.federation.ask(requests)).items():
@@ -101,20 +101,20 @@ def relay_choices(fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Ge
 
 
 def _drawn_splits(fit: Fit, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    """Each on a feature drawn by its weight, at a bin that leaves a fair share of all rows on either side."""
+    """Each on a feature drawn by its weight, at a random quantile away from the ends."""
     schema, rows, width = fit.batch.schema, fit.survey.bin_rows + 1e-9, fit.batch.trees.layout.width
     first, weights = schema.first_bins, fit.feature_weights
     assert weights is not None
     weights = weights * (np.maximum.reduceat(rows, first[:-1]) < fit.survey.n_rows - 1) + 1e-12  # those that vary
     features = random.choice(len(weights), shape, p=weights / weights.sum())
-    reached = np.append(0, rows.cumsum())
-    low, high = reached[first[features]], reached[first[features + 1]]
-    wanted = low + (high - low) * random.uniform(tuning.RELAY_MIN_SIDE_SHARE, 1 - tuning.RELAY_MIN_SIDE_SHARE, shape)
-    place = reached.searchsorted(wanted)  # the cut is just after the bin before it, or else just before that bin
-    place -= (high - reached[place] < reached[place - 1] - low) & (
-        high - reached[place] < tuning.RELAY_MIN_SIDE_SHARE * (high - low)
-    )
-    cuts = (place - 1 - first[features]).clip(0, np.diff(first)[features] - 2)
+    cumulative = np.append(0, rows.cumsum())
+    low, high = cumulative[first[features]], cumulative[first[features + 1]]
+    margin = tuning.RELAY_MIN_SIDE_SHARE
+    cut = cumulative.searchsorted(low + (high - low) * random.uniform(margin, 1 - margin, shape))
+    # The cut follows the bin that holds the quantile, unless that leaves too few rows on the right.
+    on_right = high - cumulative[cut]
+    cut -= (on_right < cumulative[cut - 1] - low) & (on_right < margin * (high - low))
+    cuts = (cut - 1 - first[features]).clip(0, np.diff(first)[features] - 2)
     splits, is_text = np.zeros((*shape, width), np.int32), schema.is_text[features]
     splits[..., RULE] = pack_rules(features, np.where(is_text, SUBSET, MISSING_LEFT), cuts * ~is_text)
     n_left = (cuts[..., None] + 1 - 32 * np.arange(width - PAYLOAD)).clip(0, 32)

@@ -1,7 +1,7 @@
 """A curve for each numeric feature, beyond its straight line.
 
-Each feature's ranges are halved again and again, and the difference between the residuals of two halves is kept as
-far as it stands out from chance and noise, as in wavelet shrinkage. So a table without curves gets none.
+Each feature's bins are halved again and again, and the contrast between the residuals of two halves is kept as far as
+it exceeds sampling error and noise, as in Haar wavelet shrinkage. So a table without curves gets none.
 """
 
 from collections.abc import Sequence
@@ -12,27 +12,27 @@ import numpy as np
 from relayforest import tuning
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.plan import LEAST_WEIGHT
+from relayforest.protocol.training.plan import MIN_FEATURE_WEIGHT
 from relayforest.protocol.training.sums import SumByBin
 from relayforest.trees.nodes import offsets, spans
 from relayforest.trees.partitions import add_cell_values
 
 
 class Ranges(NamedTuple):
-    """Of some features, end to end. A feature's first range is that of its missing values."""
+    """Ranges of neighbouring bins, for one feature after another. A feature's first range is its missing values."""
 
-    first: np.ndarray  # of each feature; last, their number
+    first: np.ndarray  # the first range of each feature, and then the number of ranges
     residuals: np.ndarray  # summed in each, with a column for each score
     curvature: np.ndarray
-    deviation: float  # of the noise in `residuals`
+    sigma: float  # of the noise in `residuals`
 
 
 class NoisyCurves:
     def ranges(self, rows: np.ndarray, first: np.ndarray) -> np.ndarray:
-        """Where each range begins among bins with these rows. Each range has noise, so they are fewer than the bins."""
+        """The first bin of each range. Each range gets noise, so bins are merged into ranges of about equal rows."""
         before = rows.cumsum() - rows / 2 - np.repeat(np.append(0, rows.cumsum())[first[:-1]], np.diff(first))
-        places = (before * tuning.FINE_BINS / rows[: first[1]].sum()).astype(np.int64)
-        return np.union1d(np.flatnonzero(np.diff(places)) + 1, [*first[:-1], *(first[:-1] + 1)])
+        positions = (before * tuning.FINE_BINS / rows[: first[1]].sum()).astype(np.int64)
+        return np.union1d(np.flatnonzero(np.diff(positions)) + 1, [*first[:-1], *(first[:-1] + 1)])
 
     def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and the curvature in each range."""
@@ -55,9 +55,9 @@ class ExactCurves(NoisyCurves):
 
 
 def fit_curves(
-    fit: Fit, curves: NoisyCurves, made_up: np.ndarray, shares: Sequence[float], rate: float = 1.0
+    fit: Fit, curves: NoisyCurves, synthetic: np.ndarray, shares: Sequence[float], rate: float = 1.0
 ) -> Steps[np.ndarray]:
-    """A round for each of the `shares`. Returns by how much each feature's chi-square was above chance."""
+    """A round for each of the budget's `shares`. Returns each feature's chi-square in excess of chance."""
     schema, n_bins = fit.batch.schema, np.diff(fit.batch.schema.first_bins)
     n_filled = np.add.reduceat(fit.survey.bin_rows > 0.5, schema.first_bins[:-1], dtype=np.int64)
     features, gains = np.flatnonzero(~schema.is_text & (n_filled > 2)), np.zeros(len(schema.features))
@@ -69,86 +69,82 @@ def fit_curves(
         starts = curves.ranges(rows, first)
         noise = fit.spending.noise("curves", share, fit.clip * len(features) ** 0.5)
         cells = {"largest": fit.survey.n_rows, "unit": 0.002 * fit.dispersion**0.5}
-        (total, deviation), _ = yield from fit.together(
+        (total, sigma), _ = yield from fit.together(
             fit.total(SumByBin(fit.batch, fit.clip, features, starts, noise=noise, **cells)),
             fit.measure_variance("curves"),
         )
         sums = curves.read(fit, total.reshape(len(starts), -1), np.add.reduceat(rows, starts))
-        by_range, found = _shrunk(fit, Ranges(starts.searchsorted(first), *sums, deviation))
-        found *= found > 1
+        by_range, excess = _shrunk_steps(fit, Ranges(starts.searchsorted(first), *sums, sigma))
+        excess *= excess > 1
         step = np.zeros(fit.bins.shape)
-        step[bins] = (
-            by_range.repeat(np.diff(starts, append=len(bins)), axis=0) * (found > 0).repeat(np.diff(first))[:, None]
-        )
-        fit.move(bins=step * rate / _overlap(made_up, schema.first_bins, step))
-        gains[features] = np.maximum(gains[features], found)
-        features = features[found > 0]  # with fewer, each has less noise
+        is_curved = (excess > 0).repeat(np.diff(first))[:, None]
+        step[bins] = by_range.repeat(np.diff(starts, append=len(bins)), axis=0) * is_curved
+        fit.move(bins=step * rate / _overlap(synthetic, schema.first_bins, step))
+        gains[features] = np.maximum(gains[features], excess)
+        features = features[excess > 0]  # the next round's sensitivity, and so its noise, falls with their number
     return gains
 
 
-def chance_chi_square(n_features: int) -> float:
-    """With one degree of freedom: about the largest that chance gives among so many features' halvings."""
+def null_chi_square(n_features: int) -> float:
+    """About the largest chi-square, with one degree of freedom, that chance gives among this many features."""
     return max(tuning.CURVE_CHI_SQUARE, 2 * np.log(n_features))
 
 
-def _shrunk(fit: Fit, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
-    """A Newton step for each range, and how far each feature's chi-square is above chance."""
+def _shrunk_steps(fit: Fit, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
+    """A shrunk Newton step for each range, and each feature's chi-square in excess of chance."""
     first, width = ranges.first, ranges.residuals.shape[1]
     totals = np.pad(np.column_stack([ranges.residuals, ranges.curvature]).cumsum(axis=0), ((1, 0), (0, 0)))
     jumps, gains = np.zeros((len(totals), width)), np.zeros(len(first) - 1)
     features, low, high = np.arange(len(gains)), first[:-1], first[1:]
-    middle = low + 1  # missing values are parted off first
+    middle = low + 1  # the first contrast is missing against present
     while len(low):
         halves = totals[middle] - totals[low], totals[high] - totals[middle]
-        (left, right), above_chance = _halved(fit, halves, (middle - low, high - middle), ranges.deviation)
-        for places, change in (low, left), (middle, right - left), (high, -right):
-            np.add.at(jumps, places, change)
-        gains += np.bincount(features, above_chance, len(gains))
+        (left, right), excess = _contrast_steps(fit, halves, (middle - low, high - middle), ranges.sigma)
+        for positions, change in (low, left), (middle, right - left), (high, -right):
+            np.add.at(jumps, positions, change)
+        gains += np.bincount(features, excess, len(gains))
         features, low, high = np.tile(features, 2), np.append(low, middle), np.append(middle, high)
         features, low, high = (part[high - low > 1] for part in (features, low, high))
         middle = (low + high) // 2
     return jumps.cumsum(axis=0)[:-1], gains
 
 
-def _halved(
-    fit: Fit, halves: tuple[np.ndarray, ...], n_ranges: tuple[np.ndarray, ...], deviation: float
+def _contrast_steps(
+    fit: Fit, halves: tuple[np.ndarray, ...], n_ranges: tuple[np.ndarray, ...], sigma: float
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """For each halving of one depth: the step of each half, and by how much its chi-square is above chance."""
+    """For each pair of halves at one depth: the step of each half, and its chi-square in excess of chance."""
     (left, right), width = (half[:, :-1] for half in halves), halves[0].shape[1] - 1
-    # A class may be far commoner in a range than overall, and then its residuals show it.
-    masses = [half[:, -1:] * fit.parts + 1 + abs(half[:, :-1]) / 2 for half in halves]
-    share = masses[0] / (masses[0] + masses[1])
-    contrast, joint = left * (1 - share) - right * share, masses[0] * (1 - share)
-    noise = deviation**2 * (n_ranges[0][:, None] * (1 - share) ** 2 + n_ranges[1][:, None] * share**2)
-    # With a long tail, one row can make a range look far from chance.
-    variance = joint * fit.tails**0.5 * fit.repeats * fit.residual_variance / fit.curvature + noise
-    # The residuals in a range are mostly those of a few classes, so they vary about twice as much as free ones would.
-    by_chance = width + chance_chi_square(len(fit.batch.schema.features)) * (width * min(width, 2)) ** 0.5
-    strength = np.maximum((contrast**2 / variance).sum(axis=1), by_chance)
-    kept = contrast * (1 - by_chance / strength)[:, None] / (1 + variance / (joint * fit.score_unit) ** 2)
-    return [kept / masses[0], -kept / masses[1]], strength - by_chance
+    # A class may be far commoner in a range than overall. Its residuals then show that, so they add to the weight.
+    weights = [half[:, -1:] * fit.curvature_shares + 1 + abs(half[:, :-1]) / 2 for half in halves]
+    share = weights[0] / (weights[0] + weights[1])
+    contrast, joint = left * (1 - share) - right * share, weights[0] * (1 - share)
+    noise = sigma**2 * (n_ranges[0][:, None] * (1 - share) ** 2 + n_ranges[1][:, None] * share**2)
+    # With heavy tails, one row can make a range look significant.
+    variance = joint * fit.kurtosis_ratio**0.5 * fit.design_effect * fit.residual_variance / fit.curvature + noise
+    # A range's residuals come mostly from a few classes, so the chi-square has about twice its usual variance.
+    threshold = width + null_chi_square(len(fit.batch.schema.features)) * (width * min(width, 2)) ** 0.5
+    chi_square = np.maximum((contrast**2 / variance).sum(axis=1), threshold)
+    kept = contrast * (1 - threshold / chi_square)[:, None] / (1 + variance / (joint * fit.score_unit) ** 2)
+    return [kept / weights[0], -kept / weights[1]], chi_square - threshold
 
 
-def _overlap(made_up: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
-    """Features that go together would each correct the same error. This is about how many times over."""
-    made_up = np.ascontiguousarray(made_up[:, : tuning.MIN_SYNTHETIC_ROWS])
-    together, apart = np.zeros((made_up.shape[1], step.shape[1]), np.float32), np.zeros((made_up.shape[1], 1), "f4")
-    add_cell_values(made_up, first, step.astype(np.float32), 0, together)
-    add_cell_values(made_up, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
+def _overlap(synthetic: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
+    """Correlated features would each correct the same error. This is the factor by which they would overshoot."""
+    synthetic = np.ascontiguousarray(synthetic[:, : tuning.MIN_SYNTHETIC_ROWS])
+    together, apart = np.zeros((synthetic.shape[1], step.shape[1]), np.float32), np.zeros((synthetic.shape[1], 1), "f4")
+    add_cell_values(synthetic, first, step.astype(np.float32), 0, together)
+    add_cell_values(synthetic, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
     return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0)
 
 
 def weigh_features(fit: Fit, gains: np.ndarray) -> None:
-    """Features that matter by themselves are likelier to matter together, so the trees draw them more often."""
+    """Features with main effects are the likeliest to interact, so the trees draw them more often."""
     first, rows = fit.batch.schema.first_bins, fit.survey.bin_rows[:, None] / fit.survey.n_rows
-    spread = (np.add.reduceat(rows * fit.bins**2, first[:-1]) - np.add.reduceat(rows * fit.bins, first[:-1]) ** 2).clip(
-        0
-    )
-    strength = gains + spread @ fit.parts * fit.n_fitted * fit.curvature**2 / fit.residual_variance
-    granted = min(tuning.MAX_DENSE_FEATURES / len(gains), 1) ** 3
-    weights = np.sqrt(strength**2 / (strength + chance_chi_square(len(gains))) + granted)
-    # The best few get the same weight, which keeps the trees diverse.
-    fit.feature_weights = (weights / np.sort(weights)[-min(round(len(weights) ** 0.5), tuning.MAX_TOP_FEATURES)]).clip(
-        LEAST_WEIGHT, 1
-    )
+    means, squares = (np.add.reduceat(rows * values, first[:-1]) for values in (fit.bins, fit.bins**2))
+    variances = (squares - means**2).clip(0)
+    chi_square = gains + variances @ fit.curvature_shares * fit.n_fitted * fit.curvature**2 / fit.residual_variance
+    baseline = min(tuning.MAX_DENSE_FEATURES / len(gains), 1) ** 3
+    weights = np.sqrt(chi_square**2 / (chi_square + null_chi_square(len(gains))) + baseline)
+    n_top = min(round(len(weights) ** 0.5), tuning.MAX_TOP_FEATURES)
+    fit.feature_weights = (weights / np.sort(weights)[-n_top]).clip(MIN_FEATURE_WEIGHT, 1)
     fit.move()

@@ -1,4 +1,4 @@
-"""The coordinator's side of a fit: the model so far, and the asking for sums that all its steps share."""
+"""The coordinator's side of a fit: the model so far, and how its steps ask for sums."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +16,12 @@ from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.sums import Summarise, SumVariances
 
-_FINE = 1e-4  # of a total, to which each row's part of an exact sum is rounded where the total need not be precise
+_PRECISION = 1e-4  # Where a total need not be precise, an exact sum rounds each row to this share of it.
 
 
 class Fit:
-    """`intercepts`, `bins` and `leaves` are the model that the batch's updates add up to, unless one has momentum."""
+    """A row's score is `intercepts`, plus its bins' entries in `bins`, plus its leaves' entries in `leaves`. The
+    sites get the same model from the batch's updates, except while those have momentum."""
 
     def __init__(
         self,
@@ -35,13 +36,13 @@ class Fit:
         self.intercepts = outcome.start(survey.shares)
         self.bins = np.zeros((batch.schema.first_bins[-1], outcome.n_outputs))
         self.leaves = np.zeros((0, outcome.n_outputs), np.float32)  # of the first `n_voting` trees
-        self.n_voting = 0
+        self.n_voting = 0  # the trees whose leaves have values
         self.feature_weights: np.ndarray | None = None
-        # The variance of a row's outcome given its scores: its mean, and its mean where it is, weighted by itself.
+        # With v the variance of a row's outcome given its scores, these are E[v] and E[v²] / E[v].
         self.variance = self.peak_variance = outcome.first_variance(survey.shares)
-        self.repeats = 1.0  # the most by which weights and a person's several rows may multiply a total's variance
-        self.parts = outcome.curvature_parts(survey.shares)
-        self._gathered: list[RowSum] | None = None
+        self.design_effect = 1.0  # at most, row weights and a person's several rows inflate a total's variance by this
+        self.curvature_shares = outcome.curvature_parts(survey.shares)
+        self._pending: list[RowSum] | None = None
 
     @property
     def n_fitted(self) -> float:
@@ -50,22 +51,22 @@ class Fit:
 
     @property
     def has_many_classes(self) -> bool:
-        """Then splits part the classes, and not high residuals from low ones."""
+        """Whether there are more than two classes. Splits then part the classes, not high residuals from low ones."""
         return self.outcome.split_target(self.leaves[:0]) is None
 
     @property
-    def boldness(self) -> int:
-        """Each of many classes has few of a leaf's rows, and most rows are soon predicted well and cost little."""
+    def multiclass_factor(self) -> int:
+        """Each of many classes has few of a leaf's rows, and most rows soon have small residuals, which cost little."""
         return tuning.MULTICLASS_FACTOR if self.has_many_classes else 1
 
     @property
-    def tails(self) -> float:
-        """A number's kurtosis against that of normal errors. With long tails, a few rows make up any sum of losses."""
+    def kurtosis_ratio(self) -> float:
+        """A number's kurtosis over that of normal errors, from 1. With heavy tails a few rows dominate any loss."""
         return max(self.peak_variance / self.variance / 3, 1) if self.outcome.has_own_variance else 1
 
     @property
     def dispersion(self) -> float:
-        """The loss that is one unit of log-likelihood."""
+        """As in a GLM: the loss divided by this is a negative log-likelihood."""
         return self.outcome.dispersion(self.variance)
 
     @property
@@ -75,22 +76,22 @@ class Fit:
 
     @property
     def clip(self) -> float:
-        """The greatest length of a row's residual in a sum; 0 for any."""
+        """The norm to which a row's residual is clipped in a sum; 0 for no clipping."""
         return self.outcome.clip(self.variance)
 
     @property
     def row_weight(self) -> float:
-        """That of a typical row's residual in a sum."""
+        """The weight of a typical row's residual in a sum."""
         return self.outcome.typical_weight(self.peak_variance)
 
     @property
     def curvature(self) -> float:
-        """How fast a typical row's weighted residual falls as its score rises."""
+        """The second derivative of a typical row's weighted loss."""
         return self.row_weight * self.variance / self.dispersion
 
     @property
     def peak_curvature(self) -> float:
-        """The same among the rows that have the most."""
+        """The curvature of a row with the `peak_variance`."""
         return min(self.row_weight * self.peak_variance / self.dispersion, self.largest_curvature)
 
     @property
@@ -99,15 +100,15 @@ class Fit:
 
     @property
     def variance_cap(self) -> float:
-        """To which a row's variance is cut in their sum."""
+        """Each row's variance is clipped to this before they are summed."""
         return self.outcome.variance_cap(self.variance)
 
     @property
     def residual_variance(self) -> float:
         return self.row_weight**2 * self.variance
 
-    def send_whole(self) -> None:
-        """Have the sites score their rows afresh with this model."""
+    def send_model(self) -> None:
+        """Have the sites score their rows from scratch with the whole model."""
         leaves = Rounded.of(self.leaves) if self.n_voting else None
         parts = self.intercepts.copy(), Rounded.of(self.bins), leaves, 0, self.n_voting
         self.batch.updates.append(Update(self.outcome, *parts, keep=0.0, feature_weights=self.feature_weights))
@@ -121,58 +122,58 @@ class Fit:
         self.batch.updates.append(Update(self.outcome, shift, rounded, keep=keep, feature_weights=self.feature_weights))
 
     def total(self, request: RowSum) -> Steps[tuple[np.ndarray, float]]:
-        """The total, and the deviation of the noise in each cell."""
+        """The total, and the standard deviation of the noise in each cell."""
         [total] = yield from self._totals([request])
-        return total, self.federation.deviation(request.noise)
+        return total, self.federation.sigma(request.noise)
 
     def together(self, *steps: Steps[Any]) -> Steps[list[Any]]:
-        """Run some steps, each of which takes one round or none, in one round. Returns their results."""
-        outer, gathered, results, waiting = self._gathered, list[RowSum](), [None] * len(steps), []
-        self._gathered = gathered
-        for place, step in enumerate(steps):
-            first = len(gathered)
+        """Run these steps, each of which takes at most one round, in a single round. Returns their results."""
+        outer, pending, results, waiting = self._pending, list[RowSum](), [None] * len(steps), []
+        self._pending = pending
+        for position, step in enumerate(steps):
+            first = len(pending)
             if next(step, None) is not None:
-                waiting.append((place, step, slice(first, len(gathered))))
-        self._gathered = outer
-        totals = (yield from self._totals(gathered)) if gathered else []
-        for place, step, own in waiting:
+                waiting.append((position, step, slice(first, len(pending))))
+        self._pending = outer
+        totals = (yield from self._totals(pending)) if pending else []
+        for position, step, span in waiting:
             try:
-                step.send({"totals": totals[own]})
+                step.send({"totals": totals[span]})
             except StopIteration as end:
-                results[place] = end.value
+                results[position] = end.value
         return results
 
     def measure_variance(self, step: str, all_rows: bool = False) -> Steps[None]:
-        """Bring `variance` up to date, as far as its sum stands out from the noise."""
+        """Update `variance` and `peak_variance` from a new sum, which counts less the noisier it is."""
         n_rows, cap = self.survey.n_rows if all_rows else self.n_fitted, self.variance_cap
         noise = self.spending.noise(step, SHARES["variances"], cap)
         expected = n_rows * self.variance
-        request = SumVariances(self.batch, cap, all_rows, noise=noise, largest=2 * expected, unit=_FINE * expected)
-        (total, squares, *repeated), deviation = yield from self.total(request)
-        self.repeats = max(repeated[0] / total, 1.0) if repeated and total > 0 else 1.0
-        gain = 1 / (1 + (deviation / expected / tuning.FORECAST_ERROR) ** 2)
+        request = SumVariances(self.batch, cap, all_rows, noise=noise, largest=2 * expected, unit=_PRECISION * expected)
+        (total, squares, *clustered), sigma = yield from self.total(request)
+        self.design_effect = max(clustered[0] / total, 1.0) if clustered and total > 0 else 1.0
+        gain = 1 / (1 + (sigma / expected / tuning.FORECAST_ERROR) ** 2)
         variance = self.variance + gain * (min(total / n_rows, cap) - self.variance)
-        self.variance = float(max(variance, gain * deviation / n_rows, self.variance * _FINE**0.5, 1e-8))
+        self.variance = float(max(variance, gain * sigma / n_rows, self.variance * _PRECISION**0.5, 1e-8))
         peak = self.peak_variance + gain * (squares * cap / (n_rows * self.variance) - self.peak_variance)
         self.peak_variance = float(np.clip(peak, self.variance, max(cap, self.variance)))
 
     def refit_outcome(self, step: str, share: float) -> Steps[None]:
         """Fit the outcome's own parameters, such as a baseline hazard, to the scores so far."""
         if self.outcome.summary_size:
-            length, weight = self.outcome.summary_length, 1 / (2 * self.largest_curvature)
-            noise = self.spending.noise(step, share, length)
-            request = Summarise(self.batch, length, weight, noise=noise, largest=4 * self.survey.n_rows, unit=_FINE)
+            norm, weight = self.outcome.summary_length, 1 / (2 * self.largest_curvature)
+            noise = self.spending.noise(step, share, norm)
+            request = Summarise(self.batch, norm, weight, noise=noise, largest=4 * self.survey.n_rows, unit=_PRECISION)
             self.outcome = self.outcome.refitted(*(yield from self.total(request)), weight)
             self.move()
 
     def _totals(self, requests: list[RowSum]) -> Steps[list[np.ndarray]]:
-        if self._gathered is not None:
-            self._gathered += requests
-            return (yield {})["totals"]  # to `together`, and no further
-        whole = requests[0] if len(requests) == 1 else SumsAtOnce.of(requests)
-        total = yield from self.federation.real_total(whole)
+        if self._pending is not None:
+            self._pending += requests
+            return (yield {})["totals"]  # `together` catches this yield, so it never reaches the sites
+        request = requests[0] if len(requests) == 1 else SumsAtOnce.of(requests)
+        total = yield from self.federation.real_total(request)
         self._progress()
-        return whole.totals(total) if isinstance(whole, SumsAtOnce) else [total]
+        return request.totals(total) if isinstance(request, SumsAtOnce) else [total]
 
 
 class ExactFit(Fit):
@@ -188,5 +189,5 @@ class ExactFit(Fit):
 
     @property
     def variance_cap(self) -> float:
-        """It follows the peak. One that followed the mean would shrink with it, where a few rows have most of it."""
+        """It follows `peak_variance`. Where a few rows have most of the variance, a cap on the mean would collapse."""
         return self.peak_variance * tuning.VARIANCE_CAP**2

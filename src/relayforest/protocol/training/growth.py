@@ -44,7 +44,7 @@ class Grow(Request, frozen=True, eq=False):
 
 
 def site_orders(plan: Plan, trees: np.ndarray) -> np.ndarray:
-    """For each of these trees of the forest, the ranks of the sites in the order of its visits."""
+    """For each of these trees, the ranks of the sites in the order in which it visits them."""
     ranks = np.arange(len(plan.sites))
     if plan.settings.order == "fixed":
         return np.tile(ranks, (len(trees), 1))

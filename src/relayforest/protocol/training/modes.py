@@ -1,4 +1,4 @@
-"""The two modes of a fit. Each names its own way of taking every step, and the coordinator chooses one once."""
+"""The noisy and the exact mode. Each names its own way of taking every step, and the coordinator chooses once."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from relayforest.protocol.training.choosing import relay_choices
 from relayforest.protocol.training.curves import ExactCurves, NoisyCurves
 from relayforest.protocol.training.fit import ExactFit, Fit
 from relayforest.protocol.training.growth import relay
-from relayforest.protocol.training.last_fit import spare
+from relayforest.protocol.training.last_fit import spare_share
 from relayforest.protocol.training.leaf_steps import ExactLeafSteps, NoisyLeafSteps
 from relayforest.protocol.training.regression.exact import ExactRegression
 from relayforest.protocol.training.regression.noisy import NoisyRegression
@@ -25,7 +25,7 @@ class NoisyMode:
         return _even_stages(fit, 1)
 
     def n_rounds(self, fit: Fit) -> int:
-        """Of votes, in each stage."""
+        """The rounds in which each stage fits its leaves."""
         return tuning.NOISY_MULTICLASS_ROUNDS if fit.has_many_classes else tuning.NOISY_ROUNDS
 
     def least_floor(self, fit: Fit) -> int:
@@ -34,13 +34,11 @@ class NoisyMode:
     def relay(self, fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
         return relay_choices(fit, ids, n_leaves, random)
 
-    def rows_a_blind_leaf(self, fit: Fit) -> float | None:
-        """As many as make its curvature stand out from the noise in its votes."""
-        noise = fit.spending.deviation(spare(fit), fit.clip)
-        return (
-            tuning.BLIND_LEAF_ROWS
-            + tuning.BLIND_LEAF_ROWS_PER_SIGMA / fit.boldness * noise / fit.peak_curvature / fit.score_unit
-        )
+    def rows_per_blind_leaf(self, fit: Fit) -> float | None:
+        """Enough for a leaf's curvature to stand out from the noise in its sum."""
+        sigma = fit.spending.sigma(spare_share(fit), fit.clip)
+        for_noise = tuning.BLIND_LEAF_ROWS_PER_SIGMA / fit.multiclass_factor * sigma
+        return tuning.BLIND_LEAF_ROWS + for_noise / fit.peak_curvature / fit.score_unit
 
 
 class ExactMode:
@@ -48,7 +46,7 @@ class ExactMode:
     fit, regression, curves, leaf_steps = ExactFit, ExactRegression, ExactCurves(), ExactLeafSteps
 
     def stages(self, fit: Fit) -> list[int]:
-        """Amounts gain from trees that are grown on later residuals; classes gain more from fitting all together."""
+        """Numbers and times gain from trees grown on later residuals. Classes gain more from one joint fit."""
         settings, n_old, size = fit.batch.plan.settings, fit.n_voting, DEFAULT_TREES // 2
         if settings.n_estimators != "auto":
             return _even_stages(fit, 1 if fit.batch.schema.outcome == "classes" else 2)
@@ -67,8 +65,8 @@ class ExactMode:
     def relay(self, fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
         return relay(fit.federation, fit.batch, ids, lambda _: None)
 
-    def rows_a_blind_leaf(self, fit: Fit) -> float | None:
-        """None unless the sites are too small to cut finely, stop at a leaf of one class, or are not asked."""
+    def rows_per_blind_leaf(self, fit: Fit) -> float | None:
+        """Blind splits are needed only if the sites are tiny, stop at pure leaves (multiclass), or are not asked."""
         is_tiny = fit.n_fitted < tuning.TINY_SITE_ROWS * len(fit.batch.plan.sites)
         return tuning.BLIND_LEAF_ROWS if is_tiny or fit.has_many_classes or fit.batch.plan.settings.exchanges else None
 

@@ -43,7 +43,7 @@ def _survival(survey: Survey) -> Survival:
 
     per_interval = tuning.EVENTS_PER_INTERVAL + tuning.Z_STRONG * deviation
     n_intervals = int(np.clip(n_events / per_interval, tuning.MIN_INTERVALS, tuning.FINE_BINS))
-    per_pile = tuning.EVENTS_PER_INTERVAL + tuning.Z_WEAK * events.deviation
+    per_pile = tuning.EVENTS_PER_INTERVAL + tuning.Z_WEAK * events.sigma
     starts, ends = _visits(everyone, events, end, per_interval, per_pile)
     times = np.interp(np.arange(1, n_intervals) / n_intervals, reached, bounds)
     times = np.floor(times) if events.is_whole else times

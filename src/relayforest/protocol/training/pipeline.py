@@ -26,7 +26,7 @@ from relayforest.protocol.training.stages import Fitted, LaterStages
 from relayforest.threads import Workers
 from relayforest.trees.nodes import Trees
 
-_ROUNDS_TO_HALF = 10  # of a progress bar
+_ROUNDS_TO_HALF = 10  # The progress bar covers half of what is left in this many rounds.
 
 
 def fit_forest(
@@ -38,26 +38,26 @@ def fit_forest(
     workers: Workers,
     progress: Callable[[float], None],
 ) -> Steps[Fitted]:
-    """`start` is a model whose trees and votes stay, and to which the new trees add."""
+    """`start` is the model of a warm start. Its trees and votes stay, and the new trees add to them."""
     schema, turns = survey.schema, count(1)
     outcome = first_outcome(survey) if start is None else start.outcome
     batch = Batch(schema, plan, start.trees if start else Trees(1, split_width(schema, plan.settings.oblique)))
     fit = mode.fit(batch, spending, survey, outcome, lambda: progress(1 - 0.5 ** (next(turns) / _ROUNDS_TO_HALF)))
     if start is not None:
-        return (yield from _go_on_from(start, mode, fit, workers))
-    fit.send_whole()
+        return (yield from _warm_start(start, mode, fit, workers))
+    fit.send_model()
     if plan.settings.exchanges is not None:
         return (yield from fit_in_few_trips(mode, fit, plan.settings.exchanges, workers))
     linear = yield from _regression(mode, fit)
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
     if fit.has_many_classes:
-        _temper(fit, linear)
+        _shrink_scores(fit, linear)
     yield from _after_regression(mode, fit, stages)
     return stages.fitted(linear, linear_outcome)
 
 
 def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
-    """It takes in the rows set aside, unless they are to score the model or its terms are picked on the others."""
+    """It uses the rows set aside too, unless they are to score the model or the terms were screened without them."""
     design, all_rows = design_of(fit.survey), not fit.batch.plan.settings.oob_score
     if fit.outcome.has_baseline:
         yield from fit.refit_outcome("baseline", SHARES["baseline"])
@@ -70,37 +70,37 @@ def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
         yield from fit.refit_outcome("baseline", SHARES["baseline"])
     if n_terms == len(design):
         return linear
-    # Terms that were picked from many look better than they are, all together and each by itself.
-    together = linear.evidence - math.log(math.comb(n_terms, len(design)))
-    alone = regression.strongest_term / fit.repeats / 2 - math.log(n_terms * fit.outcome.n_linear)
-    return linear._replace(evidence=max(together, alone))
+    # Screened terms look better than they are, so the evidence is corrected for selection: jointly, and singly.
+    joint = linear.evidence - math.log(math.comb(n_terms, len(design)))
+    single = regression.max_chi_square / fit.design_effect / 2 - math.log(n_terms * fit.outcome.n_linear)
+    return linear._replace(evidence=max(joint, single))
 
 
-def _temper(fit: Fit, linear: LinearStart) -> None:
-    """Draw bold scores in, so that the trees can overturn them."""
+def _shrink_scores(fit: Fit, linear: LinearStart) -> None:
+    """Shrink very large scores towards the constant model, so that the trees can overturn them."""
     coefficients = linear.linear.coefficients
-    spread = abs(((linear.covariance @ coefficients) * coefficients).sum(axis=0).mean()) ** 0.5
-    keep = float(tuning.MAX_MULTICLASS_SCORE_SD / max(spread, tuning.MAX_MULTICLASS_SCORE_SD))
+    sd = abs(((linear.covariance @ coefficients) * coefficients).sum(axis=0).mean()) ** 0.5
+    keep = float(tuning.MAX_MULTICLASS_SCORE_SD / max(sd, tuning.MAX_MULTICLASS_SCORE_SD))
     fit.move((1 - keep) * fit.outcome.start(fit.survey.shares), keep=keep)
 
 
 def _after_regression(mode: Mode, fit: Fit, stages: LaterStages) -> Steps[None]:
     """The curves, the trees and the last fit."""
-    share = SHARES["curves"] * last_fit.spare(fit) / tuning.CURVE_ROUNDS
+    share = SHARES["curves"] * last_fit.spare_share(fit) / tuning.CURVE_ROUNDS
     weigh_features(fit, (yield from stages.curves([share] * mode.curves.n_rounds(fit))))
     for n_trees in mode.stages(fit):
-        yield from stages.relay(stages.plant(n_trees, mode.least_floor(fit)))
-        gain = yield from stages.votes(last_fit.spare(fit), mode.n_rounds(fit))
+        yield from stages.relay(stages.add_trees(n_trees, mode.least_floor(fit)))
+        gain = yield from stages.votes(last_fit.spare_share(fit), mode.n_rounds(fit))
         if fit.batch.plan.settings.n_estimators == "auto" and gain < tuning.STRONG_LOG_ODDS:
             break
     yield from last_fit.last_fit(fit)
 
 
-def _go_on_from(start: Forest, mode: Mode, fit: Fit, workers: Workers) -> Steps[Fitted]:
+def _warm_start(start: Forest, mode: Mode, fit: Fit, workers: Workers) -> Steps[Fitted]:
     old, n_terms = start.fitted_votes, len(start.fitted_votes.linear.design)
     fit.intercepts, fit.bins, fit.leaves = old.intercepts, old.bins.values().astype(float), old.leaves.values()
     fit.n_voting = len(start.trees)
-    fit.send_whole()
+    fit.send_model()
     yield from fit.measure_variance("curves")
     before = (start.record and start.record.stages) or Stages(n_terms, 0, 0, 0, True)
     linear = LinearStart(old.linear, np.eye(n_terms), np.inf if before.beats_constant else 0.0)

@@ -14,7 +14,7 @@ from relayforest.packing import pack
 from relayforest.settings import Settings
 from relayforest.trees.nodes import Trees
 
-LEAST_WEIGHT = 0.01  # of a feature: candidates are drawn by rejection, which would take long with less
+MIN_FEATURE_WEIGHT = 0.01  # Candidates are drawn by rejection sampling, which would be slow with less.
 
 
 class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
@@ -27,7 +27,7 @@ class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):
     label_floor: int
     bootstrap: bool
     vote: str
-    set_aside: float = 0.0  # the share of people whose rows check fitted votes, and do not fit them
+    set_aside: float = 0.0  # the share of people whose rows serve early stopping, and do not fit the leaves
 
     def key(self, *stream: object, secret: bytes = b"") -> int:
         """The key of a named random stream."""
@@ -50,7 +50,7 @@ class Update(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     end_tree: int = 0
     keep: float = 1.0
     momentum: float = 0.0
-    feature_weights: np.ndarray | None = None  # float64, up to 1: each feature's chance to be a candidate
+    feature_weights: np.ndarray | None = None  # float64, up to 1: each feature's relative chance to be a candidate
 
     @cached_property
     def digest(self) -> bytes:
@@ -64,5 +64,5 @@ class Batch:
     schema: Schema
     plan: Plan
     trees: Trees
-    first_tree: int = 0  # the place of tree 0 in the whole forest, which names its random streams
+    first_tree: int = 0  # the index of tree 0 in the whole forest, which keys its random streams
     updates: list[Update] = field(default_factory=list)  # with fitted votes; it only grows, as the trees do

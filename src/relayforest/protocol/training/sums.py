@@ -1,4 +1,4 @@
-"""The sums of a fit, other than the regression's. Each says how long a vector each row adds, which noise must hide."""
+"""The sums of a fit, other than the regression's. Each states every row's norm, by which the row is charged."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from relayforest.outcomes.base import row_lengths
+from relayforest.outcomes.base import row_norms
 from relayforest.packing import integers, require
 from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site
@@ -14,14 +14,14 @@ from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.trees.nodes import offsets
 
-ROUNDING_MARGIN = 1.0001  # on a row's length, so that float32 cannot make it too short
+ROUNDING_MARGIN = 1.0001  # on a row's norm, so that float32's rounding cannot understate it
 
 _by_column = partial(np.einsum, "ij->j", dtype=float)
 
 
 class FitSum(RowSum, frozen=True, eq=False):
     batch: Batch
-    clip: float  # the greatest length of a row's residual, or of what stands for it; 0 for any
+    clip: float  # the norm to which a row's residual, or what stands for it, is clipped; 0 for no clipping
 
     @property
     def width(self) -> int:
@@ -40,31 +40,31 @@ class FitSum(RowSum, frozen=True, eq=False):
         require(self.noise is None or self.clip > 0, "without a clip, a row's term could be infinite")
         super().check_common()
 
-    def kept(self, lengths: np.ndarray) -> np.ndarray | np.float32:
-        """The factor that brings each of these lengths within the clip."""
-        return np.minimum(np.float32(self.clip) / np.maximum(lengths, 1e-20), 1) if self.clip else np.float32(1)
+    def clip_factors(self, norms: np.ndarray) -> np.ndarray | np.float32:
+        """The factor that clips each of these norms."""
+        return np.minimum(np.float32(self.clip) / np.maximum(norms, 1e-20), 1) if self.clip else np.float32(1)
 
     def row_terms(
         self,
         site: Site,
         values: np.ndarray,
-        lengths: np.ndarray,
+        norms: np.ndarray,
         sums: Callable[[np.ndarray], np.ndarray] = _by_column,
         grain: int = 1,
     ) -> RowTerms:
-        """`sums` adds up the rows' `values`, to which each row adds a vector of its `lengths`. Given whole numbers, it
-        returns whole multiples of one over `grain`."""
+        """`sums` is a linear map of the rows' `values`, to which each row adds a vector with its entry of `norms`.
+        Given integers, it must return multiples of 1 / `grain`."""
 
         def add_up(factors: np.ndarray) -> np.ndarray:
             found = sums(self.rounded(site, values * factors.astype(np.float32)[:, None], grain))
             return found.reshape(-1) * self.scale(grain)
 
-        return RowTerms(lengths * ROUNDING_MARGIN, add_up)
+        return RowTerms(norms * ROUNDING_MARGIN, add_up)
 
 
 class SumVariances(FitSum, frozen=True, eq=False):
-    """The variance of each row's outcome under the fit so far, cut to the clip; its square over the clip; and in an
-    exact job, the variance once more for each row of the same person, and times the row's weight."""
+    """Sums of v and v² / clip, where v is the clipped variance of a row's outcome under the fit so far. An exact job
+    adds v times the row's weight and its person's number of rows, for the design effect."""
 
     discloses: ClassVar[str] = "How uncertain the model so far is of the rows' outcomes, added up."
 
@@ -81,7 +81,7 @@ class SumVariances(FitSum, frozen=True, eq=False):
         if self.noise is None:
             people = site.allowance.people
             values = np.column_stack([values, variances * np.bincount(people)[people] * site.row_factors]).astype("f4")
-        return self.row_terms(site, values, row_lengths(values))
+        return self.row_terms(site, values, row_norms(values))
 
 
 class SumByBin(FitSum, frozen=True, eq=False):
@@ -106,18 +106,18 @@ class SumByBin(FitSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        values, curvature, lengths = scored.weighted_residuals(self.noise)
-        kept = self.kept(lengths) * scored.used(False)
-        values = (values if self.noise else np.column_stack([values, curvature])) * kept[:, None]
+        values, curvature, norms = scored.weighted_residuals(self.noise)
+        factors = self.clip_factors(norms) * scored.used(False)
+        values = (values if self.noise else np.column_stack([values, curvature])) * factors[:, None]
 
         def sums(weighted: np.ndarray) -> np.ndarray:
             return np.add.reduceat(scored.sum_by_bin(weighted, self.features), self.starts)
 
-        return self.row_terms(site, values, lengths * kept * len(self.features) ** 0.5, sums)
+        return self.row_terms(site, values, norms * factors * len(self.features) ** 0.5, sums)
 
 
 class SumByLeaf(FitSum, frozen=True, eq=False):
-    """The residuals in each leaf of some trees. Then in an exact job their curvature, and else perhaps their rows."""
+    """The residuals in each leaf of some trees. A last column has the curvature if exact, or else any row counts."""
 
     discloses: ClassVar[str] = (
         "For each leaf of the trees, the number of its rows, and the sum of the errors of the model so far."
@@ -125,7 +125,7 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
 
     first_tree: int
     end_tree: int
-    row_weight: float = 0.0  # with which rows are counted; 0 leaves the count out
+    row_weight: float = 0.0  # what each row adds to its leaf's count; 0 leaves the count out
 
     def size(self) -> int:
         leaves = self.batch.trees.first_leaves(np.arange(self.first_tree, self.end_tree))[-1]
@@ -136,16 +136,16 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        (values, curvature, lengths), used = scored.weighted_residuals(self.noise), scored.used(False)
-        kept = self.kept(lengths) * used
-        values, lengths = values * kept[:, None], lengths * kept
+        (values, curvature, norms), used = scored.weighted_residuals(self.noise), scored.used(False)
+        factors = self.clip_factors(norms) * used
+        values, norms = values * factors[:, None], norms * factors
         if self.noise is None:
-            values = np.column_stack([values, curvature * kept])
+            values = np.column_stack([values, curvature * factors])
         elif self.row_weight:
             counted = used * np.float32(self.row_weight)
-            values, lengths = np.column_stack([values, counted]), np.hypot(lengths, counted)
+            values, norms = np.column_stack([values, counted]), np.hypot(norms, counted)
         sums = partial(scored.sum_by_leaf, self.first_tree, self.end_tree)
-        return self.row_terms(site, values, lengths * (self.end_tree - self.first_tree) ** 0.5, sums)
+        return self.row_terms(site, values, norms * (self.end_tree - self.first_tree) ** 0.5, sums)
 
 
 class SumErrors(FitSum, frozen=True, eq=False):
@@ -158,9 +158,9 @@ class SumErrors(FitSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        values, _, lengths = scored.residuals()
-        kept = self.kept(lengths) * scored.used(True)
-        return self.row_terms(site, values * kept[:, None], lengths * kept)
+        values, _, norms = scored.residuals()
+        factors = self.clip_factors(norms) * scored.used(True)
+        return self.row_terms(site, values * factors[:, None], norms * factors)
 
 
 class CheckStep(FitSum, frozen=True, eq=False):
@@ -175,16 +175,16 @@ class CheckStep(FitSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        (rows, target), lengths = scored.checking(), np.zeros(len(scored.scores))
+        (rows, target), norms = scored.set_aside_rows(), np.zeros(len(scored.scores))
         scores, step = scored.scores.take(rows, axis=0), scored.step.take(rows, axis=0)
         changes = scored.outcome.losses(scores - step, target) - scored.outcome.losses(scores, target)
-        changes *= self.kept(abs(changes))
-        lengths[rows] = abs(changes) * ROUNDING_MARGIN
-        return RowTerms(lengths, lambda factors: self.column_sums(site, (factors[rows] * changes)[:, None], rows))
+        changes *= self.clip_factors(abs(changes))
+        norms[rows] = abs(changes) * ROUNDING_MARGIN
+        return RowTerms(norms, lambda factors: self.column_sums(site, (factors[rows] * changes)[:, None], rows))
 
 
 class Summarise(FitSum, frozen=True, eq=False):
-    """Its `clip` is only the length that the noise was sized for."""
+    """The outcome's `summary`. Nothing is clipped: `clip` is only the sensitivity that the noise was sized for."""
 
     discloses: ClassVar[str] = (
         "For a number, how many rows have errors of each size. For a time to an event, the events that were seen and "
@@ -205,5 +205,5 @@ class Summarise(FitSum, frozen=True, eq=False):
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         known, apart = scored.target.known, scored.set_aside & (self.noise is None)
-        lengths, add_up = scored.outcome.summary(scored.scores, scored.target, apart, self.weight)
-        return RowTerms(lengths * known * ROUNDING_MARGIN, lambda factors: add_up(factors * known))
+        norms, add_up = scored.outcome.summary(scored.scores, scored.target, apart, self.weight)
+        return RowTerms(norms * known * ROUNDING_MARGIN, lambda factors: add_up(factors * known))

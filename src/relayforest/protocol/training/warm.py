@@ -9,8 +9,8 @@ from relayforest.forest.forest import Forest
 from relayforest.settings import Settings
 from relayforest.study.rules import NO_RULES, ColumnRules
 
-_OF_SIZE = {"n_estimators", "max_estimators", "settled_share", "settled_confidence"}
-_FREE = _OF_SIZE | {"oob_score", "class_weight", "positive", "exact"}
+_SIZE_SETTINGS = {"n_estimators", "max_estimators", "settled_share", "settled_confidence"}
+_CHANGEABLE = _SIZE_SETTINGS | {"oob_score", "class_weight", "positive", "exact"}
 
 
 def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | None:
@@ -20,7 +20,7 @@ def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | Non
         settings = replace(settings, random_state=start.settings.random_state)
     old, n_old = asdict(start.settings), len(start.trees)
     changed = {name: value for name, value in asdict(settings).items() if value != old[name]}
-    for name in sorted(changed.keys() - _FREE):
+    for name in sorted(changed.keys() - _CHANGEABLE):
         raise SettingsError(
             f"A warm start adds trees like those that the model has, with {name}={old[name]!r}, not {changed[name]!r}. "
             "Change it back, or train a new model."
@@ -34,14 +34,14 @@ def continued(start: Forest, settings: Settings, n_sites: int) -> Settings | Non
             "Trees for out-of-bag votes are grown and labelled in their own way. Use oob_score=True or automatic "
             "trees from the first fit on and in each warm start, or in none."
         )
-    n_most = max(settings.max_estimators, n_old) if settings.n_estimators == "auto" else settings.n_trees
-    if n_most < n_old:
+    n_wanted = max(settings.max_estimators, n_old) if settings.n_estimators == "auto" else settings.n_trees
+    if n_wanted < n_old:
         raise SettingsError(
-            f"The model has {n_old:,} trees, and a warm start cannot make that {n_most:,}. Ask for more."
+            f"The model has {n_old:,} trees, and a warm start cannot make that {n_wanted:,}. Ask for more."
         )
-    if n_most == n_old:
+    if n_wanted == n_old:
         notice(f"The model has {n_old:,} trees already. Ask for more to add any.")
-        if changed.keys() <= _OF_SIZE:
+        if changed.keys() <= _SIZE_SETTINGS:
             return None
     if "class_weight" in changed:
         notice(f"All trees now vote with class_weight={settings.class_weight!r}, not {old['class_weight']!r}.")
@@ -68,14 +68,14 @@ def _require_same_mode(start: Forest, settings: Settings, n_sites: int) -> None:
     elif (was_exact := record is None or record.exact) != settings.is_exact(n_sites == 1):
         reason = f"The model is {'' if was_exact else 'not '}exact, and a warm start cannot change that."
     elif record and not was_exact and not record.seeded_trial and settings.random_state is not None:
-        reason = "The model's noise is secret, and a seed would make it a trial without the privacy guarantee."
+        reason = "The model's noise is secret, and a seed would make it a seeded run without the privacy guarantee."
     else:
         return
     raise SettingsError(f"{reason} Train a new model.")
 
 
 def kept_schema(start: Forest, agreed: Schema, rules: ColumnRules) -> Schema:
-    """The model's columns, bins and classes, once the sites are known to hold the like."""
+    """The model's schema, after checking that the sites' `agreed` one is compatible with it."""
     schema = start.schema
     if agreed.outcome != schema.outcome:
         raise DataError(f"The model's outcome is of the kind {schema.outcome!r}, and this one {agreed.outcome!r}.")
@@ -84,12 +84,9 @@ def kept_schema(start: Forest, agreed: Schema, rules: ColumnRules) -> Schema:
             f"The data has {len(agreed.features)} features, but the model has {len(schema.features)}. "
             "A warm start needs the same columns."
         )
-    if new := [
-        name for name, at in zip(agreed.classes, match_names(agreed.classes, schema.classes), strict=True) if at < 0
-    ]:
-        raise DataError(
-            f"The data has {listed(map(repr, new))}, which is none of the model's classes. Train a new model."
-        )
+    positions = match_names(agreed.classes, schema.classes)
+    if new := [repr(name) for name, at in zip(agreed.classes, positions, strict=True) if at < 0]:
+        raise DataError(f"The data has {listed(new)}, which is none of the model's classes. Train a new model.")
     if (rules.for_model(schema) if rules else NO_RULES) != start.rules:
         raise SettingsError("A warm start needs the column rules that the model has. Give the same study file.")
     return schema

@@ -1,7 +1,7 @@
 """Requests and replies as bytes. Each end checks all that it reads, and takes only the requests that are listed.
 
-A request's field may be a `Batch` (of which the trees in the field `ids` are kept up, or else all), a `Forest` or
-a tuple of them, another request, or anything that `pack` takes.
+A request's field may be a `Batch`, a `Forest` or a tuple of them, another request, or anything that `pack` takes.
+Of a batch, only what the site lacks is sent: for the trees in the request's `ids`, or else for all.
 """
 
 import hashlib
@@ -33,7 +33,7 @@ class _Fields(msgspec.Struct, frozen=True, array_like=True):
 
 
 class _Message(msgspec.Struct, frozen=True, array_like=True):
-    follows: bytes  # the mark of the message before it; empty if it builds on none
+    follows: bytes  # the hash of the message before it; empty if it builds on none
     request: _Fields
 
 
@@ -45,7 +45,7 @@ class RequestWriter:
 
     def write(self, request: Request) -> bytes:
         content = pack(_Message(self._last, self.fields(request)))
-        self._last = _mark(content)
+        self._last = _short_hash(content)
         return zlib.compress(content, 1)
 
     def fields(self, request: Request) -> _Fields:
@@ -86,7 +86,7 @@ class RequestReader:
             request = self._request(message.request, Request)
         except (ValueError, RecursionError) as error:
             raise ProtocolError(f"The coordinator sent a malformed request: {_brief(error)}.") from None
-        self._last = _mark(content)
+        self._last = _short_hash(content)
         return request
 
     def _request(self, fields: _Fields, base: type[Request]) -> Request:
@@ -111,7 +111,7 @@ class RequestReader:
         if _is_request(kind):
             return self._request(unpack(raw, _Fields), kind)
         if _are_requests(kind):
-            return tuple(self._request(one, get_args(kind)[0]) for one in unpack(raw, list[_Fields]))
+            return tuple(self._request(part, get_args(kind)[0]) for part in unpack(raw, list[_Fields]))
         value = unpack(raw, kind)
         if isinstance(value, Schema):
             value.check()
@@ -119,7 +119,7 @@ class RequestReader:
 
 
 def content_digest(request: Request) -> bytes:
-    """Stands for all that a request holds, however much of it a site was sent earlier."""
+    """A hash of all that a request holds, including the parts that a site was sent earlier."""
     return hashlib.sha256(pack(RequestWriter(Digested()).fields(request))).digest()
 
 
@@ -158,7 +158,7 @@ def _are_requests(kind: Any) -> bool:
     return get_origin(kind) is tuple and _is_request(get_args(kind)[0])
 
 
-def _mark(content: bytes) -> bytes:
+def _short_hash(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()[:8]
 
 

@@ -1,4 +1,4 @@
-"""A site's copy of the coordinator's batch and model, kept up by sending only what the site lacks."""
+"""A site's copy of the coordinator's batch and model, kept up to date by sending only what the site lacks."""
 
 import hashlib
 from dataclasses import replace
@@ -14,10 +14,10 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits, split_width
 from relayforest.limits import MAX_ROWS, MAX_SITES, MAX_TREES
 from relayforest.packing import integers, narrow, pack, require
-from relayforest.protocol.training.plan import LEAST_WEIGHT, Batch, Plan, Update
+from relayforest.protocol.training.plan import MIN_FEATURE_WEIGHT, Batch, Plan, Update
 from relayforest.trees.nodes import Trees
 
-_MOST_UPDATES = 10_000
+_MAX_UPDATES = 10_000
 
 
 class BatchUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
@@ -33,7 +33,7 @@ class BatchUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
 
 
 class ForestUpdate(msgspec.Struct, frozen=True, eq=False, array_like=True):
-    content: bytes | int  # a model's file; or its place among those last sent, to be given these sections
+    content: bytes | int  # a model's file, or the index of one that was last sent and is to get these sections
     sections: dict[str, bytes] = {}
 
 
@@ -48,23 +48,19 @@ def _check_update(update: Update, batch: Batch) -> None:
     schema, outcome = batch.schema, update.outcome
     require(outcome.__struct_config__.tag == schema.outcome, "the outcome is of another kind")
     outcome.check(len(schema.classes))
-    width, intercepts, feature_weights = outcome.n_outputs, update.intercepts, update.feature_weights
+    width, intercepts = outcome.n_outputs, update.intercepts
     require(intercepts.dtype == np.float64 and intercepts.shape == (width,), "the intercepts do not fit")
     require((abs(intercepts) < 1e6).all() and 0 <= update.keep <= 4 and 0 <= update.momentum < 1, "a step is not valid")
-    require(len(batch.updates) < _MOST_UPDATES, "there are too many steps")
+    require(len(batch.updates) < _MAX_UPDATES, "there are too many steps")
     require(0 <= update.first_tree <= update.end_tree <= len(batch.trees), "the votes' trees are out of range")
     if update.bins:
         update.bins.check(schema.first_bins[-1], width)
     if update.leaves:
         update.leaves.check(batch.trees.first_leaves(np.arange(update.first_tree, update.end_tree))[-1], width)
-    if feature_weights is not None:
-        require(
-            feature_weights.dtype == np.float64 and feature_weights.shape == (len(schema.features),),
-            "the features' weights do not fit",
-        )
-        require(
-            ((feature_weights >= LEAST_WEIGHT) & (feature_weights <= 1)).all(), "the features' weights are out of range"
-        )
+    if (weights := update.feature_weights) is not None:
+        shape = (len(schema.features),)
+        require(weights.dtype == np.float64 and weights.shape == shape, "the features' weights do not fit")
+        require(((weights >= MIN_FEATURE_WEIGHT) & (weights <= 1)).all(), "the features' weights are out of range")
 
 
 class Sent:
@@ -107,19 +103,19 @@ class Sent:
 
 
 class Digested(Sent):
-    """For a digest of a request, which holds all the fit so far. Each part is packed once, and not in every round."""
+    """Hashes a request, which holds the whole fit so far. Each part's hash is cached, to save packing it again."""
 
     _known: ClassVar[WeakKeyDictionary[Trees, tuple[bytes, bytes]]] = WeakKeyDictionary()
 
     def _stored(self, trees: Trees, ids: np.ndarray, updates: list[Update]) -> tuple[Any, Any]:
-        state = pack((ids, self._sizes, trees.sizes))  # which tells all, since trees only grow
+        state = pack((ids, self._sizes, trees.sizes))  # this identifies the trees, since they only grow
         if (known := self._known.get(trees)) is None or known[0] != state:
             known = self._known[trees] = state, hashlib.sha256(pack(super()._stored(trees, ids, [])[0])).digest()
         return known[1], [update.digest for update in updates]
 
 
 class Received:
-    """At a site: checks each update, and raises ValueError on a bad one, after which it is spoilt.
+    """At a site: checks and applies each update. After a ValueError it must not be used again.
 
     A schema, a plan and trees stay the same objects from one request to the next, for the site's caches.
     """
@@ -136,12 +132,12 @@ class Received:
             raise ValueError("there are no trees to extend")
         ids = checked_ids(batch, update.ids)
         extension = update.splits.checked(batch.schema, batch.plan.settings.oblique, len(ids))
-        n_voting = max((one.end_tree for one in batch.updates), default=0)
+        n_voting = max((step.end_tree for step in batch.updates), default=0)
         require(not extension.counts[ids < n_voting].any(), "a tree grows after it was given votes")
         batch.trees.extend(ids, extension)
-        for one in update.updates:
-            _check_update(one, batch)
-            batch.updates.append(one)
+        for step in update.updates:
+            _check_update(step, batch)
+            batch.updates.append(step)
         return batch
 
     def forests(self, updates: list[ForestUpdate]) -> tuple[Forest, ...]:

@@ -1,11 +1,11 @@
-"""What the regression is in both modes: a start in closed form, and then Newton steps under a ridge."""
+"""What the noisy and the exact regression share: a closed-form start, then Newton steps with a ridge penalty."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from relayforest import tuning
-from relayforest.forest.linear import Design, Linear, reference_terms
+from relayforest.forest.linear import DesignMatrix, Linear, reference_terms
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.posterior import Posterior
@@ -16,19 +16,19 @@ from relayforest.protocol.training.regression.terms import Terms
 class LinearStart(NamedTuple):
     linear: Linear
     covariance: np.ndarray  # of its terms
-    evidence: float  # the log odds that the terms tell anything of the outcome
-    lost_to_noise: float = 0.0  # the share of what they could have explained
+    evidence: float  # the log Bayes factor of the regression against a constant
+    lost_to_noise: float = 0.0  # the share of the explainable signal that the noise hid
 
 
 class Regression:
-    """`weights` has a row for each term, and last one for the intercepts. `all_rows` takes in those set aside."""
+    """`beta` has a row of coefficients for each term, and then the intercepts. `all_rows` includes those set aside."""
 
-    def __init__(self, fit: Fit, design: Design, all_rows: bool) -> None:
+    def __init__(self, fit: Fit, design: DesignMatrix, all_rows: bool) -> None:
         self.fit, self.design, self.all_rows = fit, design, all_rows
         self.n_rows = fit.survey.n_rows if all_rows else fit.n_fitted
-        self.weights = np.zeros((len(design) + 1, fit.outcome.n_linear))
+        self.beta = np.zeros((len(design) + 1, fit.outcome.n_linear))
         self.posterior = Posterior(fit, design, self.n_rows)
-        self.strongest_term = 0.0  # its chi-square by itself
+        self.max_chi_square = 0.0  # of any single term
         self._covariance = self.posterior.moments.covariance
         self._intercepts, self._by_bin = fit.intercepts, design.by_bin(fit.batch.schema)
 
@@ -36,75 +36,76 @@ class Regression:
         raise NotImplementedError
 
     def share(self) -> float:
-        """Of the allowance, that the regression is to spend."""
+        """The share of the budget that the regression is to spend."""
         return 0.0
 
     def terms(self) -> Terms:
-        """As the next sums are to have them."""
+        """The terms, with the whitening and the norm bound for the next sums."""
         raise NotImplementedError
 
     def covariances(self) -> Steps[list[np.ndarray]]:
-        """Of the coefficients of each score."""
+        """For each score, the posterior covariance of its coefficients."""
         raise NotImplementedError
 
-    def start(self, products_share: float, gradient_share: float) -> Steps[None]:
-        """One round gives the terms' covariance and their mean in each class, and so a linear discriminant."""
-        fit, known, terms, shares = self.fit, self.posterior, self.terms(), self.fit.survey.shares
-        _, (known.gradient, known.noise) = yield from fit.together(
-            self.sum_products(terms, products_share), self.sum_gradient(terms, gradient_share)
-        )
-        known.estimate_prior(self.weights)
-        self._covariance, self.strongest_term = known.moments.covariance, known.strongest_term()
-        step = known.newton(known.gradient)
-        level = known.level_of(step).clip(-fit.outcome.largest_step, fit.outcome.largest_step)
-        known.foresee(step)
+    def start(self, gram_share: float, gradient_share: float) -> Steps[None]:
+        """Start from a linear discriminant. One round gives the terms' covariance and their mean in each class."""
+        fit, posterior, terms, shares = self.fit, self.posterior, self.terms(), self.fit.survey.shares
+        sums = self.sum_products(terms, gram_share), self.sum_gradient(terms, gradient_share)
+        _, (posterior.gradient, posterior.noise_covariance) = yield from fit.together(*sums)
+        posterior.estimate_prior(self.beta)
+        self._covariance, self.max_chi_square = posterior.moments.covariance, posterior.max_chi_square()
+        step = posterior.newton(posterior.gradient)
+        shift = posterior.mean_shift(step).clip(-fit.outcome.largest_step, fit.outcome.largest_step)
+        posterior.predict_gradient(step)
         class_means = self._covariance @ step[:-1]
-        known.offsets, explained = class_means * fit.outcome.skews(shares), step[:-1].T @ class_means
-        # What is left unexplained cannot be told more finely than the covariance is known.
-        unsure = (known.moments.unsure @ (known.moments.axes.T @ step[:-1]) ** 2).sum() / (explained.trace() or 1)
-        least = min(tuning.MIN_WITHIN_CLASS_SHARE + unsure, 1)
-        coefficients = known.held_back(step[:-1] @ fit.outcome.discriminant(explained, shares, least))
-        fit.variance = fit.peak_variance = fit.variance * max(fit.outcome.unexplained(explained, shares), least)
-        # A score keeps its level midway between all rows and those that bend it.
-        level -= ((known.centers - known.offsets / 2) * coefficients).sum(axis=0)
-        self.go_to(np.vstack([coefficients, level]))
+        posterior.offsets, explained = class_means * fit.outcome.skews(shares), step[:-1].T @ class_means
+        # The within-class share of the variance is known only as well as the covariance, so that error bounds it.
+        moments = posterior.moments
+        error = (moments.errors @ (moments.axes.T @ step[:-1]) ** 2).sum() / (explained.trace() or 1)
+        min_within = min(tuning.MIN_WITHIN_CLASS_SHARE + error, 1)
+        coefficients = posterior.clip_indicators(step[:-1] @ fit.outcome.discriminant(explained, shares, min_within))
+        fit.variance = fit.peak_variance = fit.variance * max(fit.outcome.unexplained(explained, shares), min_within)
+        # As in a discriminant, the intercept is set midway between the plain and the curvature-weighted means.
+        shift -= ((posterior.centers - posterior.offsets / 2) * coefficients).sum(axis=0)
+        self.set_beta(np.vstack([coefficients, shift]))
 
     def step(self, share: float) -> Steps[None]:
         """One more gradient, and a Newton step."""
-        self.posterior.gradient, self.posterior.noise = yield from self.next_gradient(self.terms(), share)
+        self.posterior.gradient, self.posterior.noise_covariance = yield from self.next_gradient(self.terms(), share)
         self.follow_gradient()
 
     def last_step(self, share: float) -> Steps[None]:
-        """After the later stages. It leaves the scores' level to the last fit, with which it travels."""
-        known = self.posterior
-        known.gradient, known.noise = yield from self.sum_gradient(self.terms(), share)
-        step = known.bounded(known.newton(known.gradient - known.pull(self.weights)))
-        step[-1] -= known.level_of(step)
-        self.go_to(self.weights + step)
+        """A step after the later stages. It shares a round with the last fit, and leaves the mean score to that."""
+        posterior = self.posterior
+        posterior.gradient, posterior.noise_covariance = yield from self.sum_gradient(self.terms(), share)
+        step = posterior.bounded(posterior.newton(posterior.penalised_gradient(self.beta)))
+        step[-1] -= posterior.mean_shift(step)
+        self.set_beta(self.beta + step)
 
     def follow_gradient(self) -> np.ndarray:
-        """Returns the step. Many classes bend the loss more than is assumed, each in directions of its own."""
-        known = self.posterior
-        known.estimate_prior(self.weights)
-        step = known.bounded(known.newton(known.gradient - known.pull(self.weights)) / self.fit.boldness)
-        known.foresee(step)
-        self.go_to(self.weights + step)
+        """Take a Newton step and return it. In multiclass it is damped, since the Hessian is underestimated."""
+        posterior = self.posterior
+        posterior.estimate_prior(self.beta)
+        step = posterior.newton(posterior.penalised_gradient(self.beta))
+        step = posterior.bounded(step / self.fit.multiclass_factor)
+        posterior.predict_gradient(step)
+        self.set_beta(self.beta + step)
         return step
 
-    def go_to(self, weights: np.ndarray) -> None:
-        fit, step, self.weights = self.fit, self._wide(weights - self.weights), weights
+    def set_beta(self, beta: np.ndarray) -> None:
+        fit, step, self.beta = self.fit, self._padded(beta - self.beta), beta
         fit.intercepts = fit.intercepts + step[-1] - self.design.means @ step[:-1]
         fit.bins = fit.bins + self._by_bin.table(step[:-1])
-        fit.send_whole()
+        fit.send_model()
 
     def result(self, errors: np.ndarray | None = None) -> LinearStart:
-        """Without `errors`, they are not known."""
-        weights, errors = self._wide(self.weights), np.nan * self.weights[:-1] if errors is None else errors
-        linear = Linear(self.design, self._intercepts + weights[-1], weights[:-1], self._wide(errors).astype("f4"))
+        """`errors` are the standard errors, if they are known."""
+        beta, errors = self._padded(self.beta), np.nan * self.beta[:-1] if errors is None else errors
+        linear = Linear(self.design, self._intercepts + beta[-1], beta[:-1], self._padded(errors).astype("f4"))
         return LinearStart(linear, self._covariance, self.posterior.evidence, self.posterior.lost_to_noise())
 
     def errors(self) -> Steps[np.ndarray | None]:
-        """The posterior deviation of each coefficient, less its reference level's. Not known with many classes."""
+        """The posterior sd of each coefficient's contrast with its reference level. None in multiclass."""
         if self.fit.has_many_classes:
             return None
         covariance = np.pad(np.dstack((yield from self.covariances())), ((0, 1), (0, 1), (0, 0)))
@@ -112,28 +113,28 @@ class Regression:
         return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))
 
     def products_request(self, terms: Terms, share: float, curvature: float | None = None) -> SumProducts:
-        """With a largest `curvature`, it asks for the Hessian."""
+        """A request for X'X or, given a bound on a row's `curvature`, for the Hessian X'WX."""
         clip = 1.0 if curvature is None else curvature
-        noise = self.fit.spending.noise("regression", share, clip * terms.length**2 / np.sqrt(2))
+        noise = self.fit.spending.noise("regression", share, clip * terms.max_norm**2 / np.sqrt(2))
         fields = self.fit.batch, clip, terms, self.all_rows, curvature is not None
         return SumProducts(*fields, noise=noise, largest=16 * self.n_rows, unit=1e-5)
 
     def sum_products(self, terms: Terms, share: float) -> Steps[None]:
         request = self.products_request(terms, share)
-        total, deviation = yield from self.fit.total(request)
-        self.posterior.moments = self.posterior.moments.updated(request, total, deviation, self.n_rows)
+        total, sigma = yield from self.fit.total(request)
+        self.posterior.moments = self.posterior.moments.updated(request, total, sigma, self.n_rows)
 
     def sum_gradient(self, terms: Terms, share: float) -> Steps[tuple[np.ndarray, np.ndarray]]:
         """The gradient, and the covariance of its noise."""
-        total, deviation = yield from self.fit.total(gradient_request(self.fit, terms, share, self.all_rows))
-        back = np.eye(len(self.weights)) if terms.whitening is None else np.linalg.inv(terms.whitening)
-        return back.T @ total.reshape(self.weights.shape), deviation**2 * back[:-1, :-1].T @ back[:-1, :-1]
+        total, sigma = yield from self.fit.total(gradient_request(self.fit, terms, share, self.all_rows))
+        inverse = np.eye(len(self.beta)) if terms.whitening is None else np.linalg.inv(terms.whitening)
+        return inverse.T @ total.reshape(self.beta.shape), sigma**2 * inverse[:-1, :-1].T @ inverse[:-1, :-1]
 
     def next_gradient(self, terms: Terms, share: float, *also: Steps[None]) -> Steps[tuple[np.ndarray, np.ndarray]]:
-        """The same after a step, which has changed the rows' variance too."""
+        """`sum_gradient` after a step. It measures the residual variance too, which the step has changed."""
         variance = self.fit.measure_variance("regression", self.all_rows)
         return (yield from self.fit.together(self.sum_gradient(terms, share), variance, *also))[0]
 
-    def _wide(self, matrix: np.ndarray) -> np.ndarray:
-        """With zeros for the scores that the regression does not fit."""
+    def _padded(self, matrix: np.ndarray) -> np.ndarray:
+        """With columns of zeros for the scores that the regression does not fit."""
         return np.pad(matrix, ((0, 0), (0, self.fit.outcome.n_outputs - matrix.shape[1])))

@@ -1,4 +1,4 @@
-"""What the coordinator knows of how the terms vary together."""
+"""The coordinator's estimate of the terms' means and covariance, from noisy sums of X'X."""
 
 from functools import cached_property
 from typing import Self
@@ -12,12 +12,12 @@ _SEMICIRCLE_QUARTILE = 0.808  # in standard deviations
 
 
 class Moments:
-    """The mean of X'X over the rows, with the constant last, and how far it may be off in each direction."""
+    """`products` is the mean of X'X over the rows, with the constant last. Its error along v is v' `uncertainty` v."""
 
     def __init__(self, products: np.ndarray, uncertainty: np.ndarray) -> None:
         self.products, self.uncertainty = products, uncertainty
         self.is_measured = not np.array_equal(uncertainty, np.eye(len(uncertainty)))
-        self.weight = products[-1, -1]  # of a row, on average
+        self.weight = products[-1, -1]  # the mean weight of a row
         self.center = products[:-1, -1] / self.weight
         self.covariance = products[:-1, :-1] / self.weight - np.outer(self.center, self.center)
 
@@ -28,12 +28,12 @@ class Moments:
 
     @cached_property
     def _eigen(self) -> tuple[np.ndarray, np.ndarray]:
-        sizes, axes = np.linalg.eigh(self.covariance)
-        return sizes.clip(1e-9), axes
+        eigenvalues, axes = np.linalg.eigh(self.covariance)
+        return eigenvalues.clip(1e-9), axes
 
     @property
-    def sizes(self) -> np.ndarray:
-        """The variance along each of the `axes`."""
+    def eigenvalues(self) -> np.ndarray:
+        """The variance along each of the principal `axes`."""
         return self._eigen[0]
 
     @property
@@ -41,59 +41,58 @@ class Moments:
         return self._eigen[1]
 
     @cached_property
-    def unsure(self) -> np.ndarray:
-        """How far each of the `sizes` may be off."""
+    def errors(self) -> np.ndarray:
+        """The likely error of each of the `eigenvalues`."""
         return self.along_axes(self.uncertainty)
 
     def along_axes(self, covariance: np.ndarray) -> np.ndarray:
-        return np.einsum("ij,ij->j", self.axes, covariance @ self.axes) if covariance.any() else 0 * self.sizes
+        return np.einsum("ij,ij->j", self.axes, covariance @ self.axes) if covariance.any() else 0 * self.eigenvalues
 
     def score_variances(self, coefficients: np.ndarray) -> np.ndarray:
-        return self.sizes @ (self.axes.T @ coefficients) ** 2
+        return self.eigenvalues @ (self.axes.T @ coefficients) ** 2
 
     def whitening(self) -> tuple[np.ndarray, float]:
-        """The matrix that centres the terms and gives each axis a variance of about 1, and a typical row's length then.
+        """The matrix that centres and whitens the terms, and the norm of a typical row after it.
 
-        Axes that are small beside their uncertainty stay small: noise would only be spent on them.
+        Each eigenvalue's error is added to it, so that no budget is spent on axes that may be only noise.
         """
-        scales = self.sizes + self.unsure
+        scales = self.eigenvalues + self.errors
         matrix = np.pad(self.axes / np.sqrt(scales), (0, 1))
         matrix[-1] = np.append(-self.center @ matrix[:-1, :-1], 1)
-        return matrix, float(np.sqrt((self.sizes / scales).sum() + 1))
+        return matrix, float(np.sqrt((self.eigenvalues / scales).sum() + 1))
 
-    def updated(self, request: SumProducts, total: np.ndarray, deviation: float, n_rows: float) -> Self:
-        """With a sum of products taken in, as far as it stands out from its noise. `n_rows` makes it a mean."""
+    def updated(self, request: SumProducts, total: np.ndarray, sigma: float, n_rows: float) -> Self:
+        """The estimate after a new sum of X'X over `n_rows`, which counts as far as it stands out from its noise."""
         measured = request.matrix(total) / n_rows
         if (whitening := request.of.whitening) is None:
             whitening = np.eye(len(measured))
-        if not deviation:
+        if not sigma:
             return type(self)(measured + 1e-12 * whitening, 0 * self.uncertainty)
-        back, deviation = np.linalg.inv(whitening), deviation / n_rows
+        inverse, sigma = np.linalg.inv(whitening), sigma / n_rows
         expected = whitening.T @ self.products @ whitening
-        surprise, unsure = _without_noise(measured - expected, deviation)
-        # The constant's row has the means and the rows' weight, on which all else hangs, and which were nearly known.
-        gains = np.append(np.ones(len(surprise) - 1), 1 / (1 + 2 * (deviation / tuning.FORECAST_ERROR) ** 2))
-        sizes, axes = np.linalg.eigh(expected + surprise * np.outer(gains, gains))
-        found = (axes * sizes.clip(0)) @ axes.T
-        found[-1, -1] = max(found[-1, -1], expected[-1, -1] / 2)  # noise must not pass for rows that weigh nothing
-        # A sum that is mostly noise leaves the moments about as well known as they were.
-        before = np.einsum("ij,ij->", whitening[:-1, :-1], self.uncertainty @ whitening[:-1, :-1]) / (
-            len(found) - 1 or 1
-        )
-        unsure = min(unsure, before + tuning.FORECAST_ERROR)
-        return type(self)(back.T @ found @ back, unsure * back[:-1, :-1].T @ back[:-1, :-1])
+        innovation, error = _denoised(measured - expected, sigma)
+        # The constant's row holds the means and the mean weight. They were well known already, so it moves less.
+        gains = np.append(np.ones(len(innovation) - 1), 1 / (1 + 2 * (sigma / tuning.FORECAST_ERROR) ** 2))
+        eigenvalues, axes = np.linalg.eigh(expected + innovation * np.outer(gains, gains))
+        estimate = (axes * eigenvalues.clip(0)) @ axes.T
+        estimate[-1, -1] = max(estimate[-1, -1], expected[-1, -1] / 2)  # noise must not make the mean weight vanish
+        # A sum that is mostly noise leaves the error about as it was.
+        before = np.einsum("ij,ij->", whitening[:-1, :-1], self.uncertainty @ whitening[:-1, :-1])
+        error = min(error, before / (len(estimate) - 1 or 1) + tuning.FORECAST_ERROR)
+        return type(self)(inverse.T @ estimate @ inverse, error * inverse[:-1, :-1].T @ inverse[:-1, :-1])
 
 
-def _without_noise(matrix: np.ndarray, deviation: float) -> tuple[np.ndarray, float]:
-    """The likeliest symmetric matrix, given this one with noise in each cell, and how far its eigenvalues may be off.
+def _denoised(matrix: np.ndarray, sigma: float) -> tuple[np.ndarray, float]:
+    """Shrink the eigenvalues of a symmetric matrix with noise in each cell. Also returns their likely error.
 
-    Noise alone spreads the eigenvalues over Wigner's semicircle. One beyond its edge is moved back by as much as
-    noise pushes such a one out, and the others are drawn together as far as noise explains their spread.
+    Noise alone spreads eigenvalues over Wigner's semicircle. A spike beyond its edge is corrected for the push that
+    noise gives it. The bulk is shrunk towards its median, by the share of its variance that noise explains.
     """
-    sizes, axes = np.linalg.eigh(matrix)
-    noise, spread = deviation**2 * len(sizes), (np.median(abs(sizes - np.median(sizes))) / _SEMICIRCLE_QUARTILE) ** 2
-    in_bulk = np.median(sizes) + (sizes - np.median(sizes)) * (1 - noise / max(spread, noise))
-    beyond = np.sign(sizes) * np.sqrt((sizes**2 - 4 * noise).clip(0))
-    signal = max((sizes**2).mean() - noise, noise / len(sizes) ** 0.5)
-    cleaned = np.where(abs(beyond) > abs(in_bulk), beyond, in_bulk)
+    eigenvalues, axes = np.linalg.eigh(matrix)
+    noise, median = sigma**2 * len(eigenvalues), np.median(eigenvalues)
+    variance = (np.median(abs(eigenvalues - median)) / _SEMICIRCLE_QUARTILE) ** 2
+    in_bulk = median + (eigenvalues - median) * (1 - noise / max(variance, noise))
+    as_spike = np.sign(eigenvalues) * np.sqrt((eigenvalues**2 - 4 * noise).clip(0))
+    signal = max((eigenvalues**2).mean() - noise, noise / len(eigenvalues) ** 0.5)
+    cleaned = np.where(abs(as_spike) > abs(in_bulk), as_spike, in_bulk)
     return (axes * cleaned) @ axes.T, float(np.sqrt(signal * noise / (signal + noise)))

@@ -4,16 +4,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from relayforest.outcomes.base import row_lengths
+from relayforest.outcomes.base import row_norms
 from relayforest.packing import require
 from relayforest.protocol.row_sums import RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.regression.terms import MAX_WHITENED_TERMS, RowsOfTerms, Terms
+from relayforest.protocol.training.regression.terms import MAX_WHITENED_TERMS, DesignRows, Terms
 from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.protocol.training.sums import ROUNDING_MARGIN, FitSum
 
-_TERM_GRAIN = 4096  # in an exact gradient, a term is a multiple of one over this
+_TERM_GRAIN = 4096  # An exact gradient rounds each term to a multiple of one over this.
 
 
 class _TermSum(FitSum, frozen=True, eq=False):
@@ -25,13 +25,13 @@ class _TermSum(FitSum, frozen=True, eq=False):
 
 
 class SumProducts(_TermSum, frozen=True, eq=False):
-    """X'X, as its upper triangle with the diagonal over the root of 2."""
+    """The upper triangle of X'X. The diagonal is divided by √2, so that a row x adds a vector of norm |x|² / √2."""
 
     discloses: ClassVar[str] = (
         "For each pair of columns or levels, the sum of their products: how they vary together, for the regression."
     )
 
-    by_curvature: bool  # each row counts by its curvature, cut to the clip: that is the regression's Hessian
+    by_curvature: bool  # weigh each row by its clipped curvature, which gives the Hessian X'WX
 
     def rounds_each_row(self) -> bool:
         return False
@@ -45,7 +45,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        rows = RowsOfTerms.at(site, scored, self.batch.schema, self.of)
+        rows = DesignRows.at(site, scored, self.batch.schema, self.of)
         weights = rows.weights * scored.used(self.all_rows)
         if self.by_curvature:
             weights *= scored.weighted_residuals(self.noise).curvature.clip(0, self.clip or None)
@@ -55,7 +55,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
             total[np.diag_indices(len(total))] /= np.sqrt(2)
             return total[np.triu_indices(len(total))]
 
-        return RowTerms(weights * rows.lengths**2 / np.sqrt(2) * ROUNDING_MARGIN, add_up)
+        return RowTerms(weights * rows.norms**2 / np.sqrt(2) * ROUNDING_MARGIN, add_up)
 
     def matrix(self, total: np.ndarray) -> np.ndarray:
         upper = np.zeros((len(self.of.design) + 1,) * 2)
@@ -65,7 +65,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
 
 
 class SumGradient(_TermSum, frozen=True, eq=False):
-    """X'r: a row for each term, the constant last."""
+    """X'r for the residuals r: a row for each term, and then one for the constant."""
 
     discloses: ClassVar[str] = (
         "For each column or level, the sum of its values times the errors of the regression so far."
@@ -76,10 +76,10 @@ class SumGradient(_TermSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
-        rows = RowsOfTerms.at(site, scored, self.batch.schema, self.of)
+        rows = DesignRows.at(site, scored, self.batch.schema, self.of)
         residuals = scored.weighted_residuals(self.noise).values[:, : scored.outcome.n_linear]
-        lengths, width = row_lengths(residuals), residuals.shape[1]
-        kept = self.kept(lengths) * rows.weights * scored.used(self.all_rows)
+        norms, width = row_norms(residuals), residuals.shape[1]
+        factors = self.clip_factors(norms) * rows.weights * scored.used(self.all_rows)
         (terms, values), means = rows.by_bin, rows.means
         if self.noise is None:
             values, means = (np.rint(one * _TERM_GRAIN) / _TERM_GRAIN for one in (values, means))
@@ -88,14 +88,14 @@ class SumGradient(_TermSum, frozen=True, eq=False):
             by_bin, places = scored.sum_by_bin(weighted), terms[:, None] * width + np.arange(width)
             gradient = np.bincount(places.ravel(), (by_bin * values[:, None]).ravel(), len(means) * width)
             gradient[-width:] = 0
-            whole = by_bin[: self.batch.schema.features[0].n_bins].sum(axis=0)
-            gradient = gradient.reshape(-1, width) - np.outer(means, whole)
+            total = by_bin[: self.batch.schema.features[0].n_bins].sum(axis=0)
+            gradient = gradient.reshape(-1, width) - np.outer(means, total)
             return gradient if self.of.whitening is None else self.of.whitening.T @ gradient
 
-        return self.row_terms(site, residuals * kept[:, None], lengths * kept * rows.lengths, sums, _TERM_GRAIN)
+        return self.row_terms(site, residuals * factors[:, None], norms * factors * rows.norms, sums, _TERM_GRAIN)
 
 
 def gradient_request(fit: Fit, terms: Terms, share: float, all_rows: bool) -> SumGradient:
-    noise = fit.spending.noise("regression", share, fit.clip * terms.length)
+    noise = fit.spending.noise("regression", share, fit.clip * terms.max_norm)
     unit = 2e-7 * max(fit.dispersion**0.5, 0.01)
     return SumGradient(fit.batch, fit.clip, terms, all_rows, noise=noise, largest=8 * fit.survey.n_rows, unit=unit)

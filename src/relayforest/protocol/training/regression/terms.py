@@ -1,4 +1,4 @@
-"""The regression's terms, and how long a row of them is."""
+"""The rows of the design matrix at a site, and the weights that bound their norms."""
 
 from collections.abc import Callable
 from typing import Self, TypeVar
@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
-from relayforest.forest.linear import Design
+from relayforest.forest.linear import DesignMatrix
 from relayforest.packing import pack, require
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.scoring import ScoredRows
@@ -19,39 +19,39 @@ _BLOCK_CELLS, _STRIPES = 1 << 16, 8  # fixed, so that the number of threads does
 
 
 class Terms(msgspec.Struct, frozen=True, eq=False):
-    """A row's terms are the design's less their means, then the constant 1, all times the `whitening`.
+    """A row is the design's terms less their means, then the constant 1, all times the `whitening`.
 
-    A row whose terms are longer than `length` gets the weight (length / its own)². That depends on its features alone,
-    so it bounds the row's pull and leaves the estimates centred.
+    A row whose norm exceeds `max_norm` gets the weight (max_norm / norm)². That bounds its influence, and adds no bias,
+    since it depends on the features alone.
     """
 
-    design: Design
-    length: float = 0.0  # 0 for no weights
+    design: DesignMatrix
+    max_norm: float = msgspec.field(default=0.0, name="length")  # 0 for no weights
     whitening: np.ndarray | None = None
 
     def check(self, schema: Schema, is_noisy: bool) -> None:
         self.design.check(schema)
-        require(0 < self.length < 1e6 if is_noisy else self.length == 0, "the terms' length is out of range")
+        require(0 < self.max_norm < 1e6 if is_noisy else self.max_norm == 0, "the terms' norm is out of range")
         if (whitening := self.whitening) is not None:
             require(is_noisy and len(self.design) <= MAX_WHITENED_TERMS, "these terms cannot be whitened")
             require(whitening.dtype == np.float64 and whitening.shape == (len(self.design) + 1,) * 2, "a matrix is bad")
             require((abs(whitening) < 1e4).all(), "the whitening is out of range")
 
 
-class RowsOfTerms:
-    """At a site: each row's `weights`, and the `lengths` of its terms."""
+class DesignRows:
+    """Each row's `norms` and `weights`. The matrix itself is only ever built a block at a time."""
 
     def __init__(self, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> None:
         self._bins, self._first, self._workers = scored.rows.bins, schema.first_bins, site.workers
         self._terms, self._packed, self.by_bin = terms, pack(terms), terms.design.by_bin(schema)
-        self.means = np.append(terms.design.means, -1)  # taking this from 0 gives the constant
+        self.means = np.append(terms.design.means, -1)  # subtracting -1 from the empty last column gives the constant
         self._whitening = None if terms.whitening is None else terms.whitening.astype(np.float32)
-        self.lengths = self._plain_lengths(scored)
-        if terms.whitening is not None:  # it takes differences of large numbers, whose rounding must be allowed for
+        self.norms = self._plain_norms(scored)
+        if terms.whitening is not None:  # it subtracts large numbers, so the norms must allow for float32's error
             rounding = (len(self.means) + 2) * np.finfo(np.float32).eps * np.linalg.norm(terms.whitening)
-            self.lengths = self._whitened_lengths() + rounding * self.lengths
-        longer = np.maximum(self.lengths / terms.length, 1) if terms.length else np.ones(len(self.lengths))
-        self.weights = (longer**-2).astype(np.float32)
+            self.norms = self._whitened_norms() + rounding * self.norms
+        excess = np.maximum(self.norms / terms.max_norm, 1) if terms.max_norm else np.ones(len(self.norms))
+        self.weights = (excess**-2).astype(np.float32)
 
     @classmethod
     def at(cls, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> Self:
@@ -70,23 +70,23 @@ class RowsOfTerms:
 
         return np.sum(self._in_stripes(of_stripe), axis=0)
 
-    def _plain_lengths(self, scored: ScoredRows) -> np.ndarray:
-        """Each feature's part follows from its bin, so this needs no matrix however many the terms are."""
+    def _plain_norms(self, scored: ScoredRows) -> np.ndarray:
+        """Each feature's share of the squared norm follows from its bin, so this needs no matrix."""
         design, (terms, values), n_bins = self._terms.design, self.by_bin, np.diff(self._first)
         unset = np.bincount(design.features, design.means**2, len(n_bins)).repeat(n_bins)
-        squares = (unset + values * (values - 2 * self.means[terms])).clip(0)  # so that none cancel
+        squares = (unset + values * (values - 2 * self.means[terms])).clip(0)  # never negative, so none cancel
         return np.sqrt(scored.of_bins(squares.astype(np.float32)[:, None])[:, 0] + 1) * 1.001  # for float32's rounding
 
-    def _whitened_lengths(self) -> np.ndarray:
-        lengths = np.empty(self._bins.shape[1])
+    def _whitened_norms(self) -> np.ndarray:
+        norms = np.empty(self._bins.shape[1])
 
         def of_stripe(blocks: list[slice]) -> None:
             for rows in blocks:
                 block = self._block(rows)
-                lengths[rows] = np.sqrt(np.einsum("ij,ij->i", block, block))
+                norms[rows] = np.sqrt(np.einsum("ij,ij->i", block, block))
 
         self._in_stripes(of_stripe)
-        return lengths
+        return norms
 
     def _in_stripes(self, work: Callable[[list[slice]], Result]) -> list[Result]:
         step = max(_BLOCK_CELLS // len(self.means), 256)
