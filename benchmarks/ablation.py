@@ -27,10 +27,11 @@ from sksurv.util import Surv
 from worst_runs import bad_runs
 
 from relayforest import tuning
-from relayforest.outcomes import Classes, survival
-from relayforest.outcomes.base import Outcome
+from relayforest.outcomes.classes.model import Classes
+from relayforest.outcomes.model import Outcome
+from relayforest.outcomes.survival import model, start
 from relayforest.protocol.schema import search
-from relayforest.protocol.training import last_fit, leaf_steps, modes, outcome_start, pipeline, stages, votes
+from relayforest.protocol.training import last_fit, leaf_steps, modes, pipeline, stages, votes
 from relayforest.protocol.training.regression.design import most_varied
 from relayforest.protocol.training.regression.noisy import NoisyRegression
 
@@ -84,10 +85,10 @@ def _last_gradient(regression: NoisyRegression, gradient: np.ndarray, noise: np.
 
 EITHER = {
     "Further counts of crowded columns and piled targets": partial(patch.object, tuning, "MOST_ZOOMS", 0),
-    "Jumps in the baseline": partial(patch.object, outcome_start, "_piles", _returns((np.empty(0), np.empty(0)))),
+    "Jumps in the baseline": partial(patch.object, start, "_piles", _returns((np.empty(0), np.empty(0)))),
     "A fine count of the events' times": partial(patch.object, search._Counts, "find_piles", _asks_nothing()),
-    "Bends in the baseline": partial(patch.object, outcome_start, "_with_bends", lambda times, *_: times),
-    "Hazard ratios that change": partial(patch.object, survival, "_TILT", 0.0),
+    "Bends in the baseline": partial(patch.object, start, "_with_bends", lambda times, *_: times),
+    "Hazard ratios that change": partial(patch.object, model, "_TILT", 0.0),
     "Screening the terms": partial(patch.object, pipeline, "screened", _unscreened),
     "A discriminant to start from": partial(patch.object, Classes, "discriminant", Outcome.discriminant),
     "Curves": partial(patch.object, stages, "fit_curves", _no_curves),

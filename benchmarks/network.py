@@ -19,6 +19,7 @@ import numpy as np
 from public_tables import print_table, read, run_parts
 
 from relayforest import partition
+from relayforest.data.options import ReadOptions
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.network.loopback import free_port, running_command
@@ -31,7 +32,6 @@ from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.runtime.parties.site_run import SiteRun
 from relayforest.settings import Settings
-from relayforest.tables.options import ReadOptions
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from throttled_proxy import throttled_proxy

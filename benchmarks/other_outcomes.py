@@ -13,7 +13,7 @@ from sklearnex.ensemble import RandomForestRegressor as OneDal
 from timing import CORES, fastest, geometric_mean, process_seconds, seconds
 
 from relayforest import RelayForestRegressor, RelayForestSurvival
-from relayforest.metrics.concordance import concordance
+from relayforest.outcomes.survival.censoring import c_index
 
 NUMBERS = "abalone", "warfarin", "loans", "kc_housing", "diamonds"
 SURVIVAL = "tcga_brca", "rotterdam_gbsg", "support2", "ist"
@@ -65,7 +65,7 @@ def survival(folder: Path, rscript: Path, python: Path) -> None:
             for peer, words in commands.items():
                 process_seconds([*words, scratch, CORES])
                 results[peer] = np.loadtxt(Path(scratch, "result.txt"))
-        scored = {forest: (one[0], concordance(time, event > 0, np.array(one[1:]))) for forest, one in results.items()}
+        scored = {forest: (one[0], c_index(time, event > 0, np.array(one[1:]))) for forest, one in results.items()}
         found[name] = "{:,} x {}".format(*X.shape), scored
     _print("C-index", found)
 

@@ -55,7 +55,9 @@ def _readings(rows: Split, settings: Settings) -> list[float]:
     if settings.exchanges:
         with tempfile.TemporaryDirectory() as scratch:
             data = under_study(data, read_study(rows.write_study(Path(scratch, "study.toml"))))
-    readings = paired_tests(data.by_site(), trainer(settings, data.given, Workers(-1)), np.random.default_rng(0))
+    readings = paired_tests(
+        data.by_site(), data.given.kind, trainer(settings, data.given, Workers(-1)), np.random.default_rng(0)
+    )
     right = {reading.reader: 100 * reading.right.value for reading in readings}
     return [right[reader] for reader in READERS]
 

@@ -24,7 +24,7 @@ from sklearn.model_selection import train_test_split
 
 from relayforest import RelayForestClassifier, RelayForestRegressor, RelayForestSurvival
 from relayforest.errors import Notice
-from relayforest.metrics.concordance import concordance
+from relayforest.outcomes.survival.censoring import c_index
 
 DOCS = Path(__file__).parents[1] / "docs"
 ESTIMATORS = {"classes": RelayForestClassifier, "number": RelayForestRegressor, "survival": RelayForestSurvival}
@@ -133,7 +133,7 @@ def predictions(model: Any, X: Any) -> np.ndarray:
 def score(rows: Split, predicted: np.ndarray) -> float:
     """In points: the C-index, R squared, the AUC, or with over two classes the accuracy."""
     if rows.outcome == "survival":
-        return 100 * concordance(rows.y_test["time"].to_numpy(), rows.y_test["event"].to_numpy() > 0, predicted)
+        return 100 * c_index(rows.y_test["time"].to_numpy(), rows.y_test["event"].to_numpy() > 0, predicted)
     if rows.outcome == "number":
         return 100 * r2_score(rows.y_test, predicted)
     return 100 * (roc_auc_score if rows.y.max() == 1 else accuracy_score)(rows.y_test, predicted)

@@ -17,12 +17,13 @@ from public_tables import print_details, print_table, read, shuffled
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
 from relayforest.data.frames import as_column, as_table
-from relayforest.data.labels import labels_of
 from relayforest.data.rows import Rows
 from relayforest.errors import Notice
-from relayforest.metrics import Metrics, SurvivalMetrics
-from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.rows import evaluator_for, score_parts
+from relayforest.evaluation.layout import ScoreLayout
+from relayforest.evaluation.rows import evaluator_for, score_parts
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.results import Metrics
+from relayforest.outcomes.survival.results import SurvivalMetrics
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
@@ -60,7 +61,10 @@ def binning(folder: Path) -> None:
     for name, (train, test) in cases.items():
         forest = fitted(train).forest_
         columns = [as_column(test[column], column) for column in outcome_columns(test)]
-        rows = Rows(as_table(test.drop(outcome_columns(test))), labels_of(forest.schema.outcome, *columns))
+        rows = Rows(
+            as_table(test.drop(outcome_columns(test))),
+            kind_named(forest.schema.outcome).reader.read_to_train([*columns]),
+        )
         evaluator, scored = evaluator_for(forest), score_parts([forest], [rows])[0]
         layout, exact = ScoreLayout(evaluator), main_metrics(evaluator.metrics(evaluator.totals(scored)))
         lines.append([f"{name}, no floor", f"{len(test):,}", "", *(cell(value, ".3f") for value in exact)])

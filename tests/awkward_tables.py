@@ -7,7 +7,7 @@ from made_up_outcomes import ESTIMATORS
 from scipy.special import expit
 from sklearn.metrics import r2_score, roc_auc_score
 
-from relayforest.metrics.concordance import concordance
+from relayforest.outcomes.survival.censoring import c_index
 
 N_NEW = 8000
 
@@ -89,7 +89,7 @@ def is_weak(kind, model, X, signal, y):
         best = abs(roc_auc_score(y, signal) - 0.5) + 0.5
         return roc_auc_score(y, model.predict_proba(X)[:, 1]) < best - 0.15
     time, event = y["time"].to_numpy(), y["event"].to_numpy()
-    return concordance(time, event, model.predict(X)) < concordance(time, event, signal) - 0.15
+    return c_index(time, event, model.predict(X)) < c_index(time, event, signal) - 0.15
 
 
 def is_off(kind, model, X, y):

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import softmax
 
-from relayforest.metrics.classes import ClassEvaluator
-from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.numbers import NumberEvaluator
+from relayforest.evaluation.layout import ScoreLayout
 from relayforest.metrics.scored import Scored
-from relayforest.metrics.survival import SurvivalEvaluator
+from relayforest.outcomes.classes.evaluator import ClassEvaluator
+from relayforest.outcomes.number.evaluator import NumberEvaluator
+from relayforest.outcomes.survival.evaluator import SurvivalEvaluator
 
 HORIZONS = (0.3, 1.0)
 GRID = tuple(np.union1d(np.r_[-0.8 * np.log(np.linspace(1, 0, 128)[1:-1]), 6, 12], HORIZONS).tolist())

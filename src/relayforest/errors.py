@@ -58,6 +58,10 @@ def listed(items: Iterable[object], most: int | None = 12, separator: str = ", "
     return (separator.join(texts[:most]) or "none") + (f" and {n_more:,} more{unit}" if n_more else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def printable(text: object) -> str:
     """The text with its control characters spelled out, so that no name can command a terminal or turn a line round.
 

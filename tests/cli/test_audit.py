@@ -21,7 +21,9 @@ def readings(kind, fit, ids=None, repeats=None):
     """Of a stand-in for training, on a table whose one column is each row's number."""
     data = training_set(np.arange(N_ROWS)[:, None], outcomes(kind), np.arange(N_ROWS) // 200, kind=kind)
     data = data._replace(rows=data.rows._replace(ids=ids))
-    return {one.reader: one for one in paired_tests(data.by_site(), fit, np.random.default_rng(1), repeats)}
+    return {
+        one.reader: one for one in paired_tests(data.by_site(), data.given.kind, fit, np.random.default_rng(1), repeats)
+    }
 
 
 def remembered(parts, in_leaves):

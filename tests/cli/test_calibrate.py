@@ -7,9 +7,9 @@ from small_forest import patients, small_forest
 
 from relayforest import load
 from relayforest.errors import ModelFileError
+from relayforest.evaluation.recalibrate import fit_calibration
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.file import from_bytes, to_bytes, write_forest
-from relayforest.metrics.recalibrate import fit_calibration
 
 HELD_OUT, NEW = patients(3000, 1), patients(3000, 2)
 

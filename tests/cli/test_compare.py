@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import relayforest
 from relayforest.estimators.inputs import training_set
-from relayforest.research.comparison import trials
+from relayforest.research.comparison import repeats
 from relayforest.research.comparison.methods import INGREDIENTS, methods_for
 from relayforest.research.comparison.splits import hold_out
 from relayforest.settings import Settings
@@ -78,8 +78,8 @@ def test_survival_is_scored_at_the_median_event_and_a_site_without_events_has_no
 
 
 def test_the_forests_of_many_sites_are_scored_on_a_sample_against_the_federation_there(monkeypatch):
-    monkeypatch.setattr(trials, "_SITES_IN_FULL", 1)
-    monkeypatch.setattr(trials, "_LEAST_SAMPLE", 1)
+    monkeypatch.setattr(repeats, "_SITES_IN_FULL", 1)
+    monkeypatch.setattr(repeats, "_LEAST_SAMPLE", 1)
     y = np.arange(400) % 2
     alone = compared(y[:, None], y, sites=np.arange(400) % 4, exact=True, repeats=1).filter(method="alone")
     assert 25 * alone["accuracy"].to_numpy() == pytest.approx(np.rint(25 * alone["accuracy"].to_numpy()))

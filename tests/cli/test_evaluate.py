@@ -9,8 +9,8 @@ from sklearn import metrics
 from small_forest import patients, site_rows, small_forest
 
 from relayforest import RelayForestClassifier, load
+from relayforest.evaluation.results import TEST
 from relayforest.forest.file import write_forest
-from relayforest.metrics.evaluation import TEST
 from relayforest.runtime.scoring import evaluate_rows
 
 ROWS = patients(500, 1)

@@ -16,8 +16,8 @@ from sksurv.util import Surv
 
 from relayforest import load
 from relayforest.data.frames import as_table
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.forest.file import read_forest, write_forest
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.adapting import write_adapted
 

@@ -33,7 +33,7 @@ def test_a_missing_extra_says_which_to_install(tmp_path, monkeypatch):
     model.save(tmp_path / "m.forest")
     for library in "onnx", "shap":
         monkeypatch.setitem(sys.modules, library, None)
-    for module in [name for name in sys.modules if name.startswith("relayforest.export.")]:
+    for module in [name for name in sys.modules if name.startswith(("relayforest.export.", "relayforest.onnx_graph"))]:
         monkeypatch.delitem(sys.modules, module)
     assert 'pip install ".[onnx]"' in error("export", tmp_path / "m.forest", "-o", tmp_path / "m.onnx")
     with pytest.raises(ImportError, match=r"\[explain\]"):

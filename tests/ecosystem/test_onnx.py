@@ -22,7 +22,7 @@ from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
-from relayforest.outcomes import Classes
+from relayforest.outcomes.classes.model import Classes
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule

@@ -14,8 +14,8 @@ from watched_run import noisy_table, watched_run
 from relayforest import load
 from relayforest.data.frames import as_table
 from relayforest.errors import ModelFileError
+from relayforest.evaluation.results import Evaluation
 from relayforest.forest.file import from_bytes, to_bytes
-from relayforest.metrics import Evaluation
 from relayforest.settings import preset
 from relayforest.trees.route import Binned
 

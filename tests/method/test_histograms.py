@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from relayforest.data.histogram import TARGET
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.histograms import Histograms
-from relayforest.protocol.schema.values import TARGET
 from relayforest.protocol.training.regression.moments import _without_noise
 
 

@@ -11,7 +11,7 @@ from sksurv.util import Surv
 
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import fingerprint
-from relayforest.forest.outputs import Outputs
+from relayforest.outcomes.outputs import Outputs
 
 BOTH_MODES = pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
 X, STAY = made_up("number", 3000)

@@ -6,10 +6,13 @@ from scipy.linalg import expm
 from scipy.special import softmax
 from sksurv.metrics import concordance_index_censored
 
-from relayforest.data.table import Levels, Numbers, Times
+from relayforest.data.table import Levels, Numbers
 from relayforest.errors import SettingsError
-from relayforest.metrics.concordance import concordance
-from relayforest.outcomes import Classes, Number, Survival
+from relayforest.outcomes.classes.model import Classes
+from relayforest.outcomes.number.model import Number
+from relayforest.outcomes.survival.censoring import c_index
+from relayforest.outcomes.survival.labels import Times
+from relayforest.outcomes.survival.model import Survival
 
 N = 60
 RANDOM = np.random.default_rng(0)
@@ -137,8 +140,8 @@ def test_the_c_index_is_scikit_survivals_with_ties_in_times_and_in_risks(n_rows,
     random = np.random.default_rng(0)
     risks, events = random.normal(size=n_rows).round(decimals), random.random(n_rows) < 0.7
     times = random.exponential(3 * np.exp(-risks)).round(decimals)
-    assert concordance(times, events, risks) == pytest.approx(concordance_index_censored(events, times, risks)[0])
+    assert c_index(times, events, risks) == pytest.approx(concordance_index_censored(events, times, risks)[0])
     copies = random.integers(1, 4, n_rows)
     repeated = (np.repeat(values, copies) for values in (times, events, risks))
-    assert concordance(times, events, risks, copies / 7) == pytest.approx(concordance(*repeated))
-    assert np.isnan(concordance(times, events & False, risks))
+    assert c_index(times, events, risks, copies / 7) == pytest.approx(c_index(*repeated))
+    assert np.isnan(c_index(times, events & False, risks))

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from awkward_tables import FAMILIES, drawn, fitted, followed, happens, is_bad_run, waited
 
+from relayforest.data.histogram import TARGET
 from relayforest.data.schema import Feature
 from relayforest.errors import Notice
 from relayforest.protocol.schema.cells import Cells
 from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.spans import Spans
-from relayforest.protocol.schema.values import TARGET
 from relayforest.report.effects import coefficient_plot
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "error::RuntimeWarning")

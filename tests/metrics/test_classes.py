@@ -9,10 +9,12 @@ from scipy.special import expit, logit
 from scored_rows import metrics_of, scored_rows
 from sklearn import metrics
 
-from relayforest.metrics import ClassifierMetrics, Evaluation, metric_text
-from relayforest.metrics.classes import ClassEvaluator
-from relayforest.metrics.columns import metric_columns
+from relayforest.evaluation.columns import metric_columns
+from relayforest.evaluation.results import Evaluation
+from relayforest.metrics.results import metric_text
 from relayforest.metrics.scored import Scored
+from relayforest.outcomes.classes.evaluator import ClassEvaluator
+from relayforest.outcomes.classes.results import ClassifierMetrics
 
 
 def scores(probabilities, truth, n_sites=None):

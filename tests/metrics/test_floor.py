@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scored_rows import metrics_of, repeated, scored_classes, scored_numbers, scored_rows, scored_times
 
 from relayforest.errors import ProtocolError
-from relayforest.metrics.classes import ClassEvaluator
+from relayforest.evaluation.layout import ScoreLayout
 from relayforest.metrics.groups import run_sizes, shown_count, split_rows
-from relayforest.metrics.layout import ScoreLayout
 from relayforest.metrics.scored import Scored
-from relayforest.metrics.tally import group_rows, tally_of
+from relayforest.outcomes.classes.evaluator import ClassEvaluator
+from relayforest.outcomes.classes.tally import group_rows, tally_of
 
 seeds = st.integers(0, 10_000)
 MAKERS = scored_classes, scored_numbers, scored_times, lambda n_rows, seed=0: scored_times(n_rows, seed, 3)

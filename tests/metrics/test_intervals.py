@@ -8,8 +8,8 @@ from scipy import stats
 from scored_rows import metrics_of, repeated, scored_classes, scored_numbers, scored_times
 from statsmodels.stats.meta_analysis import combine_effects
 
-from relayforest.metrics import Evaluation
-from relayforest.metrics.across_sites import across_sites
+from relayforest.evaluation.across_sites import across_sites
+from relayforest.evaluation.results import Evaluation
 
 MAKERS = {
     "two classes": scored_classes,

@@ -4,9 +4,9 @@ import statsmodels.api as sm
 from scored_rows import metrics_of, scored_numbers
 from sklearn import metrics
 
-from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.numbers import NumberEvaluator
+from relayforest.evaluation.layout import ScoreLayout
 from relayforest.metrics.scored import Scored
+from relayforest.outcomes.number.evaluator import NumberEvaluator
 
 EVALUATOR, ROWS = scored_numbers(3000)
 

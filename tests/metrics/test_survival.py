@@ -5,9 +5,9 @@ from scored_rows import GRID, HORIZONS, metrics_of, scored_times
 from sksurv import metrics
 from sksurv.util import Surv
 
-from relayforest.metrics.censoring import FollowUp, concordance
-from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.survival import SurvivalEvaluator
+from relayforest.evaluation.layout import ScoreLayout
+from relayforest.outcomes.survival.censoring import FollowUp, concordance
+from relayforest.outcomes.survival.evaluator import SurvivalEvaluator
 
 EVALUATOR, ROWS = scored_times(3000)
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from relayforest import RelayForestClassifier
 from relayforest.data.frames import as_column, as_table
+from relayforest.data.histogram import TARGET
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Feature
 from relayforest.data.table import Numbers
@@ -23,7 +24,7 @@ from relayforest.protocol.policy import OWN_PROCESS, JobTerms, Policy
 from relayforest.protocol.pool import POOL, PooledSite
 from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.schema.paid_names import SelectNames
-from relayforest.protocol.schema.values import TARGET, CountValues
+from relayforest.protocol.schema.values import CountValues
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.sums import CheckStep
 from relayforest.runtime.local import train

@@ -11,8 +11,8 @@ from direct_federation import DirectFederation
 from guarded_sites import GUARDED
 
 from relayforest.errors import Notice, Refusal
+from relayforest.evaluation.results import TEST, VALIDATION
 from relayforest.forest.file import to_bytes
-from relayforest.metrics.evaluation import TEST, VALIDATION
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.jobs.job import Job

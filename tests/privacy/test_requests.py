@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from relayforest.data.frames import as_column, as_table
 from relayforest.data.rows import Rows, by_site, scaled_weights
-from relayforest.data.table import Levels, Numbers, Times
+from relayforest.data.table import Levels, Numbers
 from relayforest.errors import RelayForestError
-from relayforest.outcomes import Survival
+from relayforest.outcomes.survival.labels import Times
+from relayforest.outcomes.survival.model import Survival
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.policy import JobTerms, Policy

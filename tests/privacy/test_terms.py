@@ -11,9 +11,9 @@ from small_forest import patients as scored_patients
 from small_forest import site_rows, small_forest
 
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import DataError, Refusal
-from relayforest.metrics.rows import evaluator_for
+from relayforest.evaluation.rows import evaluator_for
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.evaluation.scores import Offer, OfferScores, Score

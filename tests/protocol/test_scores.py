@@ -6,7 +6,7 @@ from wired_site import WiredSite
 
 from relayforest.data.frames import as_table
 from relayforest.errors import Notice, ProtocolError, Refusal
-from relayforest.metrics import Evaluation
+from relayforest.evaluation.results import Evaluation
 from relayforest.protocol.evaluation.scores import Score, ScoreAlone, evaluate_at_sites
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import Policy

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relayforest.metrics import Estimate
+from relayforest.metrics.results import Estimate
 from relayforest.report.charts import Axis, Series, chart
 from relayforest.report.intervals import Interval, interval_plot
 

@@ -7,11 +7,13 @@ from command_line import error, run, summary
 from hospitals import hospital, study_file, write
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
+from relayforest.data.class_names import class_positions
 from relayforest.data.frames import as_column
-from relayforest.data.labels import class_positions, labels_of, looks_measured
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.data.pooling import pool
 from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.classes.labels import looks_measured
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.study.file import read_study
 from relayforest.tables.files import SiteFiles
 from relayforest.tables.training_files import read_sites
@@ -20,7 +22,7 @@ SURVIVAL = OutcomeColumns("days", "survival", "died")
 
 
 def times(time, event):
-    return labels_of("survival", as_column(time, "time"), as_column(event, "event"))
+    return kind_named("survival").reader.read_to_train([as_column(time, "time"), as_column(event, "event")])
 
 
 @pytest.mark.parametrize("event", [[0, 1, 1], [0.0, 1.0, 1.0], [False, True, True], ["No", "yes", "TRUE"]])
@@ -58,7 +60,7 @@ def test_events_of_one_and_two_alone_are_questioned():
 )
 def test_a_bad_target_is_named(y, message):
     with pytest.raises(DataError, match=message):
-        labels_of("number", as_column(y, "y"))
+        kind_named("number").reader.read_to_train([as_column(y, "y")])
 
 
 def test_files_give_times_without_the_rows_that_lack_one(tmp_path):

@@ -10,8 +10,8 @@ from direct_federation import SEED, DirectFederation, Stopped
 from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
+from relayforest.evaluation.results import TEST, VALIDATION, Evaluation
 from relayforest.forest.file import fingerprint, read_forest
-from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun

@@ -9,8 +9,8 @@ import numpy as np
 from relayforest.cli.evaluation import print_evaluation
 from relayforest.cli.output import print_facts, print_table
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, Disagreement, OutOfBag, Settling, score_of
+from relayforest.evaluation.columns import evaluation_summary
 from relayforest.forest.forest import Forest
-from relayforest.metrics.columns import evaluation_summary
 
 _FEATURES_LISTED = 10
 

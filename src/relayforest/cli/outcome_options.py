@@ -1,19 +1,14 @@
 """The options that say what is to be predicted, for every command that takes labelled files."""
 
 import functools
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from relayforest.cli.options import Command, with_options
-from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
+from relayforest.outcomes.columns import ROLES, OutcomeColumns
 
-_OPTIONS = (
-    click.option("--label", metavar="COLUMN", help="The outcome, if it is a class: a name, a position or last."),
-    click.option("--target", metavar="COLUMN", help="The outcome, if it is a number, such as a dose."),
-    click.option("--time", metavar="COLUMN", help="The time to an event or to the end of follow-up. Needs --event."),
-    click.option("--event", metavar="COLUMN", help="How follow-up ended: 0 is censored, and 1, 2, ... are causes."),
-)
+_OPTIONS = [click.option(f"--{key}", metavar="COLUMN", help=role.help) for key, role in ROLES.items()]
 site_option = click.option(
     "--site", metavar="NAME", help="Read the rows as the study says for this site: its format, codes and units."
 )
@@ -23,13 +18,12 @@ def outcome_options(command: Command) -> Command:
     """Add the options, and give them to the command as the one argument `outcome`: None if none is given."""
 
     @functools.wraps(command)
-    def with_outcome(*args: Any, event: str | None, **given: Any) -> Any:
-        named = {kind: name for kind, key in OUTCOME_KEYS.items() if (name := given.pop(key))}
-        if len(named) > 1:
-            raise click.UsageError("A model has one outcome. Give --label, or --target, or --time with --event.")
-        if ("survival" in named) != bool(event):
-            raise click.UsageError("--time and --event go together: one says when, and the other what happened.")
-        outcome = next((OutcomeColumns(name, kind, event or None) for kind, name in named.items()), None)
+    def with_outcome(*args: Any, **given: Any) -> Any:
+        outcome = OutcomeColumns.from_keys({key: given.pop(key) for key in ROLES}, _refuse)
         return command(*args, outcome=outcome, **given)
 
     return with_options(_OPTIONS, with_outcome)
+
+
+def _refuse(keys: list[str], fault: str) -> NoReturn:
+    raise click.UsageError(f"{' and '.join(f'--{key}' for key in keys)} {fault}")

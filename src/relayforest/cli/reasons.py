@@ -19,7 +19,7 @@ def read_explainer(forest: Forest, background: Iterable[Chunk], workers: Workers
     bins = np.hstack([part.bins for part in parts])
     explainer = Explainer(forest, parts[0]._replace(bins=bins, n_rows=bins.shape[1]), workers=workers)
     schema, explained = forest.schema, explainer.scale
-    if schema.outcome == "classes":
+    if forest.n_predictions > 1:
         explained += (
             " of the predicted class" if schema.positive is None else f" of {schema.classes[schema.positive]!r}"
         )
@@ -29,7 +29,7 @@ def read_explainer(forest: Forest, background: Iterable[Chunk], workers: Workers
 
 def reason_columns(explainer: Explainer, rows: Binned, most: int, progress: Callable[..., None]) -> dict[str, Any]:
     forest, most = explainer.forest, min(most, len(rows.bins))
-    if forest.schema.outcome == "classes" and forest.schema.positive is None:
+    if forest.n_predictions > 1 and forest.schema.positive is None:
         outputs = forest.predict_classes(rows)
     else:
         outputs = np.full(rows.n_rows, forest.schema.positive or 0)

@@ -11,7 +11,7 @@ from relayforest.errors import SettingsError
 from relayforest.limits import MAX_HORIZONS, MAX_ROWS
 
 if TYPE_CHECKING:
-    from relayforest.metrics import Evaluation
+    from relayforest.evaluation.results import Evaluation
 
 
 class Chance(click.FloatRange):
@@ -79,18 +79,15 @@ def check_ungrouped() -> None:
 def with_positive(evaluation: "Evaluation", name: str | None) -> "Evaluation":
     from msgspec.structs import replace
 
-    classes = [one.name for one in getattr(evaluation.overall, "classes", ())]
+    classes = evaluation.overall.class_names()
     return evaluation if name is None else replace(evaluation, positive=positive_position(name, classes))
 
 
 def positive_position(name: str, classes: Sequence[str]) -> int:
-    import numpy as np
-
-    from relayforest.data.labels import class_positions
-    from relayforest.data.table import Levels
+    from relayforest.data.class_names import class_position
 
     if len(classes) != 2:
         raise SettingsError(f"--positive is for a model with two classes, and this one has {len(classes) or 'none'}.")
-    if (position := int(class_positions(Levels(np.zeros(1, np.int32), (name,)), classes)[0])) < 0:
+    if (position := class_position(name, classes)) < 0:
         raise SettingsError(f"--positive must be {classes[0]!r} or {classes[1]!r}, not {name!r}.")
     return position

@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from relayforest.evaluation.results import Evaluation
     from relayforest.forest.forest import Forest
-    from relayforest.metrics.evaluation import Evaluation
 
 
 def metrics_summary(forest: "Forest") -> dict[str, Any]:
     if not forest.sections:  # a plain model does not pay for importing the metrics
         return {}
     from relayforest.cli.diagnostics import diagnostics_summary
-    from relayforest.metrics.columns import evaluation_summary
+    from relayforest.evaluation.columns import evaluation_summary
 
     evaluations = {name: evaluation_summary(evaluation) for name, evaluation in _evaluations(forest).items()}
     return diagnostics_summary(forest) | evaluations
@@ -20,7 +20,7 @@ def metrics_summary(forest: "Forest") -> dict[str, Any]:
 def print_metrics(forest: "Forest", only_test: bool = False) -> None:
     """A job that only scores shows its own results, and not those that the model had from training."""
     if only_test:
-        from relayforest.metrics.evaluation import TEST
+        from relayforest.evaluation.results import TEST
 
         forest = forest.without_sections(*forest.sections.keys() - {TEST})
     if not forest.sections:
@@ -34,6 +34,6 @@ def print_metrics(forest: "Forest", only_test: bool = False) -> None:
 
 
 def _evaluations(forest: "Forest") -> dict[str, "Evaluation"]:
-    from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
+    from relayforest.evaluation.results import TEST, VALIDATION, Evaluation
 
     return {name: found for name in (VALIDATION, TEST) if (found := forest.section(name, Evaluation))}

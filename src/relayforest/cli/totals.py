@@ -7,28 +7,27 @@ import numpy as np
 
 from relayforest.cli.output import print_table
 from relayforest.data.rows import Rows
-from relayforest.data.table import Column, Levels, Numbers, Times
+from relayforest.data.table import Column, Numbers
+from relayforest.outcomes.columns import OutcomeColumns
 
 
-def beside_totals(rows: Rows, pooled: Rows) -> dict[str, Any]:
+def beside_totals(rows: Rows, pooled: Rows, outcome: OutcomeColumns) -> dict[str, Any]:
     """The range of all sites runs from the 5th to the 95th percentile, so that one site's odd values stand out."""
-    table, labels, all_labels = rows.features, rows.labels, pooled.labels
+    table = rows.features
     pairs = {
         name: (table[own], pooled.features[name])
         for name, own in zip(pooled.features.names, table.find(pooled.features.names), strict=True)
     }
-    if isinstance(labels, Times) and isinstance(all_labels, Times):
-        pairs = {"(time)": (Numbers(labels.time), Numbers(all_labels.time))} | pairs
-        labels, all_labels = labels.event, all_labels.event
     classes = []
-    if isinstance(labels, Levels) and isinstance(all_labels, Levels):
+    for key, labels, all_labels in zip(outcome.keys, rows.labels.columns(), pooled.labels.columns(), strict=True):
+        if isinstance(all_labels, Numbers):
+            pairs = {f"({key})": (labels, all_labels)} | pairs
+            continue
         names = all_labels.names
-        own = np.bincount(labels.positions_in(names) + 1, rows.weights, len(names) + 1)[1:]
+        own = np.bincount(labels.as_levels().positions_in(names) + 1, rows.weights, len(names) + 1)[1:]
         overall = np.bincount(all_labels.codes, pooled.weights, len(names))
         shares = zip(names, own / max(own.sum(), 1), overall / overall.sum(), strict=True)
         classes = [{"class": name, "share": here, "share_at_all": there} for name, here, there in shares]
-    elif isinstance(labels, Numbers) and isinstance(all_labels, Numbers):
-        pairs = {"(target)": (labels, all_labels)} | pairs
     columns = [{"column": name, **_column(*pair)} for name, pair in pairs.items()]
     return {"rows": table.n_rows, "rows_at_all": pooled.features.n_rows, "classes": classes, "columns": columns}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest.data.names import match_names, merge_names
 from relayforest.data.rows import Rows
-from relayforest.data.table import Column, Labels, Levels, Numbers, Table, Times
+from relayforest.data.table import Column, Labels, Levels, Numbers, Table
 
 
 def pool(parts: Sequence[Rows], *, as_spelt: bool = False) -> Rows:
@@ -40,9 +40,8 @@ def _joined_tables(tables: Sequence[Table], as_spelt: bool) -> Table:
 
 
 def joined_labels(parts: list[Labels], as_spelt: bool = False) -> Labels:
-    if times := [part for part in parts if isinstance(part, Times)]:
-        return Times(np.concatenate([part.time for part in times]), _joined_levels([part.event for part in times]))
-    return joined([part for part in parts if not isinstance(part, Times)], as_spelt)
+    columns = zip(*(part.columns() for part in parts), strict=True)
+    return parts[0].with_columns([joined(list(same), as_spelt) for same in columns])
 
 
 def _joined_ids(parts: Sequence[Rows]) -> Levels | None:

@@ -6,7 +6,6 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from relayforest.data.outcome_columns import OutcomeColumns, OutcomeKind
 from relayforest.data.table import Kind
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS
 from relayforest.packing import require
@@ -72,17 +71,13 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     label: str = "label"  # the name of the column that holds them
     label_type: str = "str"  # the NumPy type that the classes' texts stand for
     named: bool = True  # False where the columns had no names of their own, and go by position
-    outcome: OutcomeKind = "classes"  # a number has no classes, and those of a time to an event are its causes
+    outcome: str = "classes"  # a number has no classes, and those of a time to an event are its causes
     event: str | None = None  # the name of the column of events, where `label` is that of the times
     positive: int | None = None  # of two classes, the position of the one that metrics and explanations speak of
 
     @cached_property
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
-
-    @property
-    def outcome_columns(self) -> OutcomeColumns:
-        return OutcomeColumns(self.label, self.outcome, self.event)
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -149,7 +144,6 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
         """Raise ValueError unless this schema, which came from outside, is safe to index with."""
         require(0 < len(self.features) <= MAX_COLUMNS, "the number of columns is out of range")
         require(len(set(self.classes)) == len(self.classes) <= MAX_CLASSES, "the classes are not valid")
-        require(bool(self.classes) == (self.outcome != "number"), "the classes do not fit the outcome")
         require(self.positive is None or 0 <= self.positive < len(self.classes) == 2, "the positive class is not valid")
         require(len(self.kinds) == len(self.features), "two columns have one name")
         for feature in self.features:

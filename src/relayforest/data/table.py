@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 import numpy as np
 
@@ -11,11 +11,38 @@ from relayforest.data.names import match_names, number_in, text_of
 from relayforest.errors import DataError, listed
 
 Kind = Literal["number", "date", "text"]
-CENSORED = "0"
+
+
+class Labels:
+    """Each row's outcome. One column of levels or numbers serves as it is, and other outcomes have a subclass."""
+
+    def columns(self) -> "list[Column]":
+        return [cast("Column", self)]
+
+    def with_columns(self, columns: "Sequence[Column]") -> "Labels":
+        return columns[0]
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return self.with_columns([column.take(rows) for column in self.columns()])
+
+    def missing(self) -> np.ndarray:
+        return np.any([column.missing() for column in self.columns()], axis=0)
+
+    def classes(self) -> "Levels":
+        """Each row's class, or the cause of its event."""
+        return Levels(np.full(len(self.missing()), -1, np.int32), ())
+
+    def amounts(self) -> np.ndarray:
+        """Each row's number or time."""
+        return np.full(len(self.missing()), np.nan)
+
+    def strata(self) -> "Levels":
+        """Groups of rows, of which a fair sample has the same share."""
+        return self.classes()
 
 
 @dataclass(frozen=True)
-class Numbers:
+class Numbers(Labels):
     """Real values of any width, NaN where missing. Dates are seconds since 1970."""
 
     values: np.ndarray
@@ -26,6 +53,13 @@ class Numbers:
 
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
+
+    def amounts(self) -> np.ndarray:
+        return self.values
+
+    def strata(self) -> "Levels":
+        ranks = np.searchsorted(np.sort(self.values), self.values)
+        return Levels((4 * ranks // max(len(ranks), 1)).astype(np.int32), tuple("1234"))
 
     def as_numbers_if_all(self) -> "Numbers":
         return self
@@ -39,7 +73,7 @@ class Numbers:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Levels(Labels):
     """Text, as int32 positions in `names`, -1 where missing. Names are distinct; some may have no row."""
 
     codes: np.ndarray
@@ -51,6 +85,9 @@ class Levels:
 
     def missing(self) -> np.ndarray:
         return self.codes < 0
+
+    def classes(self) -> "Levels":
+        return self
 
     def as_levels(self) -> "Levels":
         return self
@@ -77,27 +114,7 @@ class Levels:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
 
-@dataclass(frozen=True)
-class Times:
-    """How long each row was followed, and how that ended: the level "0" is censored, and "1", "2", ... are causes."""
-
-    time: np.ndarray  # float64, NaN where missing
-    event: Levels
-
-    @property
-    def causes(self) -> tuple[str, ...]:
-        """In the order of their numbers. As with any levels, some may have no row."""
-        return tuple(sorted(set(self.event.names) - {CENSORED}, key=lambda name: (len(name), name)))
-
-    def take(self, rows: np.ndarray) -> "Times":
-        return Times(self.time[rows], self.event.take(rows))
-
-    def missing(self) -> np.ndarray:
-        return np.isnan(self.time) | self.event.missing()
-
-
 Column = Numbers | Levels
-Labels = Levels | Numbers | Times  # each row's outcome: a class, a number, or a time to an event
 
 
 @dataclass(frozen=True)

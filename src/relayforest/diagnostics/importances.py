@@ -65,7 +65,7 @@ def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.n
 
 def reliance(forest: Forest) -> np.ndarray:
     """The mean squared change in the fitted scores of made-up rows, when each feature is replaced."""
-    if forest.schema.outcome == "classes" and len(forest.schema.classes) == 1:  # its scores mean nothing
+    if forest.kind.predicts_classes and len(forest.schema.classes) == 1:  # its scores mean nothing
         return np.zeros(len(forest.schema.features))
     n_features, outcome, rows = len(forest.schema.features), forest.outcome, forest.typical_rows(_MADE_UP_ROWS)
     step, found = max(_MOST_CHANGES // (rows.n_rows * outcome.n_outputs), 1), np.zeros(n_features)

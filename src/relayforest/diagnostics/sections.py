@@ -2,8 +2,8 @@
 
 import msgspec
 
-from relayforest.metrics.evaluation import Evaluation
-from relayforest.metrics.results import Metrics
+from relayforest.evaluation.results import Evaluation
+from relayforest.outcomes.results import Metrics
 
 OUT_OF_BAG, SETTLING = "out_of_bag", "settling"
 
@@ -44,8 +44,7 @@ class OutOfBag(msgspec.Struct, frozen=True):
 
 def score_of(metrics: Metrics) -> float:
     """What the estimators' `score` gives: the accuracy, R squared or the C-index. NaN if it is not defined."""
-    [estimate] = (one.estimate for one in metrics.main(0) if one.metric in ("accuracy", "r_squared", "c_index"))
-    return estimate.value if estimate else float("nan")
+    return float("nan") if (score := metrics.number(metrics.score)) is None else score
 
 
 class SettledPoint(msgspec.Struct, frozen=True):

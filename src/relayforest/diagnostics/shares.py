@@ -6,18 +6,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from relayforest.data.labels import class_positions
+from relayforest.data.class_names import class_positions
 from relayforest.data.rows import Rows
 from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
-from relayforest.data.table import Levels, Numbers, Times
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
-from relayforest.outcomes import Number, Survival
 
 _FALSE_ALARM = 0.002  # the chance that any of the tests of one kind, at any site, finds a gap that is only chance
 _LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds that differ more than threefold
-_DEVIATIONS = 1.2  # between a site's mean target and the others'
-_TIME_RATIO, _LEAST_EVENTS = 6.0, 30  # under that of days to weeks
+_MEAN_GAP = 1.2  # standard deviations between a site's mean target and the others'
 _SHARE_GAP = 0.45  # of a site's rows, which would have to move to other levels or values to match the others'
 _SCALE_GAP = 0.6  # the same for a measurement: over the half that one odd site of three gives the other two
 _SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
@@ -61,17 +58,9 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
     noise, errors = _noise(forest, _NOISE_OF_CLASSES), chance_errors(forest, len(classes))
     has_values = _noise_of_bins(forest) < _MOST_NOISE_OF_NUMBERS
-    if isinstance(labels, Numbers):
-        assert isinstance(forest.outcome, Number)
-        center, scale = forest.outcome.center, forest.outcome.scale
-        values = labels.values.clip(center - 10 * scale, center + 10 * scale)
-        mean = np.average(values, weights=weights)
-        gap = abs(mean - center) / max(scale, values.std())  # noise may have hidden a tail from the model's scale
-        is_odd = has_values and gap > max(_DEVIATIONS * sample.others, errors * np.sqrt(1 / size + noise**2))
-        return [f"a mean of about {mean:.3g} against {center:.3g} in all"] * bool(is_odd)
     if len(record.shares) != len(classes):
         return []
-    positions = class_positions(labels.event if isinstance(labels, Times) else labels, classes)
+    positions = class_positions(labels.classes(), classes)
     own = np.bincount(positions + 1, weights, len(classes) + 1)[1:] / weights.sum()
     overall = np.array(record.shares)
     theirs = own + (overall - own) / sample.others
@@ -79,25 +68,13 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + noise**2)
     odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > errors * error))
     odd = odd[np.argsort(-abs(own - overall)[odd])]
-    if len(classes) == 2 == len(odd) and isinstance(labels, Levels):
-        odd = np.array([forest.schema.positive or 0])
-    name = "event {}" if isinstance(labels, Times) else "{!r}"
+    if len(classes) == 2 == len(odd) and forest.schema.positive is not None:
+        odd = np.array([forest.schema.positive])
+    role = forest.kind.roles[-1]
+    name = role.key + " {}" if role.codes else "{!r}"
     found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
-    return found + (_odd_times(forest, labels.time[positions >= 0]) if isinstance(labels, Times) and has_values else [])
-
-
-def _odd_times(forest: Forest, times: np.ndarray) -> list[str]:
-    """The grid's times are rough quantiles of all events, but for those in piles, which are left out on both sides."""
-    outcome = forest.outcome
-    assert isinstance(outcome, Survival)
-    times = times[~np.isin(outcome.times.searchsorted(times), outcome.jumps)]
-    jumps = outcome.jumps.astype(np.int64)
-    quantiles = np.delete(outcome.times, [*jumps, *(jumps - 1), -1])
-    if len(times) < _LEAST_EVENTS or not len(quantiles):
-        return []
-    own, overall = float(np.median(times)), float(np.median(quantiles))
-    is_odd = own > 0 and max(own / overall, overall / own) > _TIME_RATIO
-    return [f"a typical event at time {own:.3g} against about {float(f'{overall:.2g}'):g} in all"] * is_odd
+    least_gap = max(_MEAN_GAP * sample.others, errors * np.sqrt(1 / size + noise**2))
+    return found + (forest.outcome.oddities(labels, classes, weights, least_gap) if has_values else [])
 
 
 def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:

@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from relayforest.diagnostics.voters import Voters
-from relayforest.errors import SettingsError
 from relayforest.forest.fitted import Rounded
 from relayforest.forest.forest import Forest
 from relayforest.forest.votes import Votes
+from relayforest.outcomes import require_option
 from relayforest.theory import lead_is_certain
 from relayforest.theory.conditions import require_chance
 from relayforest.trees.nodes import offsets, spans
@@ -76,8 +76,7 @@ def settled_rows(
     """
     confidence = forest.settings.settled_confidence if confidence is None else confidence
     require_chance(confidence=confidence)
-    if forest.schema.outcome != "classes":
-        raise SettingsError("Only a predicted class can be settled, and this model has no classes. Leave that out.")
+    require_option(forest.kind, "stability", "Settling a prediction")
     n_rows, n_classes = len(totals), len(forest.schema.classes)
     if n_classes == 1 or n_rows == 0:
         return np.ones(n_rows, bool)

@@ -4,22 +4,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from relayforest.data.labels import class_column
 from relayforest.data.names import match_names
 from relayforest.data.pooling import joined, pool
 from relayforest.data.rows import Rows
 from relayforest.data.schema import MAX_NAMED_LEVELS, Schema
 from relayforest.data.table import Levels
 from relayforest.errors import listed, notice
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.columns import OutcomeColumns
 
 _LISTED = 5
 
 
 def notice_withheld(schema: Schema, parts: Sequence[Rows], least_rows: int) -> None:
     """For a model with noise. A level is listed if `least_rows` have it, since it could then be of use."""
-    labels = joined([class_column(rows.labels) for rows in parts]).as_levels()
+    labels = joined([rows.labels.classes() for rows in parts]).as_levels()
     if classes := _lacked(labels, schema.classes, 1):
-        what, key = ("causes", schema.event) if schema.outcome == "survival" else ("classes", schema.label)
+        what, key = kind_named(schema.outcome).categories, OutcomeColumns.of_model(schema).names[-1]
         notice(
             f"The model lacks the {what} {listed(map(repr, classes), _LISTED)}, and never predicts them: too few "
             f"people have them. To keep them, list all {what} as `levels` under [columns.{key}] in a study file."

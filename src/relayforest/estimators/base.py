@@ -10,18 +10,17 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from relayforest.data.frames import column_names
-from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.data.table import Table
 from relayforest.diagnostics.importances import importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag, score_of
 from relayforest.estimators.inputs import TrainingSet, matched_rows, training_set
 from relayforest.estimators.parameters import settings_of, start_of, study_of, workers_of
 from relayforest.estimators.study_rows import harmonised, under_study
+from relayforest.evaluation.results import VALIDATION, Evaluation
 from relayforest.export.coding import coded_rows
 from relayforest.forest.explain import DEFAULT_WALKS
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
-from relayforest.metrics.evaluation import VALIDATION, Evaluation
 from relayforest.runtime.local import train
 from relayforest.trees.route import leaves
 
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class RelayForest(BaseEstimator):
-    outcome_kind: ClassVar[OutcomeKind]
+    outcome_kind: ClassVar[str]
     study: Any
     forest_: Forest
 

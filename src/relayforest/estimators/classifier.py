@@ -7,12 +7,17 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from relayforest import settings
+from relayforest.data.class_names import class_positions
+from relayforest.data.schema import Schema
 from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
+from relayforest.errors import DataError, notice
 from relayforest.estimators.base import RelayForest
-from relayforest.estimators.inputs import TrainingSet, class_name, true_positions
+from relayforest.estimators.inputs import TrainingSet
 from relayforest.estimators.parameters import start_of, with_parameters, workers_of
 from relayforest.forest.forest import Forest
+from relayforest.outcomes.classes.labels import class_name, python_labels
+from relayforest.study.rules import ColumnRules
 
 
 @with_parameters
@@ -64,7 +69,7 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. If a study maps the labels, `y` has them as they were given to `fit`."""
-        predicted, truth = self._positions(X), true_positions(y, self.forest_.schema, self.forest_.rules)
+        predicted, truth = self._positions(X), _true_positions(y, self.forest_.schema, self.forest_.rules)
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def predict_settled(self, X: Any, confidence: float | None = None) -> np.ndarray:
@@ -90,3 +95,16 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
             if self.classes_.dtype.kind == "U":  # its width must not tell of a class that the model leaves out
                 self.classes_ = np.array(self.classes_.tolist())
         return super()._adopt(forest)
+
+
+def _true_positions(y: Any, schema: Schema, rules: ColumnRules) -> np.ndarray:
+    """Each label's position among a model's classes, or -1."""
+    labels = python_labels(y)[0]
+    if labels.missing().any():
+        raise DataError("y has missing labels. Fill them in, or leave those rows out.")
+    positions = class_positions(
+        rules.label_rule.apply(labels, "y").as_levels() if rules.label_rule else labels, schema.classes
+    )
+    if (positions < 0).all():
+        notice("No label of y is one of the model's classes. Code them as in training.")
+    return positions

@@ -5,19 +5,15 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from relayforest.estimators.classifier import RelayForestClassifier
-from relayforest.estimators.regressor import RelayForestRegressor
-from relayforest.estimators.survival import RelayForestSurvival
+import relayforest
 from relayforest.forest.file import read_forest
 from relayforest.study.study import Study
-
-ESTIMATORS = {kind.outcome_kind: kind for kind in (RelayForestClassifier, RelayForestRegressor, RelayForestSurvival)}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The classifier, regressor or survival model in a file that `save` or `relayforest train` wrote."""
     forest = read_forest(path)
-    kind, settings = ESTIMATORS[forest.schema.outcome], asdict(forest.settings)
+    kind, settings = getattr(relayforest, forest.kind.estimator), asdict(forest.settings)
     if forest.record and forest.is_private:
         settings["random_state"] = None  # it was drawn, and would make a clone's noise follow a seed
     settings["study"] = Study(forest.rules) if forest.rules else None  # so that a clone reads tables as the model does

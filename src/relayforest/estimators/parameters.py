@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from relayforest.errors import SettingsError
-from relayforest.estimators.inputs import class_name
 from relayforest.forest.forest import Forest
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.classes.labels import class_name
 from relayforest.settings import DESCRIBED, Settings, is_whole
 from relayforest.study.folds import Design
 from relayforest.study.study import NO_STUDY, Study
@@ -37,7 +38,7 @@ _OTHERS = {
 
 def with_parameters(estimator: Estimator) -> Estimator:
     """Give the class an `__init__` with a parameter for each setting, and list them in its docstring."""
-    has_classes = estimator.outcome_kind == "classes"  # type: ignore[attr-defined]
+    has_classes = kind_named(estimator.outcome_kind).predicts_classes  # type: ignore[attr-defined]
     own = [one for one in fields(Settings) if has_classes or not DESCRIBED[one.name].classes_only]
     described = {one.name: (one.type, one.default, DESCRIBED[one.name].help) for one in own} | _OTHERS
     listed = [

@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 
 from relayforest.estimators.base import RelayForest
 from relayforest.estimators.parameters import with_parameters
-from relayforest.outcomes import Number
+from relayforest.outcomes.number.model import Number
 
 
 @with_parameters

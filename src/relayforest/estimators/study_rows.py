@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from relayforest.data.class_names import classes_in
 from relayforest.data.frames import as_column, as_table, column_names
-from relayforest.data.labels import columns_of, require_learnable
-from relayforest.data.names import in_class_order, match_names
-from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
-from relayforest.data.table import Levels, Numbers, Table, Times
+from relayforest.data.names import match_names
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.estimators.inputs import TrainingSet
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.study.checks import check_site_names, refuse_breaches, study_features, with_outcomes
 from relayforest.study.rules import ColumnRules
 from relayforest.study.study import Study
@@ -23,7 +23,7 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
     rows, given, stated = data.rows, data.given, study.rules.outcome
     if stated and stated.kind != given.outcome:
         raise SettingsError(
-            f"The study's outcome is the {stated}, and this estimator needs a {OUTCOME_KEYS[given.outcome]}."
+            f"The study's outcome is the {stated}, and this estimator needs a {given.kind.roles[0].key}."
         )
     study = study if stated else study.completed(OutcomeColumns(given.label, given.outcome, given.event))
     rules, table = study.rules, rows.features
@@ -37,16 +37,14 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
     _check_sites(rules, data.sites, table)
     table = rules.apply(table.without(*id_columns), data.sites)
     table = study_features(table.without(*_present(table, stated.names if stated else [])), rules)
-    labels = rules.labels(*columns_of(rows.labels), site=data.sites)
+    labels = rules.labels(*rows.labels.columns(), site=data.sites)
     data = _with_outcomes(data._replace(rows=rows._replace(features=table, labels=labels)))
     if rules.columns:
         refuse_breaches(data.by_site().values(), rules)
-    require_learnable(data.rows.labels, "y", rules.classes)
-    classes, labels = study.given().classes, data.rows.labels
-    if isinstance(labels, Times):
-        given = structs.replace(given, classes=classes or Times(labels.time, labels.event.used()).causes)
-    elif isinstance(labels, Levels) and (classes or set(labels.used().names) != set(given.classes or ())):
-        given = structs.replace(given, classes=classes or in_class_order(labels.used().names), label_type=None)
+    given.kind.reader.require_learnable(data.rows.labels, "y", rules.classes)
+    classes, found = study.given().classes, classes_in(data.rows.labels)
+    if classes or set(found) != set(given.classes or ()):
+        given = structs.replace(given, classes=classes or found, label_type=None)
         data = data._replace(classes=given.schema((), given.classes or ()).typed_classes())
     return data._replace(given=structs.replace(given, label=study.outcome.label, event=rules.event, rules=rules))
 
@@ -59,7 +57,7 @@ def harmonised(X: Any, sites: Any, rules: ColumnRules) -> Any:
         raise DataError(f"X has {table.n_rows:,} rows, but sites has {len(own.codes):,}: inconsistent numbers.")
     if isinstance(sites, str):
         rules.site_of("X", sites)  # raises an error for one that the study does not list
-    table = rules.recoded(table, own, [rules.event or ""])
+    table = rules.recoded(table, own, rules.outcome_names[1:])
     columns = {name: _cells(table[name]) for name in table.names}
     if hasattr(X, "iloc"):
         return type(X)(columns, index=X.index)
@@ -81,7 +79,7 @@ def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None
         raise SettingsError(f"The study has codes or units for site {recoding[0]!r}. Name each row's site with sites=.")
     if recoding and sites is not None:
         check_site_names(rules, sites.names)
-        named = {name for site in recoding for name in rules.sites[site].columns} - {rules.label, rules.event}
+        named = {name for site in recoding for name in rules.sites[site].columns} - set(rules.outcome_names)
         rules.recoded(table, None).find(sorted(named))  # raises an error for one that is misspelt
         notice("The model predicts from the study's own codes and units. Pass a site's rows through `harmonise` first.")
 

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from relayforest.data.labels import columns_of
-from relayforest.data.table import Times
 from relayforest.errors import DataError
 from relayforest.estimators.base import RelayForest
-from relayforest.estimators.inputs import times_of, weights_of
+from relayforest.estimators.inputs import weights_of
 from relayforest.estimators.parameters import with_parameters
-from relayforest.metrics.concordance import concordance
-from relayforest.outcomes import Survival
+from relayforest.outcomes.survival.censoring import c_index
+from relayforest.outcomes.survival.model import Survival
 
 
 @with_parameters
@@ -55,15 +53,14 @@ class RelayForestSurvival(RelayForest):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's C-index: of the pairs of rows whose order is known, the share that `predict` puts in that order."""
-        risks, given = self.predict(X), times_of(y, checked=False)[0]
-        labels = replace(self.forest_.rules, kind="survival").labels(*columns_of(given))
-        assert isinstance(labels, Times)
-        if len(labels.time) != len(risks) or labels.missing().any():
+        risks, given = self.predict(X), self.forest_.kind.reader.from_python(y, checked=False).labels
+        labels = replace(self.forest_.rules, kind=self.outcome_kind).labels(*given.columns())
+        if len(missing := labels.missing()) != len(risks) or missing.any():
             raise DataError("y needs a time and an event for each row of X.")
         weights = None if sample_weight is None else weights_of(sample_weight, len(risks))
         if weights is not None and (len(weights) != len(risks) or not (weights >= 0).all()):
             raise DataError("sample_weight needs a number of at least 0 for each row of X.")
-        return concordance(labels.time, labels.event.positions_in(["0"]) < 0, risks, weights)
+        return c_index(labels.amounts(), ~labels.classes().missing(), risks, weights)
 
     def _outcome(self) -> Survival:
         outcome = self.forest_.outcome

@@ -21,7 +21,7 @@ def explanation(
     explainer = Explainer(forest, forest.bin(background, workers, quiet=True), walks, workers)
     coded = coded_rows(forest, rows)
     effects, base = explainer.effects(forest.bin(rows, workers, quiet=True)), np.tile(explainer.base, (len(coded), 1))
-    has_classes = forest.schema.outcome == "classes"
+    has_classes = forest.kind.predicts_classes
     result = shap.Explanation(
         effects if has_classes else effects[:, :, 0],
         base_values=base if has_classes else base[:, 0],

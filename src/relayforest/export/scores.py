@@ -4,10 +4,10 @@ import numpy as np
 
 from relayforest.data.schema import MISSING_BIN, UNNAMED_BIN, Feature, Schema
 from relayforest.errors import ExportError
-from relayforest.export.builder import DOUBLE, ML, Graph
 from relayforest.export.coding import Coding
 from relayforest.export.ensemble import ensemble_attributes
 from relayforest.forest.forest import Forest
+from relayforest.onnx_graph import DOUBLE, ML, Graph
 
 
 def add_scores(graph: Graph, forest: Forest, coded: dict[int, Coding]) -> str:

@@ -5,7 +5,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest.forest.fitted import FittedVotes, Rounded
-from relayforest.outcomes import AnyOutcome, Classes, Number
+from relayforest.outcomes.classes.model import Classes
+from relayforest.outcomes.model import Outcome
 from relayforest.packing import require
 
 CALIBRATION = "calibration"
@@ -33,7 +34,9 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         intercepts = self.slope * votes.intercepts
         intercepts[: len(self.intercepts)] += self.intercepts
         bins, leaves = (Rounded(part.steps, part.unit * self.slope) for part in (votes.bins, votes.leaves))
-        return replace(votes, outcome=self._outcome(votes.outcome), intercepts=intercepts, bins=bins, leaves=leaves)
+        return replace(
+            votes, outcome=votes.outcome.with_coverage(self.coverage), intercepts=intercepts, bins=bins, leaves=leaves
+        )
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         scores = self.slope * np.log(np.asarray(probabilities, np.float64) + self.smoothing) + self.intercepts
@@ -46,17 +49,13 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
             return calibrated.argmax(axis=1)
         return np.where(calibrated[:, self.positive] >= self.threshold, self.positive, 1 - self.positive)
 
-    def check(self, outcome: AnyOutcome) -> None:
+    def check(self, outcome: Outcome) -> None:
         """Raise ValueError unless this, which came from a file, gives predictions."""
         n_classes = outcome.n_classes if isinstance(outcome, Classes) else 0
         require(len(self.intercepts) == (n_classes or outcome.n_linear), "the calibration does not fit the outcome")
         require(0 <= self.positive < (n_classes or 2), "the positive class is out of range")
-        if isinstance(outcome, Number):
-            self._outcome(outcome).check(0)
+        if (covering := outcome.with_coverage(self.coverage)) is not outcome:
+            covering.check(n_classes)
         require(0 < self.smoothing <= 1 and 0 < self.slope < _LARGEST, "the calibration is out of range")
         require(all(abs(intercept) < _LARGEST for intercept in self.intercepts), "the calibration is out of range")
         require(self.threshold is None or (n_classes == 2 and 0 < self.threshold < 1), "the threshold is not valid")
-
-    def _outcome(self, outcome: AnyOutcome) -> AnyOutcome:
-        has_own = isinstance(outcome, Number) and self.coverage
-        return replace(outcome, coverage=np.array(self.coverage)) if has_own else outcome

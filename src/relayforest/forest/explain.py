@@ -22,7 +22,6 @@ from relayforest.trees.route import Binned
 DEFAULT_WALKS = 100
 _MOST_WALKS = 100_000
 _BYTES_A_BLOCK = 1 << 23  # of the rows that walks pass through, and their predictions
-_SCALES = {"classes": "probability", "number": "prediction", "survival": "risk"}
 
 
 class _Walk(NamedTuple):
@@ -59,7 +58,7 @@ class Explainer:
             for start, prediction in zip(starts.T, predictions, strict=True)
         ]
         self.base = predictions.mean(axis=0)  # each output, before any effect
-        self.scale = ("" if forest.calibration is None else "calibrated ") + _SCALES[forest.schema.outcome]
+        self.scale = ("" if forest.calibration is None else "calibrated ") + forest.kind.prediction
 
     def effects(self, rows: Binned) -> np.ndarray:
         """With the shape (rows, features, outputs). `base` plus a row's effects is its prediction."""

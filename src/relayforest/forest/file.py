@@ -20,7 +20,8 @@ from relayforest.forest.forest import Forest
 from relayforest.forest.splits import StoredSplits
 from relayforest.forest.votes import Votes
 from relayforest.limits import MAX_SITES, MAX_TREES
-from relayforest.outcomes import Classes
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.classes.model import Classes
 from relayforest.packing import integers, narrow, pack, require, unpack
 from relayforest.settings import Settings
 from relayforest.study.rules import RULES, ColumnRules
@@ -168,8 +169,8 @@ def _checked(stored: _File) -> Forest:
 def _counted_votes(model: _Model, trees: Trees) -> Votes:
     if model.vote_counts is None or model.vote_classes is None or model.vote_values is None:
         raise ValueError("the trees have no votes")
-    require(model.schema.outcome == "classes", "the votes do not fit the outcome")
     n_classes = len(model.schema.classes)
+    require(kind_named(model.schema.outcome).predicts_classes and n_classes, "the votes do not fit the outcome")
     counts = integers(model.vote_counts, "the nodes' numbers of votes", n_classes + 1, trees.first_nodes()[-1])
     classes = integers(model.vote_classes, "the votes' classes", n_classes, counts.sum()).astype(np.uint16)
     _check_amounts(model.vote_values, "the votes", np.float32, len(classes))

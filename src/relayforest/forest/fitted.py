@@ -1,17 +1,23 @@
 """Fitted votes: a row's scores are the linear start, a curve for each feature, and one value from each tree."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
 from relayforest.forest.linear import Linear
-from relayforest.outcomes import AnyOutcome
+from relayforest.outcomes import any_of
+from relayforest.outcomes.model import Outcome
 from relayforest.packing import require
 from relayforest.trees.nodes import Trees
 from relayforest.trees.partitions import add_cell_values, add_leaf_values
 from relayforest.trees.route import Binned
+
+if TYPE_CHECKING:
+    AnyOutcome = Outcome
+else:
+    AnyOutcome = any_of("model")  # as files and messages name them
 
 _LARGEST_STEP = 32_000  # of int16; that many of them for each of MAX_TREES trees are added in float32 with no overflow
 

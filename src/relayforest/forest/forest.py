@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from relayforest.forest.linear import Coefficient
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.forest.votes import Votes
 from relayforest.io.frames import as_trained
-from relayforest.outcomes import AnyOutcome, Classes, Number
-from relayforest.outcomes.base import row_totals
+from relayforest.outcomes import kind_named, require_option
+from relayforest.outcomes.classes.model import Classes
+from relayforest.outcomes.kind import OutcomeKind
+from relayforest.outcomes.model import Outcome, row_totals
+from relayforest.outcomes.outputs import Outputs, Predicted
 from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
 from relayforest.study.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
@@ -105,8 +108,24 @@ class Forest:
         return self.votes if self.calibration is None else self.calibration.applied_to(self.votes)
 
     @property
-    def outcome(self) -> AnyOutcome:
+    def kind(self) -> OutcomeKind:
+        return kind_named(self.schema.outcome)
+
+    @property
+    def outcome(self) -> Outcome:
         return self.fitted_votes.outcome if self.has_fitted_votes else Classes(len(self.schema.classes))
+
+    @property
+    def n_predictions(self) -> int:
+        """The columns of `predict`."""
+        return len(self.schema.classes) if self.kind.predicts_classes else 1
+
+    def outputs(self, level: float | None = None, times: Any = None) -> Outputs:
+        """Raises SettingsError for a choice that the model has no use for."""
+        for option, called, value in ("level", "A level (--level)", level), ("times", "A list of times (--at)", times):
+            if value is not None:
+                require_option(self.kind, option, called)
+        return self.kind.outputs(self.outcome, self.schema, self.rules.horizons, level, times)
 
     def linear_start(self) -> "Forest | None":
         """The regression with which the fit began, as a model of its own. None if the votes are not fitted."""
@@ -125,8 +144,7 @@ class Forest:
         if not isinstance(self.votes, FittedVotes):
             return []
         outcome, schema = self.outcome, self.schema
-        unit = outcome.scale if isinstance(outcome, Number) else 1.0
-        found = self.votes.linear.described(schema, [*schema.classes] if outcome.n_linear > 1 else [None], unit)
+        found = self.votes.linear.described(schema, [*schema.classes] if outcome.n_linear > 1 else [None], outcome.unit)
         return [one._replace(estimate=-one.estimate) for one in found] if schema.positive == 0 else found
 
     @cached_property
@@ -197,7 +215,7 @@ class Forest:
 
     def predictions_of(self, scores: np.ndarray) -> np.ndarray:
         """The one way from scores to predictions."""
-        if self.schema.outcome != "classes":
+        if not self.kind.predicts_classes:
             return self.outcome.predict(scores)
         scaled = (self.outcome.predict(scores) if self.has_fitted_votes else scores) * self.class_scale
         totals = row_totals(scaled)
@@ -210,8 +228,11 @@ class Forest:
 
     def predict(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
         """A probability for each class, or one column with the number or the risk."""
-        width = len(self.schema.classes) if self.schema.outcome == "classes" else 1
-        return self._in_parts(rows, workers, width, self.predictions_of)
+        return self._in_parts(rows, workers, self.n_predictions, self.predictions_of)
+
+    def predicted(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> Predicted:
+        values = self.predictions_of(scores := self.scores(rows, workers))
+        return Predicted(self.outcome, self.schema.classes, scores, values, self.decide(values))
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of each row's predicted class."""

@@ -20,7 +20,7 @@ class Spread(NamedTuple):
 
     rows: int
     people: int
-    squares: Mapping[str, np.ndarray]  # the rows that gave them; by row; by person; by person less the linear start's
+    squares: Mapping[str, np.ndarray]  # the rows that gave them; by row; by person; by person less the regression's
 
     @property
     def repeated(self) -> int | None:
@@ -43,7 +43,7 @@ class Spread(NamedTuple):
         return math.sqrt(max(paired if of_difference else by_person, 0)) / float(n_rows) if n_rows > 0 else math.inf
 
     def difference(self, metric: str, value: float, factor: float = 1.0) -> Estimate | None:
-        """Between the forest and the linear start, in a metric that moves `factor` times as fast as the named one."""
+        """Between the forest and the regression, in a metric that moves `factor` times as fast as the named one."""
         error = self.error(metric, of_difference=True) * factor
         return wald(value, error) if math.isfinite(error) else None
 

@@ -7,18 +7,14 @@ import numpy as np
 
 
 class Scored(NamedTuple):
-    """For classes, `predictions` are the probabilities and `truth` is a position among them.
-
-    For a number, they are the prediction and the ends of its 90% interval. For survival, they are the risk and then
-    the incidence at each horizon of each cause, and `truth` is the cause, from 1, or 0 for a censored row.
-    """
+    """The outcome's evaluator says what the columns of `predictions` and the values of `truth` are."""
 
     predictions: np.ndarray  # rows by columns
     truth: np.ndarray
     predicted: np.ndarray | None = None  # the class decided on; by default the likeliest
     times: np.ndarray | None = None
     people: np.ndarray | None = None  # a number for each row's person; None where each row is a person
-    linear: "Scored | None" = None  # the same rows, scored by the model's linear start
+    linear: "Scored | None" = None  # the same rows, scored by the model's regression
 
     @classmethod
     def join(cls, parts: Sequence["Scored"]) -> "Scored":

@@ -59,7 +59,7 @@ class Coordinator:
         self._federation, self._settings, self._given = federation, seeded(settings), given
         self._batch_size, self._workers = batch_size, workers
         self._start = start and start.without_sections(CALIBRATION)  # which would count as part of fitted votes
-        self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.outcome)
+        self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.kind)
         self._least_rows = 1 if federation.alone and not federation.rho else federation.terms.floor
         self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
         self.stage, self.done = "Agreeing on columns", 0.0  # for a progress bar; `done` goes from 0 to 1
@@ -91,7 +91,7 @@ class Coordinator:
         federation, given, floor = self._federation, self._given, self._naming_floor
         agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
         least_classes = 2 if federation.rho and len(given.classes or ()) != 1 else 1
-        if given.outcome == "classes" and len(agreed.classes) < least_classes:
+        if given.kind.predicts_classes and len(agreed.classes) < least_classes:
             raise DataError(
                 f"A class is named only if {floor} people{' at one site' * (not federation.simulated)} have it, and "
                 "fewer than two classes are. Declare them as the label's `levels` in a study file, or train an exact "
@@ -124,7 +124,7 @@ class Coordinator:
             raise SettingsError("exchanges goes only with fitted votes, and not with a warm start or oob_score.")
         features, classes, rules = given.features(), given.public_classes, given.rules.columns
         names = [one.name for one in features or () if not one.levels and one.kind != "date"]
-        names += [given.label] * (given.outcome != "classes")
+        names += [given.label] * (given.kind.roles[0].type == "number")
         if features is None or classes is None or any(name not in rules or not rules[name].range for name in names):
             lacking = listed(repr(name) for name in names if name not in rules or not rules[name].range)
             raise SettingsError(
@@ -196,7 +196,7 @@ class Coordinator:
     def _with_positive(self, schema: Schema, class_rows: np.ndarray) -> Schema:
         if self._start is not None:
             schema = self._start.schema
-        if schema.outcome != "classes" or (schema.positive is not None and self._settings.positive is None):
+        if not self._given.kind.predicts_classes or (schema.positive is not None and self._settings.positive is None):
             return schema
         return structs.replace(schema, positive=positive_class(self._settings, schema.classes, class_rows))
 

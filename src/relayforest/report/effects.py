@@ -1,4 +1,4 @@
-"""What the features do, from the model alone: partial dependence, and the linear start's coefficients."""
+"""What the features do, from the model alone: partial dependence, and the regression's coefficients."""
 
 import math
 from collections.abc import Sequence
@@ -11,14 +11,12 @@ from markupsafe import Markup
 from relayforest.data.schema import FIRST_LEVEL_BIN, Feature
 from relayforest.forest.forest import Forest
 from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Coefficient
-from relayforest.metrics import Estimate
 from relayforest.metrics.intervals import Z_95
-from relayforest.outcomes import Survival
+from relayforest.metrics.results import Estimate
+from relayforest.outcomes.outputs import Outputs
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.intervals import Interval, interval_plot
 from relayforest.trees.route import Binned
-
-RATIOS = {"classes": "Odds ratio", "number": "Slope", "survival": "Hazard ratio"}
 
 _MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
 _COEFFICIENTS_SHOWN = 100
@@ -29,7 +27,7 @@ class Effect(NamedTuple):
     feature: Feature
     bins: np.ndarray
     means: np.ndarray  # (bins, classes or 1): the mean prediction with the feature in each bin
-    linear: np.ndarray | None  # the same of the linear start
+    linear: np.ndarray | None = None  # the same of the regression
 
 
 def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
@@ -39,18 +37,9 @@ def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
         if len(bins := _bins_drawn(feature)) > 1:
             varied = rows._replace(bins=np.tile(rows.bins, len(bins)), n_rows=rows.n_rows * len(bins))
             varied.bins[position] = bins.repeat(rows.n_rows)
-            effects.append(Effect(feature, bins, _means(forest, varied), _means(linear, varied) if linear else None))
+            means = (_means(forest.outputs(), model, varied) for model in (forest, linear) if model)
+            effects.append(Effect(feature, bins, *means))
     return effects
-
-
-def predicted(forest: Forest) -> str:
-    """What `Effect.means` are of, for a sentence."""
-    schema = forest.schema
-    if isinstance(forest.outcome, Survival):
-        return f"risk of an event by time {_time(forest, forest.outcome):,g}"
-    if schema.outcome == "number":
-        return f"value of “{schema.label}”"
-    return f"risk of “{schema.classes[_positive(forest)]}”" if len(schema.classes) == 2 else "probability of a class"
 
 
 def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup]:
@@ -59,7 +48,7 @@ def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup
         return {}
     shown = [_classes_drawn(forest, one) for one in effects]
     heights = np.concatenate([one.means[:, [*at]].ravel() for one, at in zip(effects, shown, strict=True)])
-    room, is_risk = 0.08 * np.ptp(heights), forest.schema.outcome != "number"
+    room, is_risk = 0.08 * np.ptp(heights), forest.kind.predicts_risks
     limits = (0, min(1, heights.max() + room)) if is_risk else (heights.min() - room, heights.max() + room)
     y = Axis("Risk" if is_risk else "Prediction", limits, percent=is_risk)
     return {one.feature.name: _effect_chart(one, named, y) for one, named in zip(effects, shown, strict=True)}
@@ -67,11 +56,11 @@ def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup
 
 def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
     """The drawing, and how many coefficients it has. Of very many, those that stand out most from their errors."""
-    schema, is_ratio = forest.schema, forest.schema.outcome != "number"
+    schema, is_ratio = forest.schema, forest.kind.is_ratio
     design = forest.fitted_votes.linear.design
     slopes = zip(design.features[design.bins == SLOPE].tolist(), design.scales[design.bins == SLOPE], strict=True)
     units = {schema.names[position]: _unit(schema.features[position], scale) for position, scale in slopes}
-    terms = [_term(one, *units.get(one.feature, (1, "1")), schema.outcome) for one in forest.coefficients]
+    terms = [_term(one, *units.get(one.feature, (1, "1")), forest.kind.category) for one in forest.coefficients]
     strengths = [abs(estimate) / (error if error > 0 else 1) for _, estimate, error in terms]
     intervals = []
     for at in np.sort(np.argsort(np.negative(strengths), kind="stable")[:_COEFFICIENTS_SHOWN]):
@@ -79,7 +68,7 @@ def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
         values = estimate + np.array([0, -Z_95 * error, Z_95 * error])
         value, low, high = (np.exp(values.clip(-700, 700)) if is_ratio else values).tolist()
         intervals.append(Interval(name, value if math.isnan(error) else Estimate(value, low, high)))
-    axis = Axis(RATIOS[schema.outcome], log=is_ratio)
+    axis = Axis(forest.kind.ratio, log=is_ratio)
     return interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)), len(intervals)
 
 
@@ -93,27 +82,15 @@ def _bins_drawn(feature: Feature) -> np.ndarray:
     return 1 + np.unique(reached.searchsorted(np.linspace(0.01, 0.99, _POINTS) * reached[-1]))
 
 
-def _means(forest: Forest, rows: Binned) -> np.ndarray:
-    if isinstance(outcome := forest.outcome, Survival):
-        predictions = 1 - outcome.survival(forest.scores(rows), [_time(forest, outcome)])
-    else:
-        predictions = forest.predict(rows)
-    return predictions.reshape(-1, _MADE_UP_ROWS, predictions.shape[1]).mean(axis=1)
-
-
-def _time(forest: Forest, outcome: Survival) -> float:
-    times = forest.rules.horizons or outcome.horizons
-    return times[len(times) // 2]
-
-
-def _positive(forest: Forest) -> int:
-    return 1 if forest.schema.positive is None else forest.schema.positive
+def _means(outputs: Outputs, model: Forest, rows: Binned) -> np.ndarray:
+    effects = outputs.effect(model.predicted(rows))
+    return effects.reshape(-1, _MADE_UP_ROWS, effects.shape[1]).mean(axis=1)
 
 
 def _classes_drawn(forest: Forest, effect: Effect) -> dict[int, str]:
     """Columns of `means`, with their names in a legend. Of many classes, those that the feature moves most."""
     if effect.means.shape[1] <= 2:
-        return {_positive(forest) if effect.means.shape[1] == 2 else 0: ""}
+        return {int(effect.means.shape[1] == 2 and forest.schema.positive != 0): ""}
     return {at: forest.schema.classes[at] for at in np.argsort(-np.ptp(effect.means, axis=0))[:_CLASSES_DRAWN].tolist()}
 
 
@@ -154,12 +131,12 @@ def _unit(feature: Feature, scale: float) -> tuple[float, str]:
     return unit, f"{unit:,g}"
 
 
-def _term(one: Coefficient, unit: float, per: str, outcome: str) -> tuple[str, float, float]:
+def _term(one: Coefficient, unit: float, per: str, category: str | None) -> tuple[str, float, float]:
     """Its name, estimate and standard error."""
     if one.level is None:
         name = f"{one.feature}, per {per}"
     else:
         name, unit = f"{one.feature}: {one.level}" + f" against {one.reference}" * (one.reference is not None), 1
     if one.output is not None:
-        name += f" ({'cause' if outcome == 'survival' else 'class'} {one.output})"
+        name += f" ({category} {one.output})"
     return name, unit * one.estimate, unit * one.error

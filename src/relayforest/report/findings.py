@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.data.labels import class_positions
+from relayforest.data.class_names import class_positions
 from relayforest.data.rows import Rows
-from relayforest.data.table import Levels
 from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, Settling
 from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
+from relayforest.evaluation.results import Evaluation, stored_evaluations
 from relayforest.forest.forest import LOST_SITES, Forest
-from relayforest.metrics.evaluation import Evaluation, stored_evaluations
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JobTerms
@@ -33,10 +32,6 @@ class Evidence(NamedTuple):
     evaluation: Evaluation
     source: str  # what its rows are, in the plural
     is_test: bool = False  # the rows are independent of this very model
-
-    @property
-    def outcome(self) -> str:
-        return cast(Any, self.evaluation.overall).__struct_config__.tag
 
 
 class Trial(NamedTuple):
@@ -93,7 +88,7 @@ def _sample(forest: Forest, parts: Mapping[str, Rows], workers: Workers) -> tupl
     own = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
     samples = [rows.take(some - start) for rows, some, start in zip(parts.values(), own, starts, strict=False)]
     binned = [forest.bin(rows.features, workers, quiet=True) for rows in samples]
-    truth = np.concatenate([class_positions(cast(Levels, rows.labels), classes) for rows in samples])
+    truth = np.concatenate([class_positions(rows.labels.classes(), classes) for rows in samples])
     return binned[0]._replace(bins=np.hstack([one.bins for one in binned]), n_rows=n_rows), truth
 
 

@@ -1,9 +1,9 @@
 """What a model's privacy guarantee covers, and what stands outside it."""
 
 from relayforest.diagnostics.sections import OUT_OF_BAG
+from relayforest.evaluation.results import TEST, VALIDATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
-from relayforest.metrics.evaluation import TEST, VALIDATION
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 
 _SCORES = {
@@ -45,7 +45,7 @@ def exact_results(forest: Forest) -> list[str]:
 def _read_without_noise(forest: Forest, record: TrainingRecord) -> list[str]:
     facts = ["the columns' names and types", "which column held the IDs", "how the files wrote their values"]
     if forest.schema.classes and not record.names_paid:
-        facts.append(f"the names of the {'causes' if forest.schema.outcome == 'survival' else 'classes'}")
+        facts.append(f"the names of the {forest.kind.categories}")
     if forest.schema.is_text.any() and not (record.names_paid or record.levels_paid):
         facts.append("the names of the levels (an earlier release named any that met the floor)")
     return [*facts, "the largest row weight, if there were weights"]

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
-from relayforest.metrics import Estimate
+from relayforest.metrics.grids import Cell, cell
+from relayforest.metrics.results import Estimate
 from relayforest.report.charts import Axis, Scale
-from relayforest.report.grids import Cell, cell
 from relayforest.report.page import render
 
 _LEFT, _RIGHT, _TICKS = 8, 92, 4

@@ -6,13 +6,12 @@ import numba
 import numpy as np
 
 from relayforest import __version__
+from relayforest.errors import counted
+from relayforest.evaluation.results import Evaluation
 from relayforest.forest.forest import Forest
-from relayforest.metrics import ClassifierMetrics, Evaluation, NumberMetrics, SurvivalMetrics
 from relayforest.report.guarantee import protection_of
-from relayforest.report.page import counted
-from relayforest.report.training import method_of, model_of, origin_of, rows_left_out, subject_of
+from relayforest.report.training import method_of, model_of, origin_of, rows_left_out
 
-_CLASSES_COUNTED = 6
 _TESTED = "The model was evaluated on {rows}"
 _DESIGNS = {
     "leave-site-out": "Each site in turn was left out of training and scored by a model trained on the others: {rows}",
@@ -24,7 +23,7 @@ def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
         f"{model_of(forest)} was trained at {counted(forest.n_sites, 'site')} "
-        f"to predict {subject_of(forest)} from {counted(len(forest.schema.features), 'predictor')}.",
+        f"to predict {forest.kind.subject(forest.schema)} from {counted(len(forest.schema.features), 'predictor')}.",
         origin_of(forest),
         rows_left_out(forest),
         *method_of(forest),
@@ -61,10 +60,7 @@ def _calibration(forest: Forest) -> list[str]:
 def _design(evaluation: Evaluation) -> list[str]:
     overall = evaluation.overall
     rows = f"{counted(overall.rows, 'row')} from {counted(evaluation.n_sites, 'site')}"
-    if isinstance(overall, ClassifierMetrics) and len(overall.classes) <= _CLASSES_COUNTED:
-        rows += f" ({', '.join(f'{one.rows:,} of class {one.name!r}' for one in overall.classes)})"
-    elif isinstance(overall, SurvivalMetrics):
-        rows += f" ({counted(overall.events, 'event')})"
+    rows += f" ({counts})" if (counts := overall.counts_in_words()) else ""
     design, _, folds = (evaluation.design or "").partition(":")
     sentences = [_DESIGNS.get(design, _TESTED).format(rows=rows, folds=folds) + "."]
     groups = [f"for {counted(len(evaluation.by_site), 'site')}"] if evaluation.by_site else []
@@ -83,17 +79,7 @@ def _design(evaluation: Evaluation) -> list[str]:
 def _metrics(evaluation: Evaluation) -> list[str]:
     """Only what this evaluation holds."""
     overall = evaluation.overall
-    if isinstance(overall, ClassifierMetrics):
-        sentences = _of_classes(overall, evaluation.positive)
-    elif isinstance(overall, NumberMetrics):
-        sentences = [
-            "We report the root mean squared error, the mean absolute error, R squared and the coverage of 90% "
-            "prediction intervals. The calibration slope is that of the true value on the prediction, and the "
-            "intercept is the mean error."
-        ]
-    else:
-        assert isinstance(overall, SurvivalMetrics)
-        sentences = _of_survival(overall)
+    sentences = overall.method(evaluation.positive)
     if overall.people:
         sentences.append(
             f"The rows are those of {overall.people:,} people, and the intervals allow for that clustering."
@@ -104,34 +90,5 @@ def _metrics(evaluation: Evaluation) -> list[str]:
         sentences.append(
             "The sites' results were summarised by random-effects meta-analysis (Paule and Mandel's variance, with an "
             f"interval from the t distribution){' and a 95% prediction interval' * (len(evaluation.by_site) > 2)}."
-        )
-    return sentences
-
-
-def _of_classes(overall: ClassifierMetrics, positive: int) -> list[str]:
-    is_binary = len(overall.classes) == 2
-    has_slope = any(one.calibration_slope for one in overall.classes)
-    has_benefit = is_binary and overall.classes[positive].curves and overall.classes[positive].rows
-    return [
-        f"The positive class is {overall.classes[positive].name!r}." if is_binary else "",
-        "Discrimination is the area under the ROC curve"
-        f"{'' if is_binary else ' (each class against the rest, averaged)'}, with a 95% interval from "
-        "DeLong's variance on the logit scale.",
-        f"The calibration {'slope and intercept come' if has_slope else 'intercept comes'} from logistic regression of "
-        "the outcome on the logit of its risk, with Wald intervals.",
-        "Accuracy, sensitivity and specificity have exact binomial intervals.",
-        "The Brier score "
-        + ("and the net benefit over a range of thresholds are" if has_benefit else "is")
-        + " also reported.",
-    ]
-
-
-def _of_survival(overall: SurvivalMetrics) -> list[str]:
-    sentences = ["Discrimination is Harrell's C-index, and Kaplan-Meier curves are given by group of predicted risk."]
-    if times := sorted({one.time for one in overall.horizons if one.curves}):
-        sentences.append(
-            f"The AUC, Brier score, calibration and net benefit were estimated at time{'s' * (len(times) > 1)} "
-            f"{', '.join(f'{time:.10g}' for time in times)}, with inverse probability of censoring weights"
-            f"{', for each cause with the others as competing events' * (len(overall.causes) > 1)}."
         )
     return sentences

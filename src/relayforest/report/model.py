@@ -9,11 +9,13 @@ from markupsafe import Markup
 from relayforest import __version__
 from relayforest.diagnostics.importances import importance_basis, importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
+from relayforest.evaluation import grids
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
-from relayforest.report import effects, findings, guarantee, plots, tables, training
+from relayforest.report import effects, findings, guarantee, plots, training
 from relayforest.report.findings import Trial
+from relayforest.report.grids import grid
 from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
 from relayforest.theory import error_certificate
@@ -46,7 +48,9 @@ def notebook_summary(forest: Forest) -> Markup:
 def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
     return {
         "forest": forest,
-        "tables": tables,
+        "tables": grids,
+        "grid": grid,
+        "kind": forest.kind,
         "training": training,
         "guarantee": guarantee,
         "importance_basis": importance_basis(forest),
@@ -70,7 +74,7 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "tree": _top_branches(forest),
         "plots": plots,
         "effects": effects,
-        "regression": training.REGRESSIONS[forest.schema.outcome],
+        "regression": forest.kind.regression,
         "certificate": error_certificate,
         "methods": methods_paragraph,
         "version": __version__,

@@ -6,27 +6,33 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
-from relayforest.errors import printable
-from relayforest.metrics import metric_text
+from relayforest.errors import counted, printable
+from relayforest.metrics.catalogue import METRICS
+from relayforest.metrics.grids import capital
+from relayforest.metrics.results import metric_text
+from relayforest.outcomes import KINDS, kind_named
 
 
 def render(template: str, /, **values: object) -> Markup:
-    """A file of `templates/`. Whole pages extend `page.html`."""
+    """A file of `templates/`, or `KIND/report.html` of an outcome's package. Whole pages extend `page.html`."""
     page = _environment().get_template(template).render(values)
     return Markup(printable(re.sub(r"\n\n+", "\n", page).strip()))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
 @cache
 def _environment() -> jinja2.Environment:
+    of_kinds = {name: jinja2.PackageLoader(type(kind).__module__, ".") for name, kind in KINDS.items()}
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("relayforest.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader("relayforest.report"), jinja2.PrefixLoader(of_kinds)]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.globals |= {"counted": counted, "text": metric_text}
+    environment.globals |= {
+        "counted": counted,
+        "text": metric_text,
+        "kind_named": kind_named,
+        "capital": capital,
+        "METRICS": METRICS,
+    }
     return environment

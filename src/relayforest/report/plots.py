@@ -8,37 +8,16 @@ from markupsafe import Markup
 from msgspec.structs import astuple
 
 from relayforest.diagnostics.sections import ErrorPoint
-from relayforest.metrics import ClassifierMetrics, Estimate, Evaluation, Metrics, NumberMetrics, SurvivalMetrics
-from relayforest.metrics.across_sites import SiteSummary, across_sites
-from relayforest.metrics.results import CalibrationPoint, Curves, HorizonMetrics
+from relayforest.evaluation.across_sites import SiteSummary, across_sites
+from relayforest.evaluation.results import Evaluation
+from relayforest.metrics.catalogue import CALIBRATION_METRICS
+from relayforest.metrics.grids import Cell, Grid, Line, capital
+from relayforest.metrics.results import CalibrationPoint, Curves, Estimate, metric_text
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.findings import Order
 from relayforest.report.intervals import Interval, interval_plot
-from relayforest.report.tables import capital, style_of
 
-_CLASSES_DRAWN = 5
 _SITES_NAMED = 20
-_LEAST_AT_RISK = 10  # with fewer, one event moves a curve so far that it misleads
-_ACROSS_SITES = "auc", "c_index", "rmse", "calibration_intercept", "calibration_slope"
-
-
-def class_curves(evaluation: Evaluation) -> dict[str, Curves]:
-    """Of the positive class of two; of more, of those that are hardest to tell from the rest."""
-    assert isinstance(evaluation.overall, ClassifierMetrics)
-    classes = evaluation.overall.classes
-    ranked = sorted((one.auc.value, position) for position, one in enumerate(classes) if one.auc)
-    drawn = [evaluation.positive] if len(classes) == 2 else [position for _, position in ranked[:_CLASSES_DRAWN]]
-    return {one.name: one.curves for one in map(classes.__getitem__, drawn) if one.curves}
-
-
-def main_horizons(metrics: SurvivalMetrics) -> list[HorizonMetrics]:
-    """Each cause at the middle one of the times that have curves."""
-    times = sorted({one.time for one in metrics.horizons if one.curves})
-    return [one for one in metrics.horizons if one.curves and one.time == times[len(times) // 2]]
-
-
-def horizon_curves(metrics: SurvivalMetrics, cause: str | None) -> dict[str, Curves]:
-    return {f"by {one.time:,g}": one.curves for one in metrics.horizons if one.curves and one.cause == cause}
 
 
 def roc_chart(curves: Mapping[str, Curves]) -> Markup | None:
@@ -51,21 +30,6 @@ def roc_chart(curves: Mapping[str, Curves]) -> Markup | None:
     x = Axis("False alarms (1 - specificity)", (0, 1), percent=True)
     y = Axis("Found (sensitivity)", (0, 1), percent=True)
     return chart("ROC curve", [*lines, chance], x, y) if lines else None
-
-
-def calibration_of(metrics: Metrics, evaluation: Evaluation) -> dict[str, list[CalibrationPoint]]:
-    """The curves that stand for a model's calibration, by their names in a legend."""
-    if isinstance(metrics, SurvivalMetrics):
-        assert isinstance(evaluation.overall, SurvivalMetrics)
-        shown = {one.title for one in main_horizons(evaluation.overall)}
-        return {
-            f"risk{one.title}": one.curves.calibration for one in metrics.horizons if one.curves and one.title in shown
-        }
-    if isinstance(metrics, ClassifierMetrics) and len(metrics.classes) == 2:
-        positive = metrics.classes[evaluation.positive]
-        return {positive.name: positive.curves.calibration} if positive.curves else {}
-    assert isinstance(metrics, ClassifierMetrics | NumberMetrics)
-    return {"": metrics.calibration} if metrics.calibration else {}
 
 
 def calibration_points(curves: Mapping[str, Curves]) -> dict[str, list[CalibrationPoint]]:
@@ -98,9 +62,10 @@ def calibration_chart(
 
 def site_calibrations(evaluation: Evaluation) -> dict[str, Markup | None]:
     """On the same axes, so that they can be compared."""
-    curves = {site: calibration_of(metrics, evaluation) for site, metrics in evaluation.by_site.items()}
+    overall, positive = evaluation.overall, evaluation.positive
+    curves = {site: metrics.calibration_curves(overall, positive) for site, metrics in evaluation.by_site.items()}
     among = [point for named in curves.values() for points in named.values() for point in points]
-    of_risks = not isinstance(evaluation.overall, NumberMetrics)
+    of_risks = overall.kind.predicts_risks
     return {site: calibration_chart(named, of_risks, among) for site, named in curves.items() if among}
 
 
@@ -118,30 +83,24 @@ def decision_chart(curves: Curves | None, rate: float) -> Markup | None:
     return chart("Decision curve", series, x, Axis("Net benefit of acting", (-0.2 * rate, 1.1 * rate)))
 
 
-def survival_chart(metrics: SurvivalMetrics, time: str, cause: int | None = None) -> Markup | None:
-    """Kaplan-Meier curves by risk group; for the cause at a position, its cumulative incidence."""
+def step_chart(
+    title: str, curves: Mapping[str, Sequence[tuple[float, Estimate | float]]], x: str, y: str, limits: Any = None
+) -> Markup | None:
+    """Each curve is a share that changes at some times. One of estimates gets a band."""
     series = []
-    for group in metrics.risk_groups:
-        name = "all rows" if group.name == "all" else f"{group.name} risk"
-        followed = [group.rows, *(point.at_risk for point in group.curve)]
-        curve = [point for point, before in zip(group.curve, followed, strict=False) if before >= _LEAST_AT_RISK]
-        times = np.repeat([0, *(point.time for point in curve)], 2)[1:]
-        if cause is None:
-            heights = _columns([Estimate(1, 1, 1), *(point.survival for point in curve)])
-            value, low, high = np.repeat(heights, 2, axis=1)[:, :-1]
-            series.append(Series(name, times, value, "line", low, high))
-        else:
-            series.append(Series(name, times, np.repeat([0, *(one.incidence[cause] for one in curve)], 2)[:-1]))
-    y = Axis("Without an event", (0, 1), percent=True) if cause is None else Axis("With this event", percent=True)
-    title = "Kaplan-Meier curves" if cause is None else "Cumulative incidence"
-    return chart(title, series, Axis(time), y) if series else None
+    for name, steps in curves.items():
+        times, shares = zip(*steps, strict=True)
+        heights = _columns(shares) if isinstance(shares[0], Estimate) else np.array([shares])
+        value, *band = np.repeat(heights, 2, axis=1)[:, :-1]
+        series.append(Series(name, np.repeat(times, 2)[1:], value, "line", *band))
+    return chart(title, series, Axis(x), Axis(y, limits, percent=True)) if series else None
 
 
 def site_plots(evaluation: Evaluation) -> list[tuple[SiteSummary, Markup]]:
-    """A forest plot for discrimination and for each measure of calibration; for survival, at one time."""
-    overall = evaluation.overall
-    times = [None, *(one.time for one in main_horizons(overall))] if isinstance(overall, SurvivalMetrics) else [None]
-    shown = [one for one in across_sites(evaluation) if one.metric in _ACROSS_SITES and one.at in times and one.by_site]
+    """A forest plot for the first metric and for each measure of calibration; if they have times, at one of them."""
+    metrics = evaluation.overall.main(0)[0].metric, "auc", *CALIBRATION_METRICS
+    times = None, *evaluation.overall.main_times()
+    shown = [one for one in across_sites(evaluation) if one.metric in metrics and one.at in times and one.by_site]
     return [(one, _site_plot(one, evaluation)) for one in shown]
 
 
@@ -151,7 +110,7 @@ def _site_plot(across: SiteSummary, evaluation: Evaluation) -> Markup:
         intervals.append(Interval(f"Mean over sites (I² {across.i_squared:.0%})", across.summary, "summary"))
         if across.prediction:
             intervals.append(Interval("At a new site", Estimate(across.summary.value, *across.prediction), "range"))
-    style = style_of(across.metric, evaluation.overall)
+    style = evaluation.overall.style(across.metric)
     return interval_plot("Site", intervals, Axis(capital(across.title)), style, across.ideal)
 
 
@@ -174,6 +133,14 @@ def order_chart(order: Order) -> Markup:
     names = [str(place + 1) if n_sites <= _SITES_NAMED else "" for place in places]
     x = Axis("Site, in the order of their names", names=names)
     return chart("The share of trees that each site began", series, x, Axis("Trees begun", percent=True))
+
+
+def turns(order: Order) -> Grid:
+    lines = [
+        Line(f"Site {site}", [Cell(metric_text(share, ".0%"), shade=share) for share in shares])
+        for site, shares in enumerate(order.shares, 1)
+    ]
+    return Grid("", "Turn", [str(turn + 1) for turn in range(len(order.shares))], lines, dense=True)
 
 
 def _columns(points: Sequence[Any]) -> np.ndarray:

@@ -3,13 +3,13 @@
 They rest on the model's record. A model of format 1 has none, so less is said of it.
 """
 
+import numpy as np
+
+from relayforest.errors import counted
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
 from relayforest.report.guarantee import protection_of
-from relayforest.report.page import counted
 from relayforest.study.study import LEFT_OUT
-
-REGRESSIONS = {"classes": "logistic regression", "number": "linear regression", "survival": "Cox regression"}
 
 _UNPROVEN = "The training data did not show that the model predicts better than a constant."
 _VOTES = {
@@ -17,19 +17,6 @@ _VOTES = {
     "share": "Each site labelled each leaf with its majority class, and a prediction averages those labels' shares.",
     "pooled": "A prediction averages the shares of the classes in the leaves.",
 }
-
-
-def subject_of(forest: Forest) -> str:
-    """What it predicts."""
-    schema, n_classes = forest.schema, len(forest.schema.classes)
-    if schema.outcome == "survival":
-        causes = f" ({n_classes} competing causes)" * (n_classes > 1)
-        return f"the time {schema.label!r} to the event {schema.event or 'event'!r}{causes}"
-    return (
-        f"the number {schema.label!r}"
-        if schema.outcome == "number"
-        else f"{schema.label!r} ({counted(n_classes, 'class')})"
-    )
 
 
 def model_of(forest: Forest) -> str:
@@ -41,7 +28,7 @@ def model_of(forest: Forest) -> str:
         (stages.terms, stages.curves, _has_trees(forest)) if stages else (True, False, True)
     )
     added = ["curves for non-linear effects"] * bool(has_curves) + [f"corrections from {trees}"] * has_trees
-    start = f"A {_regression_of(forest)}" if has_terms else "A constant model"
+    start = f"A {forest.kind.regression_of(len(forest.schema.classes))}" if has_terms else "A constant model"
     return f"{start} with {' and '.join(added)}" if added else start
 
 
@@ -78,24 +65,20 @@ def method_of(forest: Forest) -> list[str]:
             _VOTES.get(record.vote, "") if record else "",
             "Missing values were not imputed: each split sends them to one side.",
         ]
+    is_used = np.any(
+        [part.steps.any(axis=0) for part in (forest.fitted_votes.bins, forest.fitted_votes.leaves)], axis=0
+    )
     return [
         *_of_regression(forest),
         *_of_trees(forest, record),
         "" if record.exact else "Each person's contribution to every sum was bounded, and Gaussian noise was added.",
         _of_checks(forest, record),
-        *_of_outcome(forest, record),
+        *forest.outputs().method(record.exact, is_used),
         "Missing values were not imputed: where they were common enough they have a term of their own"
         + ", and each split sends them to one side" * _has_trees(forest)
         + ".",
         _UNPROVEN * forest.is_unproven,
     ]
-
-
-def _regression_of(forest: Forest) -> str:
-    schema = forest.schema
-    kind = "multinomial " * (schema.outcome == "classes" and len(schema.classes) > 2)
-    kind += "cause-specific " * (schema.outcome == "survival" and len(schema.classes) > 1)
-    return kind + REGRESSIONS[schema.outcome]
 
 
 def _has_trees(forest: Forest) -> bool:
@@ -143,22 +126,3 @@ def _of_checks(forest: Forest, record: TrainingRecord) -> str:
         share = f"{record.set_aside:.0%}"
         sentences.append(f"About {share} of the people were set aside to choose how much of the trees was kept.")
     return " ".join(sentences)
-
-
-def _of_outcome(forest: Forest, record: TrainingRecord) -> list[str]:
-    if forest.schema.outcome == "number":
-        rows = "the rows set aside and, where those were few, of the rest" if record.exact else "all rows"
-        return [f"Prediction intervals come from the residuals of {rows}."]
-    if forest.schema.outcome == "survival":
-        return [
-            "The baseline hazard is constant between the times of an agreed grid"
-            + ", and jumps where events pile up" * bool(len(getattr(forest.outcome, "jumps", ())))
-            + ".",
-            "A second score lets a person's hazard ratio change over time." * _has_tilts(forest),
-        ]
-    return []
-
-
-def _has_tilts(forest: Forest) -> bool:
-    votes = forest.fitted_votes
-    return any(part.steps[:, votes.outcome.n_linear :].any() for part in (votes.bins, votes.leaves))

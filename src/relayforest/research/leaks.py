@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.data.names import match_names
 from relayforest.data.people import person_numbers
-from relayforest.data.pooling import joined_labels, pool
+from relayforest.data.pooling import pool
 from relayforest.data.rows import Rows
-from relayforest.data.table import CENSORED, Labels, Levels, Numbers, Times
+from relayforest.data.table import Labels
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.metrics.results import Estimate
+from relayforest.outcomes.kind import OutcomeKind
+from relayforest.outcomes.labels import LabelReader
 from relayforest.runtime.local import train
 from relayforest.settings import Settings, is_whole
 from relayforest.study.public import PublicSchema
@@ -30,7 +31,6 @@ from relayforest.trees.route import leaves
 READERS = "labels from predictions", "labels from leaves", "membership from predictions", "membership from leaves"
 MAX_REPEATS = 10  # each probes another tenth of the people
 _ENOUGH_PEOPLE, _LEAST_PEOPLE = 1000, 30
-_EXTREMES = 0.05, 0.95  # the quantiles that stand for a low and a high outcome
 
 
 class Seen(NamedTuple):
@@ -53,10 +53,9 @@ def trainer(settings: Settings, given: PublicSchema, workers: Workers = ONE_THRE
     def seen(parts: Mapping[str, Rows], shown: Rows, seed: int) -> Seen:
         forest = train(parts, replace(settings, random_state=seed), given, workers, names_by_site=True)
         rows = forest.bin(shown.features, workers, quiet=True)
-        predictions = forest.predict(rows, workers)
-        if isinstance(shown.labels, Levels):
-            places = match_names(shown.labels.names, forest.schema.classes)
-            predictions = np.pad(predictions, ((0, 0), (0, 1)))[:, places]
+        predictions = (predicted := forest.predicted(rows, workers)).values
+        if forest.kind.predicts_classes:
+            predictions = predicted.by_class(predictions, shown.labels.classes().names)
         return Seen(predictions, leaves(forest.trees, rows))
 
     return seen
@@ -64,6 +63,7 @@ def trainer(settings: Settings, given: PublicSchema, workers: Workers = ONE_THRE
 
 def paired_tests(
     parts: Mapping[str, Rows],
+    kind: OutcomeKind,
     fit: Trainer,
     random: np.random.Generator,
     repeats: int | None = None,
@@ -91,7 +91,7 @@ def paired_tests(
     with warnings.catch_warnings():
         for repeat in range(repeats):
             probed = tenths[people] == repeat
-            for reader, leaning in enumerate(_leanings(rows.labels, probed, coins[people], seen, random)):
+            for reader, leaning in enumerate(_leanings(kind.reader, rows.labels, probed, coins[people], seen, random)):
                 evidence[reader] += np.bincount(people[probed], leaning, n_people)
                 if progress:
                     progress(repeat + (reader + 1) / len(READERS), repeats, f"Repeat {repeat + 1} of {repeats}")
@@ -101,6 +101,7 @@ def paired_tests(
 
 
 def _leanings(
+    outcome: LabelReader,
     labels: Labels,
     probed: np.ndarray,
     heads: np.ndarray,
@@ -108,8 +109,8 @@ def _leanings(
     random: np.random.Generator,
 ) -> Iterator[np.ndarray]:
     """For each of `READERS`, a number for each probed row that is above 0 where the reader guesses heads."""
-    n_rows, known, (choices, one, other) = len(probed), ~probed, _two_outcomes(labels, random)
-    values, own = _as_numbers(choices, n_rows), np.arange(n_rows)
+    n_rows, known, (choices, one, other) = len(probed), ~probed, outcome.contrasts(labels, random)
+    values, own = outcome.pulls(choices, n_rows), np.arange(n_rows)
 
     def contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Without what moves all rows alike, such as another baseline hazard."""
@@ -125,7 +126,7 @@ def _leanings(
     yield (contrast(mates(first)[0], mates(second)[0]) * pull).sum(axis=1)
 
     first, second = (seen(labels, known | side) for side in sides)
-    pull = _residuals(labels, values[:n_rows], (first.predictions + second.predictions) / 2)[probed]
+    pull = outcome.surprises(labels, values[:n_rows], (first.predictions + second.predictions) / 2)[probed]
     yield (contrast(first.predictions, second.predictions) * pull).sum(axis=1)
     yield contrast(mates(first)[1], mates(second)[1])
 
@@ -142,47 +143,6 @@ def leaf_mates(leaves: np.ndarray, known: np.ndarray, values: np.ndarray) -> tup
         means += ((totals + typical) / counts[:, None])[leaf]
         sparseness += 1 / counts[leaf]
     return means / len(leaves), sparseness / len(leaves)
-
-
-def _two_outcomes(labels: Labels, random: np.random.Generator) -> tuple[Labels, np.ndarray, np.ndarray]:
-    """The labels with two more at their end, and for each row the places of two outcomes that are far apart."""
-    n_rows = len(labels.missing())
-    if isinstance(labels, Levels):
-        used, examples = np.unique(labels.codes, return_index=True)
-        if len(used) < 2:
-            raise DataError("Every row has the same class, so there is no label to give away.")
-        shifted = np.searchsorted(used, labels.codes) + random.integers(1, len(used), n_rows)
-        return labels, np.arange(n_rows), examples[shifted % len(used)]
-    if isinstance(labels, Numbers):
-        low, high = np.quantile(labels.values, _EXTREMES)
-        added: Labels = Numbers(np.array([high, low] if high > low else [labels.values.max(), labels.values.min()]))
-    else:  # an early event, or a long time without one
-        ends = Levels(np.arange(2, dtype=np.int32), (Times(labels.time, labels.event.used()).causes[0], CENSORED))
-        added = Times(np.quantile(labels.time, _EXTREMES), ends)
-    return joined_labels([labels, added]), np.full(n_rows, n_rows), np.full(n_rows, n_rows + 1)
-
-
-def _as_numbers(labels: Labels, n_rows: int) -> np.ndarray:
-    """Where each outcome pulls the predictions. For a time that is the event less Nelson and Aalen's hazard."""
-    if isinstance(labels, Levels):
-        return (labels.codes[:, None] == np.arange(len(labels.names))).astype(np.float32)
-    if isinstance(labels, Numbers):
-        return labels.values[:, None]
-    events, order = _events(labels), np.argsort(labels.time[:n_rows])
-    hazard = np.append(0, np.cumsum(events[order] / np.arange(n_rows, 0, -1)))
-    return (events - hazard[np.searchsorted(labels.time[order], labels.time, "right")])[:, None]
-
-
-def _residuals(labels: Labels, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    if not isinstance(labels, Times):
-        return values - predictions
-    events = _events(labels)[:, None]
-    expected = (events - values) * np.exp(predictions - predictions.max())
-    return events - expected * events.sum() / expected.sum()
-
-
-def _events(labels: Times) -> np.ndarray:
-    return (labels.event.positions_in([CENSORED], singly=True) < 0).astype(float)
 
 
 def _reading(reader: str, evidence: np.ndarray, heads: np.ndarray) -> Reading:

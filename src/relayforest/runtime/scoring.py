@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from relayforest.data.names import in_class_order
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError, notice
+from relayforest.evaluation.results import Evaluation
+from relayforest.evaluation.rows import evaluator_for, positive_of
 from relayforest.forest.forest import Forest
-from relayforest.metrics.evaluation import Evaluation
-from relayforest.metrics.results import Metrics
-from relayforest.metrics.rows import evaluator_for, positive_of, truth_of
 from relayforest.metrics.scored import Scored
+from relayforest.outcomes.results import Metrics
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, metrics_by_group, score_people
 from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
 from relayforest.protocol.federation import Federation
@@ -35,7 +35,7 @@ def evaluate_rows(
     evaluator, rows = evaluator_for(forest, horizons, extra_classes), list(parts.values())
     if floor > 1:
         for part in rows:
-            truth_of(evaluator, part)  # a site passes over an unknown class; here it is an error
+            evaluator.truth(part)  # a site passes over an unknown class; here it is an error
         return _under_floor(Score((forest,), floor, subgroup, evaluator=evaluator), parts, workers)
     by_site = score_people([forest] * len(rows), rows, workers, evaluator)
     scored = Scored.join(by_site)

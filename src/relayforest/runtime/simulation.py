@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from relayforest.data.rows import Rows
-from relayforest.data.table import Column, Levels, Numbers, Times
+from relayforest.data.table import Column, Levels, Numbers
 from relayforest.privacy.account import Account
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request
@@ -61,7 +61,7 @@ def _checksum(parts: Mapping[str, Rows]) -> bytes:
     for _, rows in sorted(parts.items()):
         table, labels = rows.features, rows.labels
         factors = scramble_all(np.arange(first, first := first + table.n_rows)).view(np.uint64) | np.uint64(1)
-        own: list[Column] = [Numbers(labels.time), labels.event] if isinstance(labels, Times) else [labels]
+        own = labels.columns()
         own += [] if rows.weights is None else [Numbers(rows.weights.astype(np.float32))]
         outcomes[: len(own)] += np.array([_as_integers(column) @ factors for column in own])
         n_stored = len(_values(next(iter(table.stored.values())))) if table.stored else table.n_rows

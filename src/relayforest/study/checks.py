@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from relayforest.data.absent import lacked, unmeasured
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
-from relayforest.data.table import CENSORED, Column, Numbers, Table, Times
+from relayforest.data.table import Column, Table
 from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.rules import ColumnRules
@@ -42,7 +42,7 @@ def lacking_features(rules: ColumnRules, names: Sequence[str], source: str, site
     own = rules.sites.get(site or "")
     if own and (stray := lacked(list(own.columns), names)):
         raise DataError(f"{source} has no column {stray[0]!r}, which the study lists for site {site!r}. Correct one.")
-    others = lacked(names, [name for name in (rules.label, rules.event) if name])
+    others = lacked(names, rules.outcome_names)
     return unmeasured(rules.features or list(rules.feature_rules), others, source)
 
 
@@ -85,12 +85,13 @@ def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
         raise DataError("\n".join(faults))
 
 
-def _outcome_rules(rows: Rows, rules: ColumnRules) -> list[tuple[str, ColumnRule, Column]]:
-    label, rule, labels = rules.label or "", rules.label_rule or ColumnRule(), rows.labels
-    if not isinstance(labels, Times):
-        return [(label, rule, labels)]
-    events = ColumnRule(levels=(CENSORED, *rules.classes) if rules.classes else ())
-    return [(label, rule, Numbers(labels.time)), (rules.event or "", events, labels.event)]
+def _outcome_rules(rows: Rows, rules: ColumnRules) -> Iterator[tuple[str, ColumnRule, Column]]:
+    roles = rules.outcome.roles if rules.outcome else {}
+    for (name, role), column in zip(roles.items(), rows.labels.columns(), strict=False):
+        rule = rules.columns.get(name, ColumnRule())
+        if role.codes:  # the column holds its codes by now, however the study spells them
+            rule = ColumnRule(levels=(role.codes.no_class, *rules.classes) if rules.classes else ())
+        yield name, rule, column
 
 
 def _fault(name: str, rule: ColumnRule, wrong: np.ndarray, table: Table) -> str:

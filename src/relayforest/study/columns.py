@@ -2,17 +2,19 @@
 
 import datetime
 import math
+from dataclasses import asdict
 from typing import Any
 
 import msgspec
 
-from relayforest.data.labels import EVENT_CODES, event_code
 from relayforest.data.names import match_names, text_of
-from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns
 from relayforest.data.schema import MAX_NAMED_LEVELS
 from relayforest.data.table import Kind
 from relayforest.io.spellings import level_text, tidy
 from relayforest.limits import MAX_CLASSES, MAX_HORIZONS
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.columns import ROLES, OutcomeColumns
+from relayforest.outcomes.kind import Role
 from relayforest.settings import is_whole
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.rules import ColumnRules
@@ -36,16 +38,19 @@ _FORMAT_WORDS = {
 
 
 def column_rules(top: Section) -> ColumnRules:
-    outcome, features, header = _outcome(top), top.names("features") or None, _header(top)
+    outcome = OutcomeColumns.from_keys(
+        {key: top.text(key) for key in ROLES}, lambda keys, fault: top.fail(" and ".join(keys), fault)
+    )
+    features, header = top.names("features") or None, _header(top)
     if features and set(features) <= set(header):  # so that an array's columns have one order, whichever names them
         features = tuple(filter(set(features).__contains__, header))
-    roles = {name: key for key, name in outcome.keys.items()} if outcome else {}
+    roles = outcome.roles if outcome else {}
     sections = top.sections("columns", ["type", "levels", "map", "missing", "range"])
     columns = {name: _column(section, roles.get(name)) for name, section in sections.items()}
     known = {*roles, *(features or ())}
     for name, role in roles.items():
         if name in (features or ()):
-            top.fail("features", f"has the {role}, {name!r}. Take it out.")
+            top.fail("features", f"has the {role.key}, {name!r}. Take it out.")
 
     def check_name(section: Section, name: str) -> None:
         if name not in roles and (at := match_names([name], list(roles))[0]) >= 0:
@@ -60,27 +65,17 @@ def column_rules(top: Section) -> ColumnRules:
         sites[site] = _site(section, columns)
         for name in sites[site].columns:
             check_name(section, name)
-    label, kind, event = (outcome.label, outcome.kind, outcome.event) if outcome else (None, "classes", None)
-    rules = ColumnRules(label, columns, features, header, sites, kind, event, _format(top))  # type: ignore[arg-type]
-    return msgspec.structs.replace(rules, horizons=_horizons(top, outcome))
+    rules = ColumnRules(None, columns, features, header, sites, format=_format(top), horizons=_horizons(top, outcome))
+    return msgspec.structs.replace(rules, **asdict(outcome)) if outcome else rules
 
 
 def _horizons(top: Section, outcome: OutcomeColumns | None) -> tuple[float, ...]:
     is_time = list_of(lambda value: type(value) in (int, float) and 0 < value < 1e150)
     wording = f"a list of at most {MAX_HORIZONS} times above 0, such as [365, 1825]"
     times = top.get("horizons", lambda value: is_time(value) and len(value) <= MAX_HORIZONS, wording, ())
-    if times and outcome and outcome.kind != "survival":
+    if times and outcome and "times" not in kind_named(outcome.kind).options:
         top.fail("horizons", "are for a time to an event. Take them out.")
     return tuple(sorted(set(map(float, times))))
-
-
-def _outcome(top: Section) -> OutcomeColumns | None:
-    named, event = {kind: name for kind, key in OUTCOME_KEYS.items() if (name := top.text(key))}, top.text("event")
-    if len(named) > 1:
-        top.fail(" and ".join(OUTCOME_KEYS[kind] for kind in named), "do not go together: a model has one outcome.")
-    if ("survival" in named) != bool(event) or (event and event == named["survival"]):
-        top.fail("time and event", "go together, and name two columns: one says when, and the other what happened.")
-    return next((OutcomeColumns(name, kind, event) for kind, name in named.items()), None)
 
 
 def _header(section: Section) -> tuple[str, ...]:
@@ -124,25 +119,25 @@ def _site_column(section: Section, shared: ColumnRule | None) -> SiteColumn:
     return SiteColumn(tuple(map(cell_text, _missing(section))), _map(section), float(scale), float(offset))
 
 
-def _column(section: Section, role: str | None) -> ColumnRule:
-    """`role` is the key that names it as the outcome, if one does."""
+def _column(section: Section, role: Role | None) -> ColumnRule:
+    """`role` is given for a column of the outcome."""
     kind = _KINDS.get(section.get("type", lambda value: is_name(value) and value in _KINDS, "number, text or date"))
     levels = section.distinct("levels", map(cell_text, section.get("levels", list_of(is_cell), "a list of values", ())))
     codes, missing = _map(section), _missing(section)
     bounds = section.get("range", _is_range, "two numbers or two dates, the lower one first: [50, 700]")
 
-    needed: Kind | None = None if role is None else "text" if role in ("label", "event") else "number"
+    needed: Kind | None = role.type if role else None
     has_dates = any(map(_is_date, [*missing, *(bounds or ())]))
     kind = kind or ("date" if has_dates else "number" if bounds else needed or ("text" if levels or codes else None))
     if kind == "text":
         levels = levels or tuple(dict.fromkeys(codes.values()))
         if unlisted := [code for code in codes.values() if code not in levels]:
             section.fail("map", f"leads to {unlisted[0]!r}, which is not among the levels.")
-    if needed and kind != needed:
+    if role and kind != needed:
         holds = "numbers" if needed == "number" else "classes. Use levels, or name it as the target"
-        section.fail("range" if bounds else "type", f"does not fit the {role}, whose values are {holds}.")
-    if role == "event" and not all(map(event_code, levels)):
-        section.fail("map" if codes else "levels", f"must give {EVENT_CODES}.")
+        section.fail("range" if bounds else "type", f"does not fit the {role.key}, whose values are {holds}.")
+    if role and role.codes and not all(map(role.codes.of, levels)):
+        section.fail("map" if codes else "levels", f"must give {role.codes.meaning}.")
     if (bounds and kind == "text") or (levels and kind != "text"):
         section.fail("range" if kind == "text" else "levels", f"does not fit a column of the type {kind}.")
     if (kind == "date" or has_dates) and (

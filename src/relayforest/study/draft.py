@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from relayforest.data.labels import event_code
 from relayforest.data.names import in_class_order, text_of
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
 from relayforest.data.schema import MAX_NAMED_LEVELS
 from relayforest.data.table import Column, Levels, Numbers, Table
-from relayforest.limits import MAX_CAUSES
+from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.outcomes.kind import Codes
 from relayforest.settings import DEFAULT_FLOOR
 
 _FEW_VALUES = 10  # a column with no more is made of codes, and any of them may lie far from the rest
@@ -54,7 +53,8 @@ def draft(
 
     for name in sorted(table.names, key=lambda name: name not in keys.values()):
         levels = common(name) if table[name].kind == "text" else ()
-        own = _event(levels) if name == keys.get("event") else _column(table[name], levels, for_a_class)
+        codes = outcome.roles[name].codes if outcome and name in outcome.names else None
+        own = _coded(levels, codes) if codes else _column(table[name], levels, for_a_class)
         lines += ["", f"[columns.{_key(name)}]", *own]
     lines += ["", "# [sites.NAME]", '# rename = { "its name for a column" = "the study\'s" }']
     lines += [
@@ -66,12 +66,13 @@ def draft(
     return "\n".join(lines) + "\n"
 
 
-def _event(common: Sequence[str]) -> Iterator[str]:
-    if all(map(event_code, common)):
-        yield f"# levels = {_list(common)}  # 0 is censored; add the other sites' causes"
+def _coded(common: Sequence[str], codes: Codes) -> Iterator[str]:
+    if all(map(codes.of, common)):
+        yield f"# levels = {_list(common)}  # add those of the other sites"
     else:
-        codes = ", ".join(f"{_quoted(name)} = {event_code(name) or '?'}" for name in common[:MAX_CAUSES])
-        yield f"# map = {{ {codes} }}  # needed: 0 for censored, and 1, 2, ... for the causes"
+        pairs = ", ".join(f"{_quoted(name)} = {codes.of(name) or '?'}" for name in common[: len(codes.spellings)])
+        yield f"# map = {{ {pairs} }}  # needed"
+    yield f"# Use {codes.meaning}."
 
 
 def _column(column: Column, common: Sequence[str], floor: int) -> Iterator[str]:

@@ -4,9 +4,9 @@ import os
 from dataclasses import fields
 from typing import Any
 
-from relayforest.data.outcome_columns import OUTCOME_KEYS
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_ROWS
+from relayforest.outcomes.columns import ROLES
 from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
 from relayforest.study.folds import Design
@@ -22,7 +22,7 @@ _OPTIONS = {  # whose names on the command line differ from those in Python
     "max_trees": "max_estimators",
 }
 _SETTINGS = _OPTIONS | {field.name: field.name for field in fields(Settings)}
-_OWN_KEYS = "title", *OUTCOME_KEYS.values(), "event", "id", "features", "masking", "validate", "columns", "sites"
+_OWN_KEYS = "title", *ROLES, "id", "features", "masking", "validate", "columns", "sites"
 _KEYS = *_OWN_KEYS, *FORMAT_KEYS, "largest_weight", "horizons", "preset", *_SETTINGS
 
 
@@ -55,7 +55,7 @@ def _study(top: Section) -> Study:
         settings=_settings(top),
         largest_weight=top.get("largest_weight", _is_weight, "a number above 0"),
     )
-    if study.id is not None and study.id in (rules.label, rules.event, *rules.columns, *(rules.features or ())):
+    if study.id is not None and study.id in (*rules.outcome_names, *rules.columns, *(rules.features or ())):
         top.fail("id", "names the outcome or a feature. A column of IDs is neither.")
     return study
 

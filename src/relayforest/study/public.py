@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import msgspec
 
 from relayforest.data.names import in_class_order, match_names
-from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.data.schema import Feature, Schema
+from relayforest.outcomes import DEFAULT_KIND, kind_named
+from relayforest.outcomes.kind import OutcomeKind
 from relayforest.study.rules import NO_RULES, ColumnRules
 
 
@@ -17,9 +18,13 @@ class PublicSchema(msgspec.Struct, frozen=True):
     label_type: str | None = None  # None: whole numbers if every class is written as one, else text
     named: bool = True
     rules: ColumnRules = NO_RULES  # a study's: the features, and each one's kind, levels and range as far as public
-    outcome: OutcomeKind = "classes"  # `label` names the label, target or time column; `classes` are the causes
-    event: str | None = None  # the event column, for survival
+    outcome: str = DEFAULT_KIND  # its kind
+    event: str | None = None  # the outcome's second column, if it has two
     declared: bool = True  # False if `classes` only gives the order of those that the sites may name
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return kind_named(self.outcome)
 
     def schema(self, features: Sequence[Feature], classes: tuple[str, ...]) -> Schema:
         label_type = self.label_type or _label_type(classes)
@@ -28,11 +33,11 @@ class PublicSchema(msgspec.Struct, frozen=True):
     @property
     def public_classes(self) -> tuple[str, ...] | None:
         """None if the sites must name them."""
-        return () if self.outcome == "number" else self.classes if self.declared or self.rules.classes else None
+        return () if self.kind.category is None else self.classes if self.declared or self.rules.classes else None
 
     def among(self, named: Sequence[str]) -> tuple[str, ...]:
         """The classes or causes that the sites have named, in their order."""
-        named = [*named, "1"] if self.outcome == "survival" and "1" not in named else named
+        named = [*named, *(name for name in self.kind.implied_classes if name not in named)]
         if self.classes is None:
             return in_class_order(named)
         return tuple(name for name, at in zip(self.classes, match_names(self.classes, named), strict=True) if at >= 0)

@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import msgspec
 import numpy as np
 
 from relayforest.data.absent import lacked, unmeasured
 from relayforest.data.checks import check_distinct
-from relayforest.data.labels import columns_of, event_code, labels_of
 from relayforest.data.names import file_stem, match_names
 from relayforest.data.options import HeaderRule, ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns, OutcomeKind
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Schema
-from relayforest.data.table import CENSORED, Column, Kind, Labels, Levels, Table
+from relayforest.data.table import Column, Kind, Labels, Levels, Table
 from relayforest.errors import SettingsError, listed, notice
 from relayforest.limits import MAX_COLUMNS
+from relayforest.outcomes import DEFAULT_KIND, kind_named
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.packing import require
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.site_rule import FileFormat, SiteRule, recoded_by_site
@@ -33,11 +33,11 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     features: tuple[str, ...] | None = None  # None: all columns that the sites have
     header: tuple[str, ...] = ()  # for a file that has none
     sites: dict[str, SiteRule] = {}
-    kind: OutcomeKind = "classes"
+    kind: str = DEFAULT_KIND
     event: str | None = None
     format: FileFormat = FileFormat()  # of every site's file, unless the site has its own
     optional: tuple[str, ...] = ()  # features that a training site lacked, and so a table to predict may lack too
-    horizons: tuple[float, ...] = ()  # the times at which a model of survival is scored
+    horizons: tuple[float, ...] = ()  # the times at which a model is scored, if its kind has such
 
     def __bool__(self) -> bool:
         return any([self.columns, self.header, self.sites, self.optional, self.horizons, self.format != FileFormat()])
@@ -47,22 +47,22 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         return OutcomeColumns(self.label, self.kind, self.event) if self.label else None
 
     @property
+    def outcome_names(self) -> list[str]:
+        return self.outcome.names if self.outcome else []
+
+    @property
     def label_rule(self) -> ColumnRule | None:
         return self.columns.get(self.label or "")
 
     @property
     def classes(self) -> tuple[str, ...] | None:
         """The classes, or the causes of an event, if the study lists them."""
-        rule = self.columns.get(self.event or self.label or "")
-        if rule is None or not rule.levels:
-            return None
-        return (
-            tuple(sorted(set(filter(None, map(event_code, rule.levels))) - {CENSORED})) if self.event else rule.levels
-        )
+        rule = self.columns.get(self.outcome_names[-1]) if self.label else None
+        return kind_named(self.kind).classes_among(rule.levels) if rule and rule.levels else None
 
     @property
     def feature_rules(self) -> dict[str, ColumnRule]:
-        return {name: rule for name, rule in self.columns.items() if name not in (self.label, self.event)}
+        return {name: rule for name, rule in self.columns.items() if name not in self.outcome_names}
 
     @property
     def limits(self) -> dict[str, ColumnRule]:
@@ -72,18 +72,15 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def with_outcome(self, outcome: OutcomeColumns) -> "ColumnRules":
         """For a study that leaves the outcome to the job, which may choose among its features."""
         known = list(dict.fromkeys([*self.columns, *(self.features or ())]))
-        names = [[*known, name][match_names([name], known)[0]] for name in outcome.names]
-        features = self.features and tuple(name for name in self.features if name not in names)
+        own = outcome.renamed(lambda name: [*known, name][match_names([name], known)[0]])
+        features = self.features and tuple(name for name in self.features if name not in own.names)
         if features == ():
             raise SettingsError(f"The study's only feature is the {outcome}. List the columns that predict it.")
-        kinds: dict[str, Kind] = {names[0]: "number", names[-1]: "number" if outcome.kind == "number" else "text"}
+        kinds = {name: role.type for name, role in own.roles.items()}
         columns = {
             name: msgspec.structs.replace(rule, kind=kinds.get(name, rule.kind)) for name, rule in self.columns.items()
         }
-        event = outcome.event and names[1]
-        return msgspec.structs.replace(
-            self, label=names[0], kind=outcome.kind, event=event, columns=columns, features=features
-        )
+        return msgspec.structs.replace(self, **asdict(own), columns=columns, features=features)
 
     def site_of(self, path: str | os.PathLike[str], chosen: str | None = None) -> str | None:
         """The site whose ways a file has when a model is given it: the chosen one, or else the one it is named for."""
@@ -104,11 +101,11 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         """For the table of a site. One that the study does not list may use any site's names."""
         own = self.sites.get(site or "")
         header = (own and own.header) or self.header
-        headers = [header, [name for name in header if name not in (self.label, self.event)]] if header else []
+        headers = [header, [name for name in header if name not in self.outcome_names]] if header else []
         if own is not None:
             return HeaderRule(headers, own.rename, only=self.features)
         renames = {old: new for other in self.sites.values() for old, new in other.rename.items()}
-        in_use = {*self.columns, *(self.features or ()), *header, *renames.values(), self.label, self.event}
+        in_use = {*self.columns, *(self.features or ()), *header, *renames.values(), *self.outcome_names}
         aliases = {old: new for old, new in renames.items() if old not in in_use}
         return HeaderRule(headers, aliases=aliases, only=self.features)
 
@@ -161,21 +158,18 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def apply_to_rows(self, rows: Rows) -> Rows:
         if rows.features.ruled or not self:
             return rows
-        return rows._replace(features=self.apply(rows.features), labels=self.labels(*columns_of(rows.labels)))
+        return rows._replace(features=self.apply(rows.features), labels=self.labels(*rows.labels.columns()))
 
-    def labels(
-        self, values: Column, event: Column | None = None, *, site: SiteOfRows = None, place: str = "y"
-    ) -> Labels:
+    def labels(self, *columns: Column, site: SiteOfRows = None, place: str = "y") -> Labels:
         """The outcome in these columns, with the study's codes. Some rows may have none."""
-        names = [self.label or "time", self.event or "event"]  # rules without an outcome have no columns either
-        columns = [values] if event is None else [values, event]
-        table = Table(dict(zip(names, columns, strict=False)), len(values.missing()), place)
-        table = self.recoded(table, site, [] if self.kind == "number" else table.names[-1:])
-        columns = [
+        reader = kind_named(self.kind).reader
+        outcome = self.outcome or OutcomeColumns.of(self.kind, reader.keys)  # such rules have no columns either
+        table = Table(dict(zip(outcome.names, columns, strict=False)), len(columns[0].missing()), place)
+        ruled = [
             self.columns.get(name, ColumnRule()).apply(column, f"Column {name!r} of {place}")
-            for name, column in table.stored.items()
+            for name, column in self.recoded(table, site, outcome.names_of("text")).stored.items()
         ]
-        return labels_of(self.kind, columns[0], event and columns[1], place, to_train=False)
+        return reader.read(ruled, place)
 
     def breaches(self, table: Table) -> dict[str, np.ndarray]:
         """For each feature that has any, the rows whose value is out of its range or none of its levels."""
@@ -185,7 +179,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def for_model(self, schema: Schema) -> "ColumnRules":
         """The rules of a model's columns, under its names and with every kind settled."""
-        outcome = {self.label or "": schema.label, self.event or "": schema.event or ""}
+        outcome = dict(zip(self.outcome_names, OutcomeColumns.of_model(schema).names, strict=False))
         names = [*self.columns, *(name for site in self.sites.values() for name in site.columns)]
         places = zip(names, match_names(names, schema.names, singly=True), strict=True)
         own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
@@ -201,9 +195,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
         return msgspec.structs.replace(
             self,
-            label=schema.label,
-            kind=schema.outcome,
-            event=schema.event,
+            **asdict(OutcomeColumns.of_model(schema)),
             columns=columns,
             features=tuple(schema.names),
             sites=sites,
@@ -214,7 +206,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         """Raise ValueError unless these rules, which came from outside, fit the model."""
         require(self.label == schema.label and len(self.header) <= MAX_COLUMNS, "the rules are of another model")
         require(set(self.optional) <= schema.kinds.keys(), "the rules are of another model")
-        require((self.kind, self.event) == (schema.outcome, schema.event), "the rules are of another outcome")
+        require(self.outcome == OutcomeColumns.of_model(schema), "the rules are of another outcome")
         for name, rule in self.feature_rules.items():
             require(name in schema.kinds and rule.kind == schema.kinds[name], "a rule does not fit its column")
             require(not (rule.range if rule.kind == "text" else rule.levels), "a rule does not fit its column")
@@ -225,7 +217,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         lacking = lacked(self.optional, names)
         if not lacking or set(lacked(self.features or (), names)) - set(lacking):
             return []
-        others = [name for name in (*(self.features or ()), self.label, self.event) if name]
+        others = [*(self.features or ()), *self.outcome_names]
         unmeasured(lacking, lacked(names, others), source)
         return lacking
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import msgspec
 
 from relayforest.data.names import in_class_order, match_names
-from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.data.schema import Schema
 from relayforest.errors import SettingsError
+from relayforest.outcomes import KINDS
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.folds import Design
@@ -52,10 +53,10 @@ class Study:
     @property
     def outcome(self) -> OutcomeColumns:
         if self.rules.outcome is None:
-            raise SettingsError(
-                "Name the outcome: --label for classes, --target for a number, or --time and --event for the time to "
-                "an event. A study file has the same keys."
-            )
+            ways = [
+                " and ".join(f"--{role.key}" for role in one.roles) + f" for {one.predicts}" for one in KINDS.values()
+            ]
+            raise SettingsError(f"Name the outcome: {', or '.join(ways)}. A study file has the same keys.")
         return self.rules.outcome
 
     def completed(
@@ -74,7 +75,7 @@ class Study:
 
     def for_scoring(self, schema: Schema, rules: ColumnRules, outcome: OutcomeColumns | str | None) -> Self:
         """For a job that scores a saved model. The sites apply their study's rules in place of the model's."""
-        study = replace(self, validate=None).completed(outcome or self.rules.outcome or schema.outcome_columns)
+        study = replace(self, validate=None).completed(outcome or self.rules.outcome or OutcomeColumns.of_model(schema))
         if not self.rules.sites and any(site.columns for site in rules.sites.values()):
             raise SettingsError("The model's sites have codes or units of their own. Give its study file with --study.")
         own = study.rules.for_model(schema).columns

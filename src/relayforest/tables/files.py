@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Self
 
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
+from relayforest.outcomes.columns import OutcomeColumns
 
 if TYPE_CHECKING:  # with them comes NumPy, which --help must not wait for
     from relayforest.study.rules import ColumnRules

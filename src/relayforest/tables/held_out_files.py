@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from relayforest.data.absent import lacked
-from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeColumns, outcome_columns
 from relayforest.data.rows import Rows, check_site_count
 from relayforest.data.table import Kind
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import kinds_to_read, options_to_read
 from relayforest.io.file import TableFile, open_table
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.study.checks import with_outcomes
 from relayforest.tables.files import SiteFiles
 from relayforest.tables.training_files import FileRows, file_rows, site_names, sites_of
@@ -35,7 +35,7 @@ def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, s
     outcome = _outcome(file, forest, files, [name for name in unused if name not in groupings])
     # Where the features go by position, the outcome must not count among them.
     by_name = set(lacked(forest.schema.names, file.names)) <= set(rules.optional) and outcome.label in unused
-    amounts: dict[str, Kind] = {outcome.label: "number"} if by_name and outcome.kind != "classes" else {}
+    amounts: dict[str, Kind] = dict.fromkeys(outcome.names_of("number") if by_name else (), "number")
     kinds = rules.kinds_to_read(kinds_to_read(forest) | amounts, file.names, site or bool(files.site_column))
     texts = [*(name for name in outcome.names if name not in amounts), *(name for name in groupings if name in unused)]
     table = file.read(texts, kinds)
@@ -50,12 +50,12 @@ def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, s
 
 def _outcome(file: TableFile, forest: Forest, files: SiteFiles, unused: list[str]) -> OutcomeColumns:
     """Under the file's names. A model that was fitted to an array does not know them."""
-    trained = forest.schema.outcome_columns
-    outcome, option = outcome_columns(files.outcome) or trained, OUTCOME_KEYS[trained.kind]
+    trained = OutcomeColumns.of_model(forest.schema)
+    outcome, option = outcome_columns(files.outcome) or trained, next(iter(trained.keys))
     if outcome.kind != trained.kind:
         raise SettingsError(f"The model was trained with --{option}. Give that, or no option for the outcome.")
     if outcome is not trained or not (lacking := lacked(outcome.names, file.names)):
-        return replace(outcome, label=file.find(outcome.label), event=outcome.event and file.find(outcome.event))
+        return outcome.renamed(file.find)
     if len(unused) == len(outcome.names) == 1 and len(file.names) > len(forest.schema.names):
         notice(f"{file.source} has no column {outcome.label!r}, so its column {unused[0]!r} is taken as the {option}.")
         return replace(outcome, label=unused[0])

@@ -11,9 +11,7 @@ import numpy as np
 
 from relayforest.data.absent import lacked, notice_lacking, shared_columns
 from relayforest.data.checks import check_roles
-from relayforest.data.labels import looks_measured, require_learnable
 from relayforest.data.names import file_stem
-from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.data.pooling import joined_labels
 from relayforest.data.rows import Rows, by_site, check_site_count, scaled_weights
 from relayforest.data.table import Levels, Table
@@ -21,6 +19,8 @@ from relayforest.errors import DataError, SettingsError, notice
 from relayforest.io.advice import in_one_case, notice_case_twins, notice_rare_classes, notice_useless
 from relayforest.io.file import TableFile
 from relayforest.io.identifiers import person_column
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.study.checks import (
     check_site_names,
     lacking_features,
@@ -60,7 +60,7 @@ def read_sites(
     is_all, names, outcome = names is None, names or site_names(files.paths), outcome_columns(files.outcome)
     assert outcome is not None
     rules = NO_RULES.with_outcome(outcome) if files.rules is None else files.rules
-    numbers = [*([] if outcome.kind == "classes" else [outcome.label]), *filter(None, [files.weight_column])]
+    numbers = [*outcome.names_of("number"), *filter(None, [files.weight_column])]
     texts = [name for name in (*outcome.names, files.site_column, files.id_column) if name and name not in numbers]
     reading = replace(
         files.reading, numeric=(*files.reading.numeric, *numbers), declared=declared or files.reading.declared
@@ -101,35 +101,28 @@ def read_sites(
 
     file, outcome = read[min(read)][1], tables[min(tables)].outcome
     labels = joined_labels([rows.labels for rows in parts.values()])
-    if isinstance(labels, Levels) and not rules.label_rule:
+    reader = kind_named(outcome.kind).reader
+    if not rules.label_rule:
         categorical = rules.reading(files.reading, min(read)).categorical
-        refuse_measurement(labels, outcome.label, file.find_all(categorical))
+        reader.refuse_other_kind(labels.columns()[0], outcome.label, file.find_all(categorical))
     for name, one in tables.items():
         notice_rare_classes(one.rows.labels, read[name][1].places, one.outcome.label, labels)
     refuse_breaches(parts.values(), rules)
     if is_all:
         check_site_names(rules, [*parts, *names])
         _notice_unused_formats(rules, parts.keys() - set(names))
-        require_learnable(labels, file.source if len(read) == 1 else "the files", rules.classes)
+        reader.require_learnable(labels, file.source if len(read) == 1 else "the files", rules.classes)
     some_lack = tuple(sorted({name for own in (*lacking.values(), *gaps) for name in own}))
     heaviest = [float(one.weights.max(initial=0)) for one in tables.values() if one.weights is not None]
     largest = (files.largest_weight or max(heaviest)) if heaviest else None
     return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup), tables[min(tables)].id_column, largest)
 
 
-def refuse_measurement(labels: Levels, name: str, categorical: Sequence[str]) -> None:
-    if name not in categorical and looks_measured(labels):
-        raise DataError(
-            f"Column {name!r} looks like a measurement, and each of its values would become a class. To predict it as "
-            f"a number, give --target {name!r} in place of --label. If it holds classes, add --categorical {name!r}."
-        )
-
-
 def file_rows(
     table: Table, file: TableFile, files: SiteFiles, outcome: OutcomeColumns, rules: ColumnRules, site: str | None
 ) -> FileRows:
     """With the outcome under the study's rules, and the features in its codes and units but not yet under them."""
-    outcome = replace(outcome, label=file.find(outcome.label), event=outcome.event and file.find(outcome.event))
+    outcome = outcome.renamed(file.find)
     site_column, weight_column, id_column = (
         name and table.find([file.find(name)])[0] for name in (files.site_column, files.weight_column, files.id_column)
     )
@@ -137,7 +130,7 @@ def file_rows(
     check_roles([*outcome.names, *others])
     sites = in_one_case(table[site_column].as_levels()) if site_column else None
     categorical = file.find_all(rules.reading(files.reading, site).categorical)
-    texts = [*categorical, *([] if outcome.kind == "number" else outcome.names[-1:])]
+    texts = [*categorical, *outcome.names_of("text")]
     is_own_file = sites is None or site in rules.sites
     table = rules.recoded(table, site if is_own_file else sites, texts)
     own = rules if rules.label else rules.with_outcome(outcome)

@@ -12,9 +12,9 @@ from network_support import PATIENCE
 import relayforest
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayForestError, SettingsError
+from relayforest.evaluation.results import TEST, Evaluation
 from relayforest.forest.file import read_forest
 from relayforest.forest.forest import LOST_SITES
-from relayforest.metrics.evaluation import TEST, Evaluation
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import Describe

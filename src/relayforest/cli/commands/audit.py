@@ -8,6 +8,7 @@ from relayforest.cli.output import json_option, print_json, print_table, progres
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option
+from relayforest.outcomes import kind_named
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -63,7 +64,7 @@ def command(
         sites = read_sites(files.under(study), declared=settings.epsilon is not None)
         parts = sites_drawer(sites.parts, Dealing(n_sites), _SITES)(random)
         fit = trainer(settings, study.given(sites.outcome, sites.lacked), workers)
-        readings = paired_tests(parts, fit, random, repeats, progress)
+        readings = paired_tests(parts, kind_named(sites.outcome.kind), fit, random, repeats, progress)
     exact = settings.is_exact(alone=len(parts) == 1)
     if as_json:
         lines = [reading._asdict() for reading in readings]
@@ -74,7 +75,7 @@ def command(
 
 
 def _print_readings(readings: list["Reading"], models: str) -> None:
-    from relayforest.metrics import metric_text
+    from relayforest.metrics.results import metric_text
 
     worst = readings[0]
     click.echo(f"Worst reading: {worst.reader}, right for {metric_text(worst.right, '.0%')} of the people.")

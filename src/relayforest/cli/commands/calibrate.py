@@ -11,8 +11,9 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import Notice, SettingsError
+from relayforest.metrics.catalogue import Value
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
@@ -54,15 +55,15 @@ def command(
     relayforest calibrate m.forest held_out.csv --threshold 0.1 -o m2.forest
     relayforest calibrate m.forest my_site.csv --intercept-only -o mine.forest
     """
+    from relayforest.evaluation.recalibrate import calibrated
+    from relayforest.evaluation.rows import positive_of
     from relayforest.forest.calibration import CALIBRATION
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.metrics.recalibrate import calibrated
-    from relayforest.metrics.rows import positive_of
     from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
     raw = read_forest(model).without_sections(CALIBRATION)
-    classes = raw.schema.classes if raw.schema.outcome == "classes" else ()
+    classes = raw.schema.classes if raw.kind.predicts_classes else ()
     if threshold is not None and len(classes) != 2:
         raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes) or 'none'}.")
     position = positive_of(raw) if positive is None else positive_position(positive, classes)
@@ -79,31 +80,23 @@ def command(
     facts: dict[str, Any] = {"model": output, "rows": forest.calibration.rows, "slope": forest.calibration.slope}
     name = classes[position] if len(classes) == 2 else None
     if as_json:
-        return print_json(facts | {"threshold": threshold, "positive": name, "before": before, "after": after})
+        for key, values in ("before", before), ("after", after):
+            facts[key] = {one.title if one.at else one.metric: one.number for one in values}
+        return print_json(facts | {"threshold": threshold, "positive": name})
     if classes:
         facts["predicts"] = "the likeliest class" if threshold is None else f"{name!r} from a risk of {threshold:g} up"
     print_facts(facts | ({} if name is None else {"positive class": name}))
-    lines = [(metric.replace("_", " "), before[metric], after[metric]) for metric in before]
+    lines = [(old.title, old.number, new.number) for old, new in zip(before, after, strict=True)]
     print_table(("", "before", "after"), lines, "On these rows, which flatter the fit; evaluate it on others")
 
 
-def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Workers) -> dict[str, Any]:
-    """Those that a calibration can change."""
+def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Workers) -> list[Value]:
     from msgspec.structs import replace
 
-    from relayforest.metrics.columns import plain
-    from relayforest.metrics.rows import evaluator_for, score_parts
+    from relayforest.evaluation.rows import evaluator_for, score_parts
     from relayforest.metrics.scored import Scored
 
     evaluator = replace(evaluator_for(forest), linear=False)
     scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
     metrics = evaluator.metrics(evaluator.totals(scored), overall=False)
-    if forest.schema.outcome != "classes":
-        main = (one for one in metrics.main(positive) if one.metric not in ("c_index", "auc"))
-        return {(one.title if one.at else one.metric): one.estimate and one.estimate.value for one in main}
-    found = plain(metrics)
-    shown = {name: found[name] for name in ("log_loss", "brier", "accuracy")}
-    if len(forest.schema.classes) == 2:
-        names = ("calibration_slope", "calibration_intercept", "sensitivity", "specificity")
-        shown |= {name: found["classes"][positive][name] for name in names}
-    return shown
+    return metrics.calibrated_values(positive)

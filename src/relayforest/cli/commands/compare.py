@@ -10,6 +10,8 @@ from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option, study_path
 from relayforest.files import atomic_write
+from relayforest.metrics.catalogue import METRICS
+from relayforest.outcomes import kind_named
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -18,16 +20,6 @@ if TYPE_CHECKING:
     from relayforest.study.study import Study
 
 Line = dict[str, Any]
-
-_SHARES = {"accuracy": "accuracy", "balanced_accuracy": "balanced", "auc": "AUC", "c_index": "C-index"}
-_TITLES = {name: f"{title} %" for name, title in _SHARES.items()} | {
-    "log_loss": "log loss",
-    "calibration_slope": "slope",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r_squared": "R squared",
-    "brier": "Brier",
-}
 
 
 def _sizes(text: str) -> list[float]:
@@ -87,10 +79,9 @@ def command(
     relayforest compare all.csv --time days --event died --site-column hospital
     """
     from relayforest.io.writing import write_csv
-    from relayforest.research.comparison.judging import METRICS
     from relayforest.research.comparison.methods import methods_for
+    from relayforest.research.comparison.repeats import run_repeats
     from relayforest.research.comparison.splits import Dealing, sites_drawer
-    from relayforest.research.comparison.trials import run_trials
     from relayforest.tables.training_files import read_sites
 
     study = study.completed(files.outcome, id_column)
@@ -100,7 +91,7 @@ def command(
     with progress_bar("Reading") as progress:
         sites = read_sites(files.under(study), declared=settings.epsilon is not None)
         draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
-        table = run_trials(
+        table = run_repeats(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress
         )
     if output:
@@ -112,7 +103,7 @@ def command(
     dealt = f"The rows are dealt to simulated sites ({partition or 'iid'}). " if len(sites.parts) == 1 else ""
     click.echo(f"{dealt}Each site holds out {test_share:.0%} of its rows.")
     click.echo(f"Metrics are means ± standard deviations over {repeats} repeats." if repeats > 1 else "One repeat.")
-    lines, metrics = table.to_dicts(), METRICS[sites.outcome.kind]
+    lines, metrics = table.to_dicts(), kind_named(sites.outcome.kind).metrics.compared
     _print_sites([line for line in lines if line["site"] is not None], metrics[0], methods.chosen)
     _print_methods([line for line in lines if line["site"] is None], metrics)
     at_time = f" It, the AUC and the Brier score are at time {lines[0]['horizon']:g}." if "horizon" in table else ""
@@ -124,7 +115,7 @@ def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
     print_table(
         ("site", "rows", "on all test rows", "gain", "on its own", "gain"),
         ([line["site"], line["rows"], *(_text(line, column, main) for column in columns)] for line in lines),
-        f"Each site alone: its {_TITLES[main]}, and what it gains by federating ({chosen})",
+        f"Each site alone: its {_title(main)}, and what it gains by federating ({chosen})",
     )
 
 
@@ -133,14 +124,23 @@ def _print_methods(lines: list[Line], metrics: tuple[str, ...]) -> None:
         cost = ("", "") if line["rounds"] is None else (f"{line['rounds']:6,}", f"{line['bytes'] / 1e3:9,.0f}")
         return [line["method"], *(_text(line, name, name) for name in metrics), *cost]
 
-    header = "method", *(_TITLES[name] for name in metrics), "rounds", "kB a site"
+    header = "method", *(_title(name) for name in metrics), "rounds", "kB a site"
     print_table(header, map(cells, lines), "Together, on all test rows")
 
 
 def _text(line: Line, column: str, metric: str) -> str | None:
     if line[column] is None:
         return None
-    style = ".1f" if metric in _SHARES else "#.4g" if metric in ("rmse", "mae") else ".3f"
-    scale, sign, spread = 100 if metric in _SHARES else 1, "+" * column.endswith("gain"), line[f"{column}_sd"]
+    scale, sign, spread = 100 if _is_share(metric) else 1, "+" * column.endswith("gain"), line[f"{column}_sd"]
+    style = ".1f" if scale > 1 else "#.4g" if METRICS[metric].scale == "log" else ".3f"
     mean = format(scale * line[column], sign + "z" + style)
     return f"{mean:>6}" + ("" if spread is None else f" ± {scale * spread:{style}}")
+
+
+def _title(metric: str) -> str:
+    return (METRICS[metric].short_title or METRICS[metric].title) + " %" * _is_share(metric)
+
+
+def _is_share(metric: str) -> bool:
+    """Of rows or pairs that are right."""
+    return METRICS[metric].scale == "logit" and bool(METRICS[metric].higher_is_better)

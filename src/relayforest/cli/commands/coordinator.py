@@ -18,8 +18,8 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.settings import settings_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import study_option, study_path, validate_option
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import SettingsError, listed
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import Settings
 from relayforest.threads import Workers
 

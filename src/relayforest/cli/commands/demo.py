@@ -98,19 +98,16 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
 def _results(
     parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
 ) -> list[dict[str, Any]]:
-    from relayforest.data.labels import class_positions
+    from relayforest.data.class_names import class_positions
     from relayforest.data.pooling import pool
-    from relayforest.data.table import Levels
     from relayforest.runtime.local import train
     from relayforest.study.public import PublicSchema
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
-        assert isinstance(rows.labels, Levels)
-        assert isinstance(test.labels, Levels)
         forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
         predicted = forest.decide(forest.predict(test.features, workers))
-        accuracy = (predicted == class_positions(test.labels, forest.schema.classes)).mean()
-        n_digits = len(rows.labels.used().names)
+        accuracy = (predicted == class_positions(test.labels.classes(), forest.schema.classes)).mean()
+        n_digits = len(rows.labels.classes().used().names)
         return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 
     pooled = pool(list(parts.values()))

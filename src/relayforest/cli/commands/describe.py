@@ -7,6 +7,7 @@ import click
 
 from relayforest.cli.output import json_option, print_facts, print_json, print_table
 from relayforest.errors import SettingsError, listed
+from relayforest.outcomes.columns import OutcomeColumns
 
 if TYPE_CHECKING:
     from relayforest.data.schema import Feature
@@ -80,12 +81,9 @@ def outline(forest: "Forest") -> dict[str, Any]:
 
 def _outcome(forest: "Forest") -> dict[str, Any]:
     schema, calibration = forest.schema, forest.calibration
-    if schema.outcome == "number":
-        return {"target": schema.label}
-    if schema.outcome == "survival":
-        return {"time": schema.label, "event": schema.event, "causes": list(schema.classes)}
     positive = calibration.positive if calibration and calibration.threshold is not None else schema.positive
-    facts = {"label": schema.label, "classes": list(schema.classes)}
+    facts: dict[str, Any] = dict(OutcomeColumns.of_model(schema).keys)
+    facts |= {forest.kind.categories: list(schema.classes)} if forest.kind.categories else {}
     return facts if positive is None else facts | {"positive": schema.classes[positive]}
 
 
@@ -145,17 +143,17 @@ def _print_training(forest: "Forest") -> None:
 
 
 def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
-    scale = {"classes": "log odds", "number": "slopes", "survival": "log hazard ratios"}[forest.schema.outcome]
+    scale = forest.kind.coefficients
     lines = [
         (one.feature, one.level or "", one.reference or "", one.output or "", *map(_legible, one[4:])) for one in terms
     ]
-    of = "cause" if forest.schema.outcome == "survival" else "class"
+    of = forest.kind.category or ""
     header: tuple[str, ...] = "feature", "level", "against", of, "estimate", "standard error"
     if not any(one.output for one in terms):
         header, lines = header[:3] + header[4:], [line[:3] + line[4:] for line in lines]
-    if forest.schema.outcome == "classes" and forest.schema.positive is not None:
+    if forest.schema.positive is not None:
         scale += f" of {forest.schema.classes[forest.schema.positive]!r}"
-    print_table(header, lines, f"The linear start's {scale}")
+    print_table(header, lines, f"The regression's {scale}")
 
 
 def _legible(value: float) -> float | str:

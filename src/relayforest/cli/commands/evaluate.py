@@ -18,15 +18,15 @@ from relayforest.cli.scoring import (
 )
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import SettingsError, printable
 from relayforest.files import write_whole
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.evaluation.results import Evaluation
     from relayforest.forest.forest import Forest
-    from relayforest.metrics import Evaluation
 
 
 class _Result(NamedTuple):
@@ -87,8 +87,8 @@ def command(
     relayforest evaluate small.forest large.forest test.csv --csv metrics.csv
     """
     from relayforest.cli.evaluation import print_evaluation, write_metrics
+    from relayforest.evaluation.columns import evaluation_summary
     from relayforest.forest.file import is_model, read_forest
-    from relayforest.metrics.columns import evaluation_summary
     from relayforest.report.methods import methods_paragraph
 
     for output in filter(None, (csv_path, methods_path)):
@@ -143,7 +143,7 @@ def _score(
     results, read_for = {}, None
     with progress_bar("Scoring") as progress:
         for name, forest in forests.items():
-            columns = forest.schema.outcome_columns, kinds_to_read(forest), forest.rules
+            columns = OutcomeColumns.of_model(forest.schema), kinds_to_read(forest), forest.rules
             if columns != read_for:
                 parts, column = read_test_files(forest, files, subgroup)
                 read_for = columns
@@ -153,7 +153,7 @@ def _score(
 
 
 def _stored(forests: dict[str, "Forest"]) -> dict[str, _Result]:
-    from relayforest.metrics.evaluation import stored_evaluations
+    from relayforest.evaluation.results import stored_evaluations
 
     results: dict[str, _Result] = {}
     for name, forest in forests.items():
@@ -165,13 +165,14 @@ def _stored(forests: dict[str, "Forest"]) -> dict[str, _Result]:
 
 def _certificates(evaluation: "Evaluation", n_models: int, delta: float) -> dict[str, Any] | None:
     """It needs independent rows: not several of one person, and not folds, whose models share rows."""
-    from relayforest.metrics import ClassifierMetrics
     from relayforest.theory import error_certificate
 
-    groups = [one for one in (evaluation.overall, *evaluation.by_site.values()) if isinstance(one, ClassifierMetrics)]
-    if not groups or evaluation.design or evaluation.overall.people:
+    if evaluation.overall.n_errors() is None or evaluation.design or evaluation.overall.people:
         return None
-    overall, *by_site = (error_certificate(one.errors, one.rows, n_models, delta)._asdict() for one in groups)
+    overall, *by_site = (
+        error_certificate(one.n_errors() or 0, one.rows, n_models, delta)._asdict()
+        for one in (evaluation.overall, *evaluation.by_site.values())
+    )
     return overall | {
         "models": n_models,
         "delta": delta,

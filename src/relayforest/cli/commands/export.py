@@ -38,6 +38,6 @@ def command(model: str, output: str, level: float | None, times: list[float] | N
         "columns": forest.schema.names,
         "coded": [forest.schema.names[position] for position, coding in codings(forest).items() if coding.codes],
         "outputs": outputs,
-        **({"classes": list(forest.schema.classes)} if forest.schema.outcome == "classes" else {}),
+        **({"classes": list(forest.schema.classes)} if forest.kind.predicts_classes else {}),
     }
     (print_json if as_json else print_facts)(facts)

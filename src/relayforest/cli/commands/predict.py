@@ -13,6 +13,7 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import SettingsError, notice
+from relayforest.outcomes import require_option
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -64,7 +65,6 @@ def command(
     from relayforest.cli.reasons import read_explainer, reason_columns
     from relayforest.data.binning import count_unnamed, notice_unnamed
     from relayforest.forest.file import read_forest
-    from relayforest.forest.outputs import Outputs
     from relayforest.io.writing import write_csv
     from relayforest.study.rules import count_breaches, notice_breaches
 
@@ -73,9 +73,9 @@ def command(
     if output != "-":
         check_output(output, [model, file, background])
     forest = read_forest(model)
-    if stability and forest.schema.outcome != "classes":
-        raise SettingsError("--stability tells whether a predicted class would change, and this model has no classes.")
-    predictor, explainer = Predictor(forest, Outputs.checked(forest, level, times), stability, workers), None
+    if stability:
+        require_option(forest.kind, "stability", "--stability")
+    predictor, explainer = Predictor(forest, forest.outputs(level, times), stability, workers), None
     if background is not None:
         with open_rows(forest, background, reading, site) as (_, chunks):
             explainer = read_explainer(forest, chunks, workers)

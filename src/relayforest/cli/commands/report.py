@@ -10,8 +10,8 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.scoring import check_ungrouped, extra_class_option, group_options, positive_option, with_positive
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import SettingsError, printable
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers

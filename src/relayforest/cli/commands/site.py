@@ -18,8 +18,8 @@ from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.study_options import id_option, parse_design, study_option, study_path
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.limits import MAX_ROWS
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
 

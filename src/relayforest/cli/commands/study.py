@@ -18,10 +18,11 @@ from relayforest.cli.settings import jobs_option
 from relayforest.cli.sites import site_options
 from relayforest.cli.study_options import id_option, study_option
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
 from relayforest.limits import MAX_ROWS
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import DEFAULT_FLOOR, Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -64,23 +65,19 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
     from relayforest.protocol.schema.paid_names import people_for_a_level
     from relayforest.study.draft import draft
     from relayforest.tables.reader import read_tables
-    from relayforest.tables.training_files import refuse_measurement
 
     if output != "-":
         check_output(output, [file])
         if os.path.lexists(output):
             raise SettingsError(f"{output} exists, and may be an agreed study. Remove it, or name another with -o.")
     with open_table(file, reading) as opened:
-        if outcome:
-            outcome = OutcomeColumns(
-                opened.find(outcome.label), outcome.kind, outcome.event and opened.find(outcome.event)
-            )
-    names = outcome.names if outcome else []
-    numbers = names[:1] if outcome and outcome.kind != "classes" else []
-    [(table, read)] = read_tables([file], replace(reading, numeric=(*reading.numeric, *numbers)), names[len(numbers) :])
-    if outcome and outcome.kind == "classes":
-        refuse_measurement(table[outcome.label].as_levels(), outcome.label, opened.find_all(reading.categorical))
-    if not set(table.names) - set(names):
+        outcome = outcome and outcome.renamed(opened.find)
+    numbers, texts = (outcome.names_of(type) if outcome else [] for type in ("number", "text"))
+    [(table, read)] = read_tables([file], replace(reading, numeric=(*reading.numeric, *numbers)), texts)
+    if outcome:
+        reader = kind_named(outcome.kind).reader
+        reader.refuse_other_kind(table[outcome.label], outcome.label, opened.find_all(reading.categorical))
+    if not set(table.names) - {*numbers, *texts}:
         raise DataError(f"{opened.source} has no column to predict from. Check --delimiter and --drop.")
     ids = read.people.get(person_column(read.people) or "")
     needed = partial(people_for_a_level, JobTerms(budget=JOB_LIMIT))
@@ -118,7 +115,7 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
         forest = train(sites.parts, quick, study.given(sites.outcome, sites.lacked), workers)
     found = mismatches(forest, sites.parts, THOROUGH)
     pooled = pool(list(sites.parts.values()))
-    tables = {site: beside_totals(rows, pooled) for site, rows in sites.parts.items()}
+    tables = {site: beside_totals(rows, pooled, sites.outcome) for site, rows in sites.parts.items()}
     if as_json:
         return print_json(
             {site: tables[site] | {"mismatches": found.get(site, Mismatches())._asdict()} for site in tables}

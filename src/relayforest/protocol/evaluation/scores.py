@@ -1,7 +1,7 @@
 """Scoring a forest on the sites' test rows. Only totals that meet the floor leave a site."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -10,14 +10,15 @@ from relayforest.data.names import in_class_order, merge_names
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
 from relayforest.errors import ProtocolError, Refusal, notice
+from relayforest.evaluation.layout import ScoreLayout
+from relayforest.evaluation.results import Evaluation
+from relayforest.evaluation.rows import evaluator_for, fits, positive_of, score_parts
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.metrics.evaluation import Evaluation
-from relayforest.metrics.evaluator import Evaluator, Totals
-from relayforest.metrics.layout import ScoreLayout
-from relayforest.metrics.results import Metrics
-from relayforest.metrics.rows import AnyEvaluator, can_score, evaluator_for, fits, positive_of, score_parts
 from relayforest.metrics.scored import Scored
+from relayforest.outcomes import any_of
+from relayforest.outcomes.evaluator import Evaluator, Totals
+from relayforest.outcomes.results import Metrics
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.evaluation.subgroups import (
@@ -34,6 +35,11 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
 from relayforest.study.rules import NO_RULES
 from relayforest.threads import Workers
+
+if TYPE_CHECKING:
+    AnyEvaluator = Evaluator
+else:
+    AnyEvaluator = any_of("evaluator")  # as requests name them
 
 _MOST_CELLS = 1 << 25
 
@@ -59,7 +65,7 @@ class Score(Sum, frozen=True, eq=False):
     def least_floor(self) -> int:
         return max(self.floor, 1)
 
-    def chosen_evaluator(self) -> AnyEvaluator:
+    def chosen_evaluator(self) -> Evaluator:
         if self.evaluator is None:
             raise ProtocolError("The coordinator did not say how to score the rows.")
         return self.evaluator
@@ -210,7 +216,7 @@ def _n_people(parts: Sequence[Rows]) -> int:
 
 
 def score_people(
-    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: AnyEvaluator, quiet: bool = False
+    forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: Evaluator, quiet: bool = False
 ) -> list[Scored]:
     """Each part by its forest, knowing whose rows they are."""
     scored = score_parts(forests, parts, workers, evaluator, quiet)
@@ -220,9 +226,9 @@ def score_people(
     ]
 
 
-def _of_known_outcome(rows: Rows, evaluator: AnyEvaluator) -> Rows:
+def _of_known_outcome(rows: Rows, evaluator: Evaluator) -> Rows:
     """An error would tell the coordinator that some row has a class or cause that it left out. The operator is told."""
-    if (known := can_score(evaluator, rows.labels)).all():
+    if (known := evaluator.can_score(rows.labels)).all():
         return rows
     notice(f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics.")
     return rows.take(np.flatnonzero(known))

@@ -7,9 +7,9 @@ import numpy as np
 from relayforest.data.rows import Rows
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, SettingsError, notice
+from relayforest.evaluation.results import Evaluation
+from relayforest.evaluation.rows import evaluator_for
 from relayforest.forest.forest import Forest
-from relayforest.metrics.evaluation import Evaluation
-from relayforest.metrics.rows import evaluator_for
 from relayforest.packing import pack, require
 from relayforest.protocol.evaluation.scores import ScoreTrainingRows, evaluate_at_sites, scoring_pool
 from relayforest.protocol.federation import Federation, SumBlocked

@@ -8,9 +8,9 @@ import numpy as np
 
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError, ProtocolError, SettingsError
+from relayforest.evaluation.results import VALIDATION
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
-from relayforest.metrics.evaluation import VALIDATION
 from relayforest.packing import require
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import msgspec
 
-from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import Refusal, SettingsError
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.privacy.account import Account
 from relayforest.protocol.evaluation.validation import check_design
 from relayforest.protocol.jobs.runner import JobRunner

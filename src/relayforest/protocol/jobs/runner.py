@@ -85,7 +85,7 @@ class JobRunner:
 
     def _scored(self, forest: Forest) -> Steps[Forest]:
         """The forest with the metrics of the test rows that sites offer, if any do."""
-        from relayforest.metrics.evaluation import TEST
+        from relayforest.evaluation.results import TEST
         from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites
 
         federation, forest, evaluation = self.federation, forest.without_sections(TEST), None

@@ -9,7 +9,6 @@ import numpy as np
 from relayforest.data.absent import lacked, shared_columns
 from relayforest.data.binning import KIND_WORDS
 from relayforest.data.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
-from relayforest.data.labels import class_column
 from relayforest.data.names import match_names, merge_names
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
@@ -105,7 +104,7 @@ def _described(rows: Rows, name: str, least: int, floor: int | None) -> Describe
 
 def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
     """A real site refuses nothing here, since that would tell of its rows."""
-    labels = class_column(rows.labels)
+    labels = rows.labels.classes()
     counts = count_people(rows, labels.codes, len(labels.names))
     if may_refuse and np.count_nonzero(counts == 1) > max(_FEW_SINGLE_CLASSES, counts.sum() / 2):
         raise DataError(

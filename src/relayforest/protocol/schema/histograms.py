@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.histogram import EVENT_TIMES, OUTCOME_NAMES, TARGET, Histogram
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
-from relayforest.protocol.schema.spans import Histogram, Spans
-from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES, TARGET
+from relayforest.protocol.schema.spans import Spans
 from relayforest.trees.nodes import offsets
 
 _ANY_DATE = np.union1d(

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest.data.conventions import Convention, Conventions
-from relayforest.data.labels import class_column
+from relayforest.data.histogram import TARGET
 from relayforest.data.names import case_twins, merge_names
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels
@@ -23,7 +23,7 @@ from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import Agreed, conventions_of
 from relayforest.protocol.schema.pooled_names import spellings_merged
-from relayforest.protocol.schema.values import TARGET, count_values
+from relayforest.protocol.schema.values import count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
@@ -97,7 +97,7 @@ def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
 
 def _column(name: str, rows: Rows) -> Levels:
     if name == TARGET:
-        return class_column(rows.labels)
+        return rows.labels.classes()
     table = rows.features.with_columns([name])
     return table[table.find([name])[0]].as_levels()
 
@@ -147,12 +147,12 @@ def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps
     named: Counter[str] = Counter()
     for share in (SHARES["classes"] * times for times in _TRIES):
         named.update((yield from _select(spending, share, [TARGET], floor)).names[0])
-        if given.outcome != "classes":
+        if not given.kind.predicts_classes:
             break
         tallies = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)
         if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_deviation):
             break
-    if given.outcome == "classes" and len(named) < 2:
+    if given.kind.predicts_classes and len(named) < 2:
         raise DataError(
             "With epsilon, a class is named only if it has many rows, and fewer than two have. Declare the classes as "
             "the label's `levels` in a study file, or raise epsilon."

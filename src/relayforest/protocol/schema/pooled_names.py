@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from relayforest.data.labels import class_column
 from relayforest.data.names import case_twins, merge_names
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
@@ -23,8 +22,8 @@ class NamePooledClasses(Request, frozen=True, eq=False):
     floor: int
 
     def answer(self, site: Site) -> list[str]:
-        labels = class_column(site.rows.labels).used()
-        names = spellings_merged(labels.names, site, lambda rows: class_column(rows.labels), self.floor)
+        labels = site.rows.labels.classes().used()
+        names = spellings_merged(labels.names, site, lambda rows: rows.labels.classes(), self.floor)
         people = count_people(site.rows, labels.positions_in(names, singly=True), len(names))
         return [names[at] for at in np.flatnonzero(people >= self.floor)]
 

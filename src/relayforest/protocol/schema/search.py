@@ -6,16 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.histogram import EVENT_TIMES, TARGET, Histogram
 from relayforest.data.schema import Feature
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.histograms import Histograms
-from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
+from relayforest.protocol.schema.values import Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
-
-_OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 
 
 def search(
@@ -27,7 +25,8 @@ def search(
     ranges: Sequence[tuple[float, float] | None],
 ) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
     """The first count, which has the `settled` features too; and by name the histograms of numbers and outcome."""
-    of_outcome = [Feature(name, "number") for name in _OF_OUTCOME[given.outcome]]
+    surveyed = given.kind.model.surveyed
+    of_outcome = [Feature(name, "number") for name in surveyed]
     if not numbers + of_outcome:
         return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
     ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
@@ -40,7 +39,7 @@ def search(
     first = yield from counts.begin(share, settled)
     fractions = first.fractions[-len(ranges) :]
     # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
-    counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
+    counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if surveyed == (TARGET,) else fractions)
     if not is_single:
         # In a small table the noise hides where the values lie, and without that nothing can be fitted.
         wanted = share * (tuning.SURVEY_NEED * first.deviation / max(counts.n_rows, 1)) ** 2
@@ -48,7 +47,7 @@ def search(
         share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.COUNTS - 1)
         for _ in range(tuning.COUNTS - 1):
             yield from counts.refine(share)
-        if given.outcome == "survival":
+        if EVENT_TIMES in surveyed:
             yield from counts.find_piles()
         yield from counts.zoom(share / tuning.FAR)
     counts.finish(counts.open)

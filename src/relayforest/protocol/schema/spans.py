@@ -3,30 +3,14 @@
 The values are taken to lie in one *span* of cells. A *guard* at either end is for those that the noise hid.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.histogram import Histogram
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
 _NEGLIGIBLE = tuning.FAR**-2  # of a column's main values: cells nearer to zero are many and narrow, and mostly noise
-
-
-class Histogram(NamedTuple):
-    """Of one column, from guard to guard. A cell holds values above one bound, up to and with the next."""
-
-    bounds: np.ndarray
-    rows: np.ndarray  # in each cell
-    missing: float
-    is_whole: bool  # its values are whole numbers, and its bounds lie halfway between them
-    is_found: bool  # where its values lie was declared, or stood out from the noise
-    deviation: float  # of the noise in each cell of its last count, and at least 1
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.bounds[:-1] / 2 + self.bounds[1:] / 2
 
 
 class Spans:

@@ -6,14 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.histogram import OUTCOME_NAMES, Histogram
 from relayforest.data.schema import FIRST_LEVEL_BIN, Feature, Schema
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.kind import OutcomeKind
+from relayforest.outcomes.model import Outcome, OutcomeCounts
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.search import search
-from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import OUTCOME_NAMES, Tallies, count_values
+from relayforest.protocol.schema.values import Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.public import PublicSchema
@@ -30,13 +33,20 @@ class Survey(NamedTuple):
     outcome_deviation: float  # and in one of the outcome
 
     @property
+    def kind(self) -> OutcomeKind:
+        return kind_named(self.schema.outcome)
+
+    def first_outcome(self) -> Outcome:
+        return self.kind.model.first(OutcomeCounts(self.n_rows, self.class_rows, self.targets, self.outcome_deviation))
+
+    @property
     def shares(self) -> np.ndarray:
-        return self.class_rows / (self.class_rows.sum() if self.schema.outcome == "classes" else self.n_rows)
+        return self.class_rows / (self.class_rows.sum() if self.kind.predicts_classes else self.n_rows)
 
     @property
     def n_events(self) -> float:
         """The rows that carry the information: those with an event, or outside the largest class."""
-        if self.schema.outcome == "classes":
+        if self.kind.predicts_classes:
             return float(self.class_rows.sum() - self.class_rows.max())
         return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
 

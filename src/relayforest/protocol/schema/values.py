@@ -7,10 +7,10 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.data.binning import column_blocks, stack_numbers
-from relayforest.data.labels import class_column, class_positions
+from relayforest.data.class_names import class_positions
+from relayforest.data.histogram import OUTCOME_NAMES, TARGET
 from relayforest.data.rows import Rows
 from relayforest.data.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
-from relayforest.data.table import Numbers, Times
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
@@ -21,8 +21,6 @@ from relayforest.trees.bins import bin_values
 from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells
 
-# The outcome's own values are counted as a column's are, under names that no column can have.
-OUTCOME_NAMES = TARGET, EVENT_TIMES = "\0target", "\0times of events"
 _USUAL_ROWS = 1 << 20
 
 
@@ -33,11 +31,8 @@ def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     block, labels = stack_numbers(table, table.find(own)), rows.labels
     if len(own) == len(names):
         return block
-    values = labels.time if isinstance(labels, Times) else labels.values if isinstance(labels, Numbers) else np.nan
-    of_events = np.where(class_column(rows.labels).missing(), np.nan, values)
-    return np.vstack(
-        [block, *(values + 0 * block[:0].sum(axis=0) if name == TARGET else of_events for name in names[len(own) :])]
-    )
+    of_events = np.where(labels.classes().missing(), np.nan, labels.amounts())
+    return np.vstack([block, *(labels.amounts() if name == TARGET else of_events for name in names[len(own) :])])
 
 
 class Tallies(NamedTuple):
@@ -127,7 +122,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
             weights = factors[:, None]
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
-            positions = class_positions(class_column(rows.labels), self.classes) % (len(self.classes) + 1)
+            positions = class_positions(rows.labels.classes(), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight()
             total[bounds[-3] : bounds[-2], 0] *= self.fraction_weights()
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from relayforest import tuning
-from relayforest.data.labels import class_positions
-from relayforest.data.table import Levels
+from relayforest.data.class_names import class_position
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_NOISY_DEPTH
+from relayforest.outcomes.kind import OutcomeKind
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.training.plan import Plan
 from relayforest.settings import DEFAULT_FLOOR, DESCRIBED, Settings
@@ -16,8 +16,8 @@ from relayforest.settings import DEFAULT_FLOOR, DESCRIBED, Settings
 _POSITIVE_WORDS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("false", "true"), ("negative", "positive")]
 
 
-def resolved_vote(settings: Settings, federation: Federation, outcome: str) -> str:
-    if outcome != "classes":
+def resolved_vote(settings: Settings, federation: Federation, kind: OutcomeKind) -> str:
+    if not kind.predicts_classes:
         for name in settings.changes():
             if DESCRIBED[name].classes_only and getattr(settings, name) != "fitted":
                 what = f"{name}, which presets set too," if name == "vote" else name
@@ -54,15 +54,11 @@ def resolve(
     )
 
 
-def _position(name: str, classes: tuple[str, ...]) -> int:
-    return int(class_positions(Levels(np.zeros(1, np.int32), (name,)), classes)[0])
-
-
 def positive_class(settings: Settings, classes: tuple[str, ...], class_rows: np.ndarray) -> int | None:
     if settings.positive is not None:
         if len(classes) > 2:
             raise SettingsError(f"positive must be one of two classes, and there are {len(classes)}. Leave it out.")
-        if (position := _position(settings.positive, classes)) < 0:
+        if (position := class_position(settings.positive, classes)) < 0:
             named = " or ".join(map(repr, classes))
             raise SettingsError(f"positive must be one of two classes, {named}, and not {settings.positive!r}.")
         return position if len(classes) == 2 else None
@@ -78,7 +74,7 @@ def class_scale(settings: Settings, classes: tuple[str, ...], class_rows: np.nda
     if weights == "balanced":
         return max(class_rows.sum(), 1) / (len(scale) * np.maximum(class_rows, 1))
     if isinstance(weights, dict):
-        positions = {name: _position(name, classes) for name in weights}
+        positions = {name: class_position(name, classes) for name in weights}
         unknown, unweighted = [name for name in weights if positions[name] < 0], len(classes)
         for name, position in positions.items():
             if position >= 0:

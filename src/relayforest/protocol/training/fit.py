@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.forest.fitted import Rounded
-from relayforest.outcomes import AnyOutcome
+from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.row_sums import RowSum
 from relayforest.protocol.schema.survey import Survey
@@ -27,7 +27,7 @@ class Fit:
         batch: Batch,
         spending: Spending,
         survey: Survey,
-        outcome: AnyOutcome,
+        outcome: Outcome,
         progress: Callable[[], None],
     ) -> None:
         self.batch, self.spending, self.survey, self.outcome = batch, spending, survey, outcome

@@ -45,16 +45,15 @@ class ExactMode:
     fit, regression, curves, leaf_steps = ExactFit, ExactRegression, ExactCurves(), ExactLeafSteps
 
     def stages(self, fit: Fit) -> list[int]:
-        """Amounts gain from trees that are grown on later residuals; classes gain more from fitting all together."""
         settings, n_old, size = fit.batch.plan.settings, fit.n_voting, DEFAULT_TREES // 2
         if settings.n_estimators != "auto":
-            return _even_stages(fit, 1 if fit.batch.schema.outcome == "classes" else 2)
+            return _even_stages(fit, fit.outcome.exact_stages)
         if settings.exchanges or settings.max_estimators <= n_old:
             return _even_stages(fit, 1)
         return [*range(n_old + size, settings.max_estimators, size), settings.max_estimators]
 
     def n_rounds(self, fit: Fit) -> int:
-        is_staged = fit.batch.schema.outcome != "classes" or fit.batch.plan.settings.n_estimators == "auto"
+        is_staged = fit.outcome.exact_stages > 1 or fit.batch.plan.settings.n_estimators == "auto"
         return tuning.EXACT_ROUNDS // (2 if is_staged else 1)
 
     def least_floor(self, fit: Fit) -> int:

@@ -34,7 +34,7 @@ def notice_weak_results(survey: Survey, stages: Stages) -> None:
 
 def notice_unnamed_classes(survey: Survey) -> None:
     others = survey.n_rows - survey.class_rows.sum()
-    if survey.schema.outcome == "classes" and others > tuning.CLEAR * survey.outcome_deviation > 0:
+    if survey.kind.predicts_classes and others > tuning.CLEAR * survey.outcome_deviation > 0:
         notice(
             f"About {others:,.0f} people have a class that is too rare at each site to be named, and the model never "
             "predicts it. To keep all classes, list them as the label's `levels` in a study file."
@@ -43,12 +43,6 @@ def notice_unnamed_classes(survey: Survey) -> None:
 
 def _information(survey: Survey) -> str:
     """Events carry the information, and not rows."""
-    schema, count = survey.schema, round(survey.n_events)
-    rows, events = (
-        f"{'about ' * (survey.deviation > 0)}{count:,} {unit}{'s' * (count != 1)}" for unit in ("row", "event")
+    return survey.kind.sample_size(
+        round(survey.n_events), "about " * (survey.deviation > 0), len(survey.schema.classes)
     )
-    if schema.outcome != "classes":
-        return events if schema.classes else rows
-    if len(schema.classes) == 2:
-        return f"{events} (rows of the rarer class)"
-    return f"{rows} outside the largest of {len(schema.classes):,} classes"

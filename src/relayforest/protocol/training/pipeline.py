@@ -18,7 +18,6 @@ from relayforest.protocol.training.curves import weigh_features
 from relayforest.protocol.training.few_trips import fit_in_few_trips
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.modes import Mode
-from relayforest.protocol.training.outcome_start import first_outcome
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.protocol.training.regression.design import design_of, screened
@@ -40,7 +39,7 @@ def fit_forest(
 ) -> Steps[Fitted]:
     """`start` is a model whose trees and votes stay, and to which the new trees add."""
     schema, turns = survey.schema, count(1)
-    outcome = first_outcome(survey) if start is None else start.outcome
+    outcome = survey.first_outcome() if start is None else start.outcome
     batch = Batch(schema, plan, start.trees if start else Trees(1, split_width(schema, plan.settings.oblique)))
     fit = mode.fit(batch, spending, survey, outcome, lambda: progress(1 - 0.5 ** (next(turns) / _ROUNDS_TO_HALF)))
     if start is not None:

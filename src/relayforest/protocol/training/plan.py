@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
-from relayforest.forest.fitted import Rounded
-from relayforest.outcomes import AnyOutcome
+from relayforest.forest.fitted import AnyOutcome, Rounded
 from relayforest.packing import pack
 from relayforest.settings import Settings
 from relayforest.trees.nodes import Trees

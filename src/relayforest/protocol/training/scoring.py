@@ -9,8 +9,7 @@ import numpy as np
 from relayforest.data.binning import bin_rows, binned
 from relayforest.data.people import person_numbers
 from relayforest.data.schema import Schema
-from relayforest.outcomes import Target
-from relayforest.outcomes.base import row_lengths
+from relayforest.outcomes.model import Target, row_lengths
 from relayforest.packing import require
 from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from relayforest import tuning
 from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.record import Stages
-from relayforest.outcomes import AnyOutcome
+from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.blind import BlindSplitter, rows_to_make_up
 from relayforest.protocol.training.curves import chance_chi_square, fit_curves
@@ -83,7 +83,7 @@ class LaterStages:
         self._note_shown(n_rounds > 1 and rounds.gain / fit.repeats > tuning.SHOWN + tuning.LIKELY * rounds.error)
         return rounds.gain
 
-    def fitted(self, linear: LinearStart, linear_outcome: AnyOutcome) -> Fitted:
+    def fitted(self, linear: LinearStart, linear_outcome: Outcome) -> Fitted:
         fit = self._fit
         parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
         votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts)

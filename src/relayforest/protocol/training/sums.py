@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from relayforest.outcomes.base import row_lengths
+from relayforest.outcomes.model import row_lengths
 from relayforest.packing import integers, require
 from relayforest.protocol.row_sums import RowSum, RowTerms
 from relayforest.protocol.site import Site

@@ -9,7 +9,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.data.binning import bin_rows
-from relayforest.data.labels import class_positions
+from relayforest.data.class_names import class_positions
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows, whole_weights
 from relayforest.data.schema import Schema
@@ -37,7 +37,7 @@ _IDLE_SCRATCHES: WeakKeyDictionary[Plan, list[Scratch]] = WeakKeyDictionary()
 def class_numbers(rows: Rows, classes: tuple[str, ...]) -> np.ndarray:
     """Each row's position among the agreed classes, as int32; -1 for a class that no site has named."""
     require(isinstance(rows.labels, Levels), "the site's outcome is not a class")
-    return class_positions(rows.labels, classes)  # type: ignore[arg-type]
+    return class_positions(rows.labels.classes(), classes)
 
 
 class Visits:

@@ -5,11 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from relayforest.data.outcome_columns import OUTCOME_KEYS, OutcomeKind
-from relayforest.errors import SettingsError
 from relayforest.research.comparison.methods import methods_for
+from relayforest.research.comparison.repeats import run_repeats
 from relayforest.research.comparison.splits import Dealing, sites_drawer
-from relayforest.research.comparison.trials import run_trials
 
 
 def compare(
@@ -17,7 +15,7 @@ def compare(
     y: Any,
     sites: Any = None,
     *,
-    outcome: OutcomeKind = "classes",
+    outcome: str = "classes",
     n_sites: int | None = None,
     partition: str | None = None,
     sizes: Sequence[float] | None = None,
@@ -57,8 +55,6 @@ def compare(
     from relayforest.estimators.parameters import settings_of, study_of, workers_of
     from relayforest.estimators.study_rows import under_study
 
-    if outcome not in OUTCOME_KEYS:
-        raise SettingsError(f"outcome must be 'classes', 'number' or 'survival', not {outcome!r}.")
     model = RelayForestClassifier.preset(preset, **settings)  # it takes the settings of every outcome
     study, without = study_of(model), [without] if isinstance(without, str) else without
     data = training_set(X, y, sites, sample_weight, outcome, checked=model.study is None)
@@ -66,4 +62,4 @@ def compare(
         data = under_study(data, study, ids)
     methods = methods_for(study.resolve(settings_of(model)), without, outcome)
     draw = sites_drawer(data.by_site(), Dealing(n_sites, partition, sizes))
-    return run_trials(draw, methods, data.given, repeats, test_share, workers_of(model))
+    return run_repeats(draw, methods, data.given, repeats, test_share, workers_of(model))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from relayforest.data.outcome_columns import OutcomeKind
 from relayforest.errors import SettingsError
+from relayforest.outcomes import DEFAULT_KIND, kind_named
 from relayforest.settings import Settings, preset
 
 # What takes the place of each ingredient of the exact mode.
@@ -28,9 +28,9 @@ class Methods(NamedTuple):
     chosen: str  # the federated method whose gain over the others is reported
 
 
-def methods_for(settings: Settings, without: Sequence[str] = (), outcome: OutcomeKind = "classes") -> Methods:
+def methods_for(settings: Settings, without: Sequence[str] = (), outcome: str = DEFAULT_KIND) -> Methods:
     """The yardsticks keep their own settings but for the trees, the class weights and the seed."""
-    shared, has_classes = {name: getattr(settings, name) for name in _SHARED}, outcome == "classes"
+    shared, has_classes = {name: getattr(settings, name) for name in _SHARED}, kind_named(outcome).predicts_classes
     federated = {"classic": Settings(**preset("classic", **shared))} if has_classes else {}
     federated |= {"default": Settings(**shared), "exact": Settings(exact=True, **shared)}
     settings = replace(settings, positive=None)  # it changes no prediction

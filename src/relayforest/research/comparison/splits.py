@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.data.rows import Rows
-from relayforest.data.table import Labels, Levels, Numbers
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.partition import deal
 
@@ -36,7 +35,7 @@ def sites_drawer(parts: Parts, dealing: Dealing, default_sites: int = DEFAULT_SI
 
     def draw(random: np.random.Generator) -> Parts:
         how = dealing.partition or "iid"
-        sites = deal(how, people.features, _strata(people.labels), n_sites, sizes=sizes, random_state=random)[owners]
+        sites = deal(how, people.features, people.labels.strata(), n_sites, sizes=sizes, random_state=random)[owners]
         counts = np.bincount(sites)
         by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         if len(by_size) < n_sites:
@@ -57,19 +56,11 @@ def hold_out(parts: Parts, share: float, random: np.random.Generator) -> tuple[P
         in_turn = np.diff(np.floor(np.arange(count + 1) * share + random.random())) > 0
         held = np.zeros(count, bool)
         if not in_turn.all():  # a site keeps its only person
-            held[np.lexsort((random.random(count), _strata(people.labels).codes))] = in_turn
+            held[np.lexsort((random.random(count), people.labels.strata().codes))] = in_turn
         training[name], test[name] = rows.take(np.flatnonzero(~held[owners])), rows.take(np.flatnonzero(held[owners]))
     if not any(rows.features.n_rows for rows in test.values()):
         raise DataError("There are too few rows to hold any out.")
     return training, test
-
-
-def _strata(labels: Labels) -> Levels:
-    """The classes, the quarters of a number, or how follow-up ended."""
-    if isinstance(labels, Numbers):
-        ranks = np.searchsorted(np.sort(labels.values), labels.values)
-        return Levels((4 * ranks // max(len(ranks), 1)).astype(np.int32), tuple("1234"))
-    return labels if isinstance(labels, Levels) else labels.event
 
 
 def _people(rows: Rows) -> tuple[Rows, np.ndarray]:

@@ -22,7 +22,8 @@ def _flip_rate(lab: Lab, first_label: int) -> float:
 
 
 def _readings(lab: Lab, settings: Settings) -> list[float]:
-    found = paired_tests(clouds(lab, 1000, 4).by_site(), trainer(settings, PublicSchema()), lab.random, 1)
+    given = PublicSchema()
+    found = paired_tests(clouds(lab, 1000, 4).by_site(), given.kind, trainer(settings, given), lab.random, 1)
     return [reading.right.value for reading in sorted(found, key=lambda one: READERS.index(one.reader))]
 
 

@@ -10,8 +10,9 @@ from markupsafe import Markup
 from relayforest import __version__
 from relayforest.files import atomic_write, write_whole
 from relayforest.io.writing import write_csv
+from relayforest.metrics.grids import Cell, Grid, Line
 from relayforest.report.charts import chart
-from relayforest.report.grids import Cell, Line, grid
+from relayforest.report.grids import grid
 from relayforest.report.page import render
 from relayforest.research.experiments.findings import FALSE_ALARM, Check, Figure, Outcome, Sheet, number
 
@@ -40,7 +41,9 @@ def _drawing(figure: Figure) -> Markup:
 
 def _table(sheet: Sheet) -> Markup:
     texts = ([value if isinstance(value, str) else number(value) for value in row] for row in sheet.rows)
-    return grid(sheet.header[0], sheet.header[1:], (Line(name, list(map(Cell, rest))) for name, *rest in texts))
+    return grid(
+        Grid("", sheet.header[0], sheet.header[1:], [Line(name, list(map(Cell, rest))) for name, *rest in texts])
+    )
 
 
 def _points(figure: Figure) -> list[tuple]:

@@ -4,7 +4,6 @@ import msgspec
 import numpy as np
 
 from relayforest.data.conventions import Convention
-from relayforest.data.labels import class_column
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError
@@ -46,7 +45,7 @@ def preview(config: SiteConfig, terms: JobTerms) -> Preview:
     n_paid = sum(one.kind == "text" and one.name.casefold() not in declared for one in described.columns)
     needed = max(people_for_a_level(terms, n_paid), floor) if terms.budget and n_paid else None
     classes = rules.classes if terms.has_epsilon and rules.classes else described.classes
-    held = class_column(rows.labels).used().names
+    held = rows.labels.classes().used().names
     return Preview(
         floor,
         int(count_people(rows)[0]),

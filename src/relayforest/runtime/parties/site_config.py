@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest.data.conventions import Trained, shown_by
-from relayforest.data.labels import columns_of
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
-from relayforest.data.outcome_columns import OutcomeColumns, outcome_columns
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, Notice, Refusal, notice
 from relayforest.io.file import TableFile, open_table
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.job import Job, check_job
 from relayforest.protocol.policy import Policy
@@ -177,7 +176,7 @@ def fingerprint(rows: Rows) -> bytes:
     """Of the rows as they were read, so that it changes with the options for reading too."""
     found = hashlib.sha256(repr(rows.features.names).encode())
     for column in [
-        *columns_of(rows.labels),
+        *rows.labels.columns(),
         *filter(None, [rows.ids]),
         *(rows.features[name] for name in rows.features.names),
     ]:

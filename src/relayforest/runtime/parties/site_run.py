@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from relayforest.data.outcome_columns import outcome_columns
 from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import DataError, Refusal, RelayForestError
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
+from relayforest.outcomes.columns import outcome_columns
 from relayforest.protocol.jobs.bounds import require_bounded
 from relayforest.protocol.jobs.job import HandOver, Job
 from relayforest.protocol.masks.keys import OfferKey

@@ -11,7 +11,6 @@ from relayforest.diagnostics.out_of_bag import stops_of
 from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING, ErrorPoint, OutOfBag, SettledPoint, Settling
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
-from relayforest.metrics.results import ClassifierMetrics
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
@@ -110,8 +109,8 @@ class Examiner:
         request = AddMeans(*asked, _donors(forest.schema, counts[:-1].reshape(-1, 256), counts[-1]))
         margin, tree_margins, losses = request.read((yield from self._total(request)))
         outcomes = (yield from self._total(CountErrors(*asked))).reshape(-1, 2)
-        assert isinstance(evaluation.overall, ClassifierMetrics)
-        outcomes[-1] = evaluation.overall.rows - evaluation.overall.errors, evaluation.overall.errors
+        n_errors = evaluation.overall.n_errors() or 0
+        outcomes[-1] = evaluation.overall.rows - n_errors, n_errors
         stops = zip(stops_of(len(forest.trees)), outcomes.tolist(), strict=True)
         disagreement = None
         if len(self._pool) > 1 and len(forest.schema.classes) > 1:
@@ -168,8 +167,8 @@ def _donors(schema: Schema, counts: np.ndarray, n_rows: int) -> np.ndarray:
 def _breiman(margin: np.ndarray, tree_margins: np.ndarray) -> tuple[float, float | None, float | None]:
     """The strength, the correlation and the bound, from means of the margins and of their squares."""
     strength = float(margin[0])
-    deviations = np.sqrt((tree_margins[:, 1] - tree_margins[:, 0] ** 2).clip(0))
-    if not deviations.any():
+    sds = np.sqrt((tree_margins[:, 1] - tree_margins[:, 0] ** 2).clip(0))
+    if not sds.any():
         return strength, None, None
-    correlation = float(np.clip((margin[1] - strength**2) / deviations.mean() ** 2, 0, 1))
+    correlation = float(np.clip((margin[1] - strength**2) / sds.mean() ** 2, 0, 1))
     return strength, correlation, breiman_bound(min(strength, 1), correlation) if strength > 0 else None

@@ -1,0 +1,66 @@
+"""What a forest makes of rows whose outcome is known."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from relayforest.data.absent import lacked
+from relayforest.data.binning import count_unnamed, notice_unnamed
+from relayforest.data.rows import Rows
+from relayforest.forest.forest import Forest
+from relayforest.metrics.scored import Scored
+from relayforest.outcomes import require_option
+from relayforest.outcomes.evaluator import Evaluator
+from relayforest.study.rules import count_breaches, notice_breaches
+from relayforest.threads import ONE_THREAD, Workers
+
+
+def evaluator_for(forest: Forest, horizons: Sequence[float] = (), extra_classes: Sequence[str] = ()) -> Evaluator:
+    """The forest gives `extra_classes` the probability 0, so that their rows are errors."""
+    for option, called, value in ("times", "--at", horizons), ("extra classes", "--extra-class", extra_classes):
+        if value:
+            require_option(forest.kind, option, called)
+    classes = forest.schema.classes + tuple(dict.fromkeys(lacked(extra_classes, forest.schema.classes)))
+    horizons = horizons or forest.rules.horizons
+    return forest.kind.evaluator.of_model(forest.outcome, classes, horizons, forest.has_fitted_votes)
+
+
+def fits(evaluator: Evaluator, forest: Forest) -> bool:
+    """Whether this forest's scores can go into the evaluator's totals."""
+    own = evaluator_for(forest)
+    return type(own) is type(evaluator) and own.linear >= evaluator.linear and own.codes() == evaluator.codes()
+
+
+def positive_of(forest: Forest) -> int:
+    """Of two classes, the position of the one whose risk is of interest. In format 1 it is the second."""
+    if forest.calibration:
+        return forest.calibration.positive
+    return 1 if forest.schema.positive is None else forest.schema.positive
+
+
+def score_parts(
+    forests: Iterable[Forest],
+    parts: Iterable[Rows],
+    workers: Workers = ONE_THREAD,
+    evaluator: Evaluator | None = None,
+    quiet: bool = False,
+) -> list[Scored]:
+    """Each part by its forest, with one notice of each kind for them all."""
+    scored, unnamed, breached, starts = [], Counter[str](), Counter[str](), {}
+    for forest, rows in zip(forests, parts, strict=True):
+        rows, own = forest.rules.apply_to_rows(rows), evaluator or evaluator_for(forest)
+        binned = forest.bin(rows.features, workers, quiet=True)
+        unnamed.update(count_unnamed(forest.schema, binned.bins))
+        breached.update(count_breaches(forest.rules.breaches(rows.features)))
+        if forest not in starts:
+            starts[forest] = forest.linear_start() if own.linear else None
+        predicted = forest.predicted(binned, workers)
+        found = own.scored(own.predictions(predicted), rows, predicted.decided)
+        if start := starts[forest]:
+            predicted = start.predicted(binned, workers)
+            linear = found._replace(predictions=own.predictions(predicted), predicted=forest.decide(predicted.values))
+            found = found._replace(linear=linear)
+        scored.append(found)
+    if not quiet:
+        notice_unnamed(unnamed)
+        notice_breaches(breached)
+    return scored

@@ -1,0 +1,29 @@
+"""A class, such as a diagnosis."""
+
+from typing import TYPE_CHECKING
+
+from relayforest.errors import counted
+from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+
+if TYPE_CHECKING:
+    from relayforest.data.schema import Schema
+
+
+class ClassesKind(OutcomeKind):
+    name, estimator = "classes", "RelayForestClassifier"
+    roles = (Role("label", "text", "The outcome, if it is a class: a name, a position or last."),)
+    parts = Parts("ClassReader", "Classes", "ClassOutputs", "ClassEvaluator", "ClassifierMetrics")
+    options, predicts_classes = ("extra classes", "stability"), True
+    predicts, prediction, category, categories = "a class", "probability", "class", "classes"
+    regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"
+
+    def subject(self, schema: "Schema") -> str:
+        return f"{schema.label!r} ({counted(len(schema.classes), 'class')})"
+
+    def regression_of(self, n_classes: int) -> str:
+        return "multinomial " * (n_classes > 2) + self.regression
+
+    def sample_size(self, count: int, about: str, n_classes: int) -> str:
+        if n_classes == 2:
+            return f"{about}{counted(count, 'event')} (rows of the rarer class)"
+        return f"{about}{counted(count, 'row')} outside the largest of {n_classes:,} classes"

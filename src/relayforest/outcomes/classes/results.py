@@ -1,0 +1,174 @@
+"""The metrics of a classifier, and their tables."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Self
+
+import msgspec
+import numpy as np
+
+from relayforest.metrics.catalogue import CALIBRATION_METRICS, Comparison, Value, values_of
+from relayforest.metrics.grids import Cell, Grid, Line, cell
+from relayforest.metrics.results import CalibrationPoint, Curves, Estimate
+from relayforest.outcomes.results import Metrics
+from relayforest.packing import require
+
+_CLASSES_COUNTED = 6  # in a methods paragraph
+_CLASSES_DRAWN = 5
+_CLASSES_CROSSED, _LETTERS_OVER_A_COLUMN, _MISTAKES_SHOWN = 30, 10, 15
+_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+
+
+class ClassMetrics(msgspec.Struct, frozen=True):
+    """One class against the rest."""
+
+    name: str
+    rows: int
+    mean_risk: float
+    auc: Estimate | None
+    sensitivity: Estimate | None
+    specificity: Estimate | None
+    precision: Estimate | None
+    calibration_slope: Estimate | None
+    calibration_intercept: Estimate | None
+    curves: Curves | None
+
+
+class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome", tag="classes"):
+    score: ClassVar = "accuracy"
+    compared: ClassVar = "accuracy", "balanced_accuracy", "auc", "log_loss", "calibration_slope"
+
+    rows: int
+    errors: int
+    accuracy: Estimate
+    balanced_accuracy: float  # over the classes that occur
+    auc: Estimate | None  # with more than two classes, the mean over those that occur
+    log_loss: float
+    brier: float  # of one class's risk where there are two, otherwise summed over the classes
+    confusion: list[list[int]]  # true by predicted class
+    classes: list[ClassMetrics]
+    calibration: list[CalibrationPoint] = []  # more than two classes: all their risks together, in bands of 0.1
+    people: int | None = None
+    linear: list[Comparison] = []
+
+    def __post_init__(self) -> None:
+        """They may come from a model file."""
+        is_square = {len(self.confusion), *map(len, self.confusion)} == {len(self.classes)}
+        require(is_square and self.classes and 0 <= self.errors <= self.rows > 0, "its counts do not fit together")
+        for one, counts in zip(self.classes, self.confusion, strict=True):
+            require(min(counts) >= 0 and sum(counts) == one.rows, "its counts do not fit together")
+
+    def main(self, positive: int) -> list[Value]:
+        return values_of(self, "auc", "accuracy") + self._of_positive(positive, *CALIBRATION_METRICS)
+
+    def outcome_values(self, positive: int) -> list[Value]:
+        if len(self.classes) != 2:
+            return [Value("classes_seen", sum(one.rows > 0 for one in self.classes))]
+        return [Value("observed", self.classes[positive].rows / self.rows), *self._of_positive(positive, "mean_risk")]
+
+    def group_values(self, positive: int) -> list[Value]:
+        rates = self._of_positive(positive, "sensitivity", "specificity") or values_of(self, "balanced_accuracy")
+        return [*self.main(positive), *rates, *values_of(self, "brier")]
+
+    def calibrated_values(self, positive: int) -> list[Value]:
+        own = self._of_positive(positive, *CALIBRATION_METRICS[::-1], "sensitivity", "specificity")
+        return values_of(self, "log_loss", "brier", "accuracy") + own
+
+    def details(self) -> Iterator[Value]:
+        for true, counts in zip(self.classes, self.confusion, strict=True):
+            yield from values_of(true, of=true.name)
+            called = zip(self.class_names(), counts, strict=True)
+            yield from (Value("predicted_as", count, true.name, name) for name, count in called if count)
+            for point in true.curves.decision if true.curves else ():
+                yield Value("net_benefit", point.net_benefit, true.name, point.threshold)
+
+    def detail_grids(self, positive: int) -> list[Grid]:
+        one = self.classes[positive] if len(self.classes) == 2 else None
+        if one is None or one.curves is None:
+            return [self.by_class(), self.mistakes()]
+        risk = [
+            *self.outcome_values(positive),
+            *values_of(one, "sensitivity", "specificity", "precision", *CALIBRATION_METRICS),
+        ]
+        points = [point for point in one.curves.decision if point.threshold in _THRESHOLDS]
+        benefits = Grid(
+            f"Net benefit at each threshold of the risk of {one.name!r}",
+            "Acting",
+            [f"{point.threshold:.0%}" for point in points],
+            [
+                Line("by the model", [cell(point.net_benefit) for point in points]),
+                Line("on everyone", [cell(point.treat_all) for point in points]),
+            ],
+        )
+        title = f"The risk of {one.name!r}"
+        return [self.grid(title, "", {"": [value._replace(of=None) for value in risk]}), benefits, self.mistakes()]
+
+    def by_class(self) -> Grid:
+        names = "rows", "auc", "precision", "sensitivity", "specificity", *CALIBRATION_METRICS
+        lines = {one.name: values_of(one, *names) for one in self.classes}
+        return self.grid("Each class against the rest", "Class", lines)
+
+    def mistakes(self) -> Grid:
+        """True against predicted classes; with very many, the commonest mistakes."""
+        counts, names = np.array(self.confusion), self.class_names()
+        if len(names) > _CLASSES_CROSSED:
+            np.fill_diagonal(counts, 0)
+            commonest = np.unravel_index(np.argsort(-counts, None, "stable")[:_MISTAKES_SHOWN], counts.shape)
+            lines = [
+                Line(f"“{names[true]}” taken for “{names[called]}”", [cell(counts[true, called], ",.0f")])
+                for true, called in zip(*commonest, strict=True)
+                if counts[true, called]
+            ]
+            return Grid("Confusion", "The commonest mistakes", ["Rows"], lines)
+        columns = names
+        if len(names) > 4 and max(map(len, names)) > _LETTERS_OVER_A_COLUMN:
+            columns = [str(number + 1) for number in range(len(names))]
+            names = [f"{number}. {name}" for number, name in zip(columns, names, strict=True)]
+        shades = counts / counts.sum(axis=1, keepdims=True).clip(1) * (2 * np.eye(len(names)) - 1)
+        lines = [
+            Line(name, [Cell(f"{count:,}", shade=shade) for count, shade in zip(*row, strict=True)])
+            for name, *row in zip(names, counts, shades, strict=True)
+        ]
+        return Grid("Confusion", "True class", columns, lines, "Each column is a predicted class.", len(names) > 8)
+
+    def drawn_curves(self, positive: int) -> dict[str, Curves]:
+        """Of the positive class of two; of more, of those that are hardest to tell from the rest."""
+        ranked = sorted((one.auc.value, position) for position, one in enumerate(self.classes) if one.auc)
+        drawn = [positive] if len(self.classes) == 2 else [position for _, position in ranked[:_CLASSES_DRAWN]]
+        return {one.name: one.curves for one in map(self.classes.__getitem__, drawn) if one.curves}
+
+    def calibration_curves(self, overall: Self, positive: int) -> dict[str, list[CalibrationPoint]]:
+        if len(self.classes) != 2:
+            return super().calibration_curves(overall, positive)
+        return {name: curves.calibration for name, curves in self.drawn_curves(positive).items()}
+
+    def class_names(self) -> list[str]:
+        return [one.name for one in self.classes]
+
+    def n_errors(self) -> int:
+        return self.errors
+
+    def counts_in_words(self) -> str:
+        counts = [f"{one.rows:,} of class {one.name!r}" for one in self.classes]
+        return ", ".join(counts) if len(counts) <= _CLASSES_COUNTED else ""
+
+    def method(self, positive: int) -> list[str]:
+        is_binary = len(self.classes) == 2
+        has_slope = any(one.calibration_slope for one in self.classes)
+        has_benefit = is_binary and self.classes[positive].curves and self.classes[positive].rows
+        return [
+            f"The positive class is {self.classes[positive].name!r}." if is_binary else "",
+            "Discrimination is the area under the ROC curve"
+            f"{'' if is_binary else ' (each class against the rest, averaged)'}, with a 95% interval from "
+            "DeLong's variance on the logit scale.",
+            f"The calibration {'slope and intercept come' if has_slope else 'intercept comes'} from logistic "
+            "regression of the outcome on the logit of its risk, with Wald intervals.",
+            "Accuracy, sensitivity and specificity have exact binomial intervals.",
+            "The Brier score "
+            + ("and the net benefit over a range of thresholds are" if has_benefit else "is")
+            + " also reported.",
+        ]
+
+    def _of_positive(self, positive: int, *metrics: str) -> list[Value]:
+        if len(self.classes) != 2:
+            return []
+        return values_of(self.classes[positive], *metrics, of=self.classes[positive].name)

@@ -1,0 +1,107 @@
+"""A kind of outcome: its columns, its wording, and where its parts are. `--help` reads it, so it needs no NumPy."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from relayforest.errors import counted
+
+if TYPE_CHECKING:
+    from relayforest.data.schema import Schema
+    from relayforest.outcomes.evaluator import Evaluator
+    from relayforest.outcomes.labels import LabelReader
+    from relayforest.outcomes.model import Outcome
+    from relayforest.outcomes.outputs import Outputs
+    from relayforest.outcomes.results import Metrics
+
+
+class Codes(NamedTuple):
+    """The only values that a column may have."""
+
+    spellings: Mapping[str, str]  # the code for each, by its case-folded text
+    no_class: str  # the code of a row that has no class
+    meaning: str  # for messages
+
+    def of(self, text: str) -> str | None:
+        return self.spellings.get(text.casefold())
+
+
+class Role(NamedTuple):
+    """One of the outcome's columns."""
+
+    key: str  # names it in a study file, and on the command line
+    type: Literal["number", "text"]
+    help: str
+    codes: Codes | None = None
+
+
+class Parts(NamedTuple):
+    """The name of a class in each of these modules of the kind's package."""
+
+    labels: str
+    model: str
+    outputs: str
+    evaluator: str
+    results: str
+
+
+class OutcomeKind:
+    name: str  # in model files and messages, and the tag of its model and its metrics
+    roles: tuple[Role, ...]  # one or two; any classes are in the last
+    parts: Parts
+    estimator: str  # as `relayforest` exports it
+    options: tuple[str, ...] = ()  # those that `require_option` lets through
+    predicts_classes = False  # a probability for each, so that votes can be counted and a threshold set
+    predicts_risks = True  # its effects and its calibration are drawn as percentages
+    implied_classes: tuple[str, ...] = ()  # that a model has, whether or not a site names them
+
+    predicts: str  # follows "a model of"
+    prediction: str  # what an explanation adds up to
+    category: str | None = None  # what one of `Schema.classes` is called, if it has any
+    categories: str | None = None
+    regression: str
+    coefficients: str  # the regression's, as they are fitted
+    ratio: str  # and as the report shows them
+    is_ratio = True  # those are their exponentials
+
+    def subject(self, schema: "Schema") -> str:
+        """What a model predicts, for a methods paragraph."""
+        return repr(schema.label)
+
+    def regression_of(self, n_classes: int) -> str:
+        return self.regression
+
+    def sample_size(self, count: int, about: str, n_classes: int) -> str:
+        """So many of the rows that carry the information, in words. `about` goes before the number."""
+        return about + counted(count, "row")
+
+    def classes_among(self, levels: Sequence[str]) -> tuple[str, ...]:
+        """The classes that these levels of the last column stand for."""
+        if (codes := self.roles[-1].codes) is None:
+            return tuple(levels)
+        return tuple(sorted(set(filter(None, map(codes.of, levels))) - {codes.no_class}))
+
+    @cached_property
+    def reader(self) -> "LabelReader":
+        return self._part("labels")(*(role.key for role in self.roles))
+
+    @cached_property
+    def model(self) -> "type[Outcome]":
+        return self._part("model")
+
+    @cached_property
+    def outputs(self) -> "type[Outputs]":
+        return self._part("outputs")
+
+    @cached_property
+    def evaluator(self) -> "type[Evaluator]":
+        return self._part("evaluator")
+
+    @cached_property
+    def metrics(self) -> "type[Metrics]":
+        return self._part("results")
+
+    def _part(self, module: str) -> Any:
+        """Imported on first use, so that a plain fit does not wait for the metrics and SciPy."""
+        return resolve_name(f"{type(self).__module__}.{module}:{getattr(self.parts, module)}")

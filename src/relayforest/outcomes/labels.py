@@ -1,0 +1,109 @@
+"""From columns to each row's outcome, with the checks that files and Python's arrays both meet."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relayforest.data.frames import as_column
+from relayforest.data.pooling import joined_labels
+from relayforest.data.table import Column, Labels, Levels, Numbers
+from relayforest.errors import DataError
+
+_LARGEST = 1e150  # squares stay finite
+EXTREMES = 0.05, 0.95  # the quantiles that stand for a low and a high outcome
+
+
+class Given(NamedTuple):
+    """The `y` of a Python call."""
+
+    labels: Labels
+    names: list[str]  # of its columns
+    classes: tuple[str, ...] | None = None
+    typed_classes: np.ndarray = np.empty(0)  # in the labels' own type
+    label_type: str | None = None
+
+
+class LabelReader:
+    """By default the outcome is one column of finite numbers. Errors name `place`, and quote no cell."""
+
+    def __init__(self, *keys: str) -> None:
+        self.keys = keys  # of its columns
+
+    def read(self, columns: Sequence[Column], place: str = "y") -> Labels:
+        """The outcome in these columns, once every cell is checked. Some rows may have none."""
+        return Numbers(amounts_in(columns[0], f"The {self.keys[0]} of {place}"))
+
+    def read_to_train(self, columns: Sequence[Column], place: str = "y") -> Labels:
+        """These are all the rows of a fit, so each needs an outcome, and they must differ."""
+        labels, what = self.read(columns, place), " or ".join(self.keys)
+        refuse_rows(labels.missing(), f"The {what} of {place} is missing (NaN)", "Fill it in, or leave those rows out.")
+        self.require_learnable(labels, place)
+        return labels
+
+    def from_python(self, y: Any, checked: bool) -> Given:
+        """Unless it is `checked`, a study is to recode it first."""
+        column = as_column(one_column(y), "y")
+        return Given(self.read_to_train([column]) if checked else column, [name_of(y, self.keys[0])])
+
+    def require_learnable(self, labels: Labels, place: str, declared: Sequence[str] | None = None) -> None:
+        """For the rows of all sites together. `declared` are a study's classes."""
+        if len(values := labels.amounts()) and values.min() == values.max():
+            raise DataError(
+                f"The {self.keys[0]} of {place} is the same in every row (n_samples = {len(values)}), so there is "
+                "nothing to learn. Check that it is the right column."
+            )
+
+    def refuse_other_kind(self, column: Column, name: str, categorical: Sequence[str]) -> None:
+        """Stop at a file's column that seems to hold another kind of outcome."""
+
+    def contrasts(self, labels: Labels, random: np.random.Generator) -> tuple[Labels, np.ndarray, np.ndarray]:
+        """For the leak tests: the labels with any more at their end, and for each row the places among them of two
+        outcomes that are far apart."""
+        n_rows = len(labels.missing())
+        return joined_labels([labels, self.extremes(labels)]), np.full(n_rows, n_rows), np.full(n_rows, n_rows + 1)
+
+    def extremes(self, labels: Labels) -> Labels:
+        """An outcome that raises predictions, and one that lowers them."""
+        low, high = np.quantile(values := labels.amounts(), EXTREMES)
+        return Numbers(np.array([high, low] if high > low else [values.max(), values.min()]))
+
+    def pulls(self, labels: Labels, n_rows: int) -> np.ndarray:
+        """Where each outcome pulls each column of the predictions. The first `n_rows` are real rows."""
+        return labels.amounts()[:, None]
+
+    def surprises(self, labels: Labels, pulls: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """The part of each pull that these predictions did not foresee."""
+        return pulls - predictions
+
+
+def amounts_in(column: Column, what: str) -> np.ndarray:
+    column = column.as_numbers_if_all() if isinstance(column, Levels) else column
+    if isinstance(column, Levels):
+        raise DataError(f"{what} holds text. Give numbers, or list the words that mean missing.")
+    if column.kind == "date":
+        raise DataError(f"{what} holds dates. Give a number, such as the days since the start of follow-up.")
+    values = column.values.astype(np.float64, copy=False)
+    refuse_rows(
+        abs(values) > _LARGEST, f"{what} is infinity or over {_LARGEST:g}", "Correct it, or leave those rows out."
+    )
+    return values
+
+
+def refuse_rows(wrong: np.ndarray, fault: str, remedy: str) -> None:
+    if wrong.any():
+        first = wrong.argmax() + 1
+        raise DataError(f"{fault} in {np.count_nonzero(wrong):,} row(s), first in data row {first:,}. {remedy}")
+
+
+def one_column(y: Any) -> Any:
+    if getattr(y, "ndim", 1) != 1 or hasattr(y, "columns") or (isinstance(y, list) and y and isinstance(y[0], list)):
+        from sklearn.utils import column_or_1d
+
+        return column_or_1d(np.asarray(y), warn=True)
+    return y
+
+
+def name_of(y: Any, default: str) -> str:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else default

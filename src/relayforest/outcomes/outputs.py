@@ -1,0 +1,67 @@
+"""What a model gives for each row: the columns of `predict`, the outputs of an ONNX file, and the effect to draw."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from relayforest.data.names import match_names
+from relayforest.data.schema import Schema
+from relayforest.errors import ExportError
+
+if TYPE_CHECKING:  # it needs the extra `onnx`
+    from relayforest.onnx_graph import Graph
+
+
+class Predicted(NamedTuple):
+    """What a model makes of some rows."""
+
+    outcome: Any  # its `Outcome`
+    classes: tuple[str, ...]
+    scores: np.ndarray
+    values: np.ndarray  # as `Forest.predict` gives them
+    decided: np.ndarray  # the column of `values` that each row is assigned to
+
+    def by_class(self, values: np.ndarray, classes: Sequence[str]) -> np.ndarray:
+        """From a column for each of the model's classes to one for each of these, with 0 for those that it lacks."""
+        if tuple(classes) == self.classes:
+            return values
+        return np.pad(values, ((0, 0), (0, 1))).take(match_names(classes, self.classes), axis=1)
+
+
+class Outputs:
+    """By default a model gives one number. `horizons` are a study's, and `level` and `times` the user's choice.
+
+    A choice that is not valid raises SettingsError here, before any row is read.
+    """
+
+    def __init__(self, outcome: Any, schema: Schema, horizons: Sequence[float], level: Any, times: Any) -> None:
+        self.outcome, self.schema, self.horizons, self.level, self.times = outcome, schema, horizons, level, times
+        self.check()
+
+    def check(self) -> None:
+        pass
+
+    @property
+    def n_columns(self) -> int:
+        """At most."""
+        return len(self.schema.classes) + 3
+
+    def columns(self, predicted: Predicted) -> dict[str, Any]:
+        return {"prediction": predicted.values[:, 0]}
+
+    def add_to(self, graph: "Graph", scores: str) -> None:
+        """The ONNX outputs, from the node that has the scores."""
+        raise ExportError("This kind of outcome has no form in ONNX.")
+
+    def effect(self, predicted: Predicted) -> np.ndarray:
+        """What a plot of a feature's effect shows."""
+        return predicted.values
+
+    @property
+    def effect_title(self) -> str:
+        return f"value of “{self.schema.label}”"
+
+    def method(self, is_exact: bool, is_used: np.ndarray) -> list[str]:
+        """Sentences of a methods paragraph. `is_used` tells for each score whether any feature moves it."""
+        return []

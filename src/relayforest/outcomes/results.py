@@ -1,0 +1,109 @@
+"""What is reported about a group of scored rows. Model files hold these structs, so a new field needs a default."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self, cast
+
+import msgspec
+import numpy as np
+
+from relayforest.metrics.catalogue import METRICS, Comparison, Value, values_of
+from relayforest.metrics.grids import Grid, Line, capital, cell
+from relayforest.metrics.results import CalibrationPoint
+from relayforest.outcomes import DEFAULT_KIND, any_of, kind_named
+from relayforest.outcomes.kind import OutcomeKind
+
+
+class Metrics:
+    """A base for each kind's struct, whose tag is the kind's name. `positive` is the position of one of two classes."""
+
+    __slots__ = ()
+    score: ClassVar[str]  # what the estimator's `score` gives
+    compared: ClassVar[tuple[str, ...]]  # by `compare`, which gives gains in the first
+    rows: int
+    people: int | None  # where some have several rows; the intervals allow for that
+    linear: list[Comparison]  # empty for a model without a regression
+
+    @staticmethod
+    def from_plain(fields: Any) -> "Metrics":
+        """For `unpack`. Format 1 knew classes alone, and so names no outcome."""
+        return msgspec.convert({"outcome": DEFAULT_KIND, **fields}, any_of("metrics"))
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return kind_named(cast(Any, self).__struct_config__.tag)
+
+    def main(self, positive: int) -> list[Value]:
+        """The few metrics by which sites are compared, the most telling first."""
+        raise NotImplementedError
+
+    def outcome_values(self, positive: int) -> list[Value]:
+        """How common or how large the outcome is."""
+        raise NotImplementedError
+
+    def method(self, positive: int) -> list[str]:
+        """Sentences of a methods paragraph, on those metrics that these rows define."""
+        raise NotImplementedError
+
+    def calibration_curves(self, overall: Self, positive: int) -> dict[str, list[CalibrationPoint]]:
+        """By their names in a legend. `overall` are the metrics of all rows, of which these may be a part."""
+        return {"": points} if (points := getattr(self, "calibration", None)) else {}
+
+    def details(self) -> Iterator[Value]:
+        """The metrics of each class or time."""
+        return iter(())
+
+    def detail_grids(self, positive: int) -> list[Grid]:
+        return []
+
+    def inner_groups(self) -> Iterator[tuple[str, str, list[Value]]]:
+        """Those that the outcome forms itself: what each goes by, its name, and its metrics."""
+        return iter(())
+
+    def group_values(self, positive: int) -> list[Value]:
+        """What is shown of a site or a subgroup."""
+        return self.main(positive)
+
+    def calibrated_values(self, positive: int) -> list[Value]:
+        """Those that a calibration can change. It keeps the order of the rows."""
+        return [one for one in self.main(positive) if one.metric not in ("auc", "c_index")]
+
+    def main_times(self) -> list[float]:
+        """Those at which the report draws, if the metrics have times."""
+        return []
+
+    def class_names(self) -> list[str]:
+        """If classes are predicted."""
+        return []
+
+    def n_errors(self) -> int | None:
+        """If a prediction is either right or wrong."""
+        return None
+
+    def counts_in_words(self) -> str:
+        """What a methods paragraph adds to the number of rows."""
+        return ""
+
+    def style(self, metric: str) -> str:
+        return METRICS[metric].style
+
+    def values(self) -> Iterator[Value]:
+        """Every number, as the CSV file lists them."""
+        yield from values_of(self)
+        if self.people:
+            yield Value("people", self.people)
+        for one in self.linear:
+            yield Value(f"linear_{one.metric}", one.linear, one.cause, one.at)
+            yield Value(f"{one.metric}_less_linear", one.difference, one.cause, one.at)
+        yield from self.details()
+
+    def number(self, metric: str) -> float | None:
+        """Its value; or, if each class or time has its own, their mean."""
+        found = [one for one in values_of(self) if one.metric == metric] or self.details()
+        numbers = [one.number for one in found if one.metric == metric and one.number is not None]
+        return float(np.mean(numbers)) if numbers else None
+
+    def grid(self, title: str, corner: str, lines: Mapping[str, Sequence[Value]], caption: str = "") -> Grid:
+        """A line for each name, and a column for each of its values."""
+        columns = [capital(one.title) for one in next(iter(lines.values()), ())]
+        cells = [Line(name, [cell(one.value, self.style(one.metric)) for one in own]) for name, own in lines.items()]
+        return Grid(title, corner, columns, cells, caption)

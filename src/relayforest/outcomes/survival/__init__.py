@@ -1,0 +1,39 @@
+"""The time to an event, perhaps of competing causes."""
+
+from typing import TYPE_CHECKING
+
+from relayforest.errors import counted
+from relayforest.limits import MAX_CAUSES
+from relayforest.outcomes.kind import Codes, OutcomeKind, Parts, Role
+
+if TYPE_CHECKING:
+    from relayforest.data.schema import Schema
+
+CENSORED = "0"
+EVENTS = Codes(
+    {"no": "0", "yes": "1", "false": "0", "true": "1"} | {str(code): str(code) for code in range(MAX_CAUSES + 1)},
+    CENSORED,
+    f"0 (or no, false) for censored, 1 (or yes, true) for the event, and 2 to {MAX_CAUSES} for other causes",
+)
+
+
+class SurvivalKind(OutcomeKind):
+    name, estimator = "survival", "RelayForestSurvival"
+    roles = (
+        Role("time", "number", "The time to an event or to the end of follow-up. Needs --event."),
+        Role("event", "text", "How follow-up ended: 0 is censored, and 1, 2, ... are causes.", EVENTS),
+    )
+    parts = Parts("TimesReader", "Survival", "SurvivalOutputs", "SurvivalEvaluator", "SurvivalMetrics")
+    options, implied_classes = ("times",), ("1",)
+    predicts, prediction, category, categories = "a time to an event", "risk", "cause", "causes"
+    regression, coefficients, ratio = "Cox regression", "log hazard ratios", "Hazard ratio"
+
+    def subject(self, schema: "Schema") -> str:
+        causes = f" ({len(schema.classes)} competing causes)" * (len(schema.classes) > 1)
+        return f"the time {schema.label!r} to the event {schema.event or 'event'!r}{causes}"
+
+    def regression_of(self, n_classes: int) -> str:
+        return "cause-specific " * (n_classes > 1) + self.regression
+
+    def sample_size(self, count: int, about: str, n_classes: int) -> str:
+        return about + counted(count, "event")

@@ -1,0 +1,256 @@
+"""Scoring a time to an event.
+
+The predictions are the risk, and then the incidence of each cause at each horizon. The truth is the cause, from 1, or
+0 for a censored row.
+
+The sums are tables of counts by risk, time and how follow-up ended: one for the overall risk, and one for each horizon
+and cause. Times travel as cells of a public grid.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from relayforest.data.class_names import class_positions, classes_in
+from relayforest.data.rows import Rows
+from relayforest.data.table import Labels
+from relayforest.errors import DataError, listed
+from relayforest.limits import MAX_CAUSES, MAX_HORIZONS
+from relayforest.metrics.catalogue import Comparison, Value
+from relayforest.metrics.curves import similar_groups
+from relayforest.metrics.integers import logit_grid, nearest_cells, require_counts
+from relayforest.metrics.intervals import Influences, Spread, on_logit_scale
+from relayforest.metrics.logistic import logit
+from relayforest.metrics.scored import Scored
+from relayforest.outcomes.evaluator import Evaluator, Peer, Totals
+from relayforest.outcomes.outputs import Predicted
+from relayforest.outcomes.survival import CENSORED
+from relayforest.outcomes.survival.censoring import FollowUp, LifeTable, concordance
+from relayforest.outcomes.survival.groups import survival_groups
+from relayforest.outcomes.survival.horizons import Found, Horizon, with_error
+from relayforest.outcomes.survival.labels import Times
+from relayforest.outcomes.survival.model import Survival
+from relayforest.outcomes.survival.results import RiskGroup, SurvivalMetrics, SurvivalPoint
+from relayforest.packing import require
+
+_MAX_TIMES = 512
+_TIME_CELLS = 120  # pairs of events in one cell cannot be ordered, which lifts the C-index by about 0.002
+_PEER_SPANS = 6  # of time, each with about as many events
+_RISK_POINTS = (40, 120)
+_GRID_BUDGET = 1600  # points of risk, shared between the tables
+_LARGEST_LOGIT = 12
+_GROUP_NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
+
+
+class SurvivalSums(NamedTuple):
+    tables: list[FollowUp]  # for each column of the predictions, and then for each of the regression's
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.tables[0].counts.sum())
+
+
+class SurvivalEvaluator(Evaluator, frozen=True):
+    labels_type: ClassVar = Times
+    needs: ClassVar = "with an event"
+
+    causes: tuple[str, ...]
+    horizons: tuple[float, ...]
+    times: tuple[float, ...]  # the grid, with the horizons among them
+
+    @classmethod
+    def of_model(cls, outcome: Survival, classes: tuple[str, ...], horizons: Sequence[float], linear: bool) -> Self:
+        chosen = sorted({float(time) for time in horizons or outcome.horizons})[:MAX_HORIZONS]
+        steps = len(outcome.times) * np.arange(1, _TIME_CELLS + 1) / _TIME_CELLS
+        grid = np.interp(steps, range(len(outcome.times) + 1), np.append(0, outcome.times))
+        rounded = [float(f"{time:.3g}") for time in [*grid, *grid[-1] * 1.2 ** np.arange(1, 5)]]
+        # Times are rounded up. With a cell just under each horizon, no row seems to have been followed to it.
+        times = np.unique([*rounded, *chosen, *np.nextafter(chosen, 0)])
+        return cls(classes, tuple(chosen), tuple(times.tolist()), linear=linear)
+
+    @classmethod
+    def of_rows(cls, labels: Labels) -> Self:
+        """The horizon is the median time of the events."""
+        horizon = (float(f"{np.median(labels.amounts()[~labels.classes().missing()]):.3g}"),)
+        return cls(classes_in(labels), horizon, horizon)
+
+    def codes(self) -> tuple[str, ...]:
+        return CENSORED, *self.causes
+
+    def scored_times(self) -> tuple[float, ...]:
+        return self.horizons
+
+    def scored(self, predictions: np.ndarray, rows: Rows, decided: np.ndarray | None = None) -> Scored:
+        return Scored(predictions, self.truth(rows), times=rows.labels.amounts())
+
+    def _truth(self, rows: Rows, is_known: np.ndarray) -> np.ndarray:
+        if not is_known.all():
+            raise DataError(
+                f"Some events of {rows.features.source} are none of the model's codes, which are "
+                f"{listed(self.codes())}. Code them as in training."
+            )
+        return class_positions(rows.labels.strata(), self.codes()).astype(np.int64)
+
+    def is_varied(self, truth: np.ndarray) -> bool:
+        return bool(truth.any())
+
+    def predictions(self, predicted: Predicted) -> np.ndarray:
+        by_horizon = predicted.outcome.incidence(predicted.scores, self.horizons).swapaxes(0, 1)
+        return np.hstack([predicted.values, *(predicted.by_class(each, self.causes) for each in by_horizon)])
+
+    def peer_predictions(self, peer: Peer, rows: Rows) -> np.ndarray:
+        """A row counts once for each span of time in which it is at risk, with its cause there as its class."""
+        [horizon], times, truth, X_test = self.horizons, rows.labels.amounts(), self.truth(rows), peer.X_test
+        quantiles = np.quantile(np.append(times[truth > 0], horizon), np.arange(1, _PEER_SPANS + 1) / _PEER_SPANS)
+        quantiles[abs(quantiles - horizon).argmin()] = horizon
+        ends = np.unique(quantiles)
+        starts, middles = np.append(-1, ends[:-1]), (np.append(0, ends[:-1]) + ends) / 2
+        row, span = np.nonzero(times[:, None] > np.where(truth[:, None] > 0, starts, middles))
+        asked = np.column_stack([np.tile(X_test, (len(ends), 1)), np.repeat(np.arange(len(ends)), len(X_test))])
+        causes = truth[row] * (times[row] <= ends[span])
+        X = np.column_stack([peer.X[row], span])
+        hazards = peer.classify(X, causes, peer.weights[row], asked, 1 + len(self.causes))
+        hazards = hazards.reshape(len(ends), len(X_test), -1)
+        at_risk = np.cumprod(np.vstack([np.ones(len(X_test)), hazards[:-1, :, 0]]), axis=0)
+        incidence = np.cumsum(at_risk[:, :, None] * hazards[:, :, 1:], axis=0)
+        return np.column_stack([incidence.sum(axis=(0, 2)), incidence[np.searchsorted(ends, horizon)]])
+
+    def check(self) -> None:
+        require(0 < len(self.causes) <= MAX_CAUSES, "the number of causes is out of range")
+        require(0 < len(self.times) <= _MAX_TIMES and len(self.horizons) <= MAX_HORIZONS, "there are too many times")
+        for times in (self.times, self.horizons):
+            require(all(map(math.isfinite, times)) and (np.diff(times) > 0).all(), "the times are out of order")
+        require(set(self.horizons) <= set(self.times), "a horizon is not on the grid")
+
+    def sums(self, scored: Scored, floor: int) -> tuple[SurvivalSums, Scored]:
+        assert scored.times is not None
+        risks = np.hstack([one.predictions for one in (scored, scored.linear) if one])
+        if floor == 1:
+            return SurvivalSums(self._tables(risks, scored.times, scored.truth, np.ones(len(risks)))), scored
+        steps, horizons = (np.searchsorted(self.times, times) for times in (scored.times, self.horizons))
+        cells = [self._risk_cells(at, column) for at, column in enumerate(risks.T)]
+        sizes, causes, means, shown = survival_groups(scored, np.column_stack([steps, *cells]), horizons, floor)
+        risks = np.column_stack([self._risk_values(at, column) for at, column in enumerate(means.T[1:])])
+        return SurvivalSums(self._tables(risks, self._grid[means[:, 0]], causes, sizes)), scored.take(shown)
+
+    def influenced(self) -> tuple[str, ...]:
+        return self.compared() + tuple(horizon.key("calibration") for horizon in self._horizons)
+
+    def compared(self) -> tuple[str, ...]:
+        return "c_index", *(horizon.key(metric) for horizon in self._horizons for metric in ("auc", "brier"))
+
+    def influences(self, scored: Scored) -> Influences:
+        found = self._found(self.sums(scored._replace(linear=None), 1)[0].tables)
+        return {key: moves * len(moves) for key, (_, moves) in found.items()}
+
+    def metrics(self, totals: Totals, floor: int = 1, overall: bool = True) -> SurvivalMetrics:
+        (sums, spread), n_tables = totals, 1 + len(self._horizons)
+        rows, found = sums.tables[0], self._found(sums.tables[:n_tables])
+        events = int(rows.counts @ (rows.causes > 0))
+        pairs = min(events, sums.n_rows // 2) / spread.effect("c_index")
+        at_times = zip(self._horizons, sums.tables[1:], strict=False)
+        return SurvivalMetrics(
+            rows=sums.n_rows,
+            events=events,
+            c_index=on_logit_scale(*with_error(found, "c_index", rows, spread, pairs), pairs)
+            if "c_index" in found
+            else None,
+            horizons=[horizon.metrics(table, found, spread) for horizon, table in at_times],
+            risk_groups=self._risk_groups(rows, spread.effect()) if overall else [],
+            causes=list(self.causes),
+            people=spread.repeated,
+            linear=self._comparisons(found, self._found(sums.tables[n_tables:]), spread) if self.linear else [],
+        )
+
+    def size(self) -> int:
+        return sum(map(math.prod, self._shapes))
+
+    def encode(self, sums: SurvivalSums) -> np.ndarray:
+        parts = []
+        for at, (rows, shape) in enumerate(zip(sums.tables, self._shapes, strict=True)):
+            steps = np.searchsorted(self.times, rows.times).clip(max=shape[1] - 1)
+            cells = np.ravel_multi_index((self._risk_cells(at, rows.risks), steps, rows.causes), shape)
+            parts.append(np.bincount(cells, rows.counts, math.prod(shape)))
+        return np.concatenate(parts).astype(np.int64)
+
+    def decode(self, total: np.ndarray) -> SurvivalSums:
+        parts = np.split(total, np.cumsum([math.prod(shape) for shape in self._shapes])[:-1])
+        require_counts(total, agree=len({int(part.sum()) for part in parts}) == 1)
+        tables = []
+        for at, (part, shape) in enumerate(zip(parts, self._shapes, strict=True)):
+            cells, steps, causes = np.nonzero(part.reshape(shape))
+            tables.append(FollowUp(self._risk_values(at, cells), self._grid[steps], causes, part[part > 0] * 1.0))
+        return SurvivalSums(tables)
+
+    @cached_property
+    def _horizons(self) -> list[Horizon]:
+        return [Horizon(time, cause if self.causes[1:] else None) for time in self.horizons for cause in self.causes]
+
+    @cached_property
+    def _grid(self) -> np.ndarray:
+        """A time is rounded up to one of these."""
+        return np.append(self.times, np.inf)
+
+    @cached_property
+    def _logits(self) -> np.ndarray:
+        return logit_grid(int(np.clip(_GRID_BUDGET // (1 + len(self._horizons)), *_RISK_POINTS)), _LARGEST_LOGIT)
+
+    @cached_property
+    def _shapes(self) -> list[tuple[int, int, int]]:
+        """A horizon's table has one cell for all later times, and one for all competing causes."""
+        n_risks, n_endings = len(self._logits), 1 + len(self.causes)
+        at_times = [(n_risks, self.times.index(horizon.time) + 2, min(n_endings, 3)) for horizon in self._horizons]
+        return [(n_risks, len(self._grid), n_endings), *at_times] * (1 + self.linear)
+
+    def _is_overall(self, table: int) -> bool:
+        return table % (1 + len(self._horizons)) == 0
+
+    def _risk_cells(self, table: int, risks: np.ndarray) -> np.ndarray:
+        """The overall risk is like the logarithm of a hazard, and the others are probabilities."""
+        return nearest_cells(self._logits, risks if self._is_overall(table) else logit(risks))
+
+    def _risk_values(self, table: int, cells: np.ndarray) -> np.ndarray:
+        logits = self._logits.take(cells, mode="clip")
+        return logits if self._is_overall(table) else expit(logits)
+
+    def _tables(self, risks: np.ndarray, times: np.ndarray, causes: np.ndarray, counts: np.ndarray) -> list[FollowUp]:
+        endings = [causes]
+        for at, horizon in enumerate(self._horizons):
+            endings.append(np.where(causes == at % len(self.causes) + 1, 1, 2) * (causes > 0) * (times <= horizon.time))
+        return [FollowUp(column, times, endings[at % len(endings)], counts) for at, column in enumerate(risks.T)]
+
+    def _found(self, tables: list[FollowUp]) -> Found:
+        found = {"c_index": index} if (index := concordance(tables[0])) else {}
+        for horizon, rows in zip(self._horizons, tables[1:], strict=True):
+            found |= horizon.found(rows)
+        return found
+
+    def _comparisons(self, ours: Found, theirs: Found, spread: Spread) -> list[Comparison]:
+        wanted = {"c_index": Value("c_index", None)}
+        for one in self._horizons:
+            wanted |= {one.key(metric): Value(metric, None, one.cause, one.time) for metric in ("auc", "brier")}
+        return [
+            Comparison.of(value._replace(value=own), start, spread.difference(key, own - start))
+            for key, value in wanted.items()
+            if key in ours and key in theirs
+            for own, start in [(ours[key][0], theirs[key][0])]
+        ]
+
+    def _risk_groups(self, rows: FollowUp, effect: float) -> list[RiskGroup]:
+        """Each curve ends where its group's follow-up does."""
+        grid = np.setdiff1d(self.times, np.nextafter(self.horizons, 0))
+        group, found = similar_groups(rows.risks, rows.counts, len(_GROUP_NAMES)), []
+        for at, name in enumerate(_GROUP_NAMES[group.max() + 1]):
+            part = rows.take(group == at)
+            table, times = LifeTable(part), grid[: max(np.searchsorted(grid, part.times.max(), "right"), 1)]
+            incidences = np.array([table.incidence(1 + cause) for cause in range(len(self.causes))])
+            steps = table.steps_by(times)
+            at_risk = np.append(table.at_risk, 0)[steps].astype(np.int64)
+            columns = times.tolist(), table.survival(times, effect), at_risk.tolist(), incidences.T[steps].tolist()
+            curve = [SurvivalPoint(*point) for point in zip(*columns, strict=True)]
+            found.append(RiskGroup(name, int(part.counts.sum()), int(part.counts @ (part.causes > 0)), curve))
+        return found

@@ -1,0 +1,95 @@
+"""A risk, and the survival and each cause's incidence at some times."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from relayforest.data.names import text_of
+from relayforest.errors import SettingsError, notice
+from relayforest.limits import MAX_PREDICTED_TIMES
+from relayforest.outcomes.outputs import Outputs, Predicted
+from relayforest.outcomes.survival.model import LARGEST_LOG_RATIO, Survival, checked_times
+
+if TYPE_CHECKING:
+    from relayforest.onnx_graph import Graph
+
+
+class SurvivalOutputs(Outputs):
+    outcome: Survival
+
+    def check(self) -> None:
+        self.times = checked_times([] if self.times is None else self.times)
+        if len(self.times) > MAX_PREDICTED_TIMES:
+            raise SettingsError(f"Give at most {MAX_PREDICTED_TIMES:,} times, not {len(self.times):,}.")
+        if (self.times > (end := self.outcome.times[-1])).any():
+            notice(f"The model's follow-up ends at about {end:.4g}, so a later time gets the survival at that time.")
+
+    @property
+    def n_columns(self) -> int:
+        return 1 + (len(self.schema.classes) + 1) * len(self.times)
+
+    def columns(self, predicted: Predicted) -> dict[str, Any]:
+        names, columns = list(map(text_of, self.times.tolist())), {"risk": predicted.values[:, 0]}
+        curves = {"survival": self.outcome.survival(predicted.scores, self.times).T}
+        if len(causes := predicted.classes) > 1:
+            incidences = self.outcome.incidence(predicted.scores, self.times).T
+            curves |= {f"incidence_{cause}": curve for cause, curve in zip(causes, incidences, strict=True)}
+        for prefix, curve in curves.items():
+            columns |= {f"{prefix}_{name}": column for name, column in zip(names, curve, strict=True)}
+        return columns
+
+    def add_to(self, graph: "Graph", scores: str) -> None:
+        graph.describe("causes", self.schema.classes)
+        _add_survival(graph, self.outcome, scores, self.times if len(self.times) else np.array(self.outcome.horizons))
+
+    def effect(self, predicted: Predicted) -> np.ndarray:
+        return 1 - predicted.outcome.survival(predicted.scores, [self._middle_horizon])
+
+    @property
+    def effect_title(self) -> str:
+        return f"risk of an event by time {self._middle_horizon:,g}"
+
+    def method(self, is_exact: bool, is_used: np.ndarray) -> list[str]:
+        jumps = ", and jumps where events pile up" * bool(len(self.outcome.jumps))
+        return [
+            f"The baseline hazard is constant between the times of an agreed grid{jumps}.",
+            "A second score lets a person's hazard ratio change over time."
+            * bool(is_used[self.outcome.n_linear :].any()),
+        ]
+
+    @property
+    def _middle_horizon(self) -> float:
+        times = self.horizons or self.outcome.horizons
+        return times[len(times) // 2]
+
+
+def _add_survival(graph: "Graph", outcome: Survival, scores: str, times: np.ndarray) -> None:
+    causes = np.arange(len(outcome.hazards))[None]
+    level, tilt = (graph.add("Gather", scores, columns, axis=1) for columns in (causes, causes + causes.size))
+
+    def ratios_at(tilts: np.ndarray) -> str:
+        """With the shape (rows, spans, causes)."""
+        logs = graph.add("Add", level, graph.add("Mul", tilt, tilts[:, None].astype(np.float64)))
+        return graph.add("Exp", graph.add("Clip", logs, -LARGEST_LOG_RATIO, LARGEST_LOG_RATIO))
+
+    ratios, weighted = ratios_at(outcome.tilts), graph.add("Mul", ratios_at(outcome.risk_tilts), outcome.risk_weights)
+    graph.output("risk", graph.add("Log", graph.sum(graph.sum(weighted, 2), 1)))
+
+    # Time is cut into pieces at the grid's times and at those asked for. Each piece has one hazard.
+    asked = times.clip(max=outcome.times[-1])
+    ends = np.union1d(outcome.times, asked)
+    interval, passed = outcome.places(ends)
+    shares = passed - np.append(0, passed[:-1] * (interval[:-1] == interval[1:]))
+    hazards = graph.add(
+        "Mul", graph.add("Gather", ratios, outcome.span_of[interval], axis=1), outcome.hazards.T[interval]
+    )
+    whole = graph.sum(hazards, 2, keep=True)
+    exponents = graph.add("Mul", whole, -shares[:, None])
+    before, after = (graph.add("Exp", graph.add("CumSum", exponents, 1, exclusive=flag)) for flag in (1, 0))
+    events = graph.add("Mul", graph.add("Sub", before, after), graph.add("Div", hazards, whole))
+    pieces = np.searchsorted(ends, asked)
+    graph.output("survival", graph.sum(graph.add("Gather", after, pieces, axis=1), 2), len(times))
+    graph.output(
+        "incidence", graph.add("Gather", graph.add("CumSum", events, 1), pieces, axis=1), len(times), causes.size
+    )
+    graph.describe("times", np.where(np.isinf(times), asked, times).tolist())
