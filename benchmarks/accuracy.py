@@ -19,6 +19,7 @@ SEED = 7
 SEEDS = range(SEED, SEED + 3)
 MOST_ROWS = 20_000
 PARTITIONS = "iid", "dirichlet:0.5", "dirichlet:0.1", "chunks:2", "feature"
+LISTED_LOSS = 2  # in points: the manual lists the tables that lose more in some extreme federation
 
 
 @cache
@@ -52,7 +53,7 @@ def overall(folder: Path) -> None:
         lines.append([group, *(f"{one.mean():z.2f}" + f" ({one.max():z.1f})" * (len(one) > 1) for one in modes)])
     print_details(["Federations", *MODES], lines)
     worst = sorted(names, key=lambda name: -max(points[0] for key, points in lost.items() if name in key))[:2]
-    print_table(["Federations", *MODES], [line for line in lines if line[0] in ("All", *PARTITIONS, *worst)])
+    print_table(["Federations", *MODES], [line for line in lines if line[0] in ("All", *worst)])
 
 
 def _ranges(values: list, style: str) -> list[str]:
@@ -70,7 +71,8 @@ def extremes(folder: Path) -> None:
         dealings["One of 10 is 100 times larger"] = uneven
         lost = [_points_lost(rows, central, sites) for sites in dealings.values()]
         lines.append([name, *(f"{default:z.1f} / {exact:z.1f}" for default, exact in lost)])
-        summary.append([name, *_ranges(lost, "z.1f")])
+        if np.max(lost) > LISTED_LOSS:
+            summary.append([name, *_ranges(lost, "z.1f")])
     print_details(["Points lost, default / exact", *dealings], lines)
     print_table(["Points lost", *MODES], summary)
 

@@ -93,7 +93,9 @@ def many(_: Path) -> None:
         rows.fit(None, max_depth=8).save(Path(scratch, "m.forest"))
         with_outcome(rows.X_test, rows.y_test).write_csv(Path(scratch, "new.csv"))
         taken = process_seconds([*PROGRAM, "evaluate", "m.forest", "new.csv"], Path(scratch))
-    print_table(["Work", "Seconds"], [*lines, ["The command `evaluate` on 500 classes", f"{taken:.1f}"]])
+    lines.append(["The command `evaluate` on 500 classes", f"{taken:.1f}"])
+    print_details(["Work", "Seconds"], lines)
+    print_table(["Work", "Seconds"], [line for line in lines if "epsilon" not in line[0]])
 
 
 def start_up(_: Path) -> None:

@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
-from public_tables import print_table, read, run_parts
+from public_tables import print_details, print_table, read, run_parts
 
 from relayforest import partition
 from relayforest.data.options import ReadOptions
@@ -74,15 +74,19 @@ class Direct:
 
 
 def traffic(data):
-    lines = []
+    lines, most = [], {}
     for table, n_sites, mode in ((table, count, mode) for table in TABLES for count in (3, 10) for mode in MODES):
         with federation(data, table, n_sites) as (kits, names):
             job = Job("label", Settings(exact=mode == "exact", random_state=0), tuple(names))
             run, carrier = CoordinatorRun(job, kits / COORDINATOR, None, 1), Direct(kits, names)
             run.hand_over(carrier, run.train(carrier))
-        megabytes = (f"{max(counted.values()) / 1e6:.1f}" for counted in (run.bytes_from, run.bytes_to))
-        lines.append([table, n_sites, mode, run.rounds, *megabytes])
-    print_table(["Table", "Sites", "Mode", "Rounds", "Most MB from a site", "Most MB to a site"], lines)
+        megabytes = (round(max(counted.values()) / 1e6, 1) for counted in (run.bytes_from, run.bytes_to))
+        figures = [run.rounds, *megabytes]
+        lines.append([table, n_sites, mode, *figures])
+        most[table, mode] = list(map(max, figures, most.get((table, mode), figures)))
+    header = ["Rounds", "Most MB from a site", "Most MB to a site"]
+    print_details(["Table", "Sites", "Mode", *header], lines)
+    print_table(["Table", "Mode", *header], [[*key, *figures] for key, figures in most.items()])
 
 
 def commands(kits, names, mode):

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from public_tables import MODES, Split, print_table, public, run_parts
+from public_tables import MODES, Split, print_details, print_table, public, run_parts
 from sklearn.metrics import roc_auc_score
 
 from relayforest import partition
@@ -70,7 +70,9 @@ def leaks(folder: Path) -> None:
         for mode, settings in modes.items():
             readers = np.transpose([_readings(rows, Settings(**settings)) for rows in tables])
             lines.append([outcome, mode, *(f"{one.mean():.0f}% ({one.max():.0f}%)" for one in readers)])
-    print_table(["Outcome", "Mode", *map(str.capitalize, READERS)], lines)
+    header = ["Outcome", "Mode", *map(str.capitalize, READERS)]
+    print_details(header, lines)
+    print_table(header, [line for line in lines if line[1] in MODES])
 
 
 if __name__ == "__main__":
