@@ -123,7 +123,7 @@ class Settings:
     random_state: int | None = _setting(
         None, "--seed", "N", Allowed(lambda value: is_whole(value, 0, 2**63 - 1), "a whole number from 0"), _NONE,
         help="A seed, which makes training on one machine repeatable. There it seeds the default noise too, so the "
-        "model is a trial without the privacy guarantee. At real sites, and with epsilon, noise never follows it.")
+        "model lacks the privacy guarantee. At real sites, and with epsilon, noise never follows it.")
     vote: str = _setting(
         "auto", "--vote", "KIND", _words("auto", "fitted", "pooled", "share", "count"), classes_only=True,
         help="What a leaf holds: a value that is 'fitted' to the residuals, the 'pooled' class shares of its rows, or "
@@ -234,7 +234,7 @@ class Settings:
         if wanted is None:
             return n_features
         root = round(math.sqrt(n_features))
-        if wanted == "auto" and fitted:  # few features are still telling once the linear start has had its share
+        if wanted == "auto" and fitted:  # few features are still telling once the regression has had its share
             return max(root, min(round(0.45 * n_features), 2 * root))
         if isinstance(wanted, str):
             return n_features.bit_length() if wanted == "log2" else root

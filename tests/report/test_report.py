@@ -15,7 +15,7 @@ from relayforest.forest.file import read_forest
 from relayforest.forest.record import RECORD
 from relayforest.protocol.training.growth import Grow
 from relayforest.report.effects import effects_of
-from relayforest.report.findings import order_of, trial_of
+from relayforest.report.findings import order_of, result_on_test_rows
 from relayforest.report.guarantee import protection_of
 from relayforest.runtime.local import train
 from relayforest.runtime.scoring import evaluate_rows
@@ -229,7 +229,7 @@ def test_a_class_that_training_lacked_can_be_named(tmp_path, mode):
 def test_the_error_curve_ends_at_the_error():
     parts = site_rows(ROWS)
     forest = train(site_rows(patients(600, 0)), Settings(n_estimators=20, vote="share"), PublicSchema())
-    trial = trial_of(forest, parts, evaluate_rows(forest, parts), ONE_THREAD)
+    trial = result_on_test_rows(forest, parts, evaluate_rows(forest, parts), ONE_THREAD)
     assert (trial.errors[-1].trees, trial.sample_rows) == (20, 400)
     assert trial.errors[-1].error == pytest.approx(1 - trial.evaluation.overall.accuracy.value)
 

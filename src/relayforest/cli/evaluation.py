@@ -2,10 +2,7 @@
 
 from collections.abc import Mapping
 
-import click
-
 from relayforest.cli.output import print_facts, print_table
-from relayforest.errors import printable
 from relayforest.evaluation import grids
 from relayforest.evaluation.columns import metric_columns
 from relayforest.evaluation.results import Evaluation
@@ -37,16 +34,14 @@ def print_grid(grid: Grid) -> None:
     if [line.name for line in grid.lines] == [""]:
         return print_facts(dict(zip(grid.columns, texts[0], strict=True)), grid.title)
     names = [grid.corner, *(line.name for line in grid.lines)]
-    blocks = [[names]]
+    blocks, title = [[names]], ". ".join(filter(None, [grid.title, grid.caption]))
     for column in zip(grid.columns, *texts, strict=True):
         if len(blocks[-1]) > 1 and sum(2 + max(map(len, one)) for one in (*blocks[-1], column)) > _WIDTH:
             blocks.append([names])
         blocks[-1].append(list(column))
     for number, block in enumerate(blocks):
         header, *lines = zip(*block, strict=True)
-        print_table(header, lines, grid.title + ", continued" * bool(number))
-    if grid.caption:
-        click.echo(printable(grid.caption))
+        print_table(header, lines, f"{grid.title}, continued" if number else title)
 
 
 def write_metrics(path: str, evaluations: Mapping[str, Evaluation]) -> None:

@@ -100,7 +100,7 @@ def settled_rows(
 def _survives_spread(forest: Forest, voters: Voters, scores: np.ndarray, confidence: float) -> np.ndarray:
     """Whether the class stays when every score moves against it by some of its jackknife errors over the trees.
 
-    It is a rule of thumb: fitted votes depend on each other, and the linear start is taken as it is.
+    It is a rule of thumb: fitted votes depend on each other, and the regression is taken as it is.
     """
     leaders = forest.decide(forest.predictions_of(scores))
     is_own = leaders[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)

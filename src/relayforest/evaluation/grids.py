@@ -1,10 +1,10 @@
 """The tables of an evaluation, for the terminal and the report."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from relayforest.evaluation.across_sites import across_sites
 from relayforest.evaluation.results import Evaluation
-from relayforest.metrics.catalogue import Comparison, Value, values_of
+from relayforest.metrics.catalogue import Comparison, Value, time_title, values_of
 from relayforest.metrics.grids import Cell, Grid, Line, capital, cell
 from relayforest.metrics.results import metric_text
 from relayforest.outcomes.results import Metrics
@@ -45,29 +45,26 @@ def beside_regression(evaluation: Evaluation) -> Grid:
 
 
 def by_group(heading: str, groups: Mapping[str, Metrics], evaluation: Evaluation) -> list[Grid]:
-    """Each site's or subgroup's rows and outcome, and then its metrics."""
+    """Each site's or subgroup's rows, outcome and metrics; and a further table for each time that rows reached."""
     overall, positive = evaluation.overall, evaluation.positive
 
-    def sizes(metrics: Metrics) -> list[Value]:
+    def by_caption(metrics: Metrics) -> dict[str, list[Value]]:
+        """The caption names the class or the time, so the columns do not."""
         people = [Value("people", metrics.people or metrics.rows)] if overall.people else []
-        return [Value("rows", metrics.rows), *people, *metrics.outcome_values(positive)]
+        found = {positive_class(evaluation): [Value("rows", metrics.rows), *people, *metrics.outcome_values(positive)]}
+        for metric, value, of, at in metrics.group_values(positive):
+            caption = positive_class(evaluation) if at is None else f"The risk{time_title(float(at), of)}."
+            found.setdefault(caption, []).append(Value(metric, value))
+        return {caption: [one._replace(of=None) for one in values] for caption, values in found.items()}
 
-    def quality(metrics: Metrics) -> list[Value]:
-        """Not at a time that no row was followed to."""
-        pairs = zip(metrics.group_values(positive), overall.group_values(positive), strict=True)
-        return [one for one, pooled in pairs if one.at is None or pooled.value is not None]
-
-    def grid(title: str, values: Callable[[Metrics], list[Value]]) -> Grid:
-        """The caption names the positive class, so the columns do not."""
-        own, total = (
-            overall.grid(title, heading, {name: list(map(_of_no_class, values(one))) for name, one in part.items()})
-            for part in (groups, {"All rows": overall})
-        )
-        lines = [*own.lines, total.lines[0]._replace(is_total=True)]
-        return total._replace(lines=lines, caption=positive_class(evaluation))
-
-    by = "site" if groups is evaluation.by_site else heading
-    return [grid(f"Rows by {by}", sizes), grid(f"By {by}", quality)] if groups else []
+    grids, tables = [], {name: by_caption(metrics) for name, metrics in groups.items()}
+    for caption, pooled in by_caption(overall).items() if groups else ():
+        if any(one.value is not None for one in pooled):
+            title = "By site" if groups is evaluation.by_site else f"By {heading}"
+            grid = overall.grid(title, heading, {name: own[caption] for name, own in tables.items()}, caption)
+            [total] = overall.grid(title, heading, {"All rows": pooled}).lines
+            grids.append(grid._replace(lines=[*grid.lines, total._replace(is_total=True)]))
+    return grids
 
 
 def between_sites(evaluation: Evaluation) -> Grid:
@@ -77,7 +74,3 @@ def between_sites(evaluation: Evaluation) -> Grid:
         reach = " to ".join(metric_text(end, style) for end in one.prediction) if one.prediction else "needs 3 sites"
         lines.append(Line(capital(one.title), [Cell(str(one.sites)), cell(one.summary, style), Cell(reach)]))
     return Grid("Across sites, with random effects", "Metric", ["Sites", "Mean", "95% range at a new site"], lines)
-
-
-def _of_no_class(value: Value) -> Value:
-    return value._replace(of=None) if value.at is None else value

@@ -1,4 +1,4 @@
-"""Fitted votes: a row's scores are the linear start, a curve for each feature, and one value from each tree."""
+"""Fitted votes: a row's scores are the regression, a curve for each feature, and one value from each tree."""
 
 from typing import TYPE_CHECKING, NamedTuple
 

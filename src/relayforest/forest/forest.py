@@ -140,7 +140,7 @@ class Forest:
 
     @cached_property
     def coefficients(self) -> list[Coefficient]:
-        """Those of the linear start. With two classes they are log odds of the positive one."""
+        """Those of the regression. With two classes they are log odds of the positive one."""
         if not isinstance(self.votes, FittedVotes):
             return []
         outcome, schema = self.outcome, self.schema
@@ -172,7 +172,7 @@ class Forest:
 
     @property
     def is_private(self) -> bool:
-        """Whether it has the privacy guarantee, which a seeded trial lacks."""
+        """Whether it has the privacy guarantee, which a seeded run lacks."""
         return self.has_noise and not (self.record and self.record.seeded_trial)
 
     @cached_property

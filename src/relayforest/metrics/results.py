@@ -57,6 +57,8 @@ class Curves(msgspec.Struct, frozen=True):
 def metric_text(metric: Estimate | float | None, style: str = ".3f", interval: bool = True) -> str:
     """Such as `0.871 (0.842 to 0.895)`."""
     if not isinstance(metric, Estimate):
+        if style == ".1%" and metric is not None and 0 < min(abs(metric), abs(1 - metric)) < 5e-4:
+            style = ".3%"  # or else it would read as none, or as all
         return NOT_DEFINED if metric is None else format(metric, "z" + style)
     value, low, high = (metric_text(number, style) for number in (metric.value, metric.low, metric.high))
     return f"{value} ({low} to {high})" if interval else value

@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     is_test: bool = False  # the rows are independent of this very model
 
 
-class Trial(NamedTuple):
+class TestResult(NamedTuple):
     """A model on test rows that are at hand."""
 
     evaluation: Evaluation
@@ -64,15 +64,17 @@ class Order(NamedTuple):
         return bool(np.abs(self.shares - 1 / len(self.shares)).max() <= self.band)
 
 
-def trial_of(forest: Forest, parts: Mapping[str, Rows], evaluation: Evaluation, workers: Workers) -> Trial:
+def result_on_test_rows(
+    forest: Forest, parts: Mapping[str, Rows], evaluation: Evaluation, workers: Workers
+) -> TestResult:
     left_out = sum(rows.left_out for rows in parts.values())
     if not has_independent_trees(forest):
-        return Trial(evaluation, left_out)
+        return TestResult(evaluation, left_out)
     rows, truth = _sample(forest, parts, workers)
     # The curve counts single rows, so it is drawn only where the evaluation does too.
     errors = _error_curve(forest, Voters(rows, workers), truth) if evaluation.floor == 1 else []
     settled = settled_rows(forest, Voters(rows, workers), forest.scores(rows, workers))
-    return Trial(evaluation, left_out, float(settled.mean()), errors, rows.n_rows)
+    return TestResult(evaluation, left_out, float(settled.mean()), errors, rows.n_rows)
 
 
 def has_independent_trees(forest: Forest) -> bool:
@@ -100,9 +102,9 @@ def _error_curve(forest: Forest, voters: Voters, truth: np.ndarray) -> list[Erro
     return points
 
 
-def evidence_of(forest: Forest, trial: Trial | None) -> list[Evidence]:
+def evidence_of(forest: Forest, tested: TestResult | None) -> list[Evidence]:
     """Every evaluation that there is, the most direct first."""
-    evidence = [Evidence(trial.evaluation, "test rows", is_test=True)] if trial else []
+    evidence = [Evidence(tested.evaluation, "test rows", is_test=True)] if tested else []
     for stored in stored_evaluations(forest):
         source = f"rows held out in validation ({stored.design})" if stored.design else "test rows at the sites"
         evidence.append(Evidence(stored, source, is_test=not stored.design))
@@ -113,13 +115,13 @@ def evidence_of(forest: Forest, trial: Trial | None) -> list[Evidence]:
     return evidence
 
 
-def enough_trees(forest: Forest, trial: Trial | None) -> Enough | None:
+def enough_trees(forest: Forest, tested: TestResult | None) -> Enough | None:
     settings = forest.settings
     if not has_independent_trees(forest):
         return None
-    if trial and trial.settled is not None:
+    if tested and tested.settled is not None:
         return Enough(
-            trial.settled, settings.settled_confidence, f"{trial.sample_rows:,} test rows", settings.settled_share
+            tested.settled, settings.settled_confidence, f"{tested.sample_rows:,} test rows", settings.settled_share
         )
     if (settling := forest.section(SETTLING, Settling)) and settling.points:
         return Enough(settling.points[-1].share, settling.confidence, "out-of-bag rows", settling.share)

@@ -24,9 +24,7 @@ def protection_of(forest: Forest) -> str:
         return "Training was exact: it added no noise, and was not differentially private."
     size = f"epsilon {record.epsilon:g} with delta {record.delta:g}"
     if record.seeded_trial:
-        return (
-            f"Noise was added as for {size}, but it followed a seed, so this is a trial without the privacy guarantee."
-        )
+        return f"Noise was added as for {size}, but it followed a seed, so this run has no privacy guarantee."
     runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
     sentences = [
         f"Training was differentially private ({size}{runs}).",

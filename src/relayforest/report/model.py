@@ -14,7 +14,7 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.report import effects, findings, guarantee, plots, training
-from relayforest.report.findings import Trial
+from relayforest.report.findings import TestResult
 from relayforest.report.grids import grid
 from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
@@ -36,8 +36,8 @@ class Branch(NamedTuple):
     branches: list["Branch"]
 
 
-def write_report(path: str | os.PathLike[str], forest: Forest, name: str, trial: Trial | None = None) -> None:
-    page = render("report.html", name=name, **_summary(forest, trial), **_details(forest, trial))
+def write_report(path: str | os.PathLike[str], forest: Forest, name: str, tested: TestResult | None = None) -> None:
+    page = render("report.html", name=name, **_summary(forest, tested), **_details(forest, tested))
     write_whole(path, page.encode(errors="replace"))  # a file's name need not be valid text
 
 
@@ -45,7 +45,7 @@ def notebook_summary(forest: Forest) -> Markup:
     return render("summary.html", **_summary(forest, None))
 
 
-def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
+def _summary(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
     return {
         "forest": forest,
         "tables": grids,
@@ -54,16 +54,16 @@ def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "training": training,
         "guarantee": guarantee,
         "importance_basis": importance_basis(forest),
-        "evidence": findings.evidence_of(forest, trial),
-        "enough": findings.enough_trees(forest, trial),
+        "evidence": findings.evidence_of(forest, tested),
+        "enough": findings.enough_trees(forest, tested),
         "importances": _bars(forest.schema.names, importances(forest).tolist()),
     }
 
 
-def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
+def _details(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
     out_of_bag, spent = forest.section(OUT_OF_BAG, OutOfBag), forest.record.spent if forest.record else {}
     return {
-        "trial": trial,
+        "tested": tested,
         "record": forest.record,
         "independent": findings.has_independent_trees(forest),
         "out_of_bag": out_of_bag,

@@ -23,9 +23,9 @@ from relayforest.trees.chance import scramble_all
 def simulated_sites(
     parts: Mapping[str, Rows], seed: int, workers: Workers, terms: JobTerms | None = None
 ) -> dict[str, Site]:
-    """The seed is stored in the model, so under noise nothing follows from it unless the job is a seeded trial."""
+    """The seed is stored in the model, so under noise nothing follows from it unless the job is a seeded run."""
     terms, secret = terms or JobTerms(tuple(sorted(parts)), simulated=True), secret_from(seed)
-    if terms.seeded_trial:  # with the same noise, two trials that differ by a row could be subtracted
+    if terms.seeded_trial:  # with the same noise, two runs that differ by a row could be subtracted
         secret = hashlib.sha256(secret + _checksum(parts)).digest()
     elif terms.budget is not None:
         secret = secrets.token_bytes(32)

@@ -80,9 +80,10 @@ def command(
     facts: dict[str, Any] = {"model": output, "rows": forest.calibration.rows, "slope": forest.calibration.slope}
     name = classes[position] if len(classes) == 2 else None
     if as_json:
+        facts |= {"threshold": threshold, "positive": name}
         for key, values in ("before", before), ("after", after):
             facts[key] = {one.title if one.at else one.metric: one.number for one in values}
-        return print_json(facts | {"threshold": threshold, "positive": name})
+        return print_json(facts)
     if classes:
         facts["predicts"] = "the likeliest class" if threshold is None else f"{name!r} from a risk of {threshold:g} up"
     print_facts(facts | ({} if name is None else {"positive class": name}))

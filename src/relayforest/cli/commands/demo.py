@@ -45,7 +45,7 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
     from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.report.findings import trial_of
+    from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
     from relayforest.research.demo import LABEL, write_demo_files
     from relayforest.runtime.local import train
@@ -73,7 +73,9 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         else:
             write_forest(forest, model)
         tested = {"test": Rows(test.features, test.labels)}
-        write_report(report, forest, model.name, trial_of(forest, tested, evaluate_rows(forest, tested), workers))
+        write_report(
+            report, forest, model.name, result_on_test_rows(forest, tested, evaluate_rows(forest, tested), workers)
+        )
 
         exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
         write_forest(exact, exact_model := folder / "exact.forest")

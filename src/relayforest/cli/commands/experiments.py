@@ -10,7 +10,7 @@ from relayforest.errors import RelayForestError
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
-@click.option("--quick", is_flag=True, help="Fewer trials: seconds instead of minutes, with wider intervals.")
+@click.option("--quick", is_flag=True, help="Fewer runs: seconds instead of minutes, with wider intervals.")
 @click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of all random numbers. Default: 0."
 )

@@ -56,13 +56,13 @@ def command(
     relayforest report m.forest test.csv --held-out --site-column hospital -o report.html
     """
     from relayforest.forest.file import read_forest
-    from relayforest.report.findings import trial_of
+    from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
     from relayforest.runtime.scoring import evaluate_rows
     from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
-    forest, trial = read_forest(model), None
+    forest, tested = read_forest(model), None
     if not files:
         check_ungrouped()
     elif forest.is_private and not held_out:
@@ -82,6 +82,6 @@ def command(
             evaluation = with_positive(
                 evaluate_rows(forest, parts, column, floor, workers, horizons, extra_class), positive
             )
-            trial = trial_of(forest, parts, evaluation, workers)
-        write_report(output, forest, Path(model).name, trial)
+            tested = result_on_test_rows(forest, parts, evaluation, workers)
+        write_report(output, forest, Path(model).name, tested)
     click.echo(printable(f"The report is {output}. Open it in a browser."))

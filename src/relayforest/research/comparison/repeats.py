@@ -147,8 +147,8 @@ class _Repeat:
         """`bar` is the chosen method's main metric on these rows."""
         metrics = self._metrics(predictions, rows)
         own = metrics[self._main]
-        sign = 1 if METRICS[self._main].higher_is_better else -1
-        gain = None if own is None or bar is None else sign * (bar - own)
+        is_higher_better = METRICS[self._main].higher_is_better
+        gain = None if own is None or bar is None else bar - own if is_higher_better else own - bar
         return metrics | {"gain": gain}
 
 

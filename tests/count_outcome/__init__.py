@@ -1,0 +1,12 @@
+"""A fourth kind of outcome, made by the recipe in docs/architecture.md: a count, under Poisson's loss."""
+
+from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+
+
+class CountKind(OutcomeKind):
+    name, estimator = "count", "RelayForestCounter"
+    roles = (Role("count", "number", "The outcome, if it is a count."),)
+    parts = Parts("CountReader", "Count", "CountOutputs", "CountEvaluator", "CountMetrics")
+    predicts_risks = False
+    predicts, prediction = "a count", "expected count"
+    regression, coefficients, ratio = "Poisson regression", "log rate ratios", "Rate ratio"
