@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from public_tables import MODES, Split, print_table, public, run_parts
+from public_tables import MODES, Split, print_details, print_table, public, run_parts
 from sklearn.metrics import roc_auc_score
 
 from relayforest import partition
@@ -55,7 +55,9 @@ def _readings(rows: Split, settings: Settings) -> list[float]:
     if settings.exchanges:
         with tempfile.TemporaryDirectory() as scratch:
             data = under_study(data, read_study(rows.write_study(Path(scratch, "study.toml"))))
-    readings = paired_tests(data.by_site(), trainer(settings, data.given, Workers(-1)), np.random.default_rng(0))
+    readings = paired_tests(
+        data.by_site(), data.given.kind, trainer(settings, data.given, Workers(-1)), np.random.default_rng(0)
+    )
     right = {reading.reader: 100 * reading.right.value for reading in readings}
     return [right[reader] for reader in READERS]
 
@@ -68,7 +70,9 @@ def leaks(folder: Path) -> None:
         for mode, settings in modes.items():
             readers = np.transpose([_readings(rows, Settings(**settings)) for rows in tables])
             lines.append([outcome, mode, *(f"{one.mean():.0f}% ({one.max():.0f}%)" for one in readers)])
-    print_table(["Outcome", "Mode", *map(str.capitalize, READERS)], lines)
+    header = ["Outcome", "Mode", *map(str.capitalize, READERS)]
+    print_details(header, lines)
+    print_table(header, [line for line in lines if line[1] in MODES])
 
 
 if __name__ == "__main__":

@@ -48,11 +48,11 @@ _OPTIONS = (
         callback=_delimiter,
         help="The character between cells, if it is not , ; | a tab or a space.",
     ),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1,234 is in doubt."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1,234 is ambiguous."),
     click.option(
         "--date-order",
         type=click.Choice(["dmy", "mdy", "ymd"]),
-        help="The order of day, month and year, where 03/04/2020 is in doubt.",
+        help="The order of day, month and year, where 03/04/2020 is ambiguous.",
     ),
     click.option(
         "--skip-rows", type=click.IntRange(0, 10**6), metavar="N", help="The number of lines above the header."

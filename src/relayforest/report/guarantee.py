@@ -1,9 +1,9 @@
 """What a model's privacy guarantee covers, and what stands outside it."""
 
 from relayforest.diagnostics.sections import OUT_OF_BAG
+from relayforest.evaluation.results import TEST, VALIDATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
-from relayforest.metrics.evaluation import TEST, VALIDATION
 from relayforest.privacy.accounting import BUDGET, BudgetRecord
 
 _SCORES = {
@@ -24,9 +24,7 @@ def protection_of(forest: Forest) -> str:
         return "Training was exact: it added no noise, and was not differentially private."
     size = f"epsilon {record.epsilon:g} with delta {record.delta:g}"
     if record.seeded_trial:
-        return (
-            f"Noise was added as for {size}, but it followed a seed, so this is a trial without the privacy guarantee."
-        )
+        return f"Noise was added as for {size}, but it followed a seed, so this run has no privacy guarantee."
     runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
     sentences = [
         f"Training was differentially private ({size}{runs}).",
@@ -45,7 +43,7 @@ def exact_results(forest: Forest) -> list[str]:
 def _read_without_noise(forest: Forest, record: TrainingRecord) -> list[str]:
     facts = ["the columns' names and types", "which column held the IDs", "how the files wrote their values"]
     if forest.schema.classes and not record.names_paid:
-        facts.append(f"the names of the {'causes' if forest.schema.outcome == 'survival' else 'classes'}")
+        facts.append(f"the names of the {forest.kind.categories}")
     if forest.schema.is_text.any() and not (record.names_paid or record.levels_paid):
         facts.append("the names of the levels (an earlier release named any that met the floor)")
     return [*facts, "the largest row weight, if there were weights"]

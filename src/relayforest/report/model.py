@@ -9,11 +9,13 @@ from markupsafe import Markup
 from relayforest import __version__
 from relayforest.diagnostics.importances import importance_basis, importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
+from relayforest.evaluation import grids
 from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
-from relayforest.report import effects, findings, guarantee, plots, tables, training
-from relayforest.report.findings import Trial
+from relayforest.report import effects, findings, guarantee, plots, training
+from relayforest.report.findings import TestResult
+from relayforest.report.grids import grid
 from relayforest.report.methods import methods_paragraph
 from relayforest.report.page import render
 from relayforest.theory import error_certificate
@@ -34,8 +36,8 @@ class Branch(NamedTuple):
     branches: list["Branch"]
 
 
-def write_report(path: str | os.PathLike[str], forest: Forest, name: str, trial: Trial | None = None) -> None:
-    page = render("report.html", name=name, **_summary(forest, trial), **_details(forest, trial))
+def write_report(path: str | os.PathLike[str], forest: Forest, name: str, tested: TestResult | None = None) -> None:
+    page = render("report.html", name=name, **_summary(forest, tested), **_details(forest, tested))
     write_whole(path, page.encode(errors="replace"))  # a file's name need not be valid text
 
 
@@ -43,23 +45,25 @@ def notebook_summary(forest: Forest) -> Markup:
     return render("summary.html", **_summary(forest, None))
 
 
-def _summary(forest: Forest, trial: Trial | None) -> dict[str, Any]:
+def _summary(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
     return {
         "forest": forest,
-        "tables": tables,
+        "tables": grids,
+        "grid": grid,
+        "kind": forest.kind,
         "training": training,
         "guarantee": guarantee,
         "importance_basis": importance_basis(forest),
-        "evidence": findings.evidence_of(forest, trial),
-        "enough": findings.enough_trees(forest, trial),
+        "evidence": findings.evidence_of(forest, tested),
+        "enough": findings.enough_trees(forest, tested),
         "importances": _bars(forest.schema.names, importances(forest).tolist()),
     }
 
 
-def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
+def _details(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
     out_of_bag, spent = forest.section(OUT_OF_BAG, OutOfBag), forest.record.spent if forest.record else {}
     return {
-        "trial": trial,
+        "tested": tested,
         "record": forest.record,
         "independent": findings.has_independent_trees(forest),
         "out_of_bag": out_of_bag,
@@ -70,7 +74,7 @@ def _details(forest: Forest, trial: Trial | None) -> dict[str, Any]:
         "tree": _top_branches(forest),
         "plots": plots,
         "effects": effects,
-        "regression": training.REGRESSIONS[forest.schema.outcome],
+        "regression": forest.kind.regression,
         "certificate": error_certificate,
         "methods": methods_paragraph,
         "version": __version__,

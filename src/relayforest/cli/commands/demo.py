@@ -45,7 +45,7 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
     from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.report.findings import trial_of
+    from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
     from relayforest.research.demo import LABEL, write_demo_files
     from relayforest.runtime.local import train
@@ -73,7 +73,9 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         else:
             write_forest(forest, model)
         tested = {"test": Rows(test.features, test.labels)}
-        write_report(report, forest, model.name, trial_of(forest, tested, evaluate_rows(forest, tested), workers))
+        write_report(
+            report, forest, model.name, result_on_test_rows(forest, tested, evaluate_rows(forest, tested), workers)
+        )
 
         exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
         write_forest(exact, exact_model := folder / "exact.forest")
@@ -98,19 +100,16 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
 def _results(
     parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
 ) -> list[dict[str, Any]]:
-    from relayforest.data.labels import class_positions
+    from relayforest.data.class_names import class_positions
     from relayforest.data.pooling import pool
-    from relayforest.data.table import Levels
     from relayforest.runtime.local import train
     from relayforest.study.public import PublicSchema
 
     def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
-        assert isinstance(rows.labels, Levels)
-        assert isinstance(test.labels, Levels)
         forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
         predicted = forest.decide(forest.predict(test.features, workers))
-        accuracy = (predicted == class_positions(test.labels, forest.schema.classes)).mean()
-        n_digits = len(rows.labels.used().names)
+        accuracy = (predicted == class_positions(test.labels.classes(), forest.schema.classes)).mean()
+        n_digits = len(rows.labels.classes().used().names)
         return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 
     pooled = pool(list(parts.values()))

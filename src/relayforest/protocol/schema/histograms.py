@@ -10,10 +10,10 @@ from typing import Self
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.histogram import EVENT_TIMES, OUTCOME_NAMES, TARGET, Histogram
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
-from relayforest.protocol.schema.spans import Histogram, Spans
-from relayforest.protocol.schema.values import EVENT_TIMES, OUTCOME_NAMES, TARGET
+from relayforest.protocol.schema.spans import Spans
 from relayforest.trees.nodes import offsets
 
 _ANY_DATE = np.union1d(
@@ -35,7 +35,7 @@ class Histograms:
         self._may_pile = np.array([one.name == EVENT_TIMES for one in features], bool)
         self._is_target = np.array([one.name == TARGET for one in features], bool) & ~self._may_pile.any()
         self._is_whole = np.zeros(len(features), bool)
-        self._missing, self._missing_precision, self._deviations = np.zeros((3, len(features)))
+        self._missing, self._missing_precision, self._sigmas = np.zeros((3, len(features)))
         grids = list(map(_first_bounds, features, self._limits))
         column = np.arange(len(grids)).repeat([len(bounds) - 1 for bounds in grids])
         low, high = (np.concatenate([np.empty(0), *(bounds[at] for bounds in grids)]) for at in np.s_[:-1, 1:])
@@ -59,20 +59,20 @@ class Histograms:
         """Between the parts in which each column is to be counted next."""
         return [low[1:] for low in np.split(self._parts.low, self._first_parts()[1:])]
 
-    def learn(self, counts: Sequence[np.ndarray], deviations: np.ndarray) -> None:
+    def learn(self, counts: Sequence[np.ndarray], sigmas: np.ndarray) -> None:
         """Take in the counts of those parts, which follow that of the missing values."""
-        self._deviations = deviations = np.maximum(deviations, 1.0)  # without noise too, a few rows must not count
-        self._missing_precision = self._missing_precision + deviations**-2
+        self._sigmas = sigmas = np.maximum(sigmas, 1.0)  # without noise too, a few rows must not count
+        self._missing_precision = self._missing_precision + sigmas**-2
         missing = np.array([own[0] for own in counts])
-        self._missing = self._missing + (missing - self._missing) / deviations**2 / self._missing_precision
+        self._missing = self._missing + (missing - self._missing) / sigmas**2 / self._missing_precision
         (column, cell, low, high), found = self._parts, np.concatenate([own[1:] for own in counts])
         # Rows may lie too thinly in a cell's parts to show in any, so a run of parts that seem empty stays one.
-        is_clear = found > tuning.Z_STRONG * deviations[column]
+        is_clear = found > tuning.Z_STRONG * sigmas[column]
         is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
         seems_empty = ~(is_clear | (is_sibling & np.roll(is_clear, 1)) | np.roll(is_sibling & is_clear, -1))
         starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
         ends = np.append(starts[1:], len(found))
-        rows, variances = np.add.reduceat(found, starts), (ends - starts) * deviations[column[starts]] ** 2
+        rows, variances = np.add.reduceat(found, starts), (ends - starts) * sigmas[column[starts]] ** 2
         # The parts must add up to what was known of their cell, as far as that is the more precise.
         family, known = (~is_sibling).cumsum()[starts] - 1, (column[starts], cell[starts])
         gains = variances / (np.bincount(family, variances)[family] + self._cells.variances[known])
@@ -86,7 +86,7 @@ class Histograms:
         rows = cells.clear_rows() * ~cells.is_zero()
         is_huge = ((rows > 0) & (cells.sizes() * _FINEST > 1)).any(axis=1)
         not_whole = np.maximum(fractions, (rows * (np.floor(cells.low) == np.floor(cells.high))).sum(axis=1))
-        limit = np.minimum(rows.sum(axis=1) / tuning.LARGE_RATIO, tuning.Z_STRONG * self._deviations)
+        limit = np.minimum(rows.sum(axis=1) / tuning.LARGE_RATIO, tuning.Z_STRONG * self._sigmas)
         self._is_whole = self._is_number & ~is_huge & (not_whole < limit)
         self._cells = cells.snapped(self._is_whole)
 
@@ -110,7 +110,7 @@ class Histograms:
 
     def has_faint_tail(self, n_rows: float) -> np.ndarray:
         """Whether a column is a target that is mostly one value. Its mean then rests on few rows, which noise hides."""
-        return self._is_target & (self._deviations > 1) & self._cells.is_pile(n_rows - self._missing).any(axis=1)
+        return self._is_target & (self._sigmas > 1) & self._cells.is_pile(n_rows - self._missing).any(axis=1)
 
     def finished(self, n_rows: float) -> list[Histogram]:
         missing = self._missing * (self._missing * self._missing_precision**0.5 > tuning.Z_STRONG)
@@ -122,7 +122,7 @@ class Histograms:
             is_feature=np.array([one.name not in OUTCOME_NAMES for one in self.features]),
             is_target=self._is_target,
         )
-        return spans.histograms(missing, self._deviations, self._limits, self._may_pile)
+        return spans.histograms(missing, self._sigmas, self._limits, self._may_pile)
 
     def _cut(self, parts: np.ndarray) -> None:
         self._parts = self._cells.parts(np.minimum(parts, self._most_parts()), self._is_whole)
@@ -142,7 +142,7 @@ class Histograms:
 
     def _rows_a_part(self) -> np.ndarray:
         fair_share = self._cells.clear_rows().sum(axis=1) / tuning.HISTOGRAM_CELLS
-        return np.maximum(tuning.MIN_CELL_SIGMAS * self._deviations, fair_share)[:, None]
+        return np.maximum(tuning.MIN_CELL_SIGMAS * self._sigmas, fair_share)[:, None]
 
     def _most_parts(self) -> np.ndarray:
         widths, sizes = self._cells.widths(), np.maximum(abs(self._cells.high), TINY)

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest.data.conventions import Convention, Conventions
-from relayforest.data.labels import class_column
+from relayforest.data.histogram import TARGET
 from relayforest.data.names import case_twins, merge_names
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels
@@ -23,7 +23,7 @@ from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import Agreed, conventions_of
 from relayforest.protocol.schema.pooled_names import spellings_merged
-from relayforest.protocol.schema.values import TARGET, count_values
+from relayforest.protocol.schema.values import count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
@@ -56,17 +56,17 @@ class SelectNames(Paid, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Selected:
         """A person counts by one row, and only if the whole price can be paid."""
-        rows, deviation, people = site.rows, self.noise.sigma, site.allowance.people
+        rows, sigma, people = site.rows, self.noise.sigma, site.allowance.people
         order = np.arange(len(people)) if rows.ids is None else site.random.permutation(len(people))
-        lengths = np.zeros(len(people))
-        lengths[order[np.unique(people[order], return_index=True)[1]]] = len(self.columns) ** 0.5 / deviation
-        counted = (site.allowance.charge(lengths, self.noise.spend_to) == 1) & (lengths > 0)
-        least, named = max(threshold(site.terms, deviation, len(self.columns)), self.floor), []
+        norms = np.zeros(len(people))
+        norms[order[np.unique(people[order], return_index=True)[1]]] = len(self.columns) ** 0.5 / sigma
+        counted = (site.allowance.charge(norms, self.noise.spend_to) == 1) & (norms > 0)
+        least, named = max(threshold(site.terms, sigma, len(self.columns)), self.floor), []
         for name in self.columns:
             column = _column(name, rows)
             counts = column.take(counted).counts()
             held = np.flatnonzero(counts)
-            noisy = counts[held] + site.random.normal(0, deviation, len(held))
+            noisy = counts[held] + site.random.normal(0, sigma, len(held))
             names = sorted(column.names[level] for level in held[noisy >= least])
             if site.terms.simulated and not site.terms.has_epsilon:
                 names = spellings_merged(names, site, partial(_column, name), self.floor)
@@ -80,14 +80,14 @@ class SelectNames(Paid, frozen=True, eq=False):
         return stored
 
 
-def threshold(terms: JobTerms, deviation: float, n_columns: int) -> float:
+def threshold(terms: JobTerms, sigma: float, n_columns: int) -> float:
     """The noisy count from which a name leaves.
 
     The chance of naming what one person alone has is the same share of the job's delta as the price is of the
     allowance, so those chances add up to no more than delta.
     """
-    chance = terms.names_delta * min(1 / (2 * deviation**2 * terms.rho), 1 / n_columns)
-    return np.inf if chance < 1e-300 else 1 - deviation * NormalDist().inv_cdf(chance)
+    chance = terms.names_delta * min(1 / (2 * sigma**2 * terms.rho), 1 / n_columns)
+    return np.inf if chance < 1e-300 else 1 - sigma * NormalDist().inv_cdf(chance)
 
 
 def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
@@ -97,7 +97,7 @@ def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
 
 def _column(name: str, rows: Rows) -> Levels:
     if name == TARGET:
-        return class_column(rows.labels)
+        return rows.labels.classes()
     table = rows.features.with_columns([name])
     return table[table.find([name])[0]].as_levels()
 
@@ -147,12 +147,12 @@ def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps
     named: Counter[str] = Counter()
     for share in (SHARES["classes"] * times for times in _TRIES):
         named.update((yield from _select(spending, share, [TARGET], floor)).names[0])
-        if given.outcome != "classes":
+        if not given.kind.predicts_classes:
             break
         tallies = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)
-        if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_deviation):
+        if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_sigma):
             break
-    if given.outcome == "classes" and len(named) < 2:
+    if given.kind.predicts_classes and len(named) < 2:
         raise DataError(
             "With epsilon, a class is named only if it has many rows, and fewer than two have. Declare the classes as "
             "the label's `levels` in a study file, or raise epsilon."

@@ -6,16 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.histogram import EVENT_TIMES, TARGET, Histogram
 from relayforest.data.schema import Feature
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.histograms import Histograms
-from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import EVENT_TIMES, TARGET, Tallies, count_values
+from relayforest.protocol.schema.values import Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
-
-_OF_OUTCOME = {"classes": (), "number": (TARGET,), "survival": (TARGET, EVENT_TIMES)}
 
 
 def search(
@@ -27,7 +25,8 @@ def search(
     ranges: Sequence[tuple[float, float] | None],
 ) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
     """The first count, which has the `settled` features too; and by name the histograms of numbers and outcome."""
-    of_outcome = [Feature(name, "number") for name in _OF_OUTCOME[given.outcome]]
+    surveyed = given.kind.model.surveyed
+    of_outcome = [Feature(name, "number") for name in surveyed]
     if not numbers + of_outcome:
         return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
     ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
@@ -40,16 +39,16 @@ def search(
     first = yield from counts.begin(share, settled)
     fractions = first.fractions[-len(ranges) :]
     # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
-    counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if given.outcome == "number" else fractions)
+    counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if surveyed == (TARGET,) else fractions)
     if not is_single:
         # In a small table the noise hides where the values lie, and without that nothing can be fitted.
-        wanted = share * (tuning.SURVEY_ROWS_PER_SIGMA * first.deviation / max(counts.n_rows, 1)) ** 2
+        wanted = share * (tuning.SURVEY_ROWS_PER_SIGMA * first.sigma / max(counts.n_rows, 1)) ** 2
         # An outcome's tail and piles may have few of the rows.
         least = share if of_outcome else share / tuning.LARGE_RATIO
         share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.HISTOGRAM_ROUNDS - 1)
         for _ in range(tuning.HISTOGRAM_ROUNDS - 1):
             yield from counts.refine(share)
-        if given.outcome == "survival":
+        if EVENT_TIMES in surveyed:
             yield from counts.find_piles()
         yield from counts.zoom(share / tuning.LARGE_RATIO)
     counts.finish(counts.open)
@@ -69,13 +68,13 @@ class _Counts:
 
     def begin(self, share: float, others: list[Feature]) -> Steps[Tallies]:
         tallies = yield from self._count(self.open, share, self._classes, others, first=True)
-        self.by_class, self._variance = tallies.classes, tallies.outcome_deviation**2
+        self.by_class, self._variance = tallies.classes, tallies.outcome_sigma**2
         return tallies
 
     def refine(self, share: float) -> Steps[None]:
         self.open.refine()
         tallies = yield from self._count(self.open, share, self._classes)
-        gain = self._variance / ((self._variance + tallies.outcome_deviation**2) or 1)
+        gain = self._variance / ((self._variance + tallies.outcome_sigma**2) or 1)
         self.by_class = self.by_class + gain * (tallies.classes - self.by_class)
         self._variance *= 1 - gain
 
@@ -119,5 +118,5 @@ class _Counts:
     ) -> Steps[Tallies]:
         asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
         tallies = yield from count_values(self._spending, share, [*others, *asked], classes, first=first)
-        histograms.learn(tallies.bins[len(others) :], tallies.deviations_of(asked))
+        histograms.learn(tallies.bins[len(others) :], tallies.sigmas_of(asked))
         return tallies

@@ -3,31 +3,15 @@
 The values are taken to lie in one *span* of cells. An empty *guard* cell at either end is for any that the noise hid.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from relayforest import tuning
+from relayforest.data.histogram import Histogram
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
 # Cells nearer to zero than this share of a column's main values are many and narrow, and mostly noise.
 _NEGLIGIBLE = tuning.LARGE_RATIO**-2
-
-
-class Histogram(NamedTuple):
-    """Of one column, from guard to guard. Cell i is the interval (`bounds[i]`, `bounds[i + 1]`]."""
-
-    bounds: np.ndarray
-    rows: np.ndarray  # in each cell
-    missing: float
-    is_whole: bool  # its values are whole numbers, and its bounds lie halfway between them
-    is_found: bool  # its range was declared, or stood out from the noise
-    sigma: float  # of the noise in each cell of its last count, and at least 1
-
-    @property
-    def values(self) -> np.ndarray:
-        return self.bounds[:-1] / 2 + self.bounds[1:] / 2
 
 
 class Spans:

@@ -6,14 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
+from relayforest.data.histogram import OUTCOME_NAMES, Histogram
 from relayforest.data.schema import FIRST_LEVEL_BIN, Feature, Schema
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.kind import OutcomeKind
+from relayforest.outcomes.model import Outcome, OutcomeCounts
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import agree_on_edges, own_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.search import search
-from relayforest.protocol.schema.spans import Histogram
-from relayforest.protocol.schema.values import OUTCOME_NAMES, Tallies, count_values
+from relayforest.protocol.schema.values import Tallies, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.public import PublicSchema
@@ -26,17 +29,24 @@ class Survey(NamedTuple):
     bin_rows: np.ndarray  # in every bin of every feature
     class_rows: np.ndarray  # in each class, or with each cause's event
     targets: list[Histogram]  # of a number; or of all times, and of the events' times
-    deviation: float  # of the noise in a count of a feature's bin
-    outcome_deviation: float  # and in one of the outcome
+    sigma: float  # of the noise in a count of a feature's bin
+    outcome_sigma: float  # and in one of the outcome
+
+    @property
+    def kind(self) -> OutcomeKind:
+        return kind_named(self.schema.outcome)
+
+    def first_outcome(self) -> Outcome:
+        return self.kind.model.first(OutcomeCounts(self.n_rows, self.class_rows, self.targets, self.outcome_sigma))
 
     @property
     def shares(self) -> np.ndarray:
-        return self.class_rows / (self.class_rows.sum() if self.schema.outcome == "classes" else self.n_rows)
+        return self.class_rows / (self.class_rows.sum() if self.kind.predicts_classes else self.n_rows)
 
     @property
     def n_events(self) -> float:
         """The rows that carry the information: those with an event, or outside the largest class."""
-        if self.schema.outcome == "classes":
+        if self.kind.predicts_classes:
             return float(self.class_rows.sum() - self.class_rows.max())
         return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
 
@@ -61,8 +71,8 @@ def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, fl
     tallies, histograms = yield from search(spending, given, agreed, texts, numbers, ranges)
     counted = {one.name: (one, np.array([1.0, 0.0])) for one in agreed.features}
     for feature, rows in zip(texts, tallies.bins, strict=False):
-        counted[feature.name] = _with_clear_levels(feature, rows, rules.get(feature.name), tallies.deviation)
-    counted |= {one.name: _with_bins(one, histograms[one.name], tallies.deviation) for one in numbers}
+        counted[feature.name] = _with_clear_levels(feature, rows, rules.get(feature.name), tallies.sigma)
+    counted |= {one.name: _with_bins(one, histograms[one.name], tallies.sigma) for one in numbers}
     return _survey(given, agreed, counted, tallies, histograms)
 
 
@@ -98,10 +108,10 @@ def _survey(
         rows = np.maximum(rows + 1e-9, 0)
         bin_rows.append(rows * (n_rows / max(rows.sum(), 1e-9)))
         features.append(feature.with_rows(bin_rows[-1]))
-    class_rows = tallies.classes[:-1].clip(max(tallies.outcome_deviation / 2, 0.5))
+    class_rows = tallies.classes[:-1].clip(max(tallies.outcome_sigma / 2, 0.5))
     targets = [histograms[name] for name in OUTCOME_NAMES if name in histograms]
-    schema, deviations = given.schema(features, agreed.classes), (tallies.deviation, tallies.outcome_deviation)
-    return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *deviations)
+    schema, sigmas = given.schema(features, agreed.classes), (tallies.sigma, tallies.outcome_sigma)
+    return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *sigmas)
 
 
 def _texts_first(features: list[Feature]) -> list[Feature]:
@@ -109,18 +119,18 @@ def _texts_first(features: list[Feature]) -> list[Feature]:
 
 
 def _with_clear_levels(
-    feature: Feature, rows: np.ndarray, rule: ColumnRule | None, deviation: float
+    feature: Feature, rows: np.ndarray, rule: ColumnRule | None, sigma: float
 ) -> tuple[Feature, np.ndarray]:
     feature, rows = with_commonest(feature, rows, -np.inf if rule and rule.levels else tuning.MIN_LEVEL_ROWS)
     others = rows[:FIRST_LEVEL_BIN]  # most columns have no missing or unnamed level, and noise must not invent one
-    others *= others > tuning.Z_STRONG * deviation
+    others *= others > tuning.Z_STRONG * sigma
     return feature, rows
 
 
-def _with_bins(feature: Feature, histogram: Histogram, deviation: float) -> tuple[Feature, np.ndarray]:
+def _with_bins(feature: Feature, histogram: Histogram, sigma: float) -> tuple[Feature, np.ndarray]:
     """Whole numbers need no outer bins, unless they are all in one, whose edges then tell where they lie."""
     bounds, rows, missing = histogram.bounds, histogram.rows, histogram.missing
-    if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.Z_STRONG * deviation)):
+    if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.Z_STRONG * sigma)):
         return feature, np.array([1.0, 0.0])
     filled = np.flatnonzero(rows)
     first, end = filled[0], filled[-1] + 1

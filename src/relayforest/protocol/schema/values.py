@@ -7,10 +7,10 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.data.binning import column_blocks, stack_numbers
-from relayforest.data.labels import class_column, class_positions
+from relayforest.data.class_names import class_positions
+from relayforest.data.histogram import OUTCOME_NAMES, TARGET
 from relayforest.data.rows import Rows
 from relayforest.data.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schema, padded_edges
-from relayforest.data.table import Numbers, Times
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
@@ -21,8 +21,6 @@ from relayforest.trees.bins import bin_values
 from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells
 
-# The outcome's own values are counted as a column's are, under names that no column can have.
-OUTCOME_NAMES = TARGET, EVENT_TIMES = "\0target", "\0times of events"
 _USUAL_ROWS = 1 << 20
 
 
@@ -33,23 +31,20 @@ def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     block, labels = stack_numbers(table, table.find(own)), rows.labels
     if len(own) == len(names):
         return block
-    values = labels.time if isinstance(labels, Times) else labels.values if isinstance(labels, Numbers) else np.nan
-    of_events = np.where(class_column(rows.labels).missing(), np.nan, values)
-    return np.vstack(
-        [block, *(values + 0 * block[:0].sum(axis=0) if name == TARGET else of_events for name in names[len(own) :])]
-    )
+    of_events = np.where(labels.classes().missing(), np.nan, labels.amounts())
+    return np.vstack([block, *(labels.amounts() if name == TARGET else of_events for name in names[len(own) :])])
 
 
 class Tallies(NamedTuple):
     bins: list[np.ndarray]  # the rows in each bin of each feature
     fractions: np.ndarray  # for each numeric feature, the rows whose value is not a whole number, if that was asked
     classes: np.ndarray  # the rows in each class or with each cause's event, and last all others
-    deviation: float  # of the noise in each count of a feature's bin
-    outcome_deviation: float  # and in each of the outcome
+    sigma: float  # of the noise in each count of a feature's bin
+    outcome_sigma: float  # and in each of the outcome
 
-    def deviations_of(self, features: Sequence[Feature]) -> np.ndarray:
+    def sigmas_of(self, features: Sequence[Feature]) -> np.ndarray:
         is_outcome = [one.name in OUTCOME_NAMES for one in features]
-        return np.where(is_outcome, self.outcome_deviation, self.deviation)
+        return np.where(is_outcome, self.outcome_sigma, self.sigma)
 
 
 class CountValues(RowSum, frozen=True, eq=False):
@@ -84,8 +79,8 @@ class CountValues(RowSum, frozen=True, eq=False):
             if feature.kind != "text":
                 Schema((feature,), ("",)).check()
 
-    def longest(self) -> float:
-        """Of what a row adds."""
+    def sensitivity(self) -> float:
+        """The L2 norm of what a row adds."""
         squares = (self.weights() ** 2).sum() + (self.fraction_weights() ** 2).sum()
         return float(squares + self.class_weight() ** 2) ** 0.5
 
@@ -127,13 +122,13 @@ class CountValues(RowSum, frozen=True, eq=False):
 
             weights = factors[:, None]
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
-            positions = class_positions(class_column(rows.labels), self.classes) % (len(self.classes) + 1)
+            positions = class_positions(rows.labels.classes(), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight()
             total[bounds[-3] : bounds[-2], 0] *= self.fraction_weights()
             total[: bounds[-3], 0] *= np.repeat(self.weights(), np.diff(bounds[:-2]))
             return total * self.scale(grain)
 
-        return RowTerms(np.full(table.n_rows, self.longest()), add_up)
+        return RowTerms(np.full(table.n_rows, self.sensitivity()), add_up)
 
 
 def count_values(
@@ -143,12 +138,12 @@ def count_values(
     n_of_outcome = max(sum(one.name in OUTCOME_NAMES for one in features), 1) + bool(classes)
     weight = 1.0 if spending.exact else (tuning.OUTCOME_WEIGHT * (len(features) + 1) / n_of_outcome) ** 0.5
     fields = tuple(features), classes, weight, first
-    noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).longest())
+    noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).sensitivity())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
     *bins, fractions, by_class = pieces(
         (yield from spending.federation.real_total(request)), np.diff(request._bounds())
     )
-    bins, deviation = list(map(np.divide, bins, request.weights())), spending.federation.sigma(noise)
+    bins, sigma = list(map(np.divide, bins, request.weights())), spending.federation.sigma(noise)
     return Tallies(
-        bins, fractions / request.fraction_weights(), by_class / request.class_weight(), deviation, deviation / weight
+        bins, fractions / request.fraction_weights(), by_class / request.class_weight(), sigma, sigma / weight
     )

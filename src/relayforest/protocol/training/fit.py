@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.forest.fitted import Rounded
-from relayforest.outcomes import AnyOutcome
+from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.row_sums import RowSum
 from relayforest.protocol.schema.survey import Survey
@@ -28,7 +28,7 @@ class Fit:
         batch: Batch,
         spending: Spending,
         survey: Survey,
-        outcome: AnyOutcome,
+        outcome: Outcome,
         progress: Callable[[], None],
     ) -> None:
         self.batch, self.spending, self.survey, self.outcome = batch, spending, survey, outcome
@@ -160,7 +160,7 @@ class Fit:
     def refit_outcome(self, step: str, share: float) -> Steps[None]:
         """Fit the outcome's own parameters, such as a baseline hazard, to the scores so far."""
         if self.outcome.summary_size:
-            norm, weight = self.outcome.summary_length, 1 / (2 * self.largest_curvature)
+            norm, weight = self.outcome.summary_norm, 1 / (2 * self.largest_curvature)
             noise = self.spending.noise(step, share, norm)
             request = Summarise(self.batch, norm, weight, noise=noise, largest=4 * self.survey.n_rows, unit=_PRECISION)
             self.outcome = self.outcome.refitted(*(yield from self.total(request)), weight)

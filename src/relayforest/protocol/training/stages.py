@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from relayforest import tuning
 from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.record import Stages
-from relayforest.outcomes import AnyOutcome
+from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.blind import BlindSplitter, n_synthetic_rows
 from relayforest.protocol.training.curves import fit_curves, null_chi_square
@@ -84,7 +84,7 @@ class LaterStages:
         self._note_evidence(n_rounds > 1 and is_significant)
         return rounds.gain
 
-    def fitted(self, linear: LinearStart, linear_outcome: AnyOutcome) -> Fitted:
+    def fitted(self, linear: LinearStart, linear_outcome: Outcome) -> Fitted:
         fit = self._fit
         parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
         votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts)

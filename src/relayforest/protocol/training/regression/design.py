@@ -22,8 +22,8 @@ def design_of(survey: Survey) -> DesignMatrix:
         indicators = np.flatnonzero((rows >= min_rows) & (rows <= rows.sum() - min_rows))
         indicators = indicators if feature.kind == "text" else indicators[indicators == MISSING_BIN]
         terms += [(position, bin_number, rows[bin_number] / rows.sum(), 1.0) for bin_number in indicators.tolist()]
-        if feature.kind != "text" and rows[1:].sum() - rows[1:].max() >= min(max(survey.deviation, 0.5), min_rows):
-            center, scale = center_and_scale(feature.bin_values(), rows[1:], survey.deviation)
+        if feature.kind != "text" and rows[1:].sum() - rows[1:].max() >= min(max(survey.sigma, 0.5), min_rows):
+            center, scale = center_and_scale(feature.bin_values(), rows[1:], survey.sigma)
             terms += [(position, SLOPE, center, scale)] * bool(0 < scale < np.inf)
     features, bins, centers, scales = np.array(terms, float).reshape(-1, 4).T.copy()
     return DesignMatrix(features.astype(np.int64), bins.astype(np.int64), centers, scales)

@@ -1,0 +1,76 @@
+"""The tables of an evaluation, for the terminal and the report."""
+
+from collections.abc import Mapping
+
+from relayforest.evaluation.across_sites import across_sites
+from relayforest.evaluation.results import Evaluation
+from relayforest.metrics.catalogue import Comparison, Value, time_title, values_of
+from relayforest.metrics.grids import Cell, Grid, Line, capital, cell
+from relayforest.metrics.results import metric_text
+from relayforest.outcomes.results import Metrics
+
+
+def summary(evaluation: Evaluation, title: str) -> Grid:
+    overall = evaluation.overall
+    rows, *others = values_of(overall)
+    people = values_of(overall, "people") if overall.people else []
+    return overall.grid(title, "", {"": [rows, *people, *others]})
+
+
+def in_brief(evaluation: Evaluation) -> str:
+    """Such as "AUC 0.871 (0.842 to 0.895), accuracy 80.1% (78.0% to 82.1%)"."""
+    overall = evaluation.overall
+    first = overall.main(evaluation.positive)[:2]
+    return ", ".join(f"{one.title} {metric_text(one.value, overall.style(one.metric))}" for one in first)
+
+
+def positive_class(evaluation: Evaluation) -> str:
+    """A sentence that names it, where there is one."""
+    return "" if (name := evaluation.positive_class) is None else f"The positive class is “{name}”."
+
+
+def beside_regression(evaluation: Evaluation) -> Grid:
+    def line(one: Comparison) -> Line:
+        style, difference = evaluation.overall.style(one.metric), one.difference
+        fine = ".4f" if style == ".3f" else style
+        verdict = "no clear difference"
+        if difference and not difference.low <= 0 <= difference.high:
+            verdict = "the forest" if (difference.low > 0) == one.higher_is_better else "the regression"
+        cells = cell(one.forest, style), cell(one.linear, style), cell(difference, fine), Cell(verdict)
+        return Line(capital(one.title), cells)
+
+    columns = "Forest", capital(evaluation.overall.kind.regression), "Difference", "Better"
+    title, lines = "Against the regression that it starts from", list(map(line, evaluation.overall.linear))
+    return Grid(title, "Metric", columns, lines, positive_class(evaluation))
+
+
+def by_group(heading: str, groups: Mapping[str, Metrics], evaluation: Evaluation) -> list[Grid]:
+    """Each site's or subgroup's rows, outcome and metrics; and a further table for each time that rows reached."""
+    overall, positive = evaluation.overall, evaluation.positive
+
+    def by_caption(metrics: Metrics) -> dict[str, list[Value]]:
+        """The caption names the class or the time, so the columns do not."""
+        people = [Value("people", metrics.people or metrics.rows)] if overall.people else []
+        found = {positive_class(evaluation): [Value("rows", metrics.rows), *people, *metrics.outcome_values(positive)]}
+        for metric, value, of, at in metrics.group_values(positive):
+            caption = positive_class(evaluation) if at is None else f"The risk{time_title(float(at), of)}."
+            found.setdefault(caption, []).append(Value(metric, value))
+        return {caption: [one._replace(of=None) for one in values] for caption, values in found.items()}
+
+    grids, tables = [], {name: by_caption(metrics) for name, metrics in groups.items()}
+    for caption, pooled in by_caption(overall).items() if groups else ():
+        if any(one.value is not None for one in pooled):
+            title = "By site" if groups is evaluation.by_site else f"By {heading}"
+            grid = overall.grid(title, heading, {name: own[caption] for name, own in tables.items()}, caption)
+            [total] = overall.grid(title, heading, {"All rows": pooled}).lines
+            grids.append(grid._replace(lines=[*grid.lines, total._replace(is_total=True)]))
+    return grids
+
+
+def between_sites(evaluation: Evaluation) -> Grid:
+    lines = []
+    for one in filter(lambda one: one.summary, across_sites(evaluation)):
+        style = evaluation.overall.style(one.metric)
+        reach = " to ".join(metric_text(end, style) for end in one.prediction) if one.prediction else "needs 3 sites"
+        lines.append(Line(capital(one.title), [Cell(str(one.sites)), cell(one.summary, style), Cell(reach)]))
+    return Grid("Across sites, with random effects", "Metric", ["Sites", "Mean", "95% range at a new site"], lines)
