@@ -48,7 +48,9 @@ _OPTIONS = (
         callback=_delimiter,
         help="The character between cells, if it is not , ; | a tab or a space.",
     ),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1,234 is ambiguous."),
+    click.option(
+        "--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, where 1,234 is ambiguous."
+    ),
     click.option(
         "--date-order",
         type=click.Choice(["dmy", "mdy", "ymd"]),

@@ -19,7 +19,10 @@ _TERMS = {
     ),
     "exact": ("Exact", "Without noise."),
     "fingerprint": ("Fingerprint", "A code that is worked out from a file, and changes if anything in the file does."),
-    "floor": ("Floor", "The least number of rows that a group must have before a site names or counts it."),
+    "minimum cell size|floor": (
+        "Minimum cell size",
+        "The least number of rows that a group must have before a site names or counts it. Also called the floor.",
+    ),
     "fold": ("Fold", "A share of the rows that is kept out of one training, in order to test it."),
     "job|training": ("Job and training", "Training is fitting a model to the rows. A job is one run of the study."),
     "key": ("Key", "A number from which masks are made. Its public half, which a site sends, tells nothing of a row."),

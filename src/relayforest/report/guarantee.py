@@ -45,7 +45,7 @@ def _read_without_noise(forest: Forest, record: TrainingRecord) -> list[str]:
     if forest.schema.classes and not record.names_paid:
         facts.append(f"the names of the {forest.kind.categories}")
     if forest.schema.is_text.any() and not (record.names_paid or record.levels_paid):
-        facts.append("the names of the levels (an earlier release named any that met the floor)")
+        facts.append("the names of the levels (an earlier release named any that met the minimum cell size)")
     return [*facts, "the largest row weight, if there were weights"]
 
 

@@ -48,7 +48,7 @@ class Score(Sum, frozen=True, eq=False):
     """The totals of a `ScoreLayout`. Several forests of one outcome can score different rows into one total."""
 
     discloses: ClassVar[str] = (
-        "Exact totals of the model's scores on the site's test rows, in groups that meet the floor."
+        "Exact totals of the model's scores on the site's test rows, in groups that meet the minimum cell size."
     )
     option: ClassVar[str | None] = "--test"
     basis: ClassVar[Basis] = "scores"
@@ -180,7 +180,8 @@ class Offer(msgspec.Struct, frozen=True):
 
 class OfferScores(Request, frozen=True, eq=False):
     discloses: ClassVar[str] = (
-        "Whether the site has rows to score and, by a column that it agreed to, the subgroups that meet its floor."
+        "Whether the site has rows to score and, by a column that it agreed to, the subgroups that meet its minimum "
+        "cell size."
     )
     basis: ClassVar[Basis] = "scores"
     reply_type: ClassVar[Any] = Offer

@@ -27,7 +27,8 @@ _LARGEST_SHARE = 0.5
 
 class ScoreSetAside(ScoreTrainingRows, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
-        "Exact totals of the model's scores on the training rows that were set aside, in groups that meet the floor."
+        "Exact totals of the model's scores on the training rows that were set aside, in groups that meet the minimum"
+        " cell size."
     )
     basis: ClassVar[Basis] = "scores"
 

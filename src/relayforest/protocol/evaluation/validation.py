@@ -25,7 +25,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     """A forest for each fold. One total covers them all, so no fold's own scores are seen."""
 
     discloses: ClassVar[str] = (
-        "Exact totals of the scores of the rows that each fold held out, in groups that meet the floor."
+        "Exact totals of the scores of the rows that each fold held out, in groups that meet the minimum cell size."
     )
     option: ClassVar[str | None] = "--allow-validation"
     over: ClassVar[str] = "training rows"

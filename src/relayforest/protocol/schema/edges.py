@@ -56,7 +56,8 @@ class OwnEdges(Request, frozen=True, eq=False):
 
 class CountCells(Sum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
-        "The number of rows in ranges of each column's values. Each range meets the floor, and may be one shared value."
+        "The number of rows in ranges of each column's values. Each range meets the minimum cell size, and may be one"
+        " shared value."
     )
 
     columns: tuple[str, ...]

@@ -14,7 +14,7 @@ from relayforest.protocol.training.visits import class_numbers
 
 
 class CountClasses(Sum, frozen=True, eq=False):
-    discloses: ClassVar[str] = "The number of rows in each class that meets the floor."
+    discloses: ClassVar[str] = "The number of rows in each class that meets the minimum cell size."
 
     classes: tuple[str, ...]
     floor: int
@@ -37,7 +37,7 @@ class CountClasses(Sum, frozen=True, eq=False):
 class CountLevels(Sum, frozen=True, eq=False):
     """The rows with each of these levels that meets the floor, column after column."""
 
-    discloses: ClassVar[str] = "The number of rows with each level that meets the floor."
+    discloses: ClassVar[str] = "The number of rows with each level that meets the minimum cell size."
 
     levels: dict[str, tuple[str, ...]]
     floor: int

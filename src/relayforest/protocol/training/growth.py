@@ -19,7 +19,8 @@ from relayforest.trees.nodes import Extension, NotOnLeaf
 
 class Grow(Request, frozen=True, eq=False):
     discloses: ClassVar[str] = (
-        "The splits that the site adds to the trees, chosen on its own rows. Each side of a split meets the floor."
+        "The splits that the site adds to the trees, chosen on its own rows. Each side of a split meets the minimum "
+        "cell size."
     )
     reply_type: ClassVar[Any] = StoredSplits
 

@@ -51,7 +51,7 @@ def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:
 
 class ScoreOutOfBag(ScoreTrainingRows, frozen=True, eq=False, kw_only=True):
     discloses: ClassVar[str] = (
-        "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the floor."
+        "Exact totals of the out-of-bag scores of the site's training rows, in groups that meet the minimum cell size."
     )
     basis: ClassVar[Basis] = "exact"
 
@@ -106,7 +106,9 @@ class Diagnostic(Sum, frozen=True, eq=False):
 class CountSettled(Diagnostic, frozen=True, eq=False):
     """The rows whose out-of-bag prediction is settled, and the others."""
 
-    discloses: ClassVar[str] = "The number of rows whose out-of-bag prediction is settled, rounded to the floor."
+    discloses: ClassVar[str] = (
+        "The number of rows whose out-of-bag prediction is settled, rounded to the minimum cell size."
+    )
 
     def size(self) -> int:
         return 2
@@ -118,7 +120,7 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
 class CountErrors(Diagnostic, frozen=True, eq=False):
     """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreOutOfBag`."""
 
-    discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the floor."
+    discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the minimum cell size."
 
     def size(self) -> int:
         return 2 * len(stops_of(len(self.forest.trees)))
@@ -131,7 +133,7 @@ class CountErrors(Diagnostic, frozen=True, eq=False):
 class CountDonors(Diagnostic, frozen=True, eq=False):
     """The rows in each of 256 bins of each feature, and then all rows. Rounded down to multiples of the floor."""
 
-    discloses: ClassVar[str] = "The number of rows in each bin of each column, rounded down to the floor."
+    discloses: ClassVar[str] = "The number of rows in each bin of each column, rounded down to the minimum cell size."
 
     def size(self) -> int:
         return 256 * len(self.forest.schema.features) + 1
