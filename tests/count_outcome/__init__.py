@@ -4,7 +4,7 @@ from relayforest.outcomes.kind import OutcomeKind, Parts, Role
 
 
 class CountKind(OutcomeKind):
-    name, estimator = "count", "RelayForestCounter"
+    name = "count"
     roles = (Role("count", "number", "The outcome, if it is a count."),)
     parts = Parts("CountReader", "Count", "CountOutputs", "CountEvaluator", "CountMetrics")
     predicts_risks = False

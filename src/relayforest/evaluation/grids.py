@@ -7,6 +7,7 @@ from relayforest.evaluation.results import Evaluation
 from relayforest.metrics.catalogue import Comparison, Value, time_title, values_of
 from relayforest.metrics.grids import Cell, Grid, Line, capital, cell
 from relayforest.metrics.results import metric_text
+from relayforest.outcomes import kind_named
 from relayforest.outcomes.results import Metrics
 
 
@@ -39,7 +40,7 @@ def beside_regression(evaluation: Evaluation) -> Grid:
         cells = cell(one.forest, style), cell(one.linear, style), cell(difference, fine), Cell(verdict)
         return Line(capital(one.title), cells)
 
-    columns = "Forest", capital(evaluation.overall.kind.regression), "Difference", "Better"
+    columns = "Forest", capital(kind_named(evaluation.overall.outcome).regression), "Difference", "Better"
     title, lines = "Against the regression that it starts from", list(map(line, evaluation.overall.linear))
     return Grid(title, "Metric", columns, lines, positive_class(evaluation))
 

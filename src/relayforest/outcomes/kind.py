@@ -50,7 +50,7 @@ class OutcomeKind:
     name: str  # in model files and messages, and the tag of its model and its metrics
     roles: tuple[Role, ...]  # one or two; any classes are in the last
     parts: Parts
-    estimator: str  # as `relayforest` exports it
+    estimator: tuple[str, str]  # its module in `estimators/`, and its class, which `relayforest` exports
     options: tuple[str, ...] = ()  # those that `require_option` lets through
     predicts_classes = False  # a probability for each, so that votes can be counted and a threshold set
     predicts_risks = True  # its effects and its calibration are drawn as percentages

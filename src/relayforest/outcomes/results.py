@@ -9,8 +9,7 @@ import numpy as np
 from relayforest.metrics.catalogue import METRICS, Comparison, Value, values_of
 from relayforest.metrics.grids import Grid, Line, capital, cell
 from relayforest.metrics.results import CalibrationPoint
-from relayforest.outcomes import DEFAULT_KIND, any_of, kind_named
-from relayforest.outcomes.kind import OutcomeKind
+from relayforest.outcomes import DEFAULT_KIND, any_of
 
 
 class Metrics:
@@ -29,8 +28,9 @@ class Metrics:
         return msgspec.convert({"outcome": DEFAULT_KIND, **fields}, any_of("metrics"))
 
     @property
-    def kind(self) -> OutcomeKind:
-        return kind_named(cast(Any, self).__struct_config__.tag)
+    def outcome(self) -> str:
+        """The name of its kind."""
+        return cast(Any, self).__struct_config__.tag
 
     def main(self, positive: int) -> list[Value]:
         """The few metrics by which sites are compared, the most telling first."""

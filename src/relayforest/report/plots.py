@@ -13,6 +13,7 @@ from relayforest.evaluation.results import Evaluation
 from relayforest.metrics.catalogue import CALIBRATION_METRICS
 from relayforest.metrics.grids import Cell, Grid, Line, capital
 from relayforest.metrics.results import CalibrationPoint, Curves, Estimate, metric_text
+from relayforest.outcomes import kind_named
 from relayforest.report.charts import COLOURS, GREY, Axis, Series, chart
 from relayforest.report.findings import Order
 from relayforest.report.intervals import Interval, interval_plot
@@ -65,7 +66,7 @@ def site_calibrations(evaluation: Evaluation) -> dict[str, Markup | None]:
     overall, positive = evaluation.overall, evaluation.positive
     curves = {site: metrics.calibration_curves(overall, positive) for site, metrics in evaluation.by_site.items()}
     among = [point for named in curves.values() for points in named.values() for point in points]
-    of_risks = overall.kind.predicts_risks
+    of_risks = kind_named(overall.outcome).predicts_risks
     return {site: calibration_chart(named, of_risks, among) for site, named in curves.items() if among}
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class ClassesKind(OutcomeKind):
-    name, estimator = "classes", "RelayForestClassifier"
+    name, estimator = "classes", ("classifier", "RelayForestClassifier")
     roles = (Role("label", "text", "The outcome, if it is a class: a name, a position or last."),)
     parts = Parts("ClassReader", "Classes", "ClassOutputs", "ClassEvaluator", "ClassifierMetrics")
     options, predicts_classes = ("extra classes", "stability"), True

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class NumberKind(OutcomeKind):
-    name, estimator = "number", "RelayForestRegressor"
+    name, estimator = "number", ("regressor", "RelayForestRegressor")
     roles = (Role("target", "number", "The outcome, if it is a number, such as a dose."),)
     parts = Parts("NumberReader", "Number", "NumberOutputs", "NumberEvaluator", "NumberMetrics")
     options, predicts_risks, is_ratio = ("level",), False, False

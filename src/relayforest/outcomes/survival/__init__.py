@@ -18,7 +18,7 @@ EVENTS = Codes(
 
 
 class SurvivalKind(OutcomeKind):
-    name, estimator = "survival", "RelayForestSurvival"
+    name, estimator = "survival", ("survival", "RelayForestSurvival")
     roles = (
         Role("time", "number", "The time to an event or to the end of follow-up. Needs --event."),
         Role("event", "text", "How follow-up ended: 0 is censored, and 1, 2, ... are causes.", EVENTS),
