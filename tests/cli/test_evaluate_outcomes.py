@@ -116,7 +116,7 @@ def test_validation_shows_the_linear_start_and_the_sites_and_foretells_new_rows(
     low, high = validation["across_sites"][0]["prediction"]
     assert all(low < site[main] < high for site in validation["by_site"].values())
     shown = run("evaluate", "m.forest").stdout
-    assert all(words in shown for words in ("linear start", "By site", "range at a new site"))
+    assert all(words in shown for words in ("Against the regression", "By site", "range at a new site"))
 
 
 def test_every_table_is_about_the_models_positive_class():
@@ -124,8 +124,8 @@ def test_every_table_is_about_the_models_positive_class():
     assert validation["positive"] == "died"
     assert {one["of"] for one in validation["across_sites"]} == {None, "died"}
     shown = run("evaluate", "m.forest").stdout
-    assert "By site, for the risk of 'died'" in shown
-    assert "'survived'" not in shown
+    assert "By site. The positive class is “died”." in shown
+    assert not any(name in shown for name in ("'survived'", "“survived”"))
     patients("classes", 800, 1).write_csv("test.csv")
     assert summary("calibrate", "m.forest", "test.csv", "--threshold", 0.2, "-o", "m2.forest")["positive"] == "died"
 

@@ -44,7 +44,7 @@ def test_train_and_describe_show_what_python_reads(table):
     assert trained["settling"]["points"][-1]["trees"] == trained["trees"]
     assert list(described["importances"].values()) == model.feature_importances_.tolist()
     text = run("describe", path).stdout
-    assert all(part in text for part in (f"{model.oob_score_:.4f}", "Settled 40%", "Breiman", "Permutation", "agree"))
+    assert all(part in text for part in (f"{model.oob_score_:.1%}", "Settled 40%", "Breiman", "Permutation", "agree"))
 
 
 def test_predict_marks_the_rows_that_python_marks(table):

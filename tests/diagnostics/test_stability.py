@@ -140,5 +140,5 @@ def test_with_fitted_votes_it_is_mostly_the_unsettled_rows_that_other_trees_chan
 def test_a_number_cannot_be_settled():
     X = noisy(100)[0]
     forest = RelayForestRegressor(3).fit(X, X[:, 0]).forest_
-    with pytest.raises(SettingsError, match="has no classes"):
+    with pytest.raises(SettingsError, match="is for a model of classes"):
         stability.settled_rows(forest, Voters(forest.bin(X), ONE_THREAD), forest.scores(X))

@@ -86,9 +86,9 @@ def test_a_time_past_the_follow_up_gets_a_notice(trained):
     ("name", "options", "message"),
     [
         ("number", ["--at", 5], "This one predicts a number"),
-        ("two classes", ["--level", 0.9], "This one predicts a class"),
+        ("two classes", ["--level", 0.9], "This one predicts classes"),
         ("number", ["--level", 90], "such as 0.9"),
-        ("number", ["--stability"], "has no classes"),
+        ("number", ["--stability"], "is for a model of classes"),
         ("survival", ["--at", "-1"], "at least 0"),
         ("survival", ["--at", "nan"], "at least 0"),
         ("survival", ["--at", ",".join(map(str, range(1001)))], "at most 1,000 times"),

@@ -11,7 +11,6 @@ from sksurv.util import Surv
 
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.forest.file import fingerprint
-from relayforest.outcomes.outputs import Outputs
 
 BOTH_MODES = pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
 X, STAY = made_up("number", 3000)
@@ -179,7 +178,7 @@ def test_follow_up_ends_where_it_did_and_survival_stays_level_after_that(stagger
     model = fit("survival", X, y, exact=exact)
     assert 325 <= model.forest_.outcome.times[-1] <= 355
     with pytest.warns(Notice, match="follow-up ends at about 3[2-5]"):
-        Outputs.checked(model.forest_, times=[460])
+        model.forest_.outputs(times=[460])
     np.testing.assert_array_equal(*model.predict_survival(X[:5], [355, 460]).T)
 
 

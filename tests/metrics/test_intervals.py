@@ -21,7 +21,7 @@ MAKERS = {
 
 
 def estimates(metrics):
-    found = {one.title: one.estimate for one in metrics.main(1)}
+    found = {one.title: one.value for one in metrics.main(1)}
     return found | {f"{one.title} less linear": one.difference for one in metrics.linear}
 
 

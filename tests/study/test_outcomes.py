@@ -7,7 +7,7 @@ from command_line import error, run, summary
 from hospitals import hospital, study_file, write
 
 from relayforest import RelayForestClassifier, RelayForestSurvival
-from relayforest.data.class_names import class_positions
+from relayforest.data.class_names import class_positions, classes_in
 from relayforest.data.frames import as_column
 from relayforest.data.pooling import pool
 from relayforest.errors import DataError, Notice, SettingsError
@@ -28,7 +28,7 @@ def times(time, event):
 @pytest.mark.parametrize("event", [[0, 1, 1], [0.0, 1.0, 1.0], [False, True, True], ["No", "yes", "TRUE"]])
 def test_events_are_taken_as_people_write_them(event):
     found = times([0, 2, 3.5], event)
-    assert (found.event.names, found.event.codes.tolist(), found.causes) == (("0", "1"), [0, 1, 1], ("1",))
+    assert (found.event.names, found.event.codes.tolist(), classes_in(found)) == (("0", "1"), [0, 1, 1], ("1",))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_bad_time_or_event_is_named(time, event, message):
 
 def test_events_of_one_and_two_alone_are_questioned():
     with pytest.warns(Notice, match="If 1 means censored"):
-        assert times([1, 2], [1, 2]).causes == ("1", "2")
+        assert classes_in(times([1, 2], [1, 2])) == ("1", "2")
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,9 @@ def test_a_label_that_is_a_measurement_is_refused_unless_it_is_said_to_be_classe
 
 @pytest.mark.parametrize("options", [["--time", "age"], ["--event", "grade"], ["--label", "grade", "--target", "age"]])
 def test_options_must_name_one_whole_outcome(options):
-    assert "--event" in error("train", "a.csv", *options, "-o", "m.forest", status=2)
+    message = error("train", "a.csv", *options, "-o", "m.forest", status=2)
+    assert options[0] in message
+    assert "go together" in message
 
 
 def test_a_draft_of_each_outcome_can_be_read(tmp_path):

@@ -21,6 +21,14 @@ def check_level_count(count: int, name: str) -> None:
         )
 
 
+def check_class_count(count: int, source: str) -> None:
+    if count > limits.MAX_CLASSES:
+        raise DataError(
+            f"The label has {count:,} different values in {source}; the limit is {limits.MAX_CLASSES:,} classes. "
+            "Name a column of classes as the label, or group its values."
+        )
+
+
 def check_distinct(names: Sequence[str], source: str) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{source} has more than one column named {repeated[0]!r}. Give each its own name.")

@@ -9,8 +9,9 @@ import numpy as np
 
 from relayforest.data.absent import lacked, unmeasured
 from relayforest.data.checks import check_distinct
+from relayforest.data.header_rule import HeaderRule
 from relayforest.data.names import file_stem, match_names
-from relayforest.data.options import HeaderRule, ReadOptions
+from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Schema
 from relayforest.data.table import Column, Kind, Labels, Levels, Table

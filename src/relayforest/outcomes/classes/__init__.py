@@ -14,7 +14,7 @@ class ClassesKind(OutcomeKind):
     roles = (Role("label", "text", "The outcome, if it is a class: a name, a position or last."),)
     parts = Parts("ClassReader", "Classes", "ClassOutputs", "ClassEvaluator", "ClassifierMetrics")
     options, predicts_classes = ("extra classes", "stability"), True
-    predicts, prediction, category, categories = "a class", "probability", "class", "classes"
+    predicts, prediction, category, categories = "classes", "probability", "class", "classes"
     regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"
 
     def subject(self, schema: "Schema") -> str:

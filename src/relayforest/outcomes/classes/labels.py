@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from relayforest.data.checks import check_class_count
 from relayforest.data.frames import as_column
 from relayforest.data.names import number_in, text_of
 from relayforest.data.table import Column, Labels, Levels, Numbers
 from relayforest.errors import DataError
 from relayforest.outcomes.labels import Given, LabelReader, name_of, one_column
-from relayforest.protocol.schema.columns import check_class_count
 
 _FEW_FRACTIONS, _FEW_WHOLE_NUMBERS = 10, 20  # a column with no more values may well hold classes
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from relayforest.data.absent import lacked, shared_columns
 from relayforest.data.binning import KIND_WORDS
+from relayforest.data.checks import check_class_count
 from relayforest.data.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
 from relayforest.data.names import match_names, merge_names
 from relayforest.data.people import count_people, person_numbers
@@ -114,14 +115,6 @@ def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
     named = sorted(labels.names[position] for position in np.flatnonzero(counts >= least))
     check_class_count(len(named), rows.features.source)
     return tuple(named)
-
-
-def check_class_count(count: int, source: str) -> None:
-    if count > MAX_CLASSES:
-        raise DataError(
-            f"The label has {count:,} different values in {source}; the limit is {MAX_CLASSES:,} classes. "
-            "Name a column of classes as the label, or group its values."
-        )
 
 
 class Agreed(NamedTuple):
