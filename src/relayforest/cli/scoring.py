@@ -1,17 +1,26 @@
 """The options of the commands that score a saved model on labelled files."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from relayforest.cli.options import Command, split_names, with_options
+from relayforest.cli.outcome_options import outcome_options, site_option
+from relayforest.cli.reading import read_options
+from relayforest.data.options import ReadOptions
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_HORIZONS, MAX_ROWS
+from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.tables.files import SiteFiles
+from relayforest.threads import Workers
 
 if TYPE_CHECKING:
     from relayforest.evaluation.results import Evaluation
+    from relayforest.forest.forest import Forest
+    from relayforest.tables.held_out_files import TestRows
 
 
 class Chance(click.FloatRange):
@@ -35,16 +44,14 @@ def _times(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) 
 positive_option = click.option(
     "--positive", metavar="CLASS", help="Of two classes, the one whose risk is of interest. Default: the model's."
 )
-extra_class_option = click.option(
-    "--extra-class", multiple=True, metavar="CLASS", help="A class that training lacked, whose rows count as errors."
-)
-person_option = click.option(
-    "--id", "id_column", metavar="COLUMN", help="Tells which rows are one person's, so that a person counts once."
-)
-_GROUP_OPTIONS = (
+_OPTIONS = (
+    outcome_options,
+    site_option,
     click.option("--site-column", metavar="COLUMN", help="Names the site of each row. Without it, a file is a site."),
     click.option("--subgroup", metavar="COLUMN", help="Also give the metrics for each value of this column."),
-    person_option,
+    click.option(
+        "--id", "id_column", metavar="COLUMN", help="Tells which rows are one person's, so that a person counts once."
+    ),
     click.option(
         "--floor",
         type=click.IntRange(1, MAX_ROWS),
@@ -60,27 +67,63 @@ _GROUP_OPTIONS = (
         callback=_times,
         help="For a time to an event: when to score the risk, such as 365,1825. Default: the study's or the model's.",
     ),
+    positive_option,
+    click.option(
+        "--extra-class",
+        multiple=True,
+        metavar="CLASS",
+        help="A class that training lacked, whose rows count as errors.",
+    ),
 )
 
 
-def group_options(command: Command) -> Command:
-    return with_options(_GROUP_OPTIONS, command)
+class Scoring(NamedTuple):
+    """How test files are to be read and scored."""
+
+    outcome: OutcomeColumns | None
+    site: str | None
+    site_column: str | None
+    subgroup: str | None
+    id_column: str | None
+    floor: int | None
+    horizons: list[float]
+    positive: str | None
+    extra_class: tuple[str, ...]
+    reading: ReadOptions
+
+    def read(self, forest: "Forest", paths: Sequence[str]) -> "TestRows":
+        from relayforest.tables.held_out_files import read_test_files
+
+        files = SiteFiles(paths, self.outcome, self.site_column, None, self.reading, self.id_column, site=self.site)
+        return read_test_files(forest, files, self.subgroup)
+
+    def evaluate(self, forest: "Forest", rows: "TestRows", default_floor: int, workers: Workers) -> "Evaluation":
+        from msgspec.structs import replace
+
+        from relayforest.runtime.scoring import evaluate_rows
+
+        found = evaluate_rows(forest, *rows, self.floor or default_floor, workers, self.horizons, self.extra_class)
+        if self.positive is None:
+            return found
+        return replace(found, positive=positive_position(self.positive, found.overall.class_names()))
+
+    def require_unused(self) -> None:
+        """For a command that was given no file."""
+        for param in click.get_current_context().command.params:
+            is_for_rows = param.name in ("site_column", "subgroup", "id_column", "floor", "horizons", "positive")
+            if is_for_rows and getattr(self, param.name or ""):
+                raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
 
 
-def check_ungrouped() -> None:
-    """For a command that was given no file."""
-    context = click.get_current_context()
-    for param in context.command.params:
-        is_for_rows = param.name in ("site_column", "subgroup", "id_column", "floor", "horizons", "positive")
-        if is_for_rows and context.params[param.name or ""] not in (None, []):
-            raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
+def scoring_options(command: Command) -> Command:
+    """Add the options, and give them to the command as the one argument `scoring`."""
 
+    @functools.wraps(command)
+    def with_scoring(*args: Any, **given: Any) -> Any:
+        scoring = Scoring(*map(given.pop, Scoring._fields))
+        return command(*args, scoring=scoring, **given)
 
-def with_positive(evaluation: "Evaluation", name: str | None) -> "Evaluation":
-    from msgspec.structs import replace
-
-    classes = evaluation.overall.class_names()
-    return evaluation if name is None else replace(evaluation, positive=positive_position(name, classes))
+    return with_options(_OPTIONS, read_options(with_scoring))
 
 
 def positive_position(name: str, classes: Sequence[str]) -> int:

@@ -74,3 +74,10 @@ def outcome_columns(outcome: None) -> None: ...
 def outcome_columns(outcome: OutcomeColumns | str | None) -> OutcomeColumns | None:
     """A plain name is that of a column of classes."""
     return OutcomeColumns(outcome) if isinstance(outcome, str) else outcome
+
+
+def ways_to_name() -> str:
+    """The options for each kind, for a message."""
+    return ", or ".join(
+        " and ".join(f"--{one.key}" for one in kind.roles) + f" for {kind.predicts}" for kind in KINDS.values()
+    )

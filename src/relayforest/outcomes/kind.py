@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from relayforest.errors import counted
 
 if TYPE_CHECKING:
-    from relayforest.data.schema import Schema
     from relayforest.outcomes.evaluator import Evaluator
     from relayforest.outcomes.labels import LabelReader
     from relayforest.outcomes.model import Outcome
@@ -65,9 +64,9 @@ class OutcomeKind:
     ratio: str  # and as the report shows them
     is_ratio = True  # those are their exponentials
 
-    def subject(self, schema: "Schema") -> str:
-        """What a model predicts, for a methods paragraph."""
-        return repr(schema.label)
+    def subject(self, names: list[str], n_classes: int) -> str:
+        """What a model of these columns predicts, for a methods paragraph."""
+        return repr(names[0])
 
     def regression_of(self, n_classes: int) -> str:
         return self.regression

@@ -9,6 +9,7 @@ from relayforest import __version__
 from relayforest.errors import counted
 from relayforest.evaluation.results import Evaluation
 from relayforest.forest.forest import Forest
+from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.report.guarantee import protection_of
 from relayforest.report.training import method_of, model_of, origin_of, rows_left_out
 
@@ -20,10 +21,11 @@ _DESIGNS = {
 
 
 def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
+    subject = forest.kind.subject(OutcomeColumns.of_model(forest.schema).names, len(forest.schema.classes))
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
         f"{model_of(forest)} was trained at {counted(forest.n_sites, 'site')} "
-        f"to predict {forest.kind.subject(forest.schema)} from {counted(len(forest.schema.features), 'predictor')}.",
+        f"to predict {subject} from {counted(len(forest.schema.features), 'predictor')}.",
         origin_of(forest),
         rows_left_out(forest),
         *method_of(forest),

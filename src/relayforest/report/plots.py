@@ -33,10 +33,6 @@ def roc_chart(curves: Mapping[str, Curves]) -> Markup | None:
     return chart("ROC curve", [*lines, chance], x, y) if lines else None
 
 
-def calibration_points(curves: Mapping[str, Curves]) -> dict[str, list[CalibrationPoint]]:
-    return {name: one.calibration for name, one in curves.items()}
-
-
 def calibration_chart(
     curves: Mapping[str, Sequence[CalibrationPoint]], of_risks: bool = True, among: Sequence[CalibrationPoint] = ()
 ) -> Markup | None:

@@ -10,8 +10,7 @@ import msgspec
 from relayforest.data.names import in_class_order, match_names
 from relayforest.data.schema import Schema
 from relayforest.errors import SettingsError
-from relayforest.outcomes import KINDS
-from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns, ways_to_name
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.folds import Design
@@ -53,10 +52,7 @@ class Study:
     @property
     def outcome(self) -> OutcomeColumns:
         if self.rules.outcome is None:
-            ways = [
-                " and ".join(f"--{role.key}" for role in one.roles) + f" for {one.predicts}" for one in KINDS.values()
-            ]
-            raise SettingsError(f"Name the outcome: {', or '.join(ways)}. A study file has the same keys.")
+            raise SettingsError(f"Name the outcome: {ways_to_name()}. A study file has the same keys.")
         return self.rules.outcome
 
     def completed(

@@ -14,11 +14,11 @@ from relayforest.study.checks import with_outcomes
 from relayforest.tables.files import SiteFiles
 from relayforest.tables.training_files import FileRows, file_rows, site_names, sites_of
 
+TestRows = tuple[dict[str, Rows], str | None]  # each site's, and the name that a subgroup's column has in them
 
-def read_test_files(
-    forest: Forest, files: SiteFiles, subgroup: str | None = None
-) -> tuple[dict[str, Rows], str | None]:
-    """Each site's rows, and the name that the subgroup's column has in them. With no outcome given, the model's."""
+
+def read_test_files(forest: Forest, files: SiteFiles, subgroup: str | None = None) -> TestRows:
+    """With no outcome given, the model's."""
     check_site_count(len(files.paths))
     tables, column = {}, None
     for name, path in zip(site_names(files.paths), files.paths, strict=True):

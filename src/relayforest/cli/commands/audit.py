@@ -7,7 +7,6 @@ import click
 from relayforest.cli.output import json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import id_option, study_option
 from relayforest.outcomes import kind_named
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
@@ -29,8 +28,6 @@ _SITES = 4
     metavar="N",
     help="Each repeat trains four models, and tests another tenth of the people. Default: enough for 1,000 people.",
 )
-@study_option
-@id_option
 @settings_options
 @json_option
 def command(
@@ -38,7 +35,6 @@ def command(
     n_sites: int | None,
     repeats: int | None,
     study: "Study",
-    id_column: str | None,
     settings: Settings,
     workers: Workers,
     as_json: bool,
@@ -57,11 +53,10 @@ def command(
     from relayforest.research.leaks import paired_tests, trainer
     from relayforest.tables.training_files import read_sites
 
-    study = study.completed(files.outcome, id_column)
     settings = study.resolve(settings)
     random = np.random.default_rng(settings.random_state)
     with progress_bar("Reading") as progress:
-        sites = read_sites(files.under(study), declared=settings.epsilon is not None)
+        sites = read_sites(files, declared=settings.epsilon is not None)
         parts = sites_drawer(sites.parts, Dealing(n_sites), _SITES)(random)
         fit = trainer(settings, study.given(sites.outcome, sites.lacked), workers)
         readings = paired_tests(parts, kind_named(sites.outcome.kind), fit, random, repeats, progress)

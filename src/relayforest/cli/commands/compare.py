@@ -8,7 +8,7 @@ from relayforest.cli.options import split_names
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import id_option, study_option, study_path
+from relayforest.cli.study_options import study_path
 from relayforest.files import atomic_write
 from relayforest.metrics.catalogue import METRICS
 from relayforest.outcomes import kind_named
@@ -52,8 +52,6 @@ def _sizes(text: str) -> list[float]:
     "--test-share", default=0.25, show_default=True, metavar="P", help="The share of each site's rows to hold out."
 )
 @click.option("-o", "--output", metavar="FILE", help="Write the metrics as CSV too.")
-@study_option
-@id_option
 @settings_options
 @json_option
 def command(
@@ -66,7 +64,6 @@ def command(
     test_share: float,
     output: str | None,
     study: "Study",
-    id_column: str | None,
     settings: Settings,
     workers: Workers,
     as_json: bool,
@@ -84,12 +81,11 @@ def command(
     from relayforest.research.comparison.splits import Dealing, sites_drawer
     from relayforest.tables.training_files import read_sites
 
-    study = study.completed(files.outcome, id_column)
     methods = methods_for(study.resolve(settings), without, study.outcome.kind)
     if output:
         check_output(output, [*files.paths, study_path()])
     with progress_bar("Reading") as progress:
-        sites = read_sites(files.under(study), declared=settings.epsilon is not None)
+        sites = read_sites(files, declared=settings.epsilon is not None)
         draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
         table = run_repeats(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress

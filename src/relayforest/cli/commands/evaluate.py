@@ -5,23 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
-from relayforest.cli.reading import read_options
-from relayforest.cli.scoring import (
-    Chance,
-    check_ungrouped,
-    extra_class_option,
-    group_options,
-    positive_option,
-    with_positive,
-)
+from relayforest.cli.scoring import Chance, Scoring, scoring_options
 from relayforest.cli.settings import jobs_option
-from relayforest.data.options import ReadOptions
 from relayforest.errors import SettingsError, printable
 from relayforest.files import write_whole
 from relayforest.outcomes.columns import OutcomeColumns
-from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
@@ -36,11 +25,7 @@ class _Result(NamedTuple):
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, metavar="MODEL... [FILE]...")
-@outcome_options
-@site_option
-@group_options
-@positive_option
-@extra_class_option
+@scoring_options
 @click.option("-o", "--csv", "csv_path", metavar="FILE", help="Write every metric, with its interval, as CSV.")
 @click.option("--methods", "methods_path", metavar="FILE", help="Write a methods paragraph for a paper.")
 @click.option(
@@ -59,25 +44,15 @@ class _Result(NamedTuple):
 )
 @jobs_option
 @json_option
-@read_options
 def command(
     paths: tuple[str, ...],
-    outcome: OutcomeColumns | None,
-    site: str | None,
-    site_column: str | None,
-    subgroup: str | None,
-    id_column: str | None,
-    floor: int | None,
-    horizons: list[float],
-    positive: str | None,
-    extra_class: tuple[str, ...],
+    scoring: Scoring,
     csv_path: str | None,
     methods_path: str | None,
     delta: float,
     margin: float,
     workers: Workers,
     as_json: bool,
-    reading: ReadOptions,
 ) -> None:
     """Score each MODEL on labelled FILES that did not train it. With no file, show the results that it holds.
 
@@ -97,11 +72,9 @@ def command(
         raise SettingsError("--csv and --methods name the same file. Give each its own.")
     forests = {path: read_forest(path) for path in paths if path == paths[0] or is_model(path)}
     if files := [path for path in paths if path not in forests]:
-        chosen = SiteFiles(files, outcome, site_column, reading=reading, id_column=id_column, site=site)
-        scored = _score(forests, chosen, subgroup, floor or 1, workers, horizons, extra_class)
-        results = {name: _Result(forests[name], with_positive(one, positive)) for name, one in scored.items()}
+        results = _score(forests, files, scoring, workers)
     else:
-        check_ungrouped()
+        scoring.require_unused()
         results = _stored(forests)
 
     methods = {name: methods_paragraph(*result) for name, result in results.items()}
@@ -127,27 +100,16 @@ def command(
     _print_certificates({name: one for name, one in certificates.items() if one}, margin)
 
 
-def _score(
-    forests: dict[str, "Forest"],
-    files: SiteFiles,
-    subgroup: str | None,
-    floor: int,
-    workers: Workers,
-    horizons: list[float],
-    extra_classes: tuple[str, ...],
-) -> dict[str, "Evaluation"]:
+def _score(forests: dict[str, "Forest"], files: list[str], scoring: Scoring, workers: Workers) -> dict[str, _Result]:
     from relayforest.forest.reading import kinds_to_read
-    from relayforest.runtime.scoring import evaluate_rows
-    from relayforest.tables.held_out_files import read_test_files
 
     results, read_for = {}, None
     with progress_bar("Scoring") as progress:
         for name, forest in forests.items():
             columns = OutcomeColumns.of_model(forest.schema), kinds_to_read(forest), forest.rules
             if columns != read_for:
-                parts, column = read_test_files(forest, files, subgroup)
-                read_for = columns
-            results[name] = evaluate_rows(forest, parts, column, floor, workers, horizons, extra_classes)
+                rows, read_for = scoring.read(forest, files), columns
+            results[name] = _Result(forest, scoring.evaluate(forest, rows, 1, workers))
             progress(len(results), len(forests))
     return results
 

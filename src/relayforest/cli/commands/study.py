@@ -16,7 +16,6 @@ from relayforest.cli.output import check_output, json_option, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import id_option, study_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
@@ -90,11 +89,9 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
 
 @command.command()
 @site_options
-@study_option
-@id_option
 @jobs_option
 @json_option
-def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Workers, as_json: bool) -> None:
+def check(files: SiteFiles, study: "Study", workers: Workers, as_json: bool) -> None:
     """Show each site's outcome and columns beside those of all FILES, and say where a code or unit seems wrong.
 
     \b
@@ -106,8 +103,7 @@ def check(files: SiteFiles, study: "Study", id_column: str | None, workers: Work
     from relayforest.runtime.local import train
     from relayforest.tables.training_files import read_sites
 
-    study = study.completed(files.outcome, id_column)
-    sites = read_sites(files.under(study))
+    sites = read_sites(files)
     if len(sites.parts) < 2:
         raise DataError("There is only one site to compare. Give each site's file, or name a --site-column.")
     with warnings.catch_warnings(action="ignore", category=Notice):  # they would be about a model that nobody gets

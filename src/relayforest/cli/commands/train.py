@@ -10,7 +10,7 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-from relayforest.cli.study_options import id_option, study_option, study_path, validate_option
+from relayforest.cli.study_options import study_path, validate_option
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -23,9 +23,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
 @site_options
-@study_option
 @validate_option
-@id_option
 @click.option("--subgroup", metavar="COLUMN", help="Give the validation's metrics by this column too.")
 @click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
 @settings_options
@@ -35,7 +33,6 @@ def command(
     output: str,
     study: "Study",
     design: "Design | None",
-    id_column: str | None,
     subgroup: str | None,
     warm_start: str | None,
     settings: Settings,
@@ -57,14 +54,14 @@ def command(
     from relayforest.tables.training_files import read_sites
 
     check_output(output, [*files.paths, study_path()])
-    study = study.completed(files.outcome, id_column, design)
+    study = study.completed(validate=design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:
         raise click.UsageError("--subgroup divides the metrics of a validation. Add --validate.")
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
-        sites = read_sites(files.under(study), declared=settings.epsilon is not None, subgroup=subgroup)
+        sites = read_sites(files, declared=settings.epsilon is not None, subgroup=subgroup)
         given = study.given(sites.outcome, sites.lacked)
         forest = train(
             sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first

@@ -1,12 +1,7 @@
 """A class, such as a diagnosis."""
 
-from typing import TYPE_CHECKING
-
 from relayforest.errors import counted
 from relayforest.outcomes.kind import OutcomeKind, Parts, Role
-
-if TYPE_CHECKING:
-    from relayforest.data.schema import Schema
 
 
 class ClassesKind(OutcomeKind):
@@ -17,8 +12,8 @@ class ClassesKind(OutcomeKind):
     predicts, prediction, category, categories = "classes", "probability", "class", "classes"
     regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"
 
-    def subject(self, schema: "Schema") -> str:
-        return f"{schema.label!r} ({counted(len(schema.classes), 'class')})"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        return f"{names[0]!r} ({counted(n_classes, 'class')})"
 
     def regression_of(self, n_classes: int) -> str:
         return "multinomial " * (n_classes > 2) + self.regression

@@ -1,11 +1,6 @@
 """A number, such as a dose."""
 
-from typing import TYPE_CHECKING
-
 from relayforest.outcomes.kind import OutcomeKind, Parts, Role
-
-if TYPE_CHECKING:
-    from relayforest.data.schema import Schema
 
 
 class NumberKind(OutcomeKind):
@@ -16,5 +11,5 @@ class NumberKind(OutcomeKind):
     predicts, prediction = "a number", "prediction"
     regression, coefficients, ratio = "linear regression", "slopes", "Slope"
 
-    def subject(self, schema: "Schema") -> str:
-        return f"the number {schema.label!r}"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        return f"the number {names[0]!r}"

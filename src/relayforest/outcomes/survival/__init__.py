@@ -1,13 +1,8 @@
 """The time to an event, perhaps of competing causes."""
 
-from typing import TYPE_CHECKING
-
 from relayforest.errors import counted
 from relayforest.limits import MAX_CAUSES
 from relayforest.outcomes.kind import Codes, OutcomeKind, Parts, Role
-
-if TYPE_CHECKING:
-    from relayforest.data.schema import Schema
 
 CENSORED = "0"
 EVENTS = Codes(
@@ -28,9 +23,9 @@ class SurvivalKind(OutcomeKind):
     predicts, prediction, category, categories = "a time to an event", "risk", "cause", "causes"
     regression, coefficients, ratio = "Cox regression", "log hazard ratios", "Hazard ratio"
 
-    def subject(self, schema: "Schema") -> str:
-        causes = f" ({len(schema.classes)} competing causes)" * (len(schema.classes) > 1)
-        return f"the time {schema.label!r} to the event {schema.event or 'event'!r}{causes}"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        causes = f" ({n_classes} competing causes)" * (n_classes > 1)
+        return f"the time {names[0]!r} to the event {names[-1]!r}{causes}"
 
     def regression_of(self, n_classes: int) -> str:
         return "cause-specific " * (n_classes > 1) + self.regression

@@ -131,6 +131,9 @@ class SurvivalMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome",
     def curves_by_time(self, cause: str | None) -> dict[str, Curves]:
         return {f"by {one.time:,g}": one.curves for one in self.horizons if one.curves and one.cause == cause}
 
+    def calibration_by_time(self, cause: str | None) -> dict[str, list[CalibrationPoint]]:
+        return {name: curves.calibration for name, curves in self.curves_by_time(cause).items()}
+
     def calibration_curves(self, overall: Self, positive: int) -> dict[str, list[CalibrationPoint]]:
         return {f"risk{one.title}": one.curves.calibration for one in self.main_horizons(overall) if one.curves}
 
