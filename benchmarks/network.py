@@ -19,7 +19,7 @@ import numpy as np
 from public_tables import print_table, read, run_parts
 
 from relayforest import partition
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.network.loopback import free_port, running_command
 from relayforest.runtime.parties.authority import Authority
@@ -77,9 +77,9 @@ def traffic(data):
     lines = []
     for table, n_sites, mode in ((table, count, mode) for table in TABLES for count in (3, 10) for mode in MODES):
         with federation(data, table, n_sites) as (kits, names):
-            job = Job("label", Settings(exact=mode == "exact", random_state=0), tuple(names))
+            job = TrainingJob("label", Settings(exact=mode == "exact", random_state=0), tuple(names))
             run, carrier = CoordinatorRun(job, kits / COORDINATOR, None, 1), Direct(kits, names)
-            run.hand_over(carrier, run.train(carrier))
+            run.hand_over(carrier, run.compute(carrier))
         megabytes = (f"{max(counted.values()) / 1e6:.1f}" for counted in (run.bytes_from, run.bytes_to))
         lines.append([table, n_sites, mode, run.rounds, *megabytes])
     print_table(["Table", "Sites", "Mode", "Rounds", "Most MB from a site", "Most MB to a site"], lines)

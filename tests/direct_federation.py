@@ -8,7 +8,7 @@ from network_support import PATIENCE
 from relayforest.data.options import ReadOptions
 from relayforest.forest.file import read_forest, to_bytes
 from relayforest.forest.record import RECORD
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.sent_log import SentLog
@@ -65,12 +65,14 @@ class DirectFederation:
         )
 
     def coordinator(self, label="outcome", min_sites=None, restart=False, **settings):
-        job = Job(label, Settings(**{"n_estimators": 5, "random_state": SEED, "exact": True} | settings), self.names)
+        job = TrainingJob(
+            label, Settings(**{"n_estimators": 5, "random_state": SEED, "exact": True} | settings), self.names
+        )
         return CoordinatorRun(job, self.folder / "coordinator", min_sites, PATIENCE, restart)
 
     def train(self, **options):
         run = self.coordinator(**options)
-        run.hand_over(self, forest := run.train(self))
+        run.hand_over(self, forest := run.compute(self))
         return forest
 
     def stop_at(self, round_number, **options):

@@ -10,7 +10,7 @@ import pandas as pd
 from wired_site import WiredSite
 
 from relayforest.estimators.inputs import training_set
-from relayforest.protocol.jobs.runner import JobRunner
+from relayforest.protocol.jobs.runner import ForestRunner
 from relayforest.protocol.messages import Failure
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import RowSum, RowTerms
@@ -99,7 +99,7 @@ def run_masked(parts, given, watch=None, allowed=None, **settings):
     settings = Settings(random_state=0, **settings)
     terms = JobTerms.of(settings, parts, None, masked=True)
     sites = guarded(parts, terms, **allowed or {})
-    return carry(JobRunner(terms, settings, given).steps(), sites, ONE_THREAD, watch), sites
+    return carry(ForestRunner(terms, settings, given).steps(), sites, ONE_THREAD, watch), sites
 
 
 class Leaves:

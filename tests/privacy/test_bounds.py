@@ -14,7 +14,7 @@ from relayforest.errors import Refusal
 from relayforest.limits import MAX_NOISY_DEPTH, MAX_NOISY_QUESTIONS, MAX_NOISY_SPLITS
 from relayforest.protocol.evaluation.scores import Score, ScoreAlone
 from relayforest.protocol.jobs.bounds import require_bounded
-from relayforest.protocol.jobs.job import HandOver, Job
+from relayforest.protocol.jobs.forests import HandOver, TrainingJob
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.pool import POOL
@@ -30,7 +30,7 @@ from relayforest.settings import Settings
 from relayforest.trees.nodes import Extension, Trees
 
 PARTS, GIVEN = dealt(*patients(3000), 3)
-JOB = Job("label", Settings(4), tuple(PARTS))
+JOB = TrainingJob("label", Settings(4), tuple(PARTS))
 
 
 @cache
@@ -93,7 +93,7 @@ def test_the_trees_in_a_sum_keep_to_the_same_bounds():
 
 def test_a_real_site_answers_only_so_many_questions_and_a_repeat_is_none(tmp_path, monkeypatch):
     monkeypatch.setattr(site_run, "ALLOWED", (*ALLOWED, AddAges))
-    site, job = DirectFederation(tmp_path).sites["a"], Job("outcome", Settings(), ("a",), masked=False)
+    site, job = DirectFederation(tmp_path).sites["a"], TrainingJob("outcome", Settings(), ("a",), masked=False)
 
     def ask(step, deviation):
         request = RequestWriter().write(AddAges(noise=Noise(deviation), largest=100.0))

@@ -111,7 +111,7 @@ def test_a_real_site_is_told_what_it_withheld_and_the_coordinator_is_not(tmp_pat
     federation = DirectFederation(tmp_path)
     federation.files["a"].write_text(federation.files["a"].read_text() + "50,isolation,1,yes\n" * 4 + "50,east,1,odd\n")
     coordinator = federation.coordinator(exact=False)
-    forest, said = notices(lambda: coordinator.train(federation))
+    forest, said = notices(lambda: coordinator.compute(federation))
     assert "isolation" not in said
     _, said = notices(lambda: coordinator.hand_over(federation, forest))
     assert "'ward': 'isolation'" in said

@@ -15,7 +15,7 @@ from relayforest.forest.file import to_bytes
 from relayforest.metrics.evaluation import TEST, VALIDATION
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.disclosure import disclosures
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.wire.codec import inflate
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
@@ -56,7 +56,9 @@ class Consortium(DirectFederation):
 
     def coordinator(self, min_sites=None, restart=False, **settings):
         settings = self.study.resolve(Settings(**{"n_estimators": 3, "random_state": 0} | settings))
-        self.job = Job("outcome", settings, self.names, masked=self.masked, study=self.study, design=self.design)
+        self.job = TrainingJob(
+            "outcome", settings, self.names, masked=self.masked, study=self.study, design=self.design
+        )
         return CoordinatorRun(self.job, self.folder / "coordinator", min_sites, 1, restart)
 
     def exchange(self, requests, *more):

@@ -17,7 +17,7 @@ from relayforest.metrics.rows import evaluator_for
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.protocol.evaluation.scores import Offer, OfferScores, Score
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.row_sums import Noise, RowSum
 from relayforest.protocol.schema.columns import Describe
@@ -55,7 +55,7 @@ def joined(table, ledger=None, job=None, id_column=None, **allowed):
 
 
 def job_of(outcome="outcome", design=None, **settings):
-    return Job(outcome, Settings(**{"exact": False} | settings), ("a", "b", "c"), masked=False, design=design)
+    return TrainingJob(outcome, Settings(**{"exact": False} | settings), ("a", "b", "c"), masked=False, design=design)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,8 @@ def test_every_job_that_a_site_takes_finds_the_same_rows(table, tmp_path):
     plain = replace(job_of(), study=study)
     jobs = [replace(plain, settings=Settings(**one)) for one in ({}, {"exact": True}, {"epsilon": 2.0})]
     jobs += [replace(plain, **one) for one in ({"outcome": "OUTCOME"}, {"design": Design(2)}, {"subgroup": "ward"})]
-    sites = [config.site_for("a", job, b"", Account()) for job in [*jobs, replace(plain, scored="a model")]]
+    jobs.append(ScoringJob("outcome", plain.settings, plain.sites, study=study, scored="a model"))
+    sites = [config.site_for("a", job, b"", Account()) for job in jobs]
     assert len({(fingerprint(site.rows), fingerprint(site.test_rows)) for site in sites}) == 1
 
     pl.read_csv(table).with_columns(age=pl.Series(["1,234"] * 20 + ["2,5"] * 100)).write_csv(table)
@@ -230,7 +231,7 @@ def test_nor_on_that_one_if_the_study_declares_the_largest_weight(table, tmp_pat
 
 def test_a_job_that_only_scores_learns_no_level_or_rare_class_of_the_training_rows(table):
     table.write_text(table.read_text() + "50,east,1,maybe\n")
-    site = config_of(table).site_for("a", Job("outcome", Settings(), ("a",), scored="a model"), b"", Account())
+    site = config_of(table).site_for("a", ScoringJob("outcome", Settings(), ("a",), scored="a model"), b"", Account())
     described = site.answer(Describe(3, 3, True))
     assert (described.classes, described.columns[1].levels) == (("no", "yes"), ())
 

@@ -21,7 +21,7 @@ from relayforest.packing import pack
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.counts import StoredCounts
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.jobs.job import HandOver
+from relayforest.protocol.jobs.forests import HandOver
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.schema.edges import CountCells, OwnEdges

@@ -8,7 +8,7 @@ from direct_federation import DirectFederation, write_patients
 from markupsafe import Markup
 from pages import words
 
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
@@ -99,9 +99,11 @@ def sent_log_of_a_job(folder):
         test = write_patients(folder / f"{site}-test.csv", seed)
         federation.start(site, policy=Policy(unmasked=False).under(study), study=study, test_path=str(test))
     settings = study.resolve(Settings(3, max_depth=3))
-    job = Job("outcome", settings, federation.names, masked=study.masked(False), study=study, design=study.validate)
+    job = TrainingJob(
+        "outcome", settings, federation.names, masked=study.masked(False), study=study, design=study.validate
+    )
     coordinator = CoordinatorRun(job, folder / "coordinator", None, 1)
-    coordinator.hand_over(federation, coordinator.train(federation))
+    coordinator.hand_over(federation, coordinator.compute(federation))
     return (folder / "a/sent.log").read_text("utf-8")
 
 

@@ -12,7 +12,7 @@ from hospitals import STUDY, hospital, raw_hospitals, study_file, write
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.forest.file import fingerprint, read_forest
 from relayforest.metrics.evaluation import TEST, VALIDATION, Evaluation
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
@@ -35,11 +35,11 @@ def federation_of(folder, study, names=NAMES):
 
 def carried_out(federation, study, saved=None, restart=True, **changes):
     settings = study.resolve(Settings(4, random_state=SEED))
-    job = {"settings": settings, "sites": federation.names, "study": study, "design": study.validate} | changes
-    coordinator = CoordinatorRun(
-        Job(study.rules.outcome or "outcome", **job), federation.folder / "coordinator", None, 1, restart, saved
-    )
-    coordinator.hand_over(federation, forest := coordinator.train(federation))
+    kind, own = (ScoringJob, {}) if saved else (TrainingJob, {"design": study.validate})
+    fields = {"settings": settings, "sites": federation.names, "study": study} | own | changes
+    job = kind(study.rules.outcome or "outcome", **fields)
+    coordinator = CoordinatorRun(job, federation.folder / "coordinator", None, 1, restart, saved)
+    coordinator.hand_over(federation, forest := coordinator.compute(federation))
     return forest
 
 

@@ -11,7 +11,7 @@ from relayforest.errors import Refusal, SettingsError
 from relayforest.estimators.inputs import training_set
 from relayforest.forest.file import fingerprint
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
-from relayforest.protocol.jobs.runner import JobRunner
+from relayforest.protocol.jobs.runner import ForestRunner
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
@@ -103,7 +103,7 @@ def over_the_wire(design, allowed):
     sites = {
         name: WiredSite(Site(name, rows, policy, secret_from(3), terms=terms)) for name, rows in DATA.by_site().items()
     }
-    job = JobRunner(terms, Settings(3, random_state=3, exact=True), DATA.given)
+    job = ForestRunner(terms, Settings(3, random_state=3, exact=True), DATA.given)
     return carry(job.steps(), sites, ONE_THREAD)
 
 

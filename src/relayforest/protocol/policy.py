@@ -12,19 +12,19 @@ from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, 
 from relayforest.study.folds import Design
 from relayforest.study.study import Study
 
-# On what ground an answer may leave a site.
-#   "free": it tells nothing of the rows.   "noisy": it is paid for from each person's allowance.
+# Why an answer may leave a site.
+#   "free": it reveals nothing of the rows.   "noisy": it is paid for from each person's allowance.
 #   "names": it holds what `site --check` shows, and no count.   "exact": it needs the site's consent to exact jobs.
 #   "scores": it holds exact totals that the site offers by choice, outside any guarantee.
 Basis = Literal["free", "noisy", "names", "exact", "scores"]
 
-LEAST_SITES = 3  # in a total that hides each: of two, either can subtract its own
+LEAST_SITES = 3  # in a masked total: with two, each could subtract its own part and learn the other's
 JOB_LIMIT = Budget(DEFAULT_EPSILON, DEFAULT_DELTA)  # for one training, unless the site names its own
 TOTAL_LIMIT = Budget(25.0, DEFAULT_DELTA)  # over all jobs on a site's rows
 
-_SHARE_FOR_NAMES = 0.1  # of the budget's delta, in all of a job's trainings together
-_MOST_FOR_NAMES = 2e-8  # so that a ledger's delta lasts for some fifty jobs
-_SHARE_FOR_SIZE = 0.005  # of the budget, for the noisy size in a site's key
+_DELTA_SHARE_FOR_NAMES = 0.1  # for the chance that a job names a level which only one person has
+_MAX_DELTA_FOR_NAMES = 2e-8  # so that a ledger's delta lasts for about fifty jobs
+_SHARE_FOR_SIZE = 0.005  # of the budget, for the noisy number of people that a site states with its mask key
 
 
 @lru_cache
@@ -37,14 +37,16 @@ class JobTerms:
     """What both ends know of a job before its first request. The default is an exact job."""
 
     sites: tuple[str, ...] = ()
-    budget: Budget | None = None  # of each training; None in an exact job
-    has_epsilon: bool = False  # it was given, so the sites do not describe their tables
+    budget: Budget | None = None  # the cost of one full training; None in an exact job
+    has_epsilon: bool = False  # epsilon was given, so the sites do not describe their tables
     design: Design | None = None
     floor: int = DEFAULT_FLOOR  # for scores
     masked: bool = False
     simulated: bool = False  # the sites are in the coordinator's own process
     seeded_trial: bool = False  # the noise follows a seed, so there is no guarantee
     few_trips: bool = False  # the job has `exchanges`, and no round to spare for keys or scores
+    base_share: float = 1.0  # of the budget, which the job spends without validation
+    delivery: str = "HandOver"  # the request that ends the job
 
     @classmethod
     def of(
@@ -73,39 +75,47 @@ class JobTerms:
         )
 
     @property
-    def n_trainings(self) -> int:
-        """Those in which any one person is: that of all rows, and those of all folds but the person's own."""
+    def n_allowances(self) -> int:
+        """Of one person: one for all rows, and one for each fold of a validation but the person's own."""
         return 1 if self.design is None else self.design.n_folds or len(self.sites)
 
     @property
-    def names_delta(self) -> float:
-        """For each training."""
-        if self.budget is None:
-            return 0.0
-        return min(_SHARE_FOR_NAMES * self.budget.delta, _MOST_FOR_NAMES) / self.n_trainings
-
-    @property
-    def _whole_rho(self) -> float:
-        return _largest_rho(self.budget, self.names_delta * self.n_trainings) if self.budget else 0.0
-
-    @property
-    def rho(self) -> float:
-        """A person's allowance for each training."""
-        return (1 - _SHARE_FOR_SIZE) * self._whole_rho
-
-    @property
-    def size_deviation(self) -> float:
-        """Of the noise on the number of people that a site's key states."""
-        return (2 * _SHARE_FOR_SIZE * self._whole_rho) ** -0.5 if self.budget else 0.0
-
-    @property
-    def size_cost(self) -> Cost:
-        return Cost(_SHARE_FOR_SIZE * self._whole_rho)
+    def share(self) -> float:
+        """Of the budget, which the whole job costs. It is the sum of a person's allowances, so none can spend more."""
+        return self.base_share * self.n_allowances
 
     @property
     def cost(self) -> Cost:
         """Of the whole job, which a site reserves before its first noisy answer."""
-        return Cost(self.n_trainings * self._whole_rho, self.n_trainings * self.names_delta)
+        return Cost(self.share * self._budget_rho, self.share * self._names_delta)
+
+    @property
+    def rho(self) -> float:
+        """The size of each allowance."""
+        return (1 - _SHARE_FOR_SIZE) * self.base_share * self._budget_rho
+
+    @property
+    def names_delta(self) -> float:
+        """The delta that goes with each allowance."""
+        return self.base_share * self._names_delta
+
+    @property
+    def size_cost(self) -> Cost:
+        """Of the noisy number of people that a site states with its mask key."""
+        return Cost(_SHARE_FOR_SIZE * self.base_share * self._budget_rho)
+
+    @property
+    def size_deviation(self) -> float:
+        return (2 * self.size_cost.rho) ** -0.5 if self.budget else 0.0
+
+    @property
+    def _names_delta(self) -> float:
+        delta = self.budget.delta if self.budget else 0.0
+        return min(_DELTA_SHARE_FOR_NAMES * delta, _MAX_DELTA_FOR_NAMES) / self.n_allowances
+
+    @property
+    def _budget_rho(self) -> float:
+        return _largest_rho(self.budget, self._names_delta * self.n_allowances) if self.budget else 0.0
 
 
 @dataclass(frozen=True)
@@ -141,12 +151,12 @@ class Policy:
         )
 
     def require_basis(self, kind: str, basis: Basis, terms: JobTerms) -> None:
-        """Refuse a request that the job or the owner does not allow. No row has a say in that."""
+        """Refuse a request that the job or the owner does not allow. The decision never depends on the rows."""
         if (reason := self.objection(basis, terms)) is not None:
             raise Refusal(f"The site does not answer the request {kind}. {reason}")
 
     def objection(self, basis: Basis, terms: JobTerms) -> str | None:
-        """Why no answer leaves on this basis; None if it may."""
+        """Why no answer may leave on this basis, or None if one may."""
         if basis == "noisy" and terms.budget is None:
             return "It would add noise, and the job has reserved no privacy budget."
         if basis == "exact" and terms.budget is not None:

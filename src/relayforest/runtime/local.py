@@ -14,7 +14,7 @@ from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.protocol.coordinator import seeded
-from relayforest.protocol.jobs.runner import JobRunner
+from relayforest.protocol.jobs.runner import ForestRunner
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL
@@ -115,7 +115,7 @@ def train(
         _notice_uneven_weights(parts)
     # A watcher is shown the rounds of a network, which grows all trees at once and asks each site for exact sums.
     batch_size = None if watch else _batch_size(parts, workers)
-    job = JobRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
+    job = ForestRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
     job.federation.pools_exact_sums, job.federation.pools_names = not watch, not names_by_site
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:

@@ -185,7 +185,7 @@ def test_a_lower_floor_and_bad_messages_are_refused_at_both_ends(federation, tmp
     direct = DirectFederation(tmp_path, "a")
     monkeypatch.setattr(federation.echo, "respond", direct.sites["a"].respond)
     with pytest.raises(Refusal, match="floor is 3 rows, and the job's is 2"):
-        direct.coordinator(min_samples_leaf=2).train(federation.carrier)
+        direct.coordinator(min_samples_leaf=2).compute(federation.carrier)
     assert "floor is 3 rows" in direct.heard[-1]
     monkeypatch.setattr(envelopes, "MAX_MESSAGE_BYTES", 1000)
     for message, reason in (b"\xc1 no message", "malformed message"), (bytes(1001), "larger than the limit"):

@@ -9,7 +9,7 @@ from direct_federation import DirectFederation, write_patients
 from network_support import make_kits
 
 from relayforest.errors import Refusal, RelayForestError
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.level_counts import CountClasses
@@ -22,7 +22,7 @@ from relayforest.runtime.parties.kits import open_kit
 from relayforest.settings import Settings
 
 NAMES = ("a", "b", "c")
-JOB = Job("outcome", Settings(exact=True, exchanges=4), NAMES)
+JOB = TrainingJob("outcome", Settings(exact=True, exchanges=4), NAMES)
 COUNT = CountClasses(("no", "yes"), 3)
 
 
@@ -45,13 +45,13 @@ def certificates(kits):
 
 def two_totals(federation, kits):
     def steps():
-        first = yield from coordinator.work.federation.total(COUNT)
-        return [first.dense(2).tolist(), (yield from coordinator.work.federation.total(COUNT)).dense(2).tolist()]
+        first = yield from coordinator.runner.federation.total(COUNT)
+        return [first.dense(2).tolist(), (yield from coordinator.runner.federation.total(COUNT)).dense(2).tolist()]
 
     kit = open_kit(kits / "coordinator", coordinator=True)
     coordinator = CoordinatorRun(JOB, federation.folder / "coordinator", None, 1, restart=True, kit=kit)
-    coordinator.work.steps = steps
-    return coordinator.train(federation)
+    coordinator.runner.steps = steps
+    return coordinator.compute(federation)
 
 
 def ask(federation, request, run="0", step=0, job=JOB):
@@ -86,8 +86,8 @@ def test_a_site_takes_the_kits_keys_only_of_all_the_jobs_sites_and_with_few_exch
     ours, theirs = certificates(kits), certificates(make_kits(tmp_path / "other", NAMES))
     for number, (given, job, reason) in enumerate(
         [
-            (ours, Job("outcome", Settings(exact=True), NAMES), "only the first total"),
-            (ours, Job("outcome", JOB.settings, (*NAMES, "d")), "all of its sites"),
+            (ours, TrainingJob("outcome", Settings(exact=True), NAMES), "only the first total"),
+            (ours, TrainingJob("outcome", JOB.settings, (*NAMES, "d")), "all of its sites"),
             (ours | {"b": theirs["b"]}, JOB, "not from this federation"),
             (ours | {"b": ours["c"]}, JOB, "not that of b"),
         ]

@@ -10,7 +10,7 @@ from guarded_sites import AddAges
 from relayforest.errors import Refusal
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget, Cost
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.wire.allowed import ALLOWED
@@ -24,7 +24,7 @@ from relayforest.settings import Settings
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
 ONE_JOB = Policy(total=Budget(9, 1e-6))
-JOB = Job("outcome", Settings(), ("a",), masked=False)
+JOB = TrainingJob("outcome", Settings(), ("a",), masked=False)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayF
 from relayforest.forest.file import read_forest
 from relayforest.forest.forest import LOST_SITES
 from relayforest.metrics.evaluation import TEST, Evaluation
-from relayforest.protocol.jobs.job import Job
+from relayforest.protocol.jobs.forests import TrainingJob
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.schema.edges import OwnEdges
@@ -42,7 +42,7 @@ def simulated(tmp_path_factory):
 
 def ask(federation, request, step=0):
     """Send site a one request of the test's own choosing."""
-    job = Job("outcome", Settings(), federation.names)
+    job = TrainingJob("outcome", Settings(), federation.names)
     sealed = seal(Ask("0" * 16, step, RequestWriter().write(request), job))
     return unseal(federation.sites["a"].respond(sealed), Answer | Refused, "a")
 
@@ -109,7 +109,7 @@ def test_with_min_sites_the_run_goes_on_and_the_model_says_so(tmp_path):
 
 def test_a_site_that_misses_the_model_costs_nothing_else(federation, simulated):
     coordinator = federation.coordinator()
-    forest = coordinator.train(federation)
+    forest = coordinator.compute(federation)
     federation.away.add("b")
     with pytest.warns(Notice, match="Site 'b' has not confirmed"):
         coordinator.hand_over(federation, forest)
@@ -210,7 +210,7 @@ def test_malformed_and_oversized_messages_are_refused(federation, monkeypatch):
     def reason(data):
         return unseal(federation.sites["a"].respond(data), Refused, "a").reason
 
-    job = Job("outcome", Settings(), federation.names)
+    job = TrainingJob("outcome", Settings(), federation.names)
     assert "malformed message" in reason(b"\xc1 no message")
     assert "malformed message" in reason(seal(Ask("../../elsewhere.", 0, b"", job)))
     assert "malformed request" in reason(seal(Ask("0" * 16, 0, b"no request", job)))
@@ -261,7 +261,7 @@ def test_a_run_that_a_site_has_left_is_not_begun_again(federation):
         sealed = seal(Ask(run * 16, 0, RequestWriter().write(Describe(3, 3, True)), job))
         return unseal(federation.sites["a"].respond(sealed), Answer | Refused, "a")
 
-    job = Job("outcome", Settings(), federation.names)
+    job = TrainingJob("outcome", Settings(), federation.names)
     assert first_reply("0").greeting != first_reply("1").greeting
     assert "has left this run" in first_reply("0").reason
 
@@ -280,7 +280,7 @@ def test_a_resumed_hand_over_does_not_wait_for_sites_that_have_confirmed(federat
         raise Stopped
 
     coordinator = federation.coordinator()
-    forest = coordinator.train(federation)
+    forest = coordinator.compute(federation)
     federation.away, federation.after_round = {"b"}, stop
     with pytest.raises(Stopped):
         coordinator.hand_over(federation, forest)
@@ -296,7 +296,7 @@ def test_a_site_that_was_started_again_confirms_the_model_that_it_has(federation
         raise Stopped
 
     coordinator = federation.coordinator()
-    forest = coordinator.train(federation)
+    forest = coordinator.compute(federation)
     with monkeypatch.context() as patched:
         patched.setattr(federation, "exchange", lose_replies)
         with pytest.raises(Stopped):
@@ -315,7 +315,7 @@ def test_a_resumed_hand_over_waits_briefly_for_sites_that_ended_unheard(federati
         return {}
 
     coordinator, timeouts = federation.coordinator(), []
-    forest = coordinator.train(federation)
+    forest = coordinator.compute(federation)
     monkeypatch.setattr(federation, "exchange", lose_replies)
     with pytest.raises(Stopped):
         coordinator.hand_over(federation, forest)
@@ -338,7 +338,7 @@ def test_the_same_command_works_once_the_sites_allow_out_of_bag_figures(federati
 def test_what_would_stop_the_scoring_stops_the_first_round(federation, subgroup, row, cause):
     (test := federation.folder / "test.csv").write_text(f"age,ward,visits,outcome\n{row}\n")
     federation.start("a", label="outcome", columns=("age", "visits"), test_path=str(test))
-    job = Job("outcome", Settings(5, exact=True), federation.names, subgroup)
+    job = TrainingJob("outcome", Settings(5, exact=True), federation.names, subgroup=subgroup)
     with pytest.raises(Refusal, match=cause):
-        CoordinatorRun(job, federation.folder / "coordinator", None, 1).train(federation)
+        CoordinatorRun(job, federation.folder / "coordinator", None, 1).compute(federation)
     assert federation.exchanges == 1

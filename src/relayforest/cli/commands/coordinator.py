@@ -94,7 +94,7 @@ def command(
     """
     check_carrier(folder, attach, once=once)
     from relayforest.forest.file import fingerprint, read_forest, write_forest
-    from relayforest.protocol.jobs.job import Job
+    from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
     from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
     from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.carrier import attached_carrier, own_carrier
@@ -107,14 +107,16 @@ def command(
     chosen = (study.for_scoring(saved.schema, saved.rules, outcome) if saved else study).completed(
         outcome, validate=design
     )
-    settings, masked, scored = study.resolve(settings), study.masked(no_masking), fingerprint(saved) if saved else None
-    job = Job(chosen.outcome, settings, invited, subgroup, masked, study, chosen.validate, scored)
+    shared = chosen.outcome, study.resolve(settings), invited, study.masked(no_masking), study, subgroup
+    job = ScoringJob(*shared, scored=fingerprint(saved)) if saved else TrainingJob(*shared, chosen.validate)
+    if saved and (chosen.validate or job.settings.epsilon):
+        raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
     check_output(output, [score, study_path()])
     start, files = time.perf_counter(), []
 
     def train(carrier: "Carrier") -> "Forest":
         with _progress(run) as after_round:
-            write_forest(forest := run.train(carrier, after_round), output)
+            write_forest(forest := run.compute(carrier, after_round), output)
         return forest
 
     with hold_state(kit) as state:
@@ -174,7 +176,7 @@ def _progress(run: "CoordinatorRun") -> Iterator[Callable[[], None]]:
 
     def after_round() -> None:
         nonlocal began, told
-        (stage, done), now = run.work.progress(), time.monotonic()
+        (stage, done), now = run.runner.progress(), time.monotonic()
         if began is None and done > 0:
             began = now, done
         text = f"Round {run.rounds:,}: {stage.lower()}"

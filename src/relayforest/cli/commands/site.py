@@ -175,7 +175,7 @@ def command(
             terms,
             state,
             sent,
-            lambda run: Path(output or kit / f"model-{run}.forest"),
+            lambda default: Path(output or kit / default),
             say,
             seed,
             ledger,
@@ -193,9 +193,9 @@ def command(
             elif (reply := end.serve()) or not run.finished:
                 return _show_next(to_carry(folder, filter(None, [reply])), kit, as_json)
     assert run.result
-    forest, model = run.result
+    delivery, model = run.result
     spent = spending(Ledger(ledger, terms.first_path), terms.policy)
-    summary = {"model": str(model), "log": str(sent.path), **outline(forest), **spent}
+    summary = {"model": str(model), "log": str(sent.path), **outline(delivery.result), **spent}
     if as_json:
         return print_json(summary | {"finished": True})
     print_facts(summary)

@@ -1,4 +1,4 @@
-"""The most work that a job with noise may ask of a site. Work beyond an honest job's could only serve to time it."""
+"""The most work that a job with noise may ask of a site. More would only serve a timing attack."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from relayforest.trees.nodes import NotOnLeaf, Trees
 
 
 def require_bounded(site: Site, job: Job, request: Request) -> None:
-    """Before any row is looked at."""
+    """Refuse a request that is too large, or one too many, before any row is read."""
     if job.terms.budget is None:
         return
     n_trees = job.settings.max_estimators if job.settings.n_estimators == "auto" else job.settings.n_trees
@@ -57,12 +57,12 @@ def _is_too_deep(model: Batch | Forest) -> bool:
 
 
 def _count_question(site: Site, request: Request) -> None:
-    """A repeat is no new question, and nor is another part of a long sum."""
+    """A repeated request does not count again, and nor does another part of a long sum."""
     question, sites = (request.counts, request.sites) if isinstance(request, Masked) else (request, ())
     mark = hashlib.sha256(pack((digest_at(site, question), sites, repr(request.held_out)))).digest()[:16]
     if mark in (asked := unpack(site.account.recall("questions") or pack([]), list[bytes])):
         return
-    n_trainings = 1 if site.terms.design is None else site.terms.n_trainings + 1
+    n_trainings = 1 if site.terms.design is None else site.terms.n_allowances + 1
     if len(asked) >= MAX_NOISY_QUESTIONS * n_trainings:
         raise Refusal(f"A job with noise asks up to {MAX_NOISY_QUESTIONS} questions for each training, and no more.")
     site.account.note("questions", pack([*asked, mark]))

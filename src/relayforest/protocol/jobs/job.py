@@ -1,89 +1,94 @@
-"""A job across real sites: what the coordinator announces, whether a site agrees, and the steps that follow."""
+"""What every job between real sites has. Each kind of job is one class, which `wire/allowed.py` lists."""
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, Generic
 
 import msgspec
 
 from relayforest.data.outcome_columns import OutcomeColumns
 from relayforest.errors import Refusal, SettingsError
-from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.privacy.account import Account
-from relayforest.protocol.evaluation.validation import check_design
-from relayforest.protocol.jobs.runner import JobRunner
-from relayforest.protocol.messages import Request
+from relayforest.protocol.jobs.runner import Runner
+from relayforest.protocol.messages import Request, Result
 from relayforest.protocol.policy import Basis, JobTerms, Policy
 from relayforest.protocol.site import Site
 from relayforest.settings import Settings
 from relayforest.study.agreement import require_kept
-from relayforest.study.folds import Design
 from relayforest.study.public import PublicSchema
 from relayforest.study.study import NO_STUDY, Study
 
 
-class Job(msgspec.Struct, frozen=True):
-    """All that decides what the coordinator asks, apart from the replies. A run resumes only with an equal job."""
+class Delivery(Request, frozen=True, eq=False):
+    """A job's last request, which gives the site the result to keep. A subclass declares the type of `result`."""
+
+    basis: ClassVar[Basis] = "free"
+    noun: ClassVar[str]  # what messages and the file's name call the result
+    suffix: ClassVar[str]  # of that file
+
+    result: Any
+
+    def file_content(self) -> bytes:
+        raise NotImplementedError
+
+    def review(self, site: Site) -> None:
+        """Compare the result with the site's rows, and give its operator notices. Nothing of that is sent."""
+
+    def answer(self, site: Site) -> None:
+        pass
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.delivery == cls.__name__
+
+
+class Job(msgspec.Struct, Generic[Result], frozen=True, tag=True):
+    """All that decides the coordinator's requests, apart from the replies. Only an equal job can resume a run."""
+
+    delivery: ClassVar[type[Delivery]]
+    base_share: ClassVar[float] = 1.0  # of the budget, at most 1. It is not sent, so a coordinator cannot choose it.
 
     outcome: OutcomeColumns | str  # a plain name is that of a column of classes
     settings: Settings
     sites: tuple[str, ...]
-    subgroup: str | None = None  # a column by which test rows are scored
     masked: bool = True
     study: Study = NO_STUDY  # as its file has it
-    design: Design | None = None
-    scored: str | None = None  # the fingerprint of a saved model, if the job only scores that
 
     def __post_init__(self) -> None:
         if len(set(self.sites)) != len(self.sites) or not 0 < len(self.sites) <= MAX_SITES:
             raise SettingsError(f"A job takes from 1 to {MAX_SITES:,} sites, each named once.")
-        if self.design is not None:
-            check_design(self.design, len(self.sites))
-        if self.design is not None and self.terms.few_trips:
-            raise SettingsError("Validation trains several times, which --exchanges has no trips for. Give only one.")
-        if self.scored and (self.design or self.settings.epsilon):
-            raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
 
     @property
     def terms(self) -> JobTerms:
-        """A job that only scores adds no noise."""
-        settings = (
-            Settings(min_samples_leaf=self.settings.min_samples_leaf, exact=True) if self.scored else self.settings
-        )
-        return JobTerms.of(settings, self.sites, self.design, masked=self.masked)
+        terms = JobTerms.of(self.settings, self.sites, None, masked=self.masked)
+        return replace(terms, base_share=self.base_share, delivery=self.delivery.__name__)
 
     @property
     def given(self) -> PublicSchema:
         return self.study.completed(self.outcome).given()
 
-    def runner(self, min_sites: int | None = None, saved: Forest | None = None) -> JobRunner:
-        """The coordinator's part. `saved` is the model of a job that only scores."""
-        return JobRunner(
-            self.terms, self.settings, self.given, subgroup=self.subgroup, min_sites=min_sites, saved=saved
-        )
+    def runner(self, min_sites: int | None, saved: Result | None) -> Runner[Result]:
+        """The coordinator's part. `saved` is the result of an earlier job, if this one works on that."""
+        raise NotImplementedError
 
+    def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
+        """The part of `check` that differs between kinds of job."""
+        if self.terms.budget is None:
+            policy.require_exact()
 
-def check_job(job: Job, policy: Policy, account: Account) -> None:
-    """Refuse at once what would be refused later. Each request is still checked, whatever the job said."""
-    settings, terms = job.settings, job.terms
-    require_kept(job.study, settings, job.masked)
-    policy.require_terms(terms)
-    if terms.budget is None and not job.scored:
-        policy.require_exact()
-    policy.require_cover(len(job.sites) if job.masked else 1)
-    policy.require_floor(min(terms.floor, settings.label_floor or terms.floor))
-    if terms.budget is not None:
-        account.require_room(terms.cost, policy.limit)
-    if terms.has_epsilon and not job.given.features():  # or else errors would tell of the columns
-        raise Refusal("With epsilon, give a --study file that lists the features, and the type of each.")
+    def check(self, policy: Policy, account: Account, has_test_rows: bool) -> None:
+        """At a site: refuse at once what would be refused later. Each request is still checked when it comes."""
+        settings, terms = self.settings, self.terms
+        require_kept(self.study, settings, self.masked)
+        policy.require_terms(terms)
+        self.require_consent(policy, has_test_rows)
+        policy.require_cover(len(self.sites) if self.masked else 1)
+        policy.require_floor(min(terms.floor, settings.label_floor or terms.floor))
+        if terms.budget is not None:
+            account.require_room(terms.cost, policy.limit)
+        if terms.has_epsilon and not self.given.features():  # otherwise errors would reveal the columns
+            raise Refusal("With epsilon, give a --study file that lists the features, and the type of each.")
 
-
-class HandOver(Request, frozen=True, eq=False):
-    """The finished model, for the site to keep. It ends the job."""
-
-    discloses: ClassVar[str] = "Only that the finished model has arrived."
-    basis: ClassVar[Basis] = "free"
-
-    forest: Forest
-
-    def answer(self, site: Site) -> None:
-        pass
+    def as_dict(self) -> dict[str, Any]:
+        """In built-in types, as it is sent and stored."""
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(self))

@@ -1,12 +1,12 @@
-"""A job from its first request to its model. A simulation and a job between real parties both run this."""
+"""The coordinator's part in a job, from its first request to its result, in a simulation or between real parties."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic
 
 from relayforest.errors import DataError, notice
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation, SumBlocked
-from relayforest.protocol.messages import Steps
+from relayforest.protocol.messages import Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.settings import Settings
 from relayforest.study.public import PublicSchema
@@ -20,11 +20,27 @@ if TYPE_CHECKING:
 _NO_TRIP_FOR_SCORES = "--exchanges leaves no trip for scoring test rows. Score the model in a job with --score."
 
 
-class JobRunner:
-    """The coordinator's part in a job whose settings have a seed. The same replies lead to the same requests.
+class Runner(Generic[Result]):
+    """The same replies must lead to the same requests. With `min_sites`, it goes on while so many sites are left."""
 
-    `subgroup` is a column by which rows are scored. `start` is a model to add trees to, and `saved` one that is only
-    scored. With `min_sites`, the job goes on while so many sites are left.
+    def __init__(self, terms: JobTerms, min_sites: int | None = None) -> None:
+        kind = Federation
+        if terms.masked:
+            from relayforest.protocol.masks.federation import MaskedFederation as kind
+        self.federation = kind(terms.sites, min_sites, terms)
+
+    def progress(self) -> tuple[str, float]:
+        """The stage, and the fraction that is done."""
+        return "Starting", 0.0
+
+    def steps(self) -> Steps[Result]:
+        raise NotImplementedError
+
+
+class ForestRunner(Runner[Forest]):
+    """Trains and validates a forest, or takes a `saved` one, and scores it on the sites' test rows.
+
+    The settings must have a seed. `subgroup` is a column by which scores are grouped, and `start` a model to add to.
     """
 
     def __init__(
@@ -40,21 +56,17 @@ class JobRunner:
         saved: Forest | None = None,
         workers: Workers = ONE_THREAD,
     ) -> None:
-        kind = Federation
-        if terms.masked:
-            from relayforest.protocol.masks.federation import MaskedFederation as kind
-        self.federation = kind(terms.sites, min_sites, terms)
+        super().__init__(terms, min_sites)
         self._settings, self._given, self._subgroup = settings, given, subgroup
         self._batch_size, self._start, self._saved, self._workers = batch_size, start, saved, workers
-        self._coordinator: Coordinator | None = None  # of the training in hand
+        self._coordinator: Coordinator | None = None  # of the current training
         self._validation: Validation | None = None
         self._is_scoring = False
 
     def progress(self) -> tuple[str, float]:
-        """The stage, and the share that is done."""
         if self._is_scoring:
             return "Scoring test rows", 1.0
-        now = (self._coordinator.stage, self._coordinator.done) if self._coordinator else ("Starting", 0.0)
+        now = (self._coordinator.stage, self._coordinator.done) if self._coordinator else super().progress()
         return self._validation.progress(*now) if self._validation else now
 
     def steps(self) -> Steps[Forest]:

@@ -1,4 +1,4 @@
-"""Every request that a real site answers. Any other is refused."""
+"""Every job and every request that a real site takes. Any other is refused."""
 
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
@@ -11,7 +11,7 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
 from relayforest.protocol.evaluation.scores import OfferScores, Score, ScoreAlone
 from relayforest.protocol.evaluation.set_aside import ScoreSetAside
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
-from relayforest.protocol.jobs.job import HandOver
+from relayforest.protocol.jobs.forests import HandOver, ScoringJob, TrainingJob
 from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
@@ -33,6 +33,8 @@ from relayforest.protocol.training.sums import (
     Summarise,
     SumVariances,
 )
+
+JOBS = TrainingJob, ScoringJob
 
 # In the order of a job, in which `site --check` and the annex list them.
 ALLOWED: tuple[type[Request], ...] = (

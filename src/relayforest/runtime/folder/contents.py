@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from relayforest.packing import pack, unpack
+from relayforest.protocol.jobs.job import Delivery
 from relayforest.protocol.wire.allowed import ALLOWED
 from relayforest.protocol.wire.codec import RequestReader, RequestWriter, inflate
 from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile
@@ -55,8 +56,8 @@ def contents_of(path: Path, kit: Path, log: SentLog) -> Contents:
         return Contents(file.address, message.in_words, held, log.numbers_of(message.reply))
     request = RequestReader(file.address.site, ALLOWED).read(message.request)
     held = _plain(pack({"job": message.job, "request": RequestWriter().fields(request)}))
-    if file.address.kind == "model":
-        return Contents(file.address, "The finished model, for the site to keep.", held)
+    if isinstance(request, Delivery):
+        return Contents(file.address, f"The finished {request.noun}, for the site to keep.", held)
     asks = "The job's settings, what the sites have built so far, and a request. The answer will hold this:"
     return Contents(file.address, f"{asks} {in_words(request)}", held)
 

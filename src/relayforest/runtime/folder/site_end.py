@@ -19,7 +19,7 @@ class _Progress(msgspec.Struct):
 
 
 class FolderSite:
-    """Keeps to one job until it has the model, or the coordinator has replaced it. A stray file spoils nothing."""
+    """Keeps to one job until it has the result, or the coordinator has replaced it. A stray file spoils nothing."""
 
     def __init__(self, tray: Tray, state: Path, responder: Responder, restart: bool = False) -> None:
         self._tray, self._responder, self._notes = tray, responder, FolderShelf(state / "folder")
@@ -29,7 +29,7 @@ class FolderSite:
             self._advance(None, 0, {self._progress.run})
 
     def watch(self) -> None:
-        """Until the site has the model."""
+        """Until the site has the result."""
         self._tray.say(f"Watching {self._tray.folder}.")
         since = time.time()
         while not self._responder.finished:

@@ -3,23 +3,21 @@
 import os
 import secrets
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import msgspec
 
 import relayforest
 from relayforest.errors import DataError, ProtocolError, Refusal, SettingsError, notice
-from relayforest.forest.forest import Forest
 from relayforest.protocol.coordinator import seeded
-from relayforest.protocol.jobs.job import HandOver, Job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.masks.keys import OfferKey
-from relayforest.protocol.messages import Failure, Request
+from relayforest.protocol.messages import Failure, Request, Result, Steps
 from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Carrier, Heard
@@ -28,56 +26,57 @@ from relayforest.runtime.parties.identity import mask_certificates, with_renewed
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
+from relayforest.study.study import Study
 from relayforest.threads import one_blas_thread
 
 Round = dict[str, tuple[bytes, bytes] | Failure]  # each site's reply, and its greeting if any
 
 _MOST_RESENDS = 10  # in one round
-_RETURN_SECONDS = 20  # for a site that still lacks the model to come back, after a hand-over was broken off
+_RETURN_SECONDS = 20  # for a site that still lacks the result to reconnect, after an interrupted delivery
 
 
 class _Head(msgspec.Struct, frozen=True):
     version: str
     run: str
-    job: Job  # as it was given
+    job: dict[str, Any]  # as it was given, before a seed was drawn
     seed: int
 
 
-class CoordinatorRun:
-    """Goes on from the checkpoint in `state`, if there is one, by passing its replies through the job again.
+class CoordinatorRun(Generic[Result]):
+    """Resumes from the checkpoint in `state`, if there is one, by replaying its replies through the job.
 
     Where the messages are files in a `folder`, each request stands alone, since no process outlasts a round.
     """
 
     def __init__(
         self,
-        job: Job,
+        job: Job[Result],
         state: Path,
         min_sites: int | None,
         timeout: float,
         restart: bool = False,
-        saved: Forest | None = None,
+        saved: Result | None = None,
         folder: Path | None = None,
         kit: Kit | None = None,
     ) -> None:
         self._journal = Journal[_Head, Round](state / "checkpoint", _Head, Round)
         self._confirmed = FolderShelf(state / "checkpoint" / "confirmed")
         self._marks, self._folder = FolderShelf(state / "checkpoint" / "marks"), folder
-        head = None if restart else self._head_to_go_on_from(job)
+        head = None if restart else self._head_to_resume(job)
         if head is None:
-            head = _Head(relayforest.__version__, secrets.token_hex(8), job, seeded(job.settings).random_state or 0)
-            self._journal.begin(head)
+            seed = seeded(job.settings).random_state or 0
+            self._journal.begin(head := _Head(relayforest.__version__, secrets.token_hex(8), job.as_dict(), seed))
         _check_unchanged(head, job)
         self.name, self._timeout, self._min_sites = head.run, timeout, min_sites
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
-        self.work = self.job.runner(min_sites, saved)
-        if kit and isinstance(federation := self.work.federation, MaskedFederation):
+        self.runner = self.job.runner(min_sites, saved)
+        if kit and isinstance(federation := self.runner.federation, MaskedFederation):
             federation.renew_with(partial(with_renewed_certificate, kit))
             if job.terms.few_trips:
                 federation.begin_with_kits(partial(mask_certificates, kit, job.sites))
         self.resumed_after = len(self._journal)
         self.rounds = 0
-        self.bytes_to: Counter[str] = Counter()  # these two since this start
+        self.bytes_to: Counter[str] = Counter()  # this and the next count from this start of the command
         self.bytes_from: Counter[str] = Counter()
         self._answered: Counter[str] = Counter()
         self._writers: dict[str, RequestWriter] = {}
@@ -86,61 +85,58 @@ class CoordinatorRun:
     def was_delivered(self) -> bool:
         return "delivered" in self._marks
 
-    def _head_to_go_on_from(self, job: Job) -> _Head | None:
+    def _head_to_resume(self, job: Job) -> _Head | None:
         if (head := self._journal.head()) is None:
             return None
-        is_same = (head.version, head.job) == (relayforest.__version__, job)
+        is_same = (head.version, head.job) == (relayforest.__version__, job.as_dict())
         if self.was_delivered:  # the command may be run once too often, which must not spend the sites' budgets again
-            return head if is_same and self._marks["delivered"] == self._place() else None
+            return head if is_same and self._marks["delivered"] == self._folder_path() else None
         return head if is_same or len(self._journal) or self._folder else None  # files may be on their way
 
-    def _place(self) -> bytes:
+    def _folder_path(self) -> bytes:
         return os.fsencode(self._folder.resolve()) if self._folder else b""
 
     @one_blas_thread()
-    def train(self, carrier: Carrier, after_round: Callable[[], None] = lambda: None) -> Forest:
-        steps = self.work.steps()
-        with self._forgetting_on_fault():
-            requests = next(steps)
-        while True:
+    def compute(self, carrier: Carrier, after_round: Callable[[], None] = lambda: None) -> Result:
+        """Replay the stored rounds, and ask the remaining ones."""
+        steps = self.runner.steps()
+        requests, result = self._advance(steps, None)
+        while requests is not None:
             is_new = self.rounds >= len(self._journal)
             stored = self._ask(carrier, requests) if is_new else self._journal[self.rounds]
-            replies, forest = self._read(requests, stored), None
-            try:
-                with self._forgetting_on_fault():
-                    requests = steps.send(replies)
-            except StopIteration as end:
-                forest = end.value
-            if is_new:  # only now, so that a round that ended the run is asked again
+            requests, result = self._advance(steps, self._read(requests, stored))
+            if is_new:  # only now, so that a round which raised an error is asked again
                 self._journal.append(stored)
             self.rounds += 1
-            if forest is not None:
-                return forest
-            if is_new:
+            if is_new and requests is not None:
                 after_round()
+        return result
 
-    @contextmanager
-    def _forgetting_on_fault(self) -> Iterator[None]:
+    def _advance(self, steps: Steps[Result], replies: Any) -> tuple[dict[str, Request] | None, Any]:
+        """The next round's requests, or else the result."""
         try:
-            yield
+            return steps.send(replies), None
+        except StopIteration as end:
+            return None, end.value
         except (DataError, SettingsError):
             self._journal.discard()  # the same replies would fail in the same way
             raise
 
-    def deliveries(self, forest: Forest) -> dict[str, bytes]:
-        """The model for each site, where no confirmation comes back."""
-        self._marks["delivered"] = self._place()
-        return {site: self._seal(site, HandOver(forest)) for site in self.work.federation.sites}
+    def deliveries(self, result: Result) -> dict[str, bytes]:
+        """The last message for each site, for a carrier that brings no confirmation back."""
+        self._marks["delivered"] = self._folder_path()
+        return {site: self._seal(site, self.job.delivery(result)) for site in self.runner.federation.sites}
 
-    def hand_over(self, carrier: Carrier, forest: Forest) -> None:
-        """Give each site the model, once it is safe here, and forget the run."""
+    def hand_over(self, carrier: Carrier, result: Result) -> None:
+        """Give each site the result and delete the checkpoint. Save the result first."""
 
-        def note_confirmed(site: str, data: bytes) -> None:  # at once, since a site that has the model ends
+        def note_confirmed(site: str, data: bytes) -> None:  # at once, since a site that has the result exits
             if isinstance(unseal(data, Answer | Refused | Resend, f"Site {site!r}"), Answer):
                 self._confirmed[site] = b""
 
-        requests = {site: HandOver(forest) for site in self.work.federation.sites if site not in self._confirmed}
-        # A site may have taken the model and ended, unheard. Any other is trying to connect, and is soon back.
+        delivery = self.job.delivery(result)
+        requests = {site: delivery for site in self.runner.federation.sites if site not in self._confirmed}
+        # A site whose confirmation was lost has exited. Any other is reconnecting, so a second attempt waits briefly.
         timeout = min(self._timeout, _RETURN_SECONDS) if "handing" in self._marks else self._timeout
         self._marks["handing"] = b""
         answers = self._exchange(carrier, requests, timeout, note_confirmed)
@@ -148,12 +144,13 @@ class CoordinatorRun:
         for site in requests:
             if not isinstance(answer := answers.get(site), Answer):
                 why = answer.reason if answer else "It did not answer."
-                notice(f"Site {site!r} has not confirmed that it has the model. {why} If it lacks the file, send it.")
+                text = f"Site {site!r} has not confirmed that it has the {delivery.noun}. {why}"
+                notice(f"{text} If it lacks the file, send it.")
 
     def _ask(self, carrier: Carrier, requests: Mapping[str, Request]) -> Round:
         stored = Round()
         if self.rounds == self.resumed_after:
-            sites = self.work.federation.sites
+            sites = self.runner.federation.sites
             absent = self._failures(carrier, set(sites) - carrier.gather(sites, self._timeout), "join")
             stored |= {site: absent[site] for site in absent if site in requests}
         due = {site: request for site, request in requests.items() if site not in stored}
@@ -197,7 +194,7 @@ class CoordinatorRun:
     def _seal(self, site: str, request: Request) -> bytes:
         if self._folder:
             self._writers.pop(site, None)
-        job = None if site in self._writers else self.job
+        job = None if site in self._writers else self.job.as_dict()
         content = self._writers.setdefault(site, RequestWriter()).write(request)
         return seal(Ask(self.name, self._answered[site], content, job))
 
@@ -206,7 +203,7 @@ class CoordinatorRun:
             raise CheckpointError("The checkpoint is of another job. Start afresh with --restart.")
         self._answered.update(stored.keys())
         sent = {site: each for site, each in stored.items() if not isinstance(each, Failure)}
-        if isinstance(federation := self.work.federation, MaskedFederation):
+        if isinstance(federation := self.runner.federation, MaskedFederation):
             federation.greeted({site: read_reply(OfferKey(), key, site) for site, (_, key) in sent.items() if key})
         return stored | {site: read_reply(requests[site], reply, site) for site, (reply, _) in sent.items()}
 
@@ -217,8 +214,8 @@ def _check_unchanged(head: _Head, job: Job) -> None:
             f"The unfinished run was begun by relayforest {head.version}. "
             "Finish it with that version, or start afresh with --restart."
         )
-    before, now = ({**msgspec.structs.asdict(one), **vars(one.settings), "settings": None} for one in (head.job, job))
-    if changes := [_change(name, before[name], now[name]) for name in now if before[name] != now[name]]:
+    before, now = (one | one["settings"] | {"settings": None} for one in (head.job, job.as_dict()))
+    if changes := [_change(name, before.get(name), now[name]) for name in now if before.get(name) != now[name]]:
         raise CheckpointError(
             f"The settings have changed since the checkpoint: {'; '.join(changes)}. "
             "Give the old ones to resume, or start afresh with --restart."
@@ -227,5 +224,6 @@ def _check_unchanged(head: _Head, job: Job) -> None:
 
 def _change(name: str, before: Any, now: Any) -> str:
     if name == "study":
-        return f"the study differs in {', '.join(before.differences(now))}"
+        keys = msgspec.convert(before, Study).differences(msgspec.convert(now, Study))
+        return f"the study differs in {', '.join(keys)}"
     return f"{name} was {before!r}, not {now!r}"

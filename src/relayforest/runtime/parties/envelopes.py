@@ -1,4 +1,4 @@
-"""What goes round each of the protocol's messages, so that a run can be told from another, and resumed."""
+"""The wrapping of each of the protocol's messages, which names its run and step so that a run can be resumed."""
 
 from typing import Annotated, Any
 
@@ -7,7 +7,6 @@ import msgspec
 import relayforest
 from relayforest.errors import ProtocolError
 from relayforest.limits import MAX_MESSAGE_BYTES
-from relayforest.protocol.jobs.job import Job
 from relayforest.runtime.parties import PartyError
 
 LONGEST_REASON = 2000
@@ -22,7 +21,7 @@ class Ask(_Envelope, frozen=True):
     run: RunId
     step: Annotated[int, msgspec.Meta(ge=0)]  # how many requests of this run the site has answered
     request: bytes
-    job: Job | None  # with the first request since either end started
+    job: dict[str, Any] | None  # `Job.as_dict`, with the first request since either end started
 
 
 class Answer(_Envelope, frozen=True):
@@ -36,11 +35,11 @@ class Refused(_Envelope, frozen=True):
 
 
 class Resend(_Envelope, frozen=True):
-    """The site has started anew, and lacks the job and the trees."""
+    """The site has started anew, and lacks the job and what earlier requests sent."""
 
 
 class _Sealed(msgspec.Struct, array_like=True):
-    """Every release must be able to read this much."""
+    """Every release must be able to read this much, to report a mismatch of versions."""
 
     version: Annotated[str, msgspec.Meta(max_length=40)]
     envelope: msgspec.Raw
@@ -51,15 +50,12 @@ class VersionMismatch(PartyError):
 
 
 def seal(envelope: _Envelope) -> bytes:
-    sealed = msgspec.msgpack.encode([relayforest.__version__, envelope])
-    _check_size(sealed)
-    return sealed
+    return _within_limit(msgspec.msgpack.encode([relayforest.__version__, envelope]))
 
 
 def unseal(sealed: bytes, expected: Any, sender: str) -> Any:
-    _check_size(sealed)
     try:
-        outer = msgspec.msgpack.decode(sealed, type=_Sealed)
+        outer = msgspec.msgpack.decode(_within_limit(sealed), type=_Sealed)
         if outer.version != relayforest.__version__:
             raise VersionMismatch(
                 f"{sender} has relayforest {outer.version}, and the other end {relayforest.__version__}. "
@@ -70,6 +66,7 @@ def unseal(sealed: bytes, expected: Any, sender: str) -> Any:
         raise ProtocolError(f"{sender} sent a malformed message.") from None
 
 
-def _check_size(sealed: bytes) -> None:
+def _within_limit(sealed: bytes) -> bytes:
     if len(sealed) > MAX_MESSAGE_BYTES:
         raise ProtocolError(f"A message is larger than the limit of {MAX_MESSAGE_BYTES:,} bytes. Use fewer trees.")
+    return sealed

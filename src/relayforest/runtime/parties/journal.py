@@ -14,6 +14,8 @@ Head = TypeVar("Head")
 Record = TypeVar("Record")
 T = TypeVar("T")
 
+START_AFRESH = "To start afresh, run the coordinator with --restart."
+
 
 class CheckpointError(RelayForestError):
     """A run cannot go on from its checkpoint."""
@@ -49,7 +51,7 @@ class Journal(Generic[Head, Record]):
         self._length += 1
 
     def discard(self) -> None:
-        (self._folder / "head").unlink(missing_ok=True)  # first, so that an interruption leaves no half of a run
+        (self._folder / "head").unlink(missing_ok=True)  # first, so that a partly deleted run is never resumed
         if self._folder.exists():
             shutil.rmtree(self._folder)
         self._length = 0

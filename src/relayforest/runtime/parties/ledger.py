@@ -13,6 +13,7 @@ import platformdirs
 from relayforest.files import make_private_folder
 from relayforest.privacy.account import Account
 from relayforest.runtime.parties import PartyError
+from relayforest.runtime.parties.journal import START_AFRESH, CheckpointError
 from relayforest.runtime.parties.shelf import Copies, FolderShelf
 
 STATE_VARIABLE = "RELAYFOREST_STATE"
@@ -40,15 +41,15 @@ class Ledger:
     def __init__(self, own: Path, table: str) -> None:
         with open(table, "rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        place, ledgers = _named(os.path.realpath(table)), state_folder() / "ledgers"
+        place, ledgers = _hashed(os.path.realpath(table)), state_folder() / "ledgers"
         self.folders = ledgers / f"path-{place}", ledgers / f"bytes-{content}", own
 
     @property
     def entries(self) -> Copies:
-        return _shelf(self.folders)
+        return _union(self.folders)
 
     def job(self, site: str, run: str) -> "OpenJob":
-        name = _named(f"{site} {run}")
+        name = _hashed(f"{site} {run}")
         return OpenJob(self, (state_folder() / "jobs" / name, self.folders[-1] / ".jobs" / name))
 
 
@@ -56,43 +57,42 @@ class OpenJob:
     """What a site has spent and promised in one run. Every copy of its kit on this machine finds the same."""
 
     def __init__(self, ledger: Ledger, folders: Sequence[Path]) -> None:
-        self._ledger, self._folders, self._marks = ledger, folders, _shelf(folders)
+        self._ledger, self._folders, self._marks = ledger, folders, _union(folders)
 
     def account(self) -> Account:
-        return Account(_shelf([folder / "account" for folder in self._folders]), self._ledger.entries)
+        return Account(_union([folder / "account" for folder in self._folders]), self._ledger.entries)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Round each answer. All processes take the locks in one order, so none waits for ever."""
+    def locked(self) -> Iterator[None]:
+        """Hold this for each answer. All processes take the locks in one order, so they cannot deadlock."""
         with ExitStack() as locks:
             for folder in sorted({folder.resolve() for folder in (*self._folders, *self._ledger.folders)}):
                 make_private_folder(folder)
                 locks.enter_context(filelock.FileLock(folder / ".lock"))
             yield
 
-    @property
-    def was_answered(self) -> bool:
-        return "answered" in self._marks
-
-    @property
-    def is_over(self) -> bool:
-        return "over" in self._marks
+    def require_resumable(self, n_recorded: int) -> None:
+        """Refuse a run that is over, or whose answers are not on record. It could get others under the same masks."""
+        if "over" in self._marks or ("answered" in self._marks and not n_recorded):
+            raise CheckpointError(
+                f"The site has left this run for another, or a copy of its kit has served it. {START_AFRESH}"
+            )
 
     def note_answered(self) -> None:
         self._marks.setdefault("answered", b"")
 
     def close(self) -> None:
-        """Delete its secrets. Without them it could spend again, so it can never go on once it has answered."""
-        if self.was_answered:
+        """Delete the run's secrets and spending. If it has answered, it may never resume, or it could spend again."""
+        if "answered" in self._marks:
             self._marks["over"] = b""
         for folder in self._folders:
             if (folder / "account").exists():
                 shutil.rmtree(folder / "account")
 
 
-def _shelf(folders: Sequence[Path]) -> Copies:
+def _union(folders: Sequence[Path]) -> Copies:
     return Copies(*map(FolderShelf, folders))
 
 
-def _named(text: str) -> str:
+def _hashed(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

@@ -20,7 +20,7 @@ from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, Notice, Refusal, notice
 from relayforest.io.file import TableFile, open_table
 from relayforest.privacy.account import Account
-from relayforest.protocol.jobs.job import Job, check_job
+from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
 from relayforest.study.agreement import require_same
@@ -53,12 +53,10 @@ class SiteConfig:
     weight_column: str | None = None  # of the rows to train on
 
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
-        """The job decides whether the site takes part, and has no say in how the rows are read."""
+        """The site as it serves this job, or a Refusal. How the rows are read never depends on the job."""
         require_same(self.study, job.study)
-        check_job(job, self.policy, account)
+        job.check(self.policy, account, bool(self.test_path))
         self._require_outcome(outcome_columns(job.outcome))
-        if job.subgroup and (self.test_path or job.design):
-            self.policy.require_subgroup(job.subgroup)
         offer = self.read()
         if job.terms.has_epsilon:
             if self.reading.missing or self.reading.not_missing:
@@ -97,7 +95,7 @@ class SiteConfig:
             raise Refusal(f"The job's outcome is the {wanted}, and the site offers only the {own}.")
 
     def require_declared(self, rows: Rows) -> None:
-        """A job with `epsilon` counts on it that no person's cells settle how another's are read."""
+        """The guarantee of a job with `epsilon` needs each row to be read without regard to the other rows."""
         if self.policy.budget is not None:
             return
         with warnings.catch_warnings(action="ignore", category=Notice):

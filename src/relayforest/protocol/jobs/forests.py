@@ -1,0 +1,78 @@
+"""The jobs that end in a forest: training one, and scoring a saved one."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
+from relayforest.diagnostics.withheld import notice_withheld
+from relayforest.errors import SettingsError
+from relayforest.forest.file import to_bytes
+from relayforest.forest.forest import Forest
+from relayforest.protocol.evaluation.validation import check_design
+from relayforest.protocol.jobs.job import Delivery, Job
+from relayforest.protocol.jobs.runner import ForestRunner
+from relayforest.protocol.policy import JobTerms, Policy
+from relayforest.protocol.site import Site
+from relayforest.settings import Settings
+from relayforest.study.folds import Design
+
+
+class HandOver(Delivery, frozen=True, eq=False):
+    discloses: ClassVar[str] = "Only that the finished model has arrived."
+    noun, suffix = "model", ".forest"
+
+    result: Forest
+
+    def file_content(self) -> bytes:
+        return to_bytes(self.result)
+
+    def review(self, site: Site) -> None:
+        if site.terms.budget is not None:
+            notice_withheld(self.result.schema, [site.rows], site.policy.floor)
+        notice_mismatches(mismatches(self.result, {"": site.rows}, THOROUGH), most=None)
+
+
+class _ForestJob(Job[Forest], frozen=True):
+    delivery = HandOver
+
+    subgroup: str | None = None  # a column by which scores are grouped
+
+    def runner(self, min_sites: int | None, saved: Forest | None) -> ForestRunner:
+        return ForestRunner(
+            self.terms, self.settings, self.given, subgroup=self.subgroup, min_sites=min_sites, saved=saved
+        )
+
+
+class TrainingJob(_ForestJob, frozen=True):
+    design: Design | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.design is not None:
+            check_design(self.design, len(self.sites))
+        if self.design is not None and self.terms.few_trips:
+            raise SettingsError("Validation trains several times, which --exchanges has no trips for. Give only one.")
+
+    @property
+    def terms(self) -> JobTerms:
+        return replace(super().terms, design=self.design)
+
+    def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
+        super().require_consent(policy, has_test_rows)
+        if self.subgroup and (has_test_rows or self.design):
+            policy.require_subgroup(self.subgroup)
+
+
+class ScoringJob(_ForestJob, frozen=True, kw_only=True):
+    """It adds no noise and spends nothing. A site consents by offering test rows."""
+
+    scored: str  # the fingerprint of the saved model
+
+    @property
+    def terms(self) -> JobTerms:
+        exact = Settings(min_samples_leaf=self.settings.min_samples_leaf, exact=True)
+        return JobTerms.of(exact, self.sites, None, masked=self.masked)
+
+    def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
+        if self.subgroup and has_test_rows:
+            policy.require_subgroup(self.subgroup)
