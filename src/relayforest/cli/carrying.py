@@ -1,12 +1,13 @@
 """The options that make a job's messages files in a folder, and the list of those that are to be carried."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from relayforest.cli.options import Command, with_options
+from relayforest.cli.options import with_options
 from relayforest.errors import printable
 
 if TYPE_CHECKING:
@@ -21,10 +22,7 @@ _OPTIONS = (
     ),
     click.option("--once", is_flag=True, help="With --folder: do what can be done now, say what to carry, and end."),
 )
-
-
-def folder_options(command: Command) -> Command:
-    return with_options(_OPTIONS, command)
+folder_options = partial(with_options, _OPTIONS)
 
 
 def check_carrier(folder: Path | None, attach: bool, **folder_only: bool) -> None:

@@ -1,7 +1,6 @@
 """A site's options for exact jobs, for masks and for its privacy budget."""
 
 import functools
-from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,44 +59,20 @@ _OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Consent:
-    allow_unmasked: bool
-    allow_oob: bool
-    allow_exact: bool
-    epsilon: float | None
-    total_epsilon: float | None
-    delta: float
-    ledger: Path | None
-
-    def added_to(self, policy: "Policy") -> "Policy":
-        from relayforest.privacy.accounting import Budget
-
-        Settings(epsilon=self.total_epsilon if self.epsilon is None else self.epsilon, delta=self.delta)  # as a job's
-        Settings(epsilon=self.total_epsilon)
-        budget, total = (
-            None if each is None else Budget(each, self.delta) for each in (self.epsilon, self.total_epsilon)
-        )
-        return replace(
-            policy,
-            unmasked=self.allow_unmasked,
-            exact=self.allow_exact,
-            out_of_bag=self.allow_oob,
-            budget=budget,
-            total=total,
-        )
-
-    def ledger_in(self, kit: Path) -> Path:
-        return self.ledger or kit / "ledger"
-
-
 def consent_options(command: Command) -> Command:
-    """Add the options, and give them to the command as the one argument `consent`."""
+    """Add the options. The command gets `ledger`, and the others as the one argument `consent`, a `Policy`."""
 
     @functools.wraps(command)
-    def with_consent(*args: Any, **given: Any) -> Any:
-        consent = Consent(**{field.name: given.pop(field.name) for field in fields(Consent)})
-        return command(*args, consent=consent, **given)
+    def with_consent(epsilon: float | None, total_epsilon: float | None, delta: float, **given: Any) -> Any:
+        from relayforest.privacy.accounting import Budget
+        from relayforest.protocol.policy import Policy
+
+        Settings(epsilon=total_epsilon if epsilon is None else epsilon, delta=delta)  # to check the ranges
+        Settings(epsilon=total_epsilon)
+        budget, total = (None if each is None else Budget(each, delta) for each in (epsilon, total_epsilon))
+        exact, unmasked, out_of_bag = given.pop("allow_exact"), given.pop("allow_unmasked"), given.pop("allow_oob")
+        consent = Policy(unmasked=unmasked, exact=exact, budget=budget, total=total, out_of_bag=out_of_bag)
+        return command(consent=consent, **given)
 
     return with_options(_OPTIONS, with_consent)
 

@@ -112,7 +112,7 @@ def _echo(text: str, bullet: str = "") -> None:
 
 
 def _connection(kit: Kit) -> dict[str, Any]:
-    """That nobody answers is no error: the coordinator may not have started."""
+    """It is no error if nobody answers: the coordinator may not have started."""
     facts = {"site": kit.card.name, "certificate_ends": f"{kit.ends:%Y-%m-%d}", "coordinator": kit.card.address}
     try:
         probe(kit)

@@ -23,7 +23,7 @@ class _Entry(msgspec.Struct, frozen=True):
 
 
 class _Release(msgspec.Struct, frozen=True, array_like=True):
-    """One file, so that a crash keeps both or neither."""
+    """An answer and its spending, in one file so that a crash keeps both or neither."""
 
     answer: bytes
     spent: np.ndarray  # by each person, with this answer
@@ -32,7 +32,7 @@ class _Release(msgspec.Struct, frozen=True, array_like=True):
 class Account:
     """`job` lasts until the job is done, and is secret. `ledger` lasts as long as the site has its rows.
 
-    Only a seeded trial has a `noise_key`. A `training` is the name of one training run: validation makes several.
+    Only a seeded simulation has a `noise_key`. A `fold` names an allowance: validation has one for each training.
     """
 
     def __init__(self, job: Shelf | None = None, ledger: Shelf | None = None, noise_key: bytes | None = None) -> None:
@@ -76,7 +76,7 @@ class Account:
             )
 
     def reserve(self, cost: Cost, limit: Budget) -> None:
-        """Make the job's entries in the ledger add up to this cost. None ever changes, so copies can be united."""
+        """Make the job's entries in the ledger add up to this cost. No entry ever changes, so copies can be merged."""
         job = self._job_name()
         own = [entry.cost for entry in self._entries() if entry.job == job]
         paid = Cost.total(own)
@@ -85,22 +85,22 @@ class Account:
             rest = Cost(cost.rho - paid.rho, max(cost.delta - paid.delta, 0))
             self._ledger[f"{job}-{secrets.token_hex(4)}"] = msgspec.json.encode(_Entry(job, rest))
 
-    def restored(self, training: str, allowance: Allowance, but: Set[str] = frozenset()) -> Allowance:
-        """The allowance, less what its training spent before the site was started again."""
-        for name in {name for name in self._job if name.startswith(_tag("paid", training))} - but:
+    def restored(self, fold: str, allowance: Allowance, counted: Set[str] = frozenset()) -> Allowance:
+        """The allowance, less what was spent from it before the site was started again."""
+        for name in {name for name in self._job if name.startswith(_tag("paid", fold))} - counted:
             np.maximum(allowance.spent, unpack(self._job[name], _Release).spent, out=allowance.spent)
             self._counted.add(name)
         return allowance
 
-    def once(self, training: str, question: bytes, allowance: Allowance, answer: Callable[[], bytes]) -> bytes:
+    def once(self, fold: str, question: bytes, allowance: Allowance, answer: Callable[[], bytes]) -> bytes:
         """The answer, which is stored with its spending before it is returned. Asked again, it is the same and free."""
-        self.restored(training, allowance, self._counted)  # a copy of the kit may have answered meanwhile
-        name, before = _tag("paid", training) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
+        self.restored(fold, allowance, self._counted)  # a copy of the kit may have answered meanwhile
+        name, before = _tag("paid", fold) + hashlib.sha256(question).hexdigest()[:32], allowance.spent.copy()
         if name not in self._job:
             try:
                 self._job[name] = pack(_Release(answer(), allowance.spent))
             except (OSError, MemoryError):
-                allowance.spent[:] = before  # nothing has left
+                allowance.spent[:] = before  # nothing was sent
                 raise
             self._counted.add(name)
         return unpack(self._job[name], _Release).answer

@@ -10,16 +10,16 @@ import numpy as np
 
 
 class Allowance:
-    """`rho` is what each person may spend, in zero-concentrated differential privacy. `people` has each row's."""
+    """`rho` is what each person may spend, in zero-concentrated differential privacy. `people` maps rows to them."""
 
     def __init__(self, rho: float, people: np.ndarray) -> None:
         self.rho, self.people = rho, people
         self.spent = np.zeros(people.max(initial=-1) + 1)
-        self._is_row_each = np.array_equal(people, np.arange(len(people)))
+        self._is_one_row_each = np.array_equal(people, np.arange(len(people)))
 
     @classmethod
     def joined(cls, parts: Sequence["Allowance"]) -> "Allowance":
-        """One for the rows of all parts in order. From now on, what it spends they have spent, and the reverse."""
+        """The allowance for the rows of all parts, in order. It shares its record of spending with them."""
         firsts = np.cumsum([0, *(len(part.spent) for part in parts)])
         whole = cls(parts[0].rho, np.concatenate([part.people + at for part, at in zip(parts, firsts, strict=False)]))
         whole.spent = np.concatenate([part.spent for part in parts])
@@ -27,14 +27,14 @@ class Allowance:
             part.spent = view
         return whole
 
-    def charge(self, lengths: np.ndarray, spend_to: float = 1.0) -> np.ndarray:
-        """Pay for a release to which each row adds a vector of this length, in deviations of the noise.
+    def charge(self, norms: np.ndarray, spend_to: float = 1.0) -> np.ndarray:
+        """Pay for a release to which each row adds a vector of this L2 norm, in units of the noise's sigma.
 
-        Returns the factor, from 0 to 1, by which each row's part must be scaled. A person whose rows' lengths add
+        Returns the factor, from 0 to 1, by which each row's part must be scaled. A person whose rows' norms add
         up to L pays L² / 2, but never so much that more than the share `spend_to` of the allowance is gone.
         """
-        totals = np.abs(lengths, dtype=np.float64)
-        if not self._is_row_each:
+        totals = np.abs(norms, dtype=np.float64)
+        if not self._is_one_row_each:
             totals = np.bincount(self.people, totals, len(self.spent))
         paid = min(spend_to, 1.0) * self.rho - self.spent
         paid *= 2
@@ -44,4 +44,4 @@ class Allowance:
         paid *= paid
         paid /= 2
         self.spent += paid
-        return factors if self._is_row_each else factors[self.people]
+        return factors if self._is_one_row_each else factors[self.people]

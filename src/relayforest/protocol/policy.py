@@ -26,10 +26,7 @@ _DELTA_SHARE_FOR_NAMES = 0.1  # for the chance that a job names a level which on
 _MAX_DELTA_FOR_NAMES = 2e-8  # so that a ledger's delta lasts for about fifty jobs
 _SHARE_FOR_SIZE = 0.005  # of the budget, for the noisy number of people that a site states with its mask key
 
-
-@lru_cache
-def _largest_rho(budget: Budget, delta_spent: float) -> float:
-    return budget.largest_cost(delta_spent).rho
+_largest_cost = lru_cache(Budget.largest_cost)
 
 
 @dataclass(frozen=True)
@@ -115,7 +112,7 @@ class JobTerms:
 
     @property
     def _budget_rho(self) -> float:
-        return _largest_rho(self.budget, self._names_delta * self.n_allowances) if self.budget else 0.0
+        return _largest_cost(self.budget, self._names_delta * self.n_allowances).rho if self.budget else 0.0
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.site import Site
 from relayforest.runtime.parties import authority, kits
 from relayforest.runtime.parties.authority import Authority
-from relayforest.runtime.parties.identity import Identity, encoded, read_key
+from relayforest.runtime.parties.identity import Identity, encoded
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def issued(ours, key, name, role=None):
     builder = x509.CertificateBuilder(
         root.subject, subject, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
     )
-    return Identity(key, builder.sign(read_key(ours / "authority" / kits.KEY), hashes.SHA256()), root)
+    return Identity(key, builder.sign(kits.read_key(ours / "authority" / kits.KEY), hashes.SHA256()), root)
 
 
 def take_keys(identities):
@@ -66,7 +66,7 @@ def test_a_signature_holds_for_its_party_message_and_federation_alone(ours, tmp_
 def test_only_a_sites_certificate_signs_a_mask_key(ours):
     a, b, c, coordinator = (Identity.of_kit(ours / name) for name in (*"abc", "coordinator"))
     assert take_keys({"a": a, "b": b, "c": issued(ours, c.key, "c", "client")})
-    root = Identity(read_key(ours / "authority" / kits.KEY), a.authority, a.authority)
+    root = Identity(kits.read_key(ours / "authority" / kits.KEY), a.authority, a.authority)
     a = dataclasses.replace(a, servers=("hub.example",))
     for name, party in {
         "coordinator": coordinator,

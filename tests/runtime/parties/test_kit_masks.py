@@ -18,7 +18,7 @@ from relayforest.runtime.parties import PartyError, identity
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, seal, unseal
 from relayforest.runtime.parties.identity import Identity, mask_certificates
-from relayforest.runtime.parties.kits import open_kit
+from relayforest.runtime.parties.kits import open_kit, read_key
 from relayforest.settings import Settings
 
 NAMES = ("a", "b", "c")
@@ -114,7 +114,7 @@ def test_a_key_that_was_made_at_the_site_has_its_mask_key_vouched_for(federation
     run("federation", "add", kits, "--request", tmp_path / "d/d.csr")
     run("federation", "renew", kits)
     stated = identity.stated_mask_key(open_kit(kits / "coordinator", coordinator=True).certificate_of("d"))
-    assert stated == identity.public_mask_key(identity.read_key(tmp_path / "d/private.key"))
+    assert stated == identity.public_mask_key(read_key(tmp_path / "d/private.key"))
 
 
 def test_a_key_that_is_not_signed_with_a_kit_is_refused(federation, kits):

@@ -20,9 +20,9 @@ from relayforest.protocol.policy import Policy
 from relayforest.protocol.schema.columns import Describe
 from relayforest.protocol.schema.edges import OwnEdges
 from relayforest.protocol.wire.codec import RequestWriter
-from relayforest.runtime.parties import envelopes
+from relayforest.runtime.parties import PartyError, envelopes
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
-from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, VersionMismatch, seal, unseal
+from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError
 from relayforest.settings import Settings
 
@@ -228,7 +228,7 @@ def test_another_version_is_named_at_both_ends(federation):
     federation.sites["a"].respond(msgspec.msgpack.encode(["99.0", {"unknown": 1}]))
     assert f"has relayforest 99.0, and the other end {relayforest.__version__}" in federation.heard[0]
     federation.sites["a"].respond = lambda data: msgspec.msgpack.encode(["99.0", {"unknown": 1}])
-    with pytest.raises(VersionMismatch, match=r"Site 'a' has relayforest 99\.0"):
+    with pytest.raises(PartyError, match=r"Site 'a' has relayforest 99\.0"):
         federation.train()
 
 

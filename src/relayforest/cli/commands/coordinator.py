@@ -170,8 +170,8 @@ def _invited(chosen: tuple[str, ...], members: tuple[str, ...], min_sites: int |
 
 @contextmanager
 def _progress(run: "CoordinatorRun") -> Iterator[Callable[[], None]]:
-    """Yield what to call after each round. The time left is at most: trees may stop before their last pass."""
-    began: tuple[float, float] | None = None  # the time and the share done, when growth was first seen
+    """Yield what to call after each round. The time left is an upper bound, since trees may stop early."""
+    began: tuple[float, float] | None = None  # the time and the share done, when progress was first seen
     told = "", 0.0
 
     def after_round() -> None:

@@ -1,6 +1,6 @@
 """`relayforest site`: take part in one job, on the terms of this command line."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ import click
 
 from relayforest.cli.carrying import check_carrier, folder_options, print_to_carry, to_carry
 from relayforest.cli.commands.describe import outline
-from relayforest.cli.consent import Consent, consent_options, spending
+from relayforest.cli.consent import consent_options, spending
 from relayforest.cli.messages import say
 from relayforest.cli.options import split_names
 from relayforest.cli.outcome_options import outcome_options
@@ -24,8 +24,7 @@ from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.forest.forest import Forest
-    from relayforest.protocol.site import Site
+    from relayforest.protocol.policy import Policy
     from relayforest.study.folds import Design
     from relayforest.study.study import Study
 
@@ -106,7 +105,8 @@ def command(
     id_column: str | None,
     weight_column: str | None,
     design: "Design | None",
-    consent: Consent,
+    consent: "Policy",
+    ledger: Path | None,
     output: str | None,
     adapted: str | None,
     log: str | None,
@@ -133,7 +133,6 @@ def command(
     """
     check_carrier(folder, bool(attach), once=once, restart=restart)
     from relayforest.cli.site_check import show_check
-    from relayforest.protocol.policy import Policy
     from relayforest.runtime.folder.site_end import FolderSite
     from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.site_end import identity_in, serve, serve_attached
@@ -153,14 +152,13 @@ def command(
             "A site names its outcome, and takes only jobs for that one. Give --label for classes, --target for a "
             "number, or --time and --event; or a --study file that has them."
         )
-    own = Policy(floor or study.floor or DEFAULT_FLOOR, scores_by_site, subgroups=subgroups)
-    policy = consent.added_to(own).under(chosen)
-    terms = SiteConfig(
+    floor, ledger = floor or study.floor or DEFAULT_FLOOR, ledger or kit / "ledger"
+    policy = replace(consent, floor=floor, scores_by_site=scores_by_site, subgroups=subgroups).under(chosen)
+    config = SiteConfig(
         file, policy, reading, chosen.outcome, columns, test, workers, study, chosen.id, name, weight_column
     )
-    ledger = consent.ledger_in(kit)
     if check:
-        return show_check(terms, None if folder else own_kit, Ledger(ledger, terms.first_path), as_json)
+        return show_check(config, None if folder else own_kit, Ledger(ledger, config.first_path), as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, adapted, sent.path, sent.numbers]):
         check_output(path, [file, test, study_path()])
@@ -169,19 +167,13 @@ def command(
 
     with hold_state(kit) as state:
         require_state_folder()
-        terms.preview()  # a fault in the file shows now, not when the job comes
-        run = SiteRun(
-            name,
-            terms,
-            state,
-            sent,
-            lambda default: Path(output or kit / default),
-            say,
-            seed,
-            ledger,
-            Identity.of_kit(kit) if own_kit else identity_in(kit),
-            _adapter(adapted),
-        )
+        config.preview()  # a fault in the file shows now, not when the job comes
+        identity = Identity.of_kit(kit) if own_kit else identity_in(kit)
+        run = SiteRun(name, config, state, sent, lambda new: Path(output or kit / new), say, seed, ledger, identity)
+        if adapted:
+            from relayforest.runtime.adapting import write_adapted  # here, since it imports SciPy's optimisers
+
+            run.on_result = partial(write_adapted, adapted)
         if own_kit is None:
             serve_attached(kit, run, say)
         elif folder is None:
@@ -194,19 +186,11 @@ def command(
                 return _show_next(to_carry(folder, filter(None, [reply])), kit, as_json)
     assert run.result
     delivery, model = run.result
-    spent = spending(Ledger(ledger, terms.first_path), terms.policy)
+    spent = spending(Ledger(ledger, config.first_path), policy)
     summary = {"model": str(model), "log": str(sent.path), **outline(delivery.result), **spent}
     if as_json:
         return print_json(summary | {"finished": True})
     print_facts(summary)
-
-
-def _adapter(path: str | None) -> "Callable[[Site, Forest], None] | None":
-    if path is None:
-        return None
-    from relayforest.runtime.adapting import write_adapted
-
-    return partial(write_adapted, path)
 
 
 def _show_next(files: list[dict[str, str]], kit: Path, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""The one account of what leaves a site. `site --check`, the sent log, the annex and the report all print it."""
+"""The one description of what leaves a site. `site --check`, the sent log, the annex and the report all print it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def disclosures(terms: JobTerms, options: Collection[str] | None = None) -> list
 
 
 def disclosure_of(request: Request) -> Disclosure:
-    """That of a request which a site has answered."""
+    """The disclosure of a request that a site has answered."""
     inner = request.counts if isinstance(request, Masked) else request
     return _disclosure(type(inner), inner.own_basis(), inner is not request)
 

@@ -12,11 +12,10 @@ from relayforest.runtime.folder.sealed import Address, SealedFile
 from relayforest.runtime.folder.tray import OF_EARLIER_TRIP, Tray
 from relayforest.runtime.parties.carrying import Heard
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
-from relayforest.runtime.parties.identity import rsa_key
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
 
-_RUNS_NAMED = 100  # of the earlier ones, in each request
+_RUNS_NAMED = 100  # each request names up to so many earlier runs, which it replaces
 _REMINDER_SECONDS = 30
 
 
@@ -35,14 +34,14 @@ class _Trip(msgspec.Struct):
 
 
 class FolderCarrier:
-    """Keeps each answer as it finds it, so the sites' sticks may come one after another."""
+    """Stores each answer as it finds it, so the answers need not all be in the folder at once."""
 
     trouble = ""
 
     def __init__(self, tray: Tray, kit: Kit, state: Path, run: CoordinatorRun, once: bool) -> None:
         self._tray, self._run, self._trip_number, self._once = tray, run.name, lambda: run.rounds + 1, once
         self._started = time.time()
-        self._keys = {site: rsa_key(kit.certificate_of(site)) for site in run.job.sites}
+        self._certificates = {site: kit.certificate_of(site) for site in run.job.sites}
         self._notes, self._answers = FolderShelf(state / "folder"), FolderShelf(state / "folder-answers")
         self._earlier = tuple(other for other in self._notes.get("runs", b"").decode().split() if other != run.name)
         self._notes["runs"] = " ".join([*self._earlier, run.name][-_RUNS_NAMED:]).encode()
@@ -85,7 +84,7 @@ class FolderCarrier:
     def _put(self, kind: Literal["request", "model"], site: str, trip: _Trip, message: bytes) -> Address:
         address = Address(kind, site, self._run, trip.number, trip.refusals.get(site, 0) + 1, self._earlier)
         if not self._tray.holds(address):
-            self._tray.put(address, self._keys[site], message)
+            self._tray.put(address, self._certificates[site], message)
         return address
 
     def _collect(self, trip: _Trip, sites: Collection[str], replies: dict[str, bytes]) -> dict[str, bytes]:

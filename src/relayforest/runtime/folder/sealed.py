@@ -14,7 +14,7 @@ import msgspec
 from cryptography import x509
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import padding, rsa
+from cryptography.hazmat.primitives.asymmetric import padding
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from relayforest.limits import MAX_MESSAGE_BYTES
@@ -37,8 +37,8 @@ class BadFile(PartyError):
     """Says what is wrong with a file, without naming it."""
 
 
-class Stranger(BadFile):
-    """The file is none of relayforest's."""
+class UnrelatedFile(BadFile):
+    """relayforest did not write it."""
 
 
 class Address(msgspec.Struct, frozen=True, array_like=True):
@@ -74,14 +74,14 @@ class _Label(msgspec.Struct, frozen=True, array_like=True):
     address: Address
     senders_key: bytes
     recipients_key: bytes
-    size: Annotated[int, msgspec.Meta(ge=0, le=MAX_MESSAGE_BYTES + 16)]  # these two of the encrypted message
+    size: Annotated[int, msgspec.Meta(ge=0, le=MAX_MESSAGE_BYTES + 16)]  # of the encrypted message, as is the digest
     digest: bytes
 
 
-def sealed_file(sender: Identity, address: Address, recipient: rsa.RSAPublicKey, message: bytes) -> bytes:
+def sealed_file(sender: Identity, address: Address, recipient: x509.Certificate, message: bytes) -> bytes:
     key = AESGCM.generate_key(256)
     body = AESGCM(key).encrypt(_NONCE, message, msgspec.msgpack.encode(address))
-    keys = sender.key.public_key().encrypt(key, _OAEP), recipient.encrypt(key, _OAEP)
+    keys = sender.key.public_key().encrypt(key, _OAEP), rsa_key(recipient).encrypt(key, _OAEP)
     label = msgspec.msgpack.encode(_Label(address, *keys, len(body), hashlib.sha256(body).digest()))
     head = msgspec.msgpack.encode((label, sender.sign(_MAGIC + label)))
     return b"".join([_MAGIC, len(head).to_bytes(_LENGTH_BYTES), head, body])
@@ -100,16 +100,12 @@ class SealedFile:
     def address(self) -> Address:
         return self._label.address
 
-    @property
-    def senders_key(self) -> rsa.RSAPublicKey:
-        return rsa_key(self.certificate)
-
     @classmethod
     def at(cls, path: Path, reader: Identity) -> "SealedFile":
         with open(path, "rb") as file:
             size, magic = os.fstat(file.fileno()).st_size, file.read(len(_MAGIC))
             if magic != _MAGIC and path.suffix != SUFFIX:
-                raise Stranger("It is not a file that relayforest wrote into a job's folder.")
+                raise UnrelatedFile("It is not a file that relayforest wrote into a job's folder.")
             head_size = int.from_bytes(file.read(_LENGTH_BYTES))
             head, start = file.read(head_size), len(_MAGIC) + _LENGTH_BYTES + head_size
         if not _MAGIC.startswith(magic):

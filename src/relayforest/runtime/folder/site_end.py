@@ -19,7 +19,7 @@ class _Progress(msgspec.Struct):
 
 
 class FolderSite:
-    """Keeps to one job until it has the result, or the coordinator has replaced it. A stray file spoils nothing."""
+    """Serves one job until it has the result, or the coordinator has replaced it. Other files are ignored."""
 
     def __init__(self, tray: Tray, state: Path, responder: Responder, restart: bool = False) -> None:
         self._tray, self._responder, self._notes = tray, responder, FolderShelf(state / "folder")
@@ -65,7 +65,7 @@ class FolderSite:
             reply = Address("refusal", asked.site, asked.run, asked.trip, asked.attempt)
         else:
             self._advance(asked.run, asked.trip, set(asked.replaces))
-        self._tray.put(reply, file.senders_key, message)
+        self._tray.put(reply, file.certificate, message)
         return reply
 
     def _advance(self, run: str | None, trip: int, over: set[str]) -> None:

@@ -1,4 +1,4 @@
-"""One party's view of the folder. It adds files, deletes none, and says why it passes any over."""
+"""One party's view of the folder. It adds files, deletes none, and says why it ignores any."""
 
 import os
 import time
@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography import x509
 
 from relayforest.errors import listed
 from relayforest.files import write_whole
-from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, Stranger, sealed_file
+from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, UnrelatedFile, sealed_file
 from relayforest.runtime.parties.identity import Identity
-from relayforest.runtime.parties.kits import COORDINATOR, Kit, lapse
+from relayforest.runtime.parties.kits import COORDINATOR, Kit, why_invalid
 
 OF_EARLIER_TRIP = "A repeat or a late copy from an earlier trip, which is no longer needed."
 _LONGEST_PAUSE = 2  # seconds between two looks
@@ -30,7 +30,7 @@ class Tray:
         self._known: dict[tuple[str, int, int], SealedFile] = {}
         self._dealt_with: set[Path] = set()
         self._passed: dict[str, list[str]] = defaultdict(list)
-        self._told: set[str] = set()
+        self._said: set[str] = set()
 
     def incoming(self) -> list[SealedFile]:
         """The files for this party, the last written first."""
@@ -38,11 +38,11 @@ class Tray:
             entries = [entry for entry in os.scandir(self.folder) if entry.name[0] != "." and entry.is_file()]
             marks = [(entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries]
         except OSError as error:  # a share or a stick may come back
-            self._tell(f"Cannot read {self.folder}: {error.strerror}.")
+            self._say_once(f"Cannot read {self.folder}: {error.strerror}.")
             return []
         found = []
         for mark in sorted(marks, key=lambda mark: (-mark[2], mark[0])):
-            if file := self._known.get(mark) or self._labelled(self.folder / mark[0]):
+            if file := self._known.get(mark) or self._open(self.folder / mark[0]):
                 self._known[mark], recipient = file, file.address.recipient
                 if recipient == self.name:
                     found.append(file)
@@ -52,37 +52,34 @@ class Tray:
 
     def read(self, file: SealedFile) -> bytes | None:
         sender = party(file.address.sender)
-        if reason := lapse(file.certificate, f"of {sender}"):
+        if reason := why_invalid(file.certificate, f"of {sender}"):
             self.pass_over(file, f"{reason} With a valid kit, {sender} runs its command again to write the file anew.")
             return None
         try:
             message = file.message(self._identity, self.name)
         except (BadFile, OSError) as error:
-            self._tell_fault(file.path, error)
+            self._say_fault(file.path, error)
             return None
         self._dealt_with.add(file.path)
         return message
 
-    def path_of(self, address: Address) -> Path:
-        return self.folder / address.file_name
-
     def holds(self, address: Address) -> bool:
         """Whether this party's own file is here, whole and still valid."""
         try:
-            file = SealedFile.at(self.path_of(address), self._identity)
+            file = SealedFile.at(self.folder / address.file_name, self._identity)
             file.message(self._identity, self.name)
         except BadFile:
             self.say(f"{address.file_name} is incomplete or damaged, and is written again.")
             return False
         except OSError:
             return False
-        if lapse(file.certificate, ""):
+        if why_invalid(file.certificate, ""):
             self.say(f"{address.file_name} is signed with a certificate that is no longer valid, and is written again.")
             return False
         return file.address == address
 
-    def put(self, address: Address, recipient: rsa.RSAPublicKey, message: bytes) -> None:
-        write_whole(self.path_of(address), sealed_file(self._identity, address, recipient, message))
+    def put(self, address: Address, recipient: x509.Certificate, message: bytes) -> None:
+        write_whole(self.folder / address.file_name, sealed_file(self._identity, address, recipient, message))
 
     def pass_over(self, file: SealedFile, why: str) -> None:
         if file.path not in self._dealt_with:
@@ -91,27 +88,29 @@ class Tray:
     def report(self) -> None:
         """One line for each reason, however many files a shared folder has gathered."""
         for why, names in self._passed.items():
-            self._tell(f"Passed over {listed(names, 3)}. {why}", why)
+            self._say_once(f"Passed over {listed(names, 3)}. {why}", why)
         self._passed.clear()
 
     def pause(self, since: float) -> None:
-        """Look often while the other end is quick, and seldom once it is slow."""
+        """Sleep before the next look at the folder: the longer the wait has been, the longer the sleep."""
         time.sleep(min(_LONGEST_PAUSE, 0.02 + max(time.time() - since, 0) / 20))
 
-    def _labelled(self, path: Path) -> SealedFile | None:
+    def _open(self, path: Path) -> SealedFile | None:
         try:
             return SealedFile.at(path, self._identity)
-        except Stranger:
+        except UnrelatedFile:
             return None
         except (BadFile, OSError) as error:
-            self._tell_fault(path, error)
+            self._say_fault(path, error)
             return None
 
-    def _tell_fault(self, path: Path, error: Exception) -> None:
+    def _say_fault(self, path: Path, error: Exception) -> None:
         why = f"{error.strerror}." if isinstance(error, OSError) else str(error)
-        self._tell(f"Cannot use {path.name}. {why}", path.name + why.partition(",")[0])  # not anew as it grows
+        self._say_once(
+            f"Cannot use {path.name}. {why}", path.name + why.partition(",")[0]
+        )  # once, though its size changes
 
-    def _tell(self, text: str, subject: str = "") -> None:
-        if (subject or text) not in self._told:
-            self._told.add(subject or text)
+    def _say_once(self, text: str, subject: str = "") -> None:
+        if (subject or text) not in self._said:
+            self._said.add(subject or text)
             self.say(text)

@@ -4,8 +4,8 @@ A site that connects anew cannot join a running NVFlare job. So whenever one tha
 in the job, the carrier starts another job and asks again. Its caller sees only answers, or silence.
 """
 
-import ipaddress
 import os
+import re
 import socket
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -48,7 +48,7 @@ class NetworkCarrier:
         return self._present.keys() & set(sites)
 
     def exchange(self, requests: Mapping[str, bytes], timeout: float, heard: Heard | None = None) -> dict[str, bytes]:
-        """The reply of each site that gives one in time, be it after a break. One that is sending is not late."""
+        """The reply of each site that gives one in time, even after reconnecting. A transfer extends the time."""
         self._heard = heard
         self._awaited = {site: Parcel(data, site, next(self._serials)) for site, data in requests.items()}
         self._unsent, self._replies = dict(self._awaited), {}
@@ -67,14 +67,14 @@ class NetworkCarrier:
                 self._say(f"Still waiting for {', '.join(sorted(missing()))}, up to {deadline - now:.0f} seconds more.")
                 reminder = now + _REMINDER_SECONDS
             self._check_engine()
-            self._send_what_can_go()
-            for ready in wait([self._listener, *self._links], 0.2):  # type: ignore[list-item]
+            self._send_pending()
+            for ready in wait([self._listener, *self._links], 0.2):
                 if ready is self._listener:
                     self._links.append(Link(self._listener.accept()[0]))
                 elif isinstance(ready, Link) and ready in self._links:
                     self._receive(ready)
 
-    def _send_what_can_go(self) -> None:
+    def _send_pending(self) -> None:
         with suppress(OSError):  # a link that broke is dropped when it is next read
             left_out = (self._awaited.keys() & self._present.keys()) - self._in_job
             if left_out and self._dispatcher and not self._job_is_due:
@@ -88,7 +88,7 @@ class NetworkCarrier:
 
     def _receive(self, source: Link) -> None:
         try:
-            message = source.receive()
+            message = source.recv()
         except (EOFError, OSError):
             return self._drop(source)
         match message:
@@ -113,11 +113,11 @@ class NetworkCarrier:
                     self._heard(site, data)
 
     def _note_presence(self, sites: dict[str, str]) -> None:
-        for site, mark in sorted(self._present.items()):
-            if sites.get(site) != mark:
+        for site, token in sorted(self._present.items()):
+            if sites.get(site) != token:
                 self._say(f"Lost the connection to site {site}.")
-        for site, mark in sorted(sites.items()):
-            if self._present.get(site) != mark:
+        for site, token in sorted(sites.items()):
+            if self._present.get(site) != token:
                 self._say(f"Site {site} has joined.")
         self._present = sites
         self._in_job = {site for site in self._in_job if site in sites and sites[site] == self._invited.get(site)}
@@ -157,14 +157,10 @@ def attached_carrier(workspace: Path, say: Callable[[str], None]) -> Iterator[Ne
 
 
 def _check_port(kit: Kit) -> None:
-    """Bind as NVFlare will, which would fail without a word."""
+    """Bind as NVFlare will, which would fail silently."""
     host = "127.0.0.1" if kit.card.host.lower() == "localhost" else kit.card.host
     try:
-        local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        local = False
-    try:
-        socket.create_server((host if local else "", kit.card.port)).close()
+        socket.create_server((host if re.fullmatch(r"127(\.\d+){3}", host) else "", kit.card.port)).close()
     except OSError as error:
         raise NetworkError(
             f"Cannot listen on port {kit.card.port}: {os.strerror(error.errno or 0)}. Free the port, "

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Self
 
 import msgspec
 
@@ -37,7 +36,7 @@ class Event(_Message, frozen=True):
 
 
 class Presence(_Message, frozen=True):
-    """Who is connected, each with a mark that changes when it connects anew; and whether a job is on its way."""
+    """Who is connected, each with a token that changes when it reconnects, and whether a job is starting."""
 
     sites: dict[str, str]
     jobs_settled: int  # how many of the jobs asked for have ended, or failed to start
@@ -61,34 +60,19 @@ class Moving(_Message, frozen=True):
 Message = Parcel | Event | Presence | StartJob | JobStarted | Moving
 
 
-class Link:
-    """Sends and receives messages. Raises EOFError or OSError once the other end is gone."""
+class Link(Connection):
+    """Sends messages as MessagePack, never as pickles. Raises EOFError or OSError once the other end is gone."""
 
     def __init__(self, connected: socket.socket) -> None:
-        self._connection = Connection(connected.detach())
+        super().__init__(connected.detach())
         self._sending = threading.Lock()
 
     def send(self, message: Message) -> None:
         with self._sending:
-            self._connection.send_bytes(msgspec.msgpack.encode(message))
+            self.send_bytes(msgspec.msgpack.encode(message))
 
-    def receive(self) -> Message:
-        return msgspec.msgpack.decode(self._connection.recv_bytes(), type=Message)
-
-    def has_message(self, timeout: float) -> bool:
-        return self._connection.poll(timeout)
-
-    def fileno(self) -> int:
-        return self._connection.fileno()
-
-    def close(self) -> None:
-        self._connection.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    def recv(self) -> Message:
+        return msgspec.msgpack.decode(self.recv_bytes(), type=Message)
 
 
 def connect(workspace: str | Path) -> Link:

@@ -18,7 +18,7 @@ from relayforest.runtime.parties.kits import COORDINATOR
 from relayforest.runtime.parties.ledger import STATE_VARIABLE
 
 _PR_SET_PDEATHSIG = 1
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 
 
 def free_port() -> int:
@@ -26,17 +26,16 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: Path, exact: bool = False) -> None:
-    """With this seed at every party, so that an exact model has the simulated one's trees and votes."""
+def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: Path) -> None:
+    """Train with the default settings, with one site for each file."""
     with (
         tempfile.TemporaryDirectory(prefix="relayforest-", ignore_cleanup_errors=True) as scratch,
         ExitStack() as stack,
     ):
         kits, shared = Path(scratch, "kits"), ["--label", label, "--seed", seed]
         Authority.found(kits, "localhost", free_port(), list(files), days=60)
-        commands = {COORDINATOR: ["coordinator", kits / COORDINATOR, "-o", model, "--timeout", _PATIENCE_SECONDS]}
-        commands[COORDINATOR] += ["--exact"] * exact
-        commands |= {name: ["site", kits / name, file, "--jobs", "1", "--allow-exact"] for name, file in files.items()}
+        commands = {COORDINATOR: ["coordinator", kits / COORDINATOR, "-o", model, "--timeout", _TIMEOUT_SECONDS]}
+        commands |= {name: ["site", kits / name, file, "--jobs", "1"] for name, file in files.items()}
         running = {
             name: stack.enter_context(running_command([*words, *shared], Path(scratch, name)))
             for name, words in commands.items()
@@ -55,7 +54,7 @@ def train_on_loopback(files: Mapping[str, Path], label: str, seed: int, model: P
 def running_command(words: list, output: Path, proxy: str | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """A relayforest command that ends with the block, or with this process however that ends.
 
-    It is a trial, so it keeps its state beside its `output`, and spends nothing in the user's ledgers.
+    It is a demonstration, so it keeps its state beside its `output`, and spends nothing in the user's ledgers.
     """
     state = {STATE_VARIABLE: str(output.parent / "user-state")}
     prctl = ctypes.CDLL(None).prctl

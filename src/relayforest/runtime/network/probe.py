@@ -1,4 +1,4 @@
-"""Tests a site's way to the coordinator, because NVFlare tries for ever and does not say what is wrong."""
+"""Tests a site's connection to the coordinator, because NVFlare retries for ever and does not say what is wrong."""
 
 import base64
 import http.client
@@ -14,7 +14,7 @@ _EXPIRED, _NOT_YET_VALID, _WRONG_HOST = 10, 9, (62, 64)  # OpenSSL's X509_V_ERR 
 
 
 class Unreachable(NetworkError):
-    """Nobody answers at the coordinator's address. That may pass."""
+    """Nobody answers at the coordinator's address. That may be temporary."""
 
 
 def probe(kit: Kit, timeout: float = 10) -> None:
@@ -72,7 +72,7 @@ def not_admitted(kit: Kit) -> NetworkError:
 
 
 def proxy_for(kit: Kit) -> str | None:
-    """What the variables https_proxy and no_proxy, in either case, say of the way to the coordinator."""
+    """The proxy for the coordinator's host, by the variables https_proxy and no_proxy in upper or lower case."""
     return None if urllib.request.proxy_bypass(kit.card.host) else urllib.request.getproxies_environment().get("https")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# How a site's engine ends when it is no fault of its own.
+# The exit codes of a site's engine that has lost its connection, or was refused.
 DISCONNECTED, NOT_ADMITTED = 75, 77
 
 
@@ -33,7 +33,7 @@ def running_engine(
     arguments = ["-m", str(workspace), "-s", config, "--set", "secure_train=true", "config_folder=config", *variables]
     # NVFlare changes folder before it starts a job.
     search = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    # gRPC reads the usual variables by rules of its own, and must take the way that was probed.
+    # gRPC reads the usual variables by rules of its own, and must use the proxy that was probed.
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
     environment |= {"PYTHONPATH": os.pathsep.join(search)} | ({"grpc_proxy": proxy} if proxy else {})
     with open(engine_log(workspace), "ab") as log:

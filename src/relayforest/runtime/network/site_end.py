@@ -1,5 +1,6 @@
 """A site's end of the carrier: stays connected to the coordinator, and hands each request to a function."""
 
+import math
 import select
 import socket
 import time
@@ -14,11 +15,11 @@ from relayforest.runtime.network.probe import Unreachable, not_admitted, probe, 
 from relayforest.runtime.network.workspace import write_site_workspace
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Responder
-from relayforest.runtime.parties.identity import Identity, read_key
-from relayforest.runtime.parties.kits import Kit, open_kit, read_certificate
+from relayforest.runtime.parties.identity import Identity
+from relayforest.runtime.parties.kits import Kit, open_kit, read_certificate, read_key
 
 _RETRY_SECONDS = 1
-_FAREWELL_SECONDS = 10  # for the last reply to leave, unless the coordinator hangs up sooner
+_LINGER_SECONDS = 10  # for the last reply to leave, unless the coordinator hangs up sooner
 
 
 class _Server(msgspec.Struct):
@@ -42,7 +43,11 @@ def serve(kit: Kit, state: Path, responder: Responder, say: Callable[[str], None
             variables = f"uid={kit.card.name}", "heart_beat_interval=4"
             with process.running_engine("site", workspace, *variables, proxy=proxy_for(kit)) as engine:
                 say(f"Connected to the coordinator at {kit.card.address}.")
-                _respond_while(lambda: engine.poll() is None, listener, responder, say)
+                deadline = math.inf
+                while engine.poll() is None and time.monotonic() < deadline:
+                    if select.select([listener], [], [], 0.2)[0]:
+                        _respond_once(listener, responder, say)
+                        deadline = time.monotonic() + _LINGER_SECONDS if responder.finished else math.inf
             if engine.returncode == process.NOT_ADMITTED:
                 raise not_admitted(kit)
             if not responder.finished and engine.returncode != process.DISCONNECTED:
@@ -81,20 +86,10 @@ def _wait_for_coordinator(kit: Kit, say: Callable[[str], None]) -> None:
             time.sleep(_RETRY_SECONDS)
 
 
-def _respond_while(
-    running: Callable[[], bool], listener: socket.socket, responder: Responder, say: Callable[[str], None]
-) -> None:
-    last_request = time.monotonic()
-    while running() and not (responder.finished and time.monotonic() - last_request > _FAREWELL_SECONDS):
-        if select.select([listener], [], [], 0.2)[0]:
-            _respond_once(listener, responder, say)
-            last_request = time.monotonic()
-
-
 def _respond_once(listener: socket.socket, responder: Responder, say: Callable[[str], None]) -> None:
     with link.Link(listener.accept()[0]) as engine:
         try:
-            message = engine.receive()
+            message = engine.recv()
         except (EOFError, OSError):
             return
         if isinstance(message, link.Event):

@@ -1,4 +1,4 @@
-"""Files that only grow, and whose records outlast a crash or a full disk."""
+"""Files that only grow, and whose records survive a crash or a full disk."""
 
 import gzip
 import os
@@ -15,25 +15,25 @@ _STEP = 1 << 16
 
 
 def append_line(path: Path, line: str) -> None:
-    is_torn = False
+    is_cut_off = False
     with suppress(OSError), open(path, "rb") as file:  # no file yet, or an empty one
         file.seek(-1, os.SEEK_END)
-        is_torn = file.read(1) != b"\n"
-    _append(path, b"\n" * is_torn + line.encode() + b"\n")
+        is_cut_off = file.read(1) != b"\n"
+    _append(path, b"\n" * is_cut_off + line.encode() + b"\n")
 
 
 def append_compressed(path: Path, record: bytes) -> None:
-    """One gzip member a record. A torn one would hide all that follow it from a reader, so it is taken out first."""
+    """One gzip member a record. A truncated one would hide all later ones from a reader, so it is removed first."""
     checked = path.with_name(f".{path.name}.checked")  # its length when it was last known to be whole
     if path.exists() and (not checked.exists() or checked.read_bytes() != b"%d" % path.stat().st_size):
-        _mend(path)
+        _remove_truncated(path)
     _append(path, gzip.compress(record, 1))
     with naming_full_disk(checked):
         checked.write_bytes(b"%d" % path.stat().st_size)
 
 
 def compressed_records(path: Path) -> Iterator[bytes]:
-    """Each record that is whole, also after a torn one."""
+    """Each complete record, including those after a truncated one."""
     return (record for record, _ in _members(path.read_bytes()))
 
 
@@ -50,7 +50,7 @@ def _append(path: Path, content: bytes) -> None:
             raise
 
 
-def _mend(path: Path) -> None:
+def _remove_truncated(path: Path) -> None:
     content = path.read_bytes()
     whole = [span for _, span in _members(content)]
     if sum(span.stop - span.start for span in whole) < len(content):

@@ -1,4 +1,4 @@
-"""Makes a federation's kits, and keeps them up as sites come and go.
+"""Makes a federation's kits, and updates them as sites join and leave.
 
 The folder holds one kit a party, and `authority/`: the key that signs, and a copy of each certificate that it gave.
 """
@@ -55,7 +55,7 @@ class Authority:
         if not (self._own / KEY).is_file():
             raise PartyError(f"{folder} has no authority/{KEY}. Give the folder that 'federation init' wrote.")
         self._card = kits.read_card(self._own)
-        self._certificate, self._key = kits.read_certificate(self._own / AUTHORITY), identity.read_key(self._own / KEY)
+        self._certificate, self._key = kits.read_certificate(self._own / AUTHORITY), kits.read_key(self._own / KEY)
 
     @classmethod
     def found(cls, folder: Path, host: str, port: int, sites: Sequence[str], days: int) -> list[Issued]:
@@ -109,9 +109,9 @@ class Authority:
 
     def _keys_of(self, name: str) -> _PublicKeys:
         """An older certificate gains its mask key if the party's private key was made here, and still is."""
-        stated = _PublicKeys.stated_in(kits.read_certificate(self._record(name)))
+        stated = _PublicKeys.stated_in(kits.read_certificate(self._issued_path(name)))
         if stated.masking is None and (self.folder / name / KEY).is_file():
-            found = _PublicKeys.of(identity.read_key(self.folder / name / KEY))
+            found = _PublicKeys.of(kits.read_key(self.folder / name / KEY))
             return found if found.signing == stated.signing else stated
         return stated
 
@@ -128,7 +128,7 @@ class Authority:
             if name not in members:
                 raise PartyError(f"The federation has no site {name!r}. It has: {', '.join(self._card.sites)}.")
 
-    def _record(self, name: str) -> Path:
+    def _issued_path(self, name: str) -> Path:
         return self._own / "issued" / f"{name}.crt"
 
     def _set_sites(self, sites: Sequence[str]) -> None:
@@ -136,7 +136,7 @@ class Authority:
         _write_card(self._own, self._card)
         _write_card(self.folder / COORDINATOR, self._card)
         for site in sites:
-            _write(self.folder / COORDINATOR / MEMBERS / f"{site}.crt", self._record(site).read_bytes())
+            _write(self.folder / COORDINATOR / MEMBERS / f"{site}.crt", self._issued_path(site).read_bytes())
 
     def _issue(self, name: str, keys: _PublicKeys, days: int) -> Issued:
         kit, serves = self.folder / name, name == COORDINATOR
@@ -145,7 +145,7 @@ class Authority:
             names.append(identity.as_name(keys.masking))
         draft = _draft(_name(SERVER if serves else name), self._certificate.subject, self._key, keys.signing, days)
         certificate = draft.add_extension(x509.SubjectAlternativeName(names), False).sign(self._key, hashes.SHA256())
-        _write(self._record(name), certificate.public_bytes(_PEM))
+        _write(self._issued_path(name), certificate.public_bytes(_PEM))
         _write(kit / CERTIFICATE, certificate.public_bytes(_PEM))
         _write(kit / AUTHORITY, self._certificate.public_bytes(_PEM))
         _write_card(kit, self._card if serves else Card(name, self._card.host, self._card.port))

@@ -7,7 +7,7 @@ Heard = Callable[[str, bytes], None]  # is given a site and its reply
 
 
 class Carrier(Protocol):
-    """The coordinator's way to the sites."""
+    """The coordinator's connection to the sites."""
 
     trouble: str  # why sites may be silent, if the carrier knows
 
@@ -21,11 +21,9 @@ class Carrier(Protocol):
 class Responder(Protocol):
     """What a carrier serves at a site."""
 
-    @property
-    def finished(self) -> bool: ...
+    refused: bool  # the last reply was a refusal, so the same request may succeed later
 
     @property
-    def refused(self) -> bool:
-        """Whether the last reply was a refusal. The same request may fare better later."""
+    def finished(self) -> bool: ...
 
     def respond(self, request: bytes) -> bytes: ...

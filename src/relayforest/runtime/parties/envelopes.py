@@ -45,10 +45,6 @@ class _Sealed(msgspec.Struct, array_like=True):
     envelope: msgspec.Raw
 
 
-class VersionMismatch(PartyError):
-    pass
-
-
 def seal(envelope: _Envelope) -> bytes:
     return _within_limit(msgspec.msgpack.encode([relayforest.__version__, envelope]))
 
@@ -57,7 +53,7 @@ def unseal(sealed: bytes, expected: Any, sender: str) -> Any:
     try:
         outer = msgspec.msgpack.decode(_within_limit(sealed), type=_Sealed)
         if outer.version != relayforest.__version__:
-            raise VersionMismatch(
+            raise PartyError(
                 f"{sender} has relayforest {outer.version}, and the other end {relayforest.__version__}. "
                 "Install the same version at both."
             )

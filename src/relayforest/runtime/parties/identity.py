@@ -13,23 +13,12 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa, x25519
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from relayforest.errors import Refusal, listed
-from relayforest.runtime.parties import PartyError
-from relayforest.runtime.parties.kits import (
-    AUTHORITY,
-    CERTIFICATE,
-    COORDINATOR,
-    KEY,
-    SERVER,
-    Kit,
-    lapse,
-    name_on,
-    notice_exposed_key,
-    read_certificate,
-)
+from relayforest.runtime.parties import PartyError, kits
+from relayforest.runtime.parties.kits import AUTHORITY, CERTIFICATE, COORDINATOR, KEY, SERVER, Kit
 
 _PURPOSE = b"relayforest signature\0"  # the same key signs TLS handshakes, which never begin so
 _MASK_KEY = "urn:relayforest:mask-key:"
-_SIGNATURE = msgspec.msgpack.Decoder(tuple[bytes, bytes])  # the certificate, and what its key made of the message
+_SIGNATURE = msgspec.msgpack.Decoder(tuple[bytes, bytes])  # the signer's certificate, and the signature itself
 _PADDING = padding.PSS(padding.MGF1(hashes.SHA256()), padding.PSS.DIGEST_LENGTH)
 
 
@@ -42,7 +31,8 @@ class Identity:
 
     @classmethod
     def of_kit(cls, folder: Path) -> "Identity":
-        return cls(read_key(folder / KEY), read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY))
+        key = kits.read_key(folder / KEY)
+        return cls(key, kits.read_certificate(folder / CERTIFICATE), kits.read_certificate(folder / AUTHORITY))
 
     def sign(self, message: bytes) -> bytes:
         """The signature carries the certificate, and differs from call to call."""
@@ -61,11 +51,11 @@ class Identity:
 
     def signing_site(self, name: str, message: bytes, signature: bytes) -> bytes:
         """The public key of the site of this name. Raises ValueError unless that site signed the message."""
-        return _public_bytes(self._of_a_site(name, self.signer(name, message, signature)))
+        return _public_bytes(self._require_site(name, self.signer(name, message, signature)))
 
     def kit_keys(self, certificates: Mapping[str, bytes]) -> tuple[bytes, dict[str, bytes]]:
         """This kit's private mask key, and the public one of each site. Raises ValueError for a bad certificate."""
-        vouched = {name: self._of_a_site(name, self._issued_to(name, one)) for name, one in certificates.items()}
+        vouched = {name: self._require_site(name, self._issued_to(name, one)) for name, one in certificates.items()}
         public = {name: stated_mask_key(certificate) or b"" for name, certificate in vouched.items()}
         if not all(public.values()):
             raise ValueError("a certificate states no mask key")
@@ -79,33 +69,25 @@ class Identity:
             certificate.verify_directly_issued_by(self.authority)
         except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion):
             raise ValueError(f"the certificate of {name} is not from this federation") from None
-        if name_on(certificate) != (SERVER if name == COORDINATOR else name):
+        if kits.name_on(certificate) != (SERVER if name == COORDINATOR else name):
             raise ValueError(f"the certificate is not that of {name}")
         return certificate
 
-    def _of_a_site(self, name: str, certificate: x509.Certificate) -> x509.Certificate:
-        """Whoever else passed for a site could take the masks off a real one, and leave out a share of the noise."""
+    def _require_site(self, name: str, certificate: x509.Certificate) -> x509.Certificate:
+        """Any other party that posed as a site could remove a real site's masks, and omit its share of the noise."""
         # NVFlare writes a role there for its administrators, and in some kits for every party.
         roles = {role.value for role in certificate.subject.get_attributes_for_oid(x509.NameOID.UNSTRUCTURED_NAME)}
         is_authority = certificate.public_key() == self.authority.public_key()
-        if name_on(certificate) in (SERVER, *self.servers) or roles - {"client"} or is_authority:
+        if kits.name_on(certificate) in (SERVER, *self.servers) or roles - {"client"} or is_authority:
             raise ValueError(f"the certificate of {name} is not a site's")
-        if reason := lapse(certificate, f"of site {name}"):
+        if reason := kits.why_invalid(certificate, f"of site {name}"):
             raise Refusal(f"{reason} Then copy the new kits to that site and to the coordinator, and run again.")
         return certificate
 
 
-def read_key(path: Path) -> rsa.RSAPrivateKey:
-    notice_exposed_key(path)
-    with suppress(ValueError, TypeError):
-        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), rsa.RSAPrivateKey):
-            return key
-    raise PartyError(f"{path} is not a kit's private key. Copy the kit again.")
-
-
 def with_renewed_certificate(kit: Kit, site: str, signature: bytes) -> bytes:
     """At the coordinator: a site's signature from an earlier trip, with the certificate that its key has now."""
-    with suppress(PartyError, ValueError):  # the other sites say what is wrong with one that stays as it is
+    with suppress(PartyError, ValueError):  # if it cannot be renewed, the other sites will report why
         carried, signed = _SIGNATURE.decode(signature)
         old, new = x509.load_der_x509_certificate(carried), kit.certificate_of(site)
         if new.public_key() == old.public_key() and new.not_valid_after_utc > old.not_valid_after_utc:
@@ -141,7 +123,7 @@ def rsa_key(document: x509.Certificate | x509.CertificateSigningRequest) -> rsa.
 
 
 def private_mask_key(key: rsa.RSAPrivateKey) -> bytes:
-    """The X25519 key for jobs that have no round to spare for fresh ones. A kit need keep no second secret for it."""
+    """The X25519 key for jobs that have no round to spare for fresh ones. It is derived from the kit's RSA key."""
     factor = min(key.private_numbers().p, key.private_numbers().q).to_bytes(key.key_size // 8)
     return HKDF(hashes.SHA256(), 32, None, _MASK_KEY.encode()).derive(factor)
 

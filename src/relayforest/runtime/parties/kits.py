@@ -5,7 +5,7 @@ import re
 import shlex
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ import msgspec
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from relayforest.errors import notice
 from relayforest.runtime.parties import PartyError
@@ -52,7 +53,7 @@ class Kit:
     ends: datetime
 
     def certificate_of(self, site: str) -> x509.Certificate:
-        """At the coordinator. An older kit has none, but the authority's copies serve if they lie beside it."""
+        """At the coordinator. An older kit has none, so the authority's copies are used if they are there."""
         for folder in self.folder / MEMBERS, self.folder.resolve().parent / "authority" / "issued":
             if (folder / f"{site}.crt").is_file():
                 return read_certificate(folder / f"{site}.crt")
@@ -82,15 +83,26 @@ def open_kit(folder: Path, *, coordinator: bool) -> Kit:
     certificate = read_certificate(folder / CERTIFICATE)
     try:
         certificate.verify_directly_issued_by(read_certificate(folder / AUTHORITY))
-        key = serialization.load_pem_private_key((folder / KEY).read_bytes(), None)
-        fits = key.public_key() == certificate.public_key()
+        fits = read_key(folder / KEY).public_key() == certificate.public_key()
     except (ValueError, TypeError, InvalidSignature):
         fits = False
     if not fits or name_on(certificate) != (SERVER if coordinator else card.name):
         raise PartyError(f"The certificate in {folder} does not go with the kit's key, name or federation.")
-    _check_dates(certificate, folder)
-    notice_exposed_key(folder / KEY)
-    return Kit(folder, card, certificate.not_valid_after_utc)
+    if reason := why_invalid(certificate, f"in {folder}"):
+        raise PartyError(reason)
+    if (ends := certificate.not_valid_after_utc) - datetime.now(UTC) < timedelta(days=30):
+        notice(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}")
+    return Kit(folder, card, ends)
+
+
+def read_key(path: Path) -> rsa.RSAPrivateKey:
+    """A copy by mail or on a stick often loses its permissions, so they are checked, except on Windows."""
+    if os.name == "posix" and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        notice(f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}")
+    with suppress(ValueError, TypeError):
+        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), rsa.RSAPrivateKey):
+            return key
+    raise PartyError(f"{path} is not a kit's private key. Copy the kit again.")
 
 
 def read_certificate(path: Path) -> x509.Certificate:
@@ -104,7 +116,7 @@ def name_on(document: x509.Certificate | x509.CertificateSigningRequest) -> str:
     return "".join(str(part.value) for part in document.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME))
 
 
-def lapse(certificate: x509.Certificate, whose: str) -> str | None:
+def why_invalid(certificate: x509.Certificate, whose: str) -> str | None:
     """Why it is not valid today, and what to do. None if it is valid."""
     now, ends = datetime.now(UTC), certificate.not_valid_after_utc
     if now > ends:
@@ -112,19 +124,6 @@ def lapse(certificate: x509.Certificate, whose: str) -> str | None:
     if now < certificate.not_valid_before_utc:
         return f"The certificate {whose} is not valid yet. Check this machine's clock."
     return None
-
-
-def _check_dates(certificate: x509.Certificate, folder: Path) -> None:
-    if reason := lapse(certificate, f"in {folder}"):
-        raise PartyError(reason)
-    if (ends := certificate.not_valid_after_utc) - datetime.now(UTC) < timedelta(days=30):
-        notice(f"The certificate in {folder} ends on {ends:%Y-%m-%d}. {RENEW}")
-
-
-def notice_exposed_key(path: Path) -> None:
-    """A copy by mail or on a stick often loses its permissions. Those of Windows are not in the mode."""
-    if os.name == "posix" and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
-        notice(f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}")
 
 
 def check_site_name(name: str) -> None:
@@ -137,8 +136,6 @@ def check_site_name(name: str) -> None:
 @contextmanager
 def hold_state(folder: Path) -> Iterator[Path]:
     """Yield the private folder in which the party at `folder` keeps its records, for this process alone."""
-    if not folder.is_dir():
-        raise PartyError(f"There is no folder {folder}.")
     state = folder / "state"
     state.mkdir(exist_ok=True)
     state.chmod(0o700)

@@ -33,12 +33,12 @@ class Preview(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     classes_withheld: tuple[str, ...]
     conventions: list[str]
-    settled_by_cells: bool  # so that a job with `epsilon` would be refused
+    settled_by_cells: bool  # some cells decide how others are read, so a job with `epsilon` would be refused
     largest_weight: float | None
 
 
 def preview(config: SiteConfig, terms: JobTerms) -> Preview:
-    """From the site's own answer to the lowest floor that it allows."""
+    """Made from the site's own answer to `Describe`, at the lowest floor that it allows."""
     offer, floor, rules = config.preview(), config.policy.floor, config.study.rules
     rows = offer.test_rows if config.path is None and offer.test_rows else offer.rows
     described = Describe(floor, floor, True).answer(Site("", rows, config.policy, b"", terms=terms))

@@ -1,4 +1,4 @@
-"""Named bytes on disk, for a site's account."""
+"""A dictionary of bytes that is kept on disk."""
 
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
@@ -8,7 +8,7 @@ from relayforest.files import make_private_folder, sync_folder, write_whole
 
 
 class FolderShelf(MutableMapping[str, bytes]):
-    """One file a name, which only its owner can read. The folder is made with the first."""
+    """One file for each key, which only its owner can read. The first write makes the folder."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -28,14 +28,14 @@ class FolderShelf(MutableMapping[str, bytes]):
         (self._folder / name).unlink()
 
     def __iter__(self) -> Iterator[str]:
-        return (path.name for path in self._folder.glob("[!.]*"))  # a draft's name begins with a dot
+        return (path.name for path in self._folder.glob("[!.]*"))  # an unfinished file's name begins with a dot
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
 
 class Copies(ChainMap[str, bytes]):
-    """The union of several shelves. What is put on it goes on each."""
+    """Reads the union of several shelves, and writes to all of them."""
 
     def __setitem__(self, name: str, content: bytes) -> None:
         for shelf in self.maps:

@@ -46,7 +46,7 @@ class _Joined(NamedTuple):
 
 
 class SiteRun:
-    """Serves one job to its end. A job that it refuses, or that is given up, makes way for the next."""
+    """Serves one job to its end. After a job that it refuses, or that is given up, it takes the next."""
 
     def __init__(
         self,
@@ -59,13 +59,11 @@ class SiteRun:
         seed: int | None = None,
         ledger: Path | None = None,
         identity: Identity | None = None,
-        on_result: Callable[[Site, Any], None] | None = None,
     ) -> None:
-        """`result_path` turns the result's default file name into a path. `on_result` is called when the result
-        arrives, while the site still has the job's secret.
-        """
+        """`result_path` turns the result's default file name into a path."""
         self._name, self._config, self._log, self._say = name, config, log, say
-        self._result_path, self._on_result = result_path, on_result
+        self._result_path = result_path
+        self.on_result: Callable[[Site, Any], None] | None = None  # called while the site still has the job's secret
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
         self._own_ledger, self._identity = ledger or state / "ledger", identity
@@ -127,12 +125,12 @@ class SiteRun:
         self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, Delivery):
             write_whole(path := self._result_path(f"{request.noun}-{ask.run}{request.suffix}"), request.file_content())
-            if self._on_result:
-                self._on_result(site, request.result)
+            if self.on_result:
+                self.on_result(site, request.result)
             self.result, self._done[ask.run] = (request, path), os.fsencode(path)
             record.close()
             self._journal.discard()
-            with suppress(RelayForestError, ValueError, ArithmeticError):  # an error would tell of the rows
+            with suppress(RelayForestError, ValueError, ArithmeticError):  # an error would reveal something of the rows
                 request.review(site)
         if self.result or ask.step or not site.terms.masked:
             return Answer(reply, in_words(request))
@@ -159,7 +157,7 @@ class SiteRun:
         now = _Head(run, job.as_dict(), secret, fingerprint(site.rows))
         with record.locked():
             record.require_resumable(len(self._journal) if head else 0)
-            if head is None or (head != now and not len(self._journal)):  # what it refused may have been put right
+            if head is None or (head != now and not len(self._journal)):  # the cause of a refusal may have been fixed
                 if last:
                     ledger.job(self._name, last.run).close()
                 self._journal.begin(now)

@@ -46,7 +46,6 @@ class Dispatcher(FLComponent):
         super().__init__()
         self.members.update(members)
         self._jobs: list[str] = []
-        self._connections: dict[str, int] = {}
 
     def handle_event(self, event_type: str, fl_ctx: FLContext) -> None:
         if event_type == EventType.SYSTEM_BOOTSTRAP:
@@ -58,7 +57,7 @@ class Dispatcher(FLComponent):
             threading.Thread(target=self._serve, args=(command,), daemon=True).start()
 
     def _admits(self, message: Message) -> bool:
-        """A member speaks in its own name, and to the coordinator only. Others may ask to join, to be told no."""
+        """A member may send in its own name, and to the coordinator only. Others may only ask to join."""
         certified = message.get_prop(MessagePropKey.COMMON_NAME)
         if certified in (None, SERVER):  # the server's own job, on loopback
             return True
@@ -75,8 +74,8 @@ class Dispatcher(FLComponent):
             while True:
                 if (presence := self._presence()) != told:
                     command.send(told := presence)
-                if command.has_message(0.2):
-                    asked = command.receive()
+                if command.poll(0.2):
+                    asked = command.recv()
                     assert isinstance(asked, link.StartJob)
                     self._submit(asked.sites)
 
@@ -87,7 +86,7 @@ class Dispatcher(FLComponent):
             if client.name in self.members and server.cell.core_cell.is_cell_connected(client.name):
                 present[client.name] = token
             else:
-                with suppress(AttributeError):  # NVFlare stumbles if the site has just registered again
+                with suppress(AttributeError):  # which NVFlare raises if the site has just registered again
                     server.logout_client(token)
         if not self._jobs:
             return link.Presence(present, 0, "")

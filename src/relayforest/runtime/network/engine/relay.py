@@ -22,7 +22,7 @@ from relayforest.runtime.network.link import CHUNK_BYTES, JobStarted, Link, Movi
 _TOPIC, _DATA = "relayforest", "data"
 _RETRY_SECONDS = 0.2
 _GREETING_SECONDS = 5
-_PATIENCE_SECONDS = 7 * 24 * 3600  # the coordinator's command keeps the real time limit
+_REPLY_SECONDS = 7 * 24 * 3600  # the coordinator's command keeps the real time limit
 
 
 def _connect(fl_ctx: FLContext, ended: Signal) -> Link | None:
@@ -34,7 +34,7 @@ def _connect(fl_ctx: FLContext, ended: Signal) -> Link | None:
     return None
 
 
-def _tell_progress(message: Message, command: Link) -> None:
+def _report_progress(message: Message, command: Link) -> None:
     """NVFlare's own messages, such as heartbeats, are short, and so do not count."""
     is_chunk = message.get_header(StreamHeaderKey.DATA_TYPE) == StreamDataType.CHUNK
     if is_chunk or message.get_header(StreamHeaderKey.OFFSET, 0) >= CHUNK_BYTES:
@@ -60,10 +60,10 @@ class RelayController(Controller):
         if command := _connect(fl_ctx, abort_signal):
             with command, suppress(EOFError, OSError):
                 command.send(JobStarted([client.name for client in self._engine.get_clients()]))
-                self._engine.get_cell().core_cell.add_incoming_filter(STREAM_CHANNEL, "*", _tell_progress, command)
+                self._engine.get_cell().core_cell.add_incoming_filter(STREAM_CHANNEL, "*", _report_progress, command)
                 while not abort_signal.triggered:
-                    if command.has_message(_RETRY_SECONDS):
-                        threading.Thread(target=self._carry, args=(command.receive(), command), daemon=True).start()
+                    if command.poll(_RETRY_SECONDS):
+                        threading.Thread(target=self._carry, args=(command.recv(), command), daemon=True).start()
 
     def _carry(self, parcel: Parcel, command: Link) -> None:
         """Ask until the site answers. It gives the same answer however often it is asked."""
@@ -71,7 +71,7 @@ class RelayController(Controller):
             # A site's job may still be starting, and a request sent to it then would be lost without an error.
             if parcel.site in self._answering or self._ask(parcel.site, b"", _GREETING_SECONDS) is not None:
                 self._answering.add(parcel.site)
-                if (reply := self._ask(parcel.site, parcel.data, _PATIENCE_SECONDS)) is not None:
+                if (reply := self._ask(parcel.site, parcel.data, _REPLY_SECONDS)) is not None:
                     with suppress(OSError):
                         command.send(Parcel(reply, parcel.site, parcel.serial))
                     return
@@ -107,7 +107,7 @@ class RelayExecutor(Executor):
         while command := _connect(fl_ctx, fl_ctx.get_run_abort_signal()):
             with command, suppress(EOFError, OSError):
                 command.send(Parcel(data))
-                reply = command.receive()
+                reply = command.recv()
                 assert isinstance(reply, Parcel)
                 return Shareable({_DATA: reply.data})
         return make_reply(ReturnCode.TASK_ABORTED)
