@@ -1,8 +1,10 @@
 """What the tests of real federations share."""
 
+import socket
 import time
 
 PATIENCE = 180  # seconds; nothing waits this long unless it has failed
+_held_ports = []
 
 
 class Echo:
@@ -12,11 +14,18 @@ class Echo:
         return request
 
 
+def reserved_port():
+    """It stays bound without listening, so a server can use it, but no test in another process is given it."""
+    _held_ports.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
+
+
 def make_kits(folder, sites, port=None, days=365):
-    from relayforest.runtime.network.loopback import free_port
     from relayforest.runtime.parties.authority import Authority
 
-    Authority.found(folder, "localhost", port or free_port(), list(sites), days)
+    Authority.found(folder, "localhost", port or reserved_port(), list(sites), days)
     return folder
 
 

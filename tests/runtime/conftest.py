@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 import pytest
@@ -7,6 +8,7 @@ _load_once = cache(serialization.load_pem_private_key)
 
 
 @pytest.fixture(autouse=True)
-def _keys_are_checked_once(monkeypatch):
-    """Every step starts a party anew, and checking its RSA key would be half of the work."""
+def _quick_parties(monkeypatch):
+    """Parties are started anew for every step. Checking their RSA keys and waiting for the disk would be most of it."""
     monkeypatch.setattr(serialization, "load_pem_private_key", _load_once)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)

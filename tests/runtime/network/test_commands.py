@@ -12,12 +12,12 @@ pytest.importorskip("nvflare")
 
 from command_line import error, run, summary
 from direct_federation import trained, write_patients
-from network_support import PATIENCE, make_kits, processes_using, wait_until
+from network_support import PATIENCE, make_kits, processes_using, reserved_port, wait_until
 
 from relayforest.errors import MissingExtraError
 from relayforest.forest.file import read_forest
 from relayforest.runtime import network
-from relayforest.runtime.network import NetworkError
+from relayforest.runtime.network import NetworkError, loopback
 from relayforest.runtime.network.loopback import running_command
 from relayforest.runtime.parties.kits import read_card
 
@@ -54,7 +54,8 @@ def test_mistakes_are_reported_before_any_connection(kits, tmp_path):
 
 
 @pytest.mark.network
-def test_the_demo_on_loopback_trains_at_real_sites(tmp_path):
+def test_the_demo_on_loopback_trains_at_real_sites(tmp_path, monkeypatch):
+    monkeypatch.setattr(loopback, "free_port", reserved_port)
     run("demo", "--seed", 3, "-o", tmp_path, "--network")
     forest = read_forest(tmp_path / "model.forest")
     assert (forest.n_sites, forest.record.simulated, forest.record.masked) == (4, False, True)

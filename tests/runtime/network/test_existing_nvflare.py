@@ -1,4 +1,4 @@
-"""Our job on an installation that NVFlare's own tools made, changed only as docs/coordinator.md says."""
+"""Our job on an installation that NVFlare's own tools made, changed as docs/coordinator.md says, and to wait less."""
 
 import json
 import subprocess
@@ -12,11 +12,11 @@ pytest.importorskip("nvflare")
 import psutil
 from command_line import run
 from direct_federation import trained, write_patients
-from network_support import PATIENCE, wait_until
+from network_support import PATIENCE, reserved_port, wait_until
 from nvflare.fuel.flare_api.flare_api import new_secure_session
 
 from relayforest.runtime.network import job
-from relayforest.runtime.network.loopback import free_port, running_command
+from relayforest.runtime.network.loopback import running_command
 
 pytestmark = pytest.mark.network
 
@@ -26,7 +26,7 @@ BUILDERS = "workspace.WorkspaceBuilder", "static_file.StaticFileBuilder", "cert.
 
 def provision(folder):
     parties = [
-        {"name": "localhost", "type": "server", "fed_learn_port": free_port()},
+        {"name": "localhost", "type": "server", "fed_learn_port": reserved_port()},
         {"name": ADMIN, "type": "admin", "role": "project_admin"},
         *({"name": name, "type": "client"} for name in SITES),
     ]
@@ -45,6 +45,10 @@ def provision(folder):
 def running_nvflare(workspace, role, allowed):
     resources = json.loads((workspace / "local/resources.json.default").read_text().replace("/tmp/nvflare", "store"))
     resources["class_allow_list"].append(allowed)
+    for component in resources["components"]:
+        if component["id"] == "job_scheduler":  # which would wait ten seconds before it tries a job again
+            component["args"] |= {"min_schedule_interval": 0.5, "max_schedule_interval": 1, "max_schedule_count": 1000}
+    resources["allow_log_streaming"] = False  # which would delay the end of the job
     text = json.dumps(resources).replace('"store/', f'"{workspace}/store/')
     (workspace / "local/resources.json").write_text(text)
     program = [sys.executable, "-m", f"nvflare.private.fed.app.{role}.{role}_train", "-m", workspace]
@@ -91,6 +95,7 @@ def test_an_existing_installation_gives_the_simulated_model(tmp_path):
 
         for name in SITES[:-1]:
             start_site(name)
+        for name in SITES[:-1]:
             wait_until(lambda name=name: "Successfully registered" in (kits / name / "output.txt").read_text())
         session = new_secure_session(ADMIN, str(kits / ADMIN), timeout=PATIENCE)
         stack.callback(session.close)

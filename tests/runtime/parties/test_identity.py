@@ -6,10 +6,11 @@ import warnings
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from carried_federation import CarriedFederation
+from carried_federation import EXACT, CarriedFederation
 from command_line import run
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
+from direct_federation import trained
 from guarded_sites import GUARDED, dealt, patients
 from network_support import make_kits
 
@@ -26,6 +27,13 @@ from relayforest.runtime.parties.identity import Identity, encoded
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
     return make_kits(tmp_path_factory.mktemp("kits"), "abc")
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory, ours):
+    federation = CarriedFederation(tmp_path_factory.mktemp("simulated"), kits=ours)
+    run("train", *federation.files.values(), *EXACT, "-o", federation.model())
+    return trained(federation.model())
 
 
 def issued(ours, key, name, role=None):
@@ -100,15 +108,14 @@ def test_a_private_key_that_others_can_read_gets_a_notice(tmp_path):
 @pytest.mark.parametrize("n_trips", [0, 1, 2])
 @pytest.mark.parametrize("is_answered", [False, True])
 def test_a_job_whose_certificates_expire_between_trips_says_so_and_goes_on_after_renewal(
-    tmp_path, monkeypatch, n_trips, is_answered
+    ours, simulated, tmp_path, monkeypatch, n_trips, is_answered
 ):
     class Later(datetime):
         @classmethod
         def now(cls, zone=None):
             return datetime.now(zone) + timedelta(400)
 
-    (tmp_path / "plain").mkdir()
-    expected, federation = CarriedFederation(tmp_path / "plain").finish(), CarriedFederation(tmp_path)
+    federation = CarriedFederation(tmp_path, kits=ours)
     for _ in range(n_trips):
         federation.trip()
     federation.carry(federation.step("coordinator"))
@@ -120,4 +127,4 @@ def test_a_job_whose_certificates_expire_between_trips_says_so_and_goes_on_after
         assert "federation renew" in federation.step(party, status=1)["said"]
     run("federation", "renew", federation.kits)
     assert "expired on" in federation.step("coordinator" if is_answered else "a")["said"]
-    assert federation.finish() == expected
+    assert federation.finish() == simulated
