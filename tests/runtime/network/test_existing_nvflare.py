@@ -48,7 +48,6 @@ def running_nvflare(workspace, role, allowed):
     for component in resources["components"]:
         if component["id"] == "job_scheduler":  # which would wait ten seconds before it tries a job again
             component["args"] |= {"min_schedule_interval": 0.5, "max_schedule_interval": 1, "max_schedule_count": 1000}
-    resources["allow_log_streaming"] = False  # which would delay the end of the job
     text = json.dumps(resources).replace('"store/', f'"{workspace}/store/')
     (workspace / "local/resources.json").write_text(text)
     program = [sys.executable, "-m", f"nvflare.private.fed.app.{role}.{role}_train", "-m", workspace]

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.network
 
 
 def test_over_a_slow_proxy_a_long_message_passes_once_and_its_site_is_not_late(tmp_path, monkeypatch):
-    """Each way takes six seconds: longer than the time limit, and than NVFlare waits before it sends again."""
-    kits, echo, message = make_kits(tmp_path, "a"), Echo(), bytes(1_500_000)
+    """Each way takes eight seconds: longer than the time limit, and than NVFlare waits before it sends again."""
+    kits, echo, message = make_kits(tmp_path, "a"), Echo(), bytes(2_000_000)
     site_kit, own_kit = open_kit(kits / "a", coordinator=False), open_kit(kits / "coordinator", coordinator=True)
     with (
         throttled_proxy(own_kit.card.port, 2e6) as proxy,
@@ -36,7 +36,7 @@ def test_over_a_slow_proxy_a_long_message_passes_once_and_its_site_is_not_late(t
             n_tunnels = len(proxy.asked)
             require_admitted(site_kit)
             assert len(proxy.asked) == n_tunnels + 1
-            assert carrier.exchange({"a": message}, 5) == {"a": message}
+            assert carrier.exchange({"a": message}, 6) == {"a": message}
             assert carrier.exchange({"a": b"behind any copies"}, PATIENCE)
             echo.finished = True
         site.join(PATIENCE)
