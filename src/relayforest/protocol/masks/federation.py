@@ -144,7 +144,7 @@ class MaskedFederation(Federation):
 
     def _check_hidden(self, request: Sum) -> None:
         keys = {site: self._keys[site] for site in self.sites}
-        if exposed := exposed_sites(keys, request, self.terms.size_deviation):
+        if exposed := exposed_sites(keys, request, self.terms.size_sigma):
             is_score = request.own_basis() == "scores"
             raise (SumBlocked if is_score else RelayForestError)(
                 f"The other sites have too few {request.over} to hide site {exposed[0]!r}: a total would be nearly its "

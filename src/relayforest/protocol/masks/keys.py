@@ -57,7 +57,7 @@ class OfferKey(Request, frozen=True, eq=False):
             n_people = _rounded(n_people) * policy.exact
         else:
             site.account.reserve(site.terms.size_cost, policy.limit)
-            n_people = round(site.random.normal(n_people, site.terms.size_deviation))
+            n_people = round(site.random.normal(n_people, site.terms.size_sigma))
         people = {
             "training rows": n_people,
             "out-of-bag rows": n_people * policy.out_of_bag,
@@ -138,7 +138,7 @@ def keys_for_total(site: Site, names: Collection[str], request: Sum) -> dict[str
     if len({key.public for key in keys.values()}) < len(keys):
         raise Refusal("Two of the job's sites have the same key.")
     site.policy.require_cover(len(keys))
-    if site.name in exposed_sites(keys, request, site.terms.size_deviation):
+    if site.name in exposed_sites(keys, request, site.terms.size_sigma):
         raise Refusal(
             f"The other sites in a total are too few or too small to hide site {site.name!r}. "
             "It can consent with --allow-unmasked."
