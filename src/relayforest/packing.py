@@ -1,6 +1,5 @@
 """MessagePack with arrays, for model files and messages. It carries data only: nothing in it is ever run."""
 
-from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,27 +10,23 @@ Value = TypeVar("Value")
 _ARRAY_TYPES = ("|u1", "<u2", "<u4", "<u8", "<i2", "<i4", "<i8", "<f4", "<f8")
 
 
-def pack(value: object, other_types: Callable[[Any], Any] | None = None) -> bytes:
+def pack(value: object) -> bytes:
     def encode(item: Any) -> Any:
         if isinstance(item, np.ndarray):
             return item.dtype.str, item.shape, np.ascontiguousarray(item).reshape(-1).view(np.uint8).data
         if isinstance(item, np.generic):
             return item.item()
-        if other_types is None:
-            raise NotImplementedError(f"cannot pack a {type(item).__name__}")
-        return other_types(item)
+        raise NotImplementedError(f"cannot pack a {type(item).__name__}")
 
     return msgspec.msgpack.encode(value, enc_hook=encode, order="deterministic")
 
 
-def unpack(data: bytes | memoryview, kind: type[Value], other_types: Callable[[type, Any], Any] | None = None) -> Value:
+def unpack(data: bytes | memoryview, kind: type[Value]) -> Value:
     """The value, checked against its type. Bad data raises ValueError."""
 
     def decode(wanted: type, item: Any) -> Any:
         if hasattr(wanted, "from_plain"):  # a base class, which picks one of its structs
             return wanted.from_plain(item)
-        if wanted is not np.ndarray and other_types is not None:
-            return other_types(wanted, item)
         dtype, shape, content = item
         if dtype not in _ARRAY_TYPES or not isinstance(content, bytes):
             raise ValueError("an array has an unknown type")

@@ -26,7 +26,6 @@ def test_no_trees_lead_passes_one_and_their_votes_average_to_the_forests(vote):
     assert votes.min() >= 0
     assert 0.5 < np.ptp(votes, axis=2).max() <= 1 + 1e-6
     np.testing.assert_allclose(votes.mean(axis=0), forest.scores(rows) / (12 * largest_vote(forest)), atol=1e-6)
-    np.testing.assert_array_equal(tree_votes(forest, rows, np.array([3, 7])), votes[[3, 7]])
 
 
 @pytest.mark.parametrize(

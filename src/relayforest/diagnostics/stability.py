@@ -27,9 +27,9 @@ def largest_vote(forest: Forest) -> int:
     return max(forest.n_sites, int(node_totals.max()))
 
 
-def tree_votes(forest: Forest, rows: Binned, ids: np.ndarray | None = None) -> np.ndarray:
-    """The votes of these trees (all by default), from 0 to 1, as float32 of shape (trees, rows, classes)."""
-    ids, leaf_values = np.arange(len(forest.trees)) if ids is None else ids, forest.leaf_values
+def tree_votes(forest: Forest, rows: Binned) -> np.ndarray:
+    """Each tree's votes, from 0 to 1, as float32 of shape (trees, rows, classes)."""
+    ids, leaf_values = np.arange(len(forest.trees)), forest.leaf_values
     starts, ends = leaf_values.spans[(leaf_values.first_nodes[ids, None] + leaves(forest.trees, rows, ids)).ravel()].T
     entries = spans(starts, ends - starts)
     votes = np.zeros((len(starts), len(forest.schema.classes)), np.float32)

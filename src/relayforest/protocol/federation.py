@@ -39,10 +39,6 @@ class Federation:
         return self.terms.simulated
 
     @property
-    def seeded_trial(self) -> bool:
-        return self.terms.seeded_trial
-
-    @property
     def alone(self) -> bool:
         """Whether there is just one site, and its owner is the coordinator too."""
         return self.simulated and len(self.invited) == 1

@@ -19,10 +19,10 @@ from relayforest.protocol.training.sums import CheckStep
 
 
 class Rounds(NamedTuple):
-    asked: int = 0  # the rounds that were run
-    kept: float = 0.0  # the expected number of them in the average
-    gain: float = 0.0  # in the log-likelihood of the rows set aside
-    sigma: float = 0.0  # of the noise in `gain`
+    asked: int  # the rounds that were run
+    kept: float  # the expected number of them in the average
+    gain: float  # in the log-likelihood of the rows set aside
+    sigma: float  # of the noise in `gain`
 
 
 def fit_votes(fit: Fit, leaf_steps: LeafSteps, splitter: BlindSplitter, evidence: float) -> Steps[Rounds]:
