@@ -1,5 +1,6 @@
 """The command, and that the experiments can fail. CI runs all of them with `relayforest experiments --quick`."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -162,4 +163,4 @@ def test_a_contradicted_check_shows_the_value_at_fault():
 
 def test_the_theory_page_names_each_experiment_and_function():
     named = set(re.findall(r"`([\w-]+)`", (Path(__file__).parents[2] / "docs" / "theory.md").read_text("utf-8")))
-    assert named >= {*EXPERIMENTS, *(name for name in theory.__all__ if name.islower())}
+    assert named >= {*EXPERIMENTS, *(name for name, _ in inspect.getmembers(theory, inspect.isfunction))}

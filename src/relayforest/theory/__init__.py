@@ -1,5 +1,6 @@
 """The method's bounds as plain functions. Each raises `SettingsError` for arguments outside its conditions."""
 
+# ruff: noqa: F401
 from relayforest.theory.concentration import (
     Certificate,
     binomial_interval,
@@ -40,38 +41,3 @@ from relayforest.theory.votes import (
     trees_needed,
     vote_deviation_bound,
 )
-
-__all__ = [
-    "Certificate",
-    "RelayCost",
-    "binomial_interval",
-    "breiman_bound",
-    "chebyshev_bound",
-    "chernoff_bound",
-    "consistent_leaf_size",
-    "disagreement_bound",
-    "ellipsoid_lower_bound",
-    "error_certificate",
-    "error_margin",
-    "fano_bound",
-    "forest_variance",
-    "gap_lower_bound",
-    "hoeffding_bound",
-    "informative_chance",
-    "lead_is_certain",
-    "least_squares_error",
-    "markov_bound",
-    "max_features_needed",
-    "out_of_bag_share",
-    "position_band",
-    "position_share_bound",
-    "regression_lower_bound",
-    "relay_cost",
-    "resampling_variance",
-    "rows_for_margin",
-    "rows_for_squared_error",
-    "settled",
-    "trees_needed",
-    "varshamov_gilbert_words",
-    "vote_deviation_bound",
-]
