@@ -1,6 +1,6 @@
 """Agreeing on the columns, their levels and the classes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
@@ -10,7 +10,7 @@ from relayforest.data.absent import lacked, shared_columns
 from relayforest.data.binning import KIND_WORDS
 from relayforest.data.checks import check_class_count
 from relayforest.data.conventions import NO_CONVENTIONS, Conventions, merged, shown_by
-from relayforest.data.names import match_names, merge_names
+from relayforest.data.names import case_twins, match_names, merge_names
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
 from relayforest.data.schema import Feature
@@ -20,7 +20,6 @@ from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, check_floor, check_names
 from relayforest.protocol.policy import Basis
-from relayforest.protocol.schema.pooled_names import NamePooledClasses
 from relayforest.protocol.site import Site
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import ColumnRules
@@ -115,6 +114,31 @@ def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
     named = sorted(labels.names[position] for position in np.flatnonzero(counts >= least))
     check_class_count(len(named), rows.features.source)
     return tuple(named)
+
+
+class NamePooledClasses(Request, frozen=True, eq=False):
+    """For the pooled site of a simulation: the classes that meet the floor at all sites together."""
+
+    basis: ClassVar[Basis] = "names"
+
+    floor: int
+
+    def answer(self, site: Site) -> list[str]:
+        labels = site.rows.labels.classes().used()
+        names = spellings_merged(labels.names, site, lambda rows: rows.labels.classes(), self.floor)
+        people = count_people(site.rows, labels.positions_in(names, singly=True), len(names))
+        return [names[at] for at in np.flatnonzero(people >= self.floor)]
+
+
+def spellings_merged(names: Sequence[str], site: Site, column_of: Callable[[Rows], Levels], floor: int) -> list[str]:
+    """As between real sites, names that differ only in case are one, unless both meet the floor at one site."""
+    if not case_twins(names):
+        return list(names)
+    lists = []
+    for member in site.members:
+        people = count_people(member.rows, column_of(member.rows).positions_in(names), len(names))
+        lists.append([name for name, count in zip(names, people, strict=True) if count >= floor])
+    return merge_names([*lists, *([name] for name in names)])
 
 
 class Agreed(NamedTuple):

@@ -21,8 +21,7 @@ from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
-from relayforest.protocol.schema.columns import Agreed, conventions_of
-from relayforest.protocol.schema.pooled_names import spellings_merged
+from relayforest.protocol.schema.columns import Agreed, conventions_of, spellings_merged
 from relayforest.protocol.schema.values import count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending

@@ -15,13 +15,13 @@ from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.protocol.training import last_fit
 from relayforest.protocol.training.curves import weigh_features
-from relayforest.protocol.training.few_trips import fit_in_few_trips
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.modes import Mode
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.regression.base import LinearStart
-from relayforest.protocol.training.regression.design import design_of, screened
+from relayforest.protocol.training.regression.design import design_of, most_varied, screened
 from relayforest.protocol.training.stages import Fitted, LaterStages
+from relayforest.settings import LEAST_EXCHANGES
 from relayforest.threads import Workers
 from relayforest.trees.nodes import Trees
 
@@ -46,7 +46,7 @@ def fit_forest(
         return (yield from _warm_start(start, mode, fit, workers))
     fit.send_model()
     if plan.settings.exchanges is not None:
-        return (yield from fit_in_few_trips(mode, fit, plan.settings.exchanges, workers))
+        return (yield from _in_few_trips(mode, fit, plan.settings.exchanges, workers))
     linear = yield from _regression(mode, fit)
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
     if fit.has_many_classes:
@@ -93,6 +93,36 @@ def _after_regression(mode: Mode, fit: Fit, stages: LaterStages) -> Steps[None]:
         if fit.batch.plan.settings.n_estimators == "auto" and gain < tuning.STRONG_LOG_ODDS:
             break
     yield from last_fit.last_fit(fit)
+
+
+def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps[Fitted]:
+    """The fit in a given number of trips to the sites, for those that exchange files by hand.
+
+    Sums that do not depend on each other travel together, the regression takes fewer steps, and no site chooses a
+    split. It needs at least four trips: the survey, which is done already, the regression's start, the curves with the
+    leaves, and the last fit.
+    """
+    n_steps = min((n_trips - LEAST_EXCHANGES + 1) // 2, tuning.NEWTON_STEPS)
+    n_rounds = min(n_trips - LEAST_EXCHANGES - n_steps, mode.n_rounds(fit))
+    regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
+    total_share = max(regression.share(), 2 * SHARES["regression"])  # few rounds of leaves need less than usual
+    gradient_share = total_share * (1 - tuning.GRAM_SHARE) / (n_steps + 2)
+    yield from regression.start(total_share * tuning.GRAM_SHARE, gradient_share)
+    for _ in range(n_steps):
+        yield from regression.step(gradient_share)
+    stages = LaterStages(mode, fit, regression.result(), workers)
+    weigh_features(fit, np.zeros(len(fit.batch.schema.features)))
+    stages.add_trees(mode.stages(fit)[-1])
+    share = max(last_fit.spare_share(fit) - gradient_share, SHARES["relay"])
+    curves_shares = [share * SHARES["curves"]][: mode.curves.n_rounds(fit)]
+    votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1))
+    if n_rounds:
+        yield from stages.curves(curves_shares)
+        yield from votes
+    else:  # both then see the same residuals, so the curves take a shorter step
+        yield from fit.together(stages.curves(curves_shares, 0.5**0.5), votes)
+    yield from fit.together(regression.last_step(gradient_share), last_fit.in_one_round(fit))
+    return stages.fitted(regression.result(), fit.outcome)
 
 
 def _warm_start(start: Forest, mode: Mode, fit: Fit, workers: Workers) -> Steps[Fitted]:

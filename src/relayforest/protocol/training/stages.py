@@ -10,10 +10,9 @@ from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.record import Stages
 from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.training.blind import BlindSplitter, n_synthetic_rows
+from relayforest.protocol.training.blind import BlindSplitter, n_synthetic_rows, synthetic_bins
 from relayforest.protocol.training.curves import fit_curves, null_chi_square
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.made_up import synthetic_bins
 from relayforest.protocol.training.modes import Mode
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.regression.base import LinearStart
