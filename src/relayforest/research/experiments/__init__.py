@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from relayforest.research.experiments import (
     selection,
     votes,
 )
-from relayforest.research.experiments.findings import Experiment, Outcome
+from relayforest.research.experiments.findings import Check, Experiment, Figure, Outcome, Sheet
 from relayforest.research.experiments.lab import Lab
 
 EXPERIMENTS: dict[str, Experiment] = {
@@ -65,4 +66,6 @@ def perform(experiment: Experiment, seed: int, quick: bool) -> Outcome:
     """Its random numbers depend on the seed and its name, so it comes out the same alone or with others."""
     lab = Lab(np.random.default_rng([seed, *experiment.name.encode()]), quick)
     with warnings.catch_warnings(action="ignore", category=Notice):  # the sites differ on purpose
-        return Outcome(experiment, list(experiment.run(lab)))
+        findings = list(experiment.run(lab))
+    by_kind: list[Any] = [[one for one in findings if isinstance(one, kind)] for kind in (Check, Figure, Sheet)]
+    return Outcome(experiment, *by_kind)

@@ -8,8 +8,7 @@ import numpy as np
 from relayforest.report.charts import Axis
 from relayforest.research.experiments.estimates import Mean
 from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, plotted
-from relayforest.research.experiments.lab import Data, Fit, Lab, error, votes_of
-from relayforest.research.experiments.populations import TABLES, bundled, dealt, split
+from relayforest.research.experiments.lab import TABLES, Data, Fit, Lab, bundled, error, votes_of
 
 _WITHOUT: dict[str, dict[str, Any]] = {
     "No second bootstrap": {"node_bootstrap": False},
@@ -48,8 +47,8 @@ def ablation(lab: Lab) -> Iterator[Finding]:
     cases = [(name, partition) for name in TABLES for partition in ("iid", "dirichlet:0.5")]
     measured = []
     for name, partition in cases:
-        splits = (split(lab, bundled(name)) for _ in range(n_splits))
-        federations = ((dealt(lab, train, partition, 5), test) for train, test in splits)
+        splits = (lab.split(bundled(name)) for _ in range(n_splits))
+        federations = ((lab.dealt(train, partition, 5), test) for train, test in splits)
         measured.append([_errors(lab, train, test, n_trees) for train, test in federations])
     errors = 100 * np.transpose(measured, (2, 0, 1))  # by variant, case and split
     costs = errors[1:] - errors[0]

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from relayforest.report.charts import COLOURS, Axis, Series
+from relayforest.report.charts import COLOURS, Axis
 from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, near, plotted
-from relayforest.research.experiments.lab import Data, Lab, votes_of
-from relayforest.research.experiments.populations import TABLES, bundled, dealt, split
+from relayforest.research.experiments.findings import Figure, Finding, Sheet, compared, experiment, hope, near
+from relayforest.research.experiments.lab import TABLES, Data, Lab, bundled, votes_of
 from relayforest.theory.forests import forest_variance, resampling_variance
 from relayforest.trees.probes import root_resamples
 
@@ -36,9 +35,9 @@ def resampling(lab: Lab) -> Iterator[Finding]:
     yield near("The variance of the resample's mean", spread, variances)
 
     across = Axis("Rows in the node", log=True)
-    series = [plotted("Measured", sizes, shift), Series("Predicted", sizes, [0] * len(sizes), "dashed")]
+    series = compared("Measured", sizes, shift, 0)
     yield Figure("mean", "The first moment stays.", series, across, Axis("Shift of the mean"))
-    series = [plotted("Measured", sizes, spread), Series("Predicted", sizes, variances, "dashed")]
+    series = compared("Measured", sizes, spread, variances)
     yield Figure("variance", "The second moment.", series, across, Axis("Variance of the mean", log=True))
 
 
@@ -66,10 +65,7 @@ def correlation(lab: Lab) -> Iterator[Finding]:
 
         (variance_on, variance_off), rho = variance.mean(axis=1), covariance.mean(axis=1) / variance.mean(axis=1)
         formula = [forest_variance(variance_on, rho[0], size) for size in sizes]
-        series += [
-            plotted(name, sizes, Mean(measured), colour=colour),
-            Series("", sizes, formula, "dashed", colour=colour),
-        ]
+        series += compared(name, sizes, Mean(measured), formula, colour)
         rows.append((name, *rho, variance_on, variance_off))
     caption = "The variance falls towards ρ σ², not 0. Dashed: the formula."
     yield Figure("variance", caption, series, Axis("Trees", log=True), Axis("Variance of the score", log=True))
@@ -88,10 +84,10 @@ def _score_differences(lab: Lab, table: Data, n_pairs: int, n_trees: int) -> np.
 
     The axes: with the second bootstrap and without, the pair of sets, the tree, the test row.
     """
-    pool, test = split(lab, table)
+    pool, test = lab.split(table)
 
     def scores() -> np.ndarray:
-        data = dealt(lab, pool.take(lab.random.integers(len(pool.y), size=int(0.4 * len(table.y)))), "iid", 3)
+        data = lab.dealt(pool.take(lab.random.integers(len(pool.y), size=int(0.4 * len(table.y)))), "iid", 3)
         fits = (lab.fit(data, "classic", n_estimators=n_trees, vote="share", node_bootstrap=on) for on in (True, False))
         return np.array([votes_of(fit.forest, test.X)[:, np.arange(len(test.y)), test.y] for fit in fits])
 

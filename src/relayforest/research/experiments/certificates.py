@@ -7,8 +7,7 @@ import numpy as np
 from relayforest.report.charts import GREY, Axis, Series
 from relayforest.research.experiments.estimates import Rate
 from relayforest.research.experiments.findings import Figure, Finding, experiment, plotted, within
-from relayforest.research.experiments.lab import Lab, predictions
-from relayforest.research.experiments.populations import clouds
+from relayforest.research.experiments.lab import Lab
 from relayforest.theory.concentration import (
     chebyshev_bound,
     chernoff_bound,
@@ -20,9 +19,9 @@ from relayforest.theory.concentration import (
 
 def _test_errors(lab: Lab, n_models: int, n_trees: int, n_tests: int, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Each model's risk on a fixed population, and its mistakes in test sets drawn from that: (tests, models)."""
-    population, train = clouds(lab, 20_000), clouds(lab, 300, n_sites=3)
+    population, train = lab.clouds(20_000), lab.clouds(300, n_sites=3)
     forests = (lab.fit(train, "classic", n_estimators=n_trees).forest for _ in range(n_models))
-    wrong = np.column_stack([predictions(forest, population.X) != population.y for forest in forests])
+    wrong = np.column_stack([forest.predict_classes(population.X) != population.y for forest in forests])
     mistakes = [wrong[lab.random.integers(len(wrong), size=n_rows)].sum(axis=0) for _ in range(n_tests)]
     return wrong.mean(axis=0), np.array(mistakes)
 

@@ -9,8 +9,7 @@ from scipy.special import expit
 from relayforest.report.charts import GREY, Axis, Series
 from relayforest.research.experiments.estimates import Mean
 from relayforest.research.experiments.findings import Figure, Finding, experiment, plotted, within
-from relayforest.research.experiments.lab import Data, Lab, predictions
-from relayforest.research.experiments.populations import grid
+from relayforest.research.experiments.lab import Data, Lab, grid
 from relayforest.theory.forests import consistent_leaf_size
 
 _SITE_SIZES = np.array([1, 1, 3])
@@ -42,7 +41,7 @@ class _Case(NamedTuple):
         }
         data = Data(X, y.astype(int), sites)
         fit = lab.fit(data, "classic", n_estimators=lab.size(10, 30), vote="share", explore=0.1, **floors)
-        return predictions(fit.forest, _GRID)
+        return fit.forest.predict_classes(_GRID)
 
 
 @experiment(

@@ -7,8 +7,7 @@ import numpy as np
 from relayforest.report.charts import GREY, Axis, Series
 from relayforest.research.experiments.estimates import Exact, Mean
 from relayforest.research.experiments.findings import Figure, Finding, experiment, hope, near, plotted, within
-from relayforest.research.experiments.lab import Data, Lab, predictions
-from relayforest.research.experiments.populations import clouds
+from relayforest.research.experiments.lab import Data, Lab
 from relayforest.research.leaks import READERS, paired_tests, trainer
 from relayforest.settings import Settings, preset
 from relayforest.study.public import PublicSchema
@@ -18,12 +17,13 @@ def _flip_rate(lab: Lab, first_label: int) -> float:
     """How often class 1 is predicted by three sites with 21 equal rows each, one of which holds the balance."""
     y = np.repeat([first_label, 1, 0, 1, 0], [1, 10, 10, 21, 21])
     data = Data(np.zeros((len(y), 1)), y, np.arange(len(y)) // 21)
-    return float(np.mean([predictions(lab.fit(data, "classic", n_estimators=5).forest, data.X[:1]) for _ in range(10)]))
+    forests = (lab.fit(data, "classic", n_estimators=5).forest for _ in range(10))
+    return float(np.mean([forest.predict_classes(data.X[:1]) for forest in forests]))
 
 
 def _readings(lab: Lab, settings: Settings) -> list[float]:
     given = PublicSchema()
-    found = paired_tests(clouds(lab, 1000, 4).by_site(), given.kind, trainer(settings, given), lab.random, 1)
+    found = paired_tests(lab.clouds(1000, 4).by_site(), given.kind, trainer(settings, given), lab.random, 1)
     return [reading.right.value for reading in sorted(found, key=lambda one: READERS.index(one.reader))]
 
 

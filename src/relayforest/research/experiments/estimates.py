@@ -42,14 +42,10 @@ class Mean(NamedTuple):
 class Exact(NamedTuple):
     """A value without an interval: it was counted, or the prediction already allows for its sampling error."""
 
-    values: ArrayLike
-
-    @property
-    def value(self) -> np.ndarray:
-        return np.asarray(self.values, float)
+    value: ArrayLike
 
     def interval(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-        return self.value, self.value
+        return np.asarray(self.value), np.asarray(self.value)
 
 
 Estimate = Rate | Mean | Exact

@@ -69,19 +69,9 @@ class Experiment(NamedTuple):
 
 class Outcome(NamedTuple):
     experiment: Experiment
-    findings: list[Finding]
-
-    @property
-    def checks(self) -> list[Check]:
-        return [finding for finding in self.findings if isinstance(finding, Check)]
-
-    @property
-    def figures(self) -> list[Figure]:
-        return [finding for finding in self.findings if isinstance(finding, Figure)]
-
-    @property
-    def sheets(self) -> list[Sheet]:
-        return [finding for finding in self.findings if isinstance(finding, Sheet)]
+    checks: list[Check]
+    figures: list[Figure]
+    sheets: list[Sheet]
 
     @property
     def contradicted(self) -> bool:
@@ -107,7 +97,7 @@ def experiment(name: str, title: str, statement: str, conditions: str) -> Callab
 
 def within(claim: str, measured: Estimate, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Check:
     """Contradicted if the interval of any value misses its predicted range. It reports the worst value."""
-    interval = measured.interval(FALSE_ALARM / measured.value.size)
+    interval = measured.interval(FALSE_ALARM / np.size(measured.value))
     columns = [values.ravel() for values in np.broadcast_arrays(low, high, measured.value, *interval)]
     floor, ceiling, value, least, most = columns
     holds = (most >= floor) & (least <= ceiling)  # NaN does not
@@ -138,6 +128,14 @@ def plotted(
     colour: str | None = None,
 ) -> Series:
     return Series(name, x, measured.value, style, *measured.interval(SHOWN_ALPHA), colour)
+
+
+def compared(
+    name: str, x: ArrayLike, measured: Estimate, predicted: ArrayLike, colour: str | None = None
+) -> list[Series]:
+    """Measured points, and their prediction as a dashed line. Given a colour, they share it and one name."""
+    line = Series("" if colour else "Predicted", x, np.broadcast_to(predicted, np.shape(x)), "dashed", colour=colour)
+    return [plotted(name, x, measured, colour=colour), line]
 
 
 def number(value: float) -> str:

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from sklearn import datasets
 
 from relayforest.data.rows import Rows, by_site
 from relayforest.data.table import Column, Levels, Numbers, Table
 from relayforest.diagnostics.stability import tree_votes
 from relayforest.forest.forest import Forest
 from relayforest.forest.splits import split_width
+from relayforest.partition import deal
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request
 from relayforest.protocol.site import Site
@@ -26,6 +29,7 @@ from relayforest.threads import ONE_THREAD
 from relayforest.trees.nodes import RULE, Trees, unpack_rules
 
 Size = TypeVar("Size")
+TABLES = ("wine", "breast cancer", "digits")
 
 
 class Data(NamedTuple):
@@ -61,6 +65,24 @@ class Lab:
 
     def seed(self) -> int:
         return int(self.random.integers(2**63))
+
+    def split(self, data: Data, test_share: float = 0.25) -> tuple[Data, Data]:
+        """Training rows and test rows, at random."""
+        rows, n_test = self.random.permutation(len(data.y)), round(test_share * len(data.y))
+        return data.take(rows[n_test:]), data.take(rows[:n_test])
+
+    def dealt(self, data: Data, partition: str, n_sites: int) -> Data:
+        """Dealt again until each site has ten rows, so that all take part."""
+        while True:
+            sites = deal(partition, data.X, data.y, n_sites, random_state=self.random)
+            if np.bincount(sites, minlength=n_sites).min() >= 10:
+                return data._replace(sites=sites)
+
+    def clouds(self, n_rows: int, n_sites: int = 1, distance: float = 2.0) -> Data:
+        """Two normal classes in ten dimensions, whose means are this far apart. The sites are alike."""
+        y = self.random.integers(2, size=n_rows)
+        X = self.random.normal(size=(n_rows, 10)) + y[:, None] * distance / np.sqrt(10)
+        return Data(X, y, np.arange(n_rows) % n_sites)
 
     def fit(self, data: Data, method: str, watch: Watcher | None = None, /, **changes: Any) -> Fit:
         """Train with a preset, these changes and a fresh seed. Votes must be counted, as the theory assumes."""
@@ -99,17 +121,25 @@ class Lab:
         return int(unpack_rules(splits[0, RULE])[0]) if len(splits) else -1
 
 
+@cache
+def bundled(name: str) -> Data:
+    """One of `TABLES`, or "iris"."""
+    return Data(*getattr(datasets, "load_" + name.replace(" ", "_"))(return_X_y=True))
+
+
+def grid(n_steps: int) -> np.ndarray:
+    """The middles of equal cells of the unit square."""
+    steps = (np.arange(n_steps) + 0.5) / n_steps
+    return np.column_stack([np.repeat(steps, n_steps), np.tile(steps, n_steps)])
+
+
 def votes_of(forest: Forest, X: np.ndarray) -> np.ndarray:
     """Each tree's vote for each row and class."""
     return tree_votes(forest, forest.bin(X))
 
 
-def predictions(forest: Forest, X: np.ndarray) -> np.ndarray:
-    return forest.decide(forest.predict(X))
-
-
 def error(forest: Forest, test: Data) -> float:
-    return float((predictions(forest, test.X) != test.y).mean())
+    return float((forest.predict_classes(test.X) != test.y).mean())
 
 
 def _levels(codes: np.ndarray, count: int | None = None) -> Levels:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import binom
 
-from relayforest.report.charts import COLOURS, Axis, Series
+from relayforest.report.charts import COLOURS, Axis
 from relayforest.research.experiments.estimates import Mean, Rate
-from relayforest.research.experiments.findings import Figure, Finding, experiment, near, plotted, within
-from relayforest.research.experiments.lab import Data, Fit, Lab, predictions, votes_of
+from relayforest.research.experiments.findings import Figure, Finding, compared, experiment, near, within
+from relayforest.research.experiments.lab import Data, Fit, Lab, votes_of
 
 _LEAVES = np.arange(200.0)[:, None]  # a row in each
 
@@ -56,10 +56,10 @@ def majority(lab: Lab) -> Iterator[Finding]:
     for (name, vote, only, predicted), colour in zip(cases, COLOURS, strict=False):
         fit = _fixed_leaves(lab, len(chances), vote)
         forests = ([lab.relabelled(fit, _fill(lab, n * scale, chances), only) for _ in range(n_rounds)] for n in sizes)
-        named = [sum(predictions(forest, _LEAVES).sum() for forest in rounds) for rounds in forests]
+        named = [sum(forest.predict_classes(_LEAVES).sum() for forest in rounds) for rounds in forests]
         rate = Rate(named, n_rounds * len(_LEAVES))
         yield near(f"{name}: the chance of class 1, for each size", rate, predicted)
-        series += [plotted(name, sizes, rate, colour=colour), Series("", sizes, predicted, "dashed", colour=colour)]
+        series += compared(name, sizes, rate, predicted, colour)
     axes = Axis("Rows of a small site in the leaf", log=True), Axis("The leaf says class 1", (0, 1), percent=True)
     yield Figure("limits", "Each vote reaches its own limit. Dashed: predicted.", series, *axes)
 
@@ -95,8 +95,5 @@ def all_labels(lab: Lab) -> Iterator[Finding]:
 
     series = []
     for name, square, variance, colour in zip(("All sites", "One site"), squares, variances, COLOURS, strict=False):
-        series += [
-            plotted(name, counts, Mean(square), colour=colour),
-            Series("", counts, variance, "dashed", colour=colour),
-        ]
+        series += compared(name, counts, Mean(square), variance, colour)
     yield Figure("variances", "Both variances. Dashed: predicted.", series, Axis("Sites"), Axis("Variance", (0, 0.28)))

@@ -8,9 +8,17 @@ import numpy as np
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.report.charts import COLOURS, GREY, Axis, Series
 from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, near, plotted, within
-from relayforest.research.experiments.lab import Data, Lab, error
-from relayforest.research.experiments.populations import bundled, clouds, split
+from relayforest.research.experiments.findings import (
+    Figure,
+    Finding,
+    Sheet,
+    compared,
+    experiment,
+    near,
+    plotted,
+    within,
+)
+from relayforest.research.experiments.lab import Data, Lab, bundled, error
 from relayforest.theory.forests import out_of_bag_share
 from relayforest.trees.sample import bags
 
@@ -24,7 +32,7 @@ def _examined(lab: Lab, train: Data, test: Data, method: str, **changes: Any) ->
 
 
 def _left_out(lab: Lab, n_rows: int, n_bags: int) -> np.ndarray:
-    data = clouds(lab, n_rows)
+    data = lab.clouds(n_rows)
     visits = lab.visits(lab.fit(data, "forest-ri", n_estimators=1), data)
     return (bags(visits.data, visits.rules.bag_size, visits.bag_key, np.arange(n_bags)) == 0).mean(axis=1)
 
@@ -43,11 +51,11 @@ def out_of_bag(lab: Lab) -> Iterator[Finding]:
     shares = Mean([_left_out(lab, n_rows, lab.size(1000, 20_000)) for n_rows in sizes])
     predicted = [out_of_bag_share(n_rows) for n_rows in sizes]
     yield near("The share of rows left out, for each n", shares, predicted)
-    series = [plotted("Measured", sizes, shares), Series("Predicted", sizes, predicted, "dashed")]
+    series = compared("Measured", sizes, shares, predicted)
     yield Figure("share", "Rows left out of a bag.", series, Axis("Rows n", log=True), Axis("Left out", percent=True))
 
     def errors(n_sites: int, distance: float) -> tuple[float, float]:
-        train, test = clouds(lab, 400, n_sites, distance), clouds(lab, 1000, 1, distance)
+        train, test = lab.clouds(400, n_sites, distance), lab.clouds(1000, 1, distance)
         figures, on_test = _examined(lab, train, test, "default", vote="share")
         return figures.errors[-1].error, on_test
 
@@ -76,10 +84,10 @@ def breiman(lab: Lab) -> Iterator[Finding]:
     tables = {
         "wine": bundled("wine"),
         "breast cancer": bundled("breast cancer"),
-        "weak signal": clouds(lab, 600, 1, 1.2),
+        "weak signal": lab.clouds(600, 1, 1.2),
     }
     for (name, table), colour in zip(tables.items(), COLOURS, strict=False):
-        splits = [split(lab, table) for _ in range(lab.size(10, 40))]
+        splits = [lab.split(table) for _ in range(lab.size(10, 40))]
         runs = [[_examined(lab, *pair, "forest-ri", max_features=count) for pair in splits] for count in counts]
         values = [[(one.strength, one.correlation, one.bound, on_test) for one, on_test in run] for run in runs]
         strength, correlation, bound, on_test = by_figure = np.array(values, float).transpose(2, 0, 1)

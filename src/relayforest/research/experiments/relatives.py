@@ -8,8 +8,7 @@ from relayforest.forest.forest import Forest
 from relayforest.report.charts import COLOURS, Axis, Series
 from relayforest.research.experiments.estimates import Mean
 from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, plotted
-from relayforest.research.experiments.lab import Data, Lab, error, predictions, votes_of
-from relayforest.research.experiments.populations import bundled, grid, split
+from relayforest.research.experiments.lab import Data, Lab, bundled, error, grid, votes_of
 
 _MODELS: dict[str, tuple[str, dict[str, float]]] = {
     "One oblique tree": ("forest-rc", {"n_estimators": 1, "bootstrap": False, "oblique": 2}),
@@ -36,7 +35,7 @@ def _boundary(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _picture(name: str, labels: str, forest: Forest, data: Data) -> Figure:
     series = [
         Series("True boundary", *_boundary(_in_oval(grid(_STEPS))), "dots", colour="#c5ced6"),
-        Series("Learnt", *_boundary(predictions(forest, grid(_STEPS))), "dots", colour=COLOURS[-1]),
+        Series("Learnt", *_boundary(forest.predict_classes(grid(_STEPS))), "dots", colour=COLOURS[-1]),
         *(
             Series(f"Class {c}", data.X[data.y == c, 0], data.X[data.y == c, 1], "dots", colour=COLOURS[c])
             for c in (0, 1)
@@ -84,7 +83,7 @@ def boundaries(lab: Lab) -> Iterator[Finding]:
 )
 def iris(lab: Lab) -> Iterator[Finding]:
     sizes = np.array([1, 3, 5, 11, 21, 51, 101])
-    splits = [split(lab, bundled("iris"), 1 / 3) for _ in range(lab.size(40, 1000))]
+    splits = [lab.split(bundled("iris"), 1 / 3) for _ in range(lab.size(40, 1000))]
 
     def errors(method: str, **changes: float) -> np.ndarray:
         """By size and split."""

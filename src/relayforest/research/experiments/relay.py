@@ -22,8 +22,7 @@ from relayforest.research.experiments.findings import (
     plotted,
     within,
 )
-from relayforest.research.experiments.lab import Data, Lab
-from relayforest.research.experiments.populations import bundled, dealt
+from relayforest.research.experiments.lab import Data, Lab, bundled
 from relayforest.runtime.traffic import Traffic
 from relayforest.theory.forests import position_band, position_share_bound, relay_cost
 
@@ -112,7 +111,7 @@ def _spent(lab: Lab, data: Data, n_trees: int) -> _Spent:
 )
 def cost(lab: Lab) -> Iterator[Finding]:
     n_trees, counts, digits = 100, np.array(lab.size([2, 5, 10], [2, 5, 10, 20, 40])), bundled("digits")
-    federations = [dealt(lab, digits, "iid", int(n_sites)) for n_sites in counts]
+    federations = [lab.dealt(digits, "iid", int(n_sites)) for n_sites in counts]
     setup, classic = (_Spent(*np.transpose([_spent(lab, data, size) for data in federations])) for size in (1, n_trees))
     rounds, visits = np.transpose([relay_cost(n_trees, n_sites) for n_sites in counts])
     yield near("Rounds of classic", Exact(classic.rounds), rounds)

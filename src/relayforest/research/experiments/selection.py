@@ -9,7 +9,16 @@ from scipy.special import chdtri
 from relayforest.data.schema import FIRST_LEVEL_BIN
 from relayforest.report.charts import COLOURS, GREY, Axis, Series
 from relayforest.research.experiments.estimates import Rate
-from relayforest.research.experiments.findings import Check, Figure, Finding, experiment, near, plotted, within
+from relayforest.research.experiments.findings import (
+    Check,
+    Figure,
+    Finding,
+    compared,
+    experiment,
+    near,
+    plotted,
+    within,
+)
 from relayforest.research.experiments.lab import Data, Lab
 from relayforest.theory.forests import informative_chance
 from relayforest.trees.probes import root_scores
@@ -131,7 +140,6 @@ def informative(lab: Lab) -> Iterator[Finding]:
         limit = informative_chance(n_features, n_informative, n_candidates)
         claim = f"The chance with {n_candidates} candidates and {sizes[-1]:,} rows"
         yield within(claim, Rate(hits[-1], n_repeats), limit - 0.02, limit)
-        series.append(plotted(f"{n_candidates} candidates", sizes, Rate(hits, n_repeats), colour=colour))
-        series.append(Series("", sizes, [limit] * len(sizes), "dashed", colour=colour))
+        series += compared(f"{n_candidates} candidates", sizes, Rate(hits, n_repeats), limit, colour)
     axes = Axis("Rows in the node", log=True), Axis("An informative feature is chosen", (0, 1), percent=True)
     yield Figure("rate", "The rate against the node's size. Dashed: the limits.", series, *axes)

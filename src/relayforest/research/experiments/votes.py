@@ -9,9 +9,17 @@ from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.report.charts import GREY, Axis, Series
 from relayforest.research.experiments.estimates import Mean, Rate
-from relayforest.research.experiments.findings import FALSE_ALARM, Figure, Finding, experiment, near, plotted, within
-from relayforest.research.experiments.lab import Data, Lab, votes_of
-from relayforest.research.experiments.populations import bundled, dealt, split
+from relayforest.research.experiments.findings import (
+    FALSE_ALARM,
+    Figure,
+    Finding,
+    compared,
+    experiment,
+    near,
+    plotted,
+    within,
+)
+from relayforest.research.experiments.lab import Data, Lab, bundled, votes_of
 from relayforest.theory.concentration import error_margin
 from relayforest.theory.votes import disagreement_bound, gap_lower_bound, trees_needed, vote_deviation_bound
 from relayforest.threads import ONE_THREAD
@@ -28,8 +36,8 @@ _DELTA = 0.05
 
 def _large_forest(lab: Lab, n_trees: int) -> tuple[Forest, Data]:
     """With twice this many trees, and its test rows."""
-    train, test = split(lab, bundled("digits"))
-    train = dealt(lab, train.take(np.arange(500)), "dirichlet:0.5", 5)
+    train, test = lab.split(bundled("digits"))
+    train = lab.dealt(train.take(np.arange(500)), "dirichlet:0.5", 5)
     return lab.fit(train, "default", n_estimators=2 * n_trees, vote="share").forest, test.take(np.arange(150))
 
 
@@ -72,7 +80,7 @@ def convergence(lab: Lab) -> Iterator[Finding]:
     claim = f"The error's distance from the limit's with {sizes[-1]} trees, over that with one"
     yield within(claim, Mean(abs(errors[-1] - last) / abs(errors[0] - last).mean()), high=0.25)
 
-    series = [plotted("Measured", sizes, Mean(distance)), Series("Predicted", sizes, predicted, "dashed")]
+    series = compared("Measured", sizes, Mean(distance), predicted)
     caption = "The votes' squared distance from the limit falls as one over the trees."
     yield Figure("votes", caption, series, _TREES, Axis("Squared distance", log=True))
     series = [
