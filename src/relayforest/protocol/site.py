@@ -73,7 +73,7 @@ class Site:
         self.test_rows, self.account, self.identity = test_rows, account or Account(), identity
         self.terms = terms or JobTerms()
         self.held_out: HeldOut = None  # what the training that it serves goes without
-        self._kept: dict[str, tuple[Sequence[object], Any]] = {}
+        self._kept: dict[str, tuple[object, Sequence[object], Any]] = {}
         self._rest: Site | None = None
         self.in_pool: InPool | None = None
 
@@ -91,11 +91,12 @@ class Site:
         return [self]
 
     def kept(self, name: str, sources: Sequence[object], make: Callable[[], Kept]) -> Kept:
-        """What `make` gives. It is kept under `name` for as long as the `sources` are the very same objects."""
-        if name not in self._kept or list(map(id, self._kept[name][0])) != list(map(id, sources)):
+        """The result of `make`, cached under `name` while the `sources` are the same objects, or equal bytes."""
+        key = [source if isinstance(source, bytes) else id(source) for source in sources]
+        if name not in self._kept or self._kept[name][0] != key:
             self._kept.pop(name, None)  # frees the old one first
-            self._kept[name] = sources, make()
-        return self._kept[name][1]
+            self._kept[name] = key, sources, make()  # holding the sources keeps their ids from being reused
+        return self._kept[name][2]
 
     def rows_for(self, schema: Schema) -> Rows:
         """At a real site, a column of another type than the schema's is empty: an error would tell of its cells."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import partial
 from typing import ClassVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,20 +23,15 @@ from relayforest.protocol.training.visits import Visits
 from relayforest.trees.out_of_bag import N_DONORS, UNIT
 from relayforest.trees.sample import bags
 
-_KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, OutOfBagVotes]] = WeakKeyDictionary()
-
 
 def out_of_bag_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, OutOfBagVotes]:
-    """Several requests in a row need them, so each site's last are kept."""
-    kept = _KEPT.get(site)
-    if kept is None or kept[2].forest is not forest or kept[0] != pack(plan):
+    def make() -> tuple[Visits, OutOfBagVotes]:
         visits = site.visits(Batch(forest.schema, plan, forest.trees))
-        voters = Voters(
-            visits.data.rows, site.workers, partial(bags, visits.data, visits.rules.bag_size, visits.bag_key)
-        )
-        votes = OutOfBagVotes(forest, voters, visits.data.labels, visits.people)
-        kept = _KEPT[site] = pack(plan), visits, votes
-    return kept[1:]
+        data, bag_size = visits.data, visits.rules.bag_size
+        voters = Voters(data.rows, site.workers, partial(bags, data, bag_size, visits.bag_key))
+        return visits, OutOfBagVotes(forest, voters, data.labels, visits.people)
+
+    return site.kept("out of bag", (forest, pack(plan)), make)  # several requests in a row need them
 
 
 def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:

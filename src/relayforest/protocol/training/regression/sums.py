@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from relayforest.outcomes.model import row_norms
-from relayforest.packing import require
+from relayforest.packing import pack, require
 from relayforest.protocol.row_sums import RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.fit import Fit
@@ -22,6 +22,11 @@ class _TermSum(FitSum, frozen=True, eq=False):
 
     def check(self) -> None:
         self.of.check(self.batch.schema, self.noise is not None)
+
+    def rows_at(self, site: Site) -> tuple[ScoredRows, DesignRows]:
+        scored, schema = ScoredRows.at(site, self.batch), self.batch.schema
+        sources = schema, scored.rows, pack(self.of)
+        return scored, site.kept("terms", sources, lambda: DesignRows(site, scored, schema, self.of))
 
 
 class SumProducts(_TermSum, frozen=True, eq=False):
@@ -44,8 +49,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
         _TermSum.check(self)
 
     def terms(self, site: Site) -> RowTerms:
-        scored = ScoredRows.at(site, self.batch)
-        rows = DesignRows.at(site, scored, self.batch.schema, self.of)
+        scored, rows = self.rows_at(site)
         weights = rows.weights * scored.used(self.all_rows)
         if self.by_curvature:
             weights *= scored.weighted_residuals(self.noise).curvature.clip(0, self.clip or None)
@@ -75,8 +79,7 @@ class SumGradient(_TermSum, frozen=True, eq=False):
         return (len(self.of.design) + 1) * self.batch.updates[0].outcome.n_linear
 
     def terms(self, site: Site) -> RowTerms:
-        scored = ScoredRows.at(site, self.batch)
-        rows = DesignRows.at(site, scored, self.batch.schema, self.of)
+        scored, rows = self.rows_at(site)
         residuals = scored.weighted_residuals(self.noise).values[:, : scored.outcome.n_linear]
         norms, width = row_norms(residuals), residuals.shape[1]
         factors = self.clip_factors(norms) * rows.weights * scored.used(self.all_rows)

@@ -1,14 +1,14 @@
 """The rows of the design matrix at a site, and the weights that bound their norms."""
 
 from collections.abc import Callable
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
 from relayforest.forest.linear import DesignMatrix
-from relayforest.packing import pack, require
+from relayforest.packing import require
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.scoring import ScoredRows
 
@@ -43,7 +43,7 @@ class DesignRows:
 
     def __init__(self, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> None:
         self._bins, self._first, self._workers = scored.rows.bins, schema.first_bins, site.workers
-        self._terms, self._packed, self.by_bin = terms, pack(terms), terms.design.by_bin(schema)
+        self._terms, self.by_bin = terms, terms.design.by_bin(schema)
         self.means = np.append(terms.design.means, -1)  # subtracting -1 from the empty last column gives the constant
         self._whitening = None if terms.whitening is None else terms.whitening.astype(np.float32)
         self.norms = self._plain_norms(scored)
@@ -52,13 +52,6 @@ class DesignRows:
             self.norms = self._whitened_norms() + rounding * self.norms
         excess = np.maximum(self.norms / terms.max_norm, 1) if terms.max_norm else np.ones(len(self.norms))
         self.weights = (excess**-2).astype(np.float32)
-
-    @classmethod
-    def at(cls, site: Site, scored: ScoredRows, schema: Schema, terms: Terms) -> Self:
-        last = site.kept("terms", (schema, scored.rows), list[Self])
-        if not last or last[0]._packed != pack(terms):
-            last[:] = [cls(site, scored, schema, terms)]
-        return last[0]
 
     def products(self, weights: np.ndarray) -> np.ndarray:
         """The sum of each row's weight times the outer product of its terms."""
