@@ -1,11 +1,12 @@
 """A table in memory, whatever file or frame it came from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, cast
 
 import numpy as np
 
+from relayforest.data.absent import lacked
 from relayforest.data.conventions import Convention
 from relayforest.data.names import match_names, number_in, text_of
 from relayforest.errors import DataError, listed
@@ -139,10 +140,9 @@ class Table:
     def find(self, wanted: Iterable[str]) -> list[str]:
         """This table's spelling of each wanted column."""
         wanted, names = list(wanted), self.names
-        found = match_names(wanted, names)
-        if lacking := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
-            names_lacking = listed(map(repr, lacking))
-            raise DataError(f"{self.source} has no column {names_lacking}. Check the spelling and the header row.")
+        if -1 in (found := match_names(wanted, names)):
+            lacking = listed(map(repr, lacked(wanted, names)))
+            raise DataError(f"{self.source} has no column {lacking}. Check the spelling and the header row.")
         return [names[position] for position in found]
 
     def take(self, rows: np.ndarray, source: str | None = None) -> Self:
@@ -152,10 +152,15 @@ class Table:
 
     def with_columns(self, names: Sequence[str]) -> Self:
         """With each of these columns that it lacks, missing in every row."""
-        if not (lacking := [name for name, at in zip(names, match_names(names, self.names), strict=True) if at < 0]):
+        if not (lacking := lacked(names, self.names)):
             return self
         n_stored = self.n_rows if self.rows is None else int(self.rows.max(initial=-1)) + 1
         return replace(self, stored={**self.stored, **dict.fromkeys(lacking, Numbers(np.full(n_stored, np.nan)))})
+
+    def levels_of(self, names: Sequence[str]) -> Iterator[Levels]:
+        """These columns as text. One that the table lacks is missing in every row."""
+        table = self.with_columns(names)
+        return (table[own].as_levels() for own in table.find(names))
 
     def without(self, *names: str) -> Self:
         return replace(self, stored={name: column for name, column in self.stored.items() if name not in names})

@@ -28,11 +28,11 @@ def notice_withheld(schema: Schema, parts: Sequence[Rows], least_rows: int) -> N
     texts = [one for one in schema.features if one.kind == "text" and len(one.levels) < MAX_NAMED_LEVELS]
     if not texts:
         return
-    table = pool(parts).features.with_columns(names := [feature.name for feature in texts])
+    columns = pool(parts).features.levels_of([feature.name for feature in texts])
     lines = [
         f"\n  {feature.name!r}: {listed(map(repr, levels), _LISTED)}"
-        for feature, own in zip(texts, table.find(names), strict=True)
-        if (levels := _lacked(table[own].as_levels(), feature.levels, least_rows))
+        for feature, column in zip(texts, columns, strict=True)
+        if (levels := _lacked(column, feature.levels, least_rows))
     ]
     if lines:
         text = (

@@ -35,8 +35,7 @@ def check_subgroup_count(names: Sequence[str], column: str) -> None:
 
 def subgroup_numbers(parts: Sequence[Rows], column: str, names: Sequence[str]) -> np.ndarray:
     """For the rows of these parts in turn, the position among `names` of their value, or -1."""
-    columns = [_subgroup_column(rows, column) for rows in parts]
-    return np.concatenate([one.positions_in(names) for one in columns])
+    return np.concatenate([_subgroup_column(rows, column).positions_in(names) for rows in parts])
 
 
 def _subgroup_column(rows: Rows, column: str) -> Levels:

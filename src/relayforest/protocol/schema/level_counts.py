@@ -50,10 +50,9 @@ class CountLevels(Sum, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Counts:
         parts, names = [], sorted(self.levels)
-        table = site.rows.features.with_columns(names)
-        for name, own_name in zip(names, table.find(names), strict=True):
+        for name, column in zip(names, site.rows.features.levels_of(names), strict=True):
             # As rows are binned: a stray spelling counts for the level that it joins.
-            places = table[own_name].as_levels().positions_in(self.levels[name], singly=True)
+            places = column.positions_in(self.levels[name], singly=True)
             parts.append(np.bincount(places + 1, minlength=len(self.levels[name]) + 1)[1:])
         counts = np.concatenate(parts)
         return Counts.of_dense(counts * (counts >= self.floor))

@@ -95,10 +95,7 @@ def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
 
 
 def _column(name: str, rows: Rows) -> Levels:
-    if name == TARGET:
-        return rows.labels.classes()
-    table = rows.features.with_columns([name])
-    return table[table.find([name])[0]].as_levels()
+    return rows.labels.classes() if name == TARGET else next(rows.features.levels_of([name]))
 
 
 def _codes(site: Site, columns: Sequence[str], named: Sequence[Sequence[str]]) -> tuple[Convention, ...]:

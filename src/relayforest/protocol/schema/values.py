@@ -97,19 +97,17 @@ class CountValues(RowSum, frozen=True, eq=False):
         return np.array([self.outcome_weight if one.name in OUTCOME_NAMES else 1.0 for one in self.features])
 
     def terms(self, site: Site) -> RowTerms:
-        rows, bounds = site.rows, self._bounds()
+        rows, table, bounds = site.rows, site.rows.features, self._bounds()
         texts = [feature for feature in self.features if feature.kind == "text"]
-        table = rows.features.with_columns([feature.name for feature in texts])
         numeric = self.features[len(texts) :]
         grain = 2  # so that weights of a half leave whole units
 
         def add_up(factors: np.ndarray) -> np.ndarray:
             total, factors = np.zeros((bounds[-1], 1)), self.rounded(site, factors, grain)
-            for place, (feature, name) in enumerate(zip(texts, table.find(one.name for one in texts), strict=True)):
-                column = table[name].as_levels()
-                positions = column.positions_in(feature.levels, singly=True)
+            for place, column in enumerate(table.levels_of([feature.name for feature in texts])):
+                positions = column.positions_in(texts[place].levels, singly=True)
                 bins = np.where(positions < 0, UNNAMED_BIN * ~column.missing(), positions + FIRST_LEVEL_BIN)
-                total[bounds[place] : bounds[place + 1], 0] = np.bincount(bins, factors, feature.n_bins)
+                total[bounds[place] : bounds[place + 1], 0] = np.bincount(bins, factors, texts[place].n_bins)
 
             def count(block: slice) -> None:
                 values = measurements(rows, [feature.name for feature in numeric[block]])

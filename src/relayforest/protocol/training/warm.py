@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, replace
 
-from relayforest.data.names import match_names
+from relayforest.data.absent import lacked
 from relayforest.data.schema import Schema
 from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.forest.forest import Forest
@@ -84,8 +84,7 @@ def kept_schema(start: Forest, agreed: Schema, rules: ColumnRules) -> Schema:
             f"The data has {len(agreed.features)} features, but the model has {len(schema.features)}. "
             "A warm start needs the same columns."
         )
-    positions = match_names(agreed.classes, schema.classes)
-    if new := [repr(name) for name, at in zip(agreed.classes, positions, strict=True) if at < 0]:
+    if new := list(map(repr, lacked(agreed.classes, schema.classes))):
         raise DataError(f"The data has {listed(new)}, which is none of the model's classes. Train a new model.")
     if (rules.for_model(schema) if rules else NO_RULES) != start.rules:
         raise SettingsError("A warm start needs the column rules that the model has. Give the same study file.")
