@@ -62,12 +62,9 @@ def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
 def joined(columns: list[Column], as_spelt: bool = False) -> Column:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     if len(numbers) < len(columns):
-        return _joined_levels([column.as_levels() for column in columns], as_spelt)
+        texts = [column.as_levels() for column in columns]
+        lists = [column.names for column in texts]
+        names = tuple(sorted(set().union(*lists) if as_spelt else merge_names(lists)))
+        return Levels(np.concatenate([column.positions_in(names) for column in texts]), names)
     is_date = any(column.kind == "date" for column in numbers)
     return Numbers(np.concatenate([column.values for column in numbers]), "date" if is_date else "number")
-
-
-def _joined_levels(columns: list[Levels], as_spelt: bool = False) -> Levels:
-    lists = [column.names for column in columns]
-    names = tuple(sorted(set().union(*lists) if as_spelt else merge_names(lists)))
-    return Levels(np.concatenate([column.positions_in(names) for column in columns]), names)

@@ -1,6 +1,6 @@
 """Fitted votes: a row's scores are the regression, a curve for each feature, and one value from each tree."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -64,18 +64,12 @@ class FittedVotes(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=T
         self.leaves.check(int(trees.sizes.sum()) + len(trees), width)
 
 
-class Scorer(NamedTuple):
+class Scorer:
     """Fitted votes, laid out for the kernels."""
 
-    votes: FittedVotes
-    trees: Trees
-    first_bins: np.ndarray
-    first_nodes: np.ndarray
-    leaf_of: np.ndarray  # int32: for each node that is a leaf, its row of `votes.leaves`
-
-    @classmethod
-    def of(cls, votes: FittedVotes, schema: Schema, trees: Trees) -> "Scorer":
-        return cls(votes, trees, schema.first_bins, trees.first_nodes(), trees.leaf_numbers())
+    def __init__(self, votes: FittedVotes, schema: Schema, trees: Trees) -> None:
+        self.votes, self.trees, self.first_bins, self.first_nodes = votes, trees, schema.first_bins, trees.first_nodes()
+        self.leaf_of = trees.leaf_numbers()  # int32: for each node that is a leaf, its row of `votes.leaves`
 
     def scores(self, rows: Binned, part: slice) -> np.ndarray:
         votes = self.votes

@@ -182,7 +182,7 @@ class Forest:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.fitted_votes, self.schema, self.trees)
+        return Scorer(self.fitted_votes, self.schema, self.trees)
 
     @cached_property
     def prior(self) -> np.ndarray:
@@ -192,7 +192,9 @@ class Forest:
 
     def bin(self, rows: Table | np.ndarray, workers: Workers = ONE_THREAD, *, quiet: bool = False) -> Binned:
         if self.rules or self.trained.conventions or isinstance(rows, Table):
-            rows = self.prepared(rows if isinstance(rows, Table) else self._table_of(rows))
+            if not isinstance(rows, Table):
+                rows = Table(dict(zip(self.schema.names, map(Numbers, rows.T), strict=True)), len(rows), "X")
+            rows = self.prepared(rows)
             if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
         return bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
@@ -204,9 +206,6 @@ class Forest:
             kinds = {one.name: one.kind for one in self.schema.features if one.levels or len(one.edges)}
             table = as_trained(table, {name: kinds[name] for name in kinds if name not in as_written}, self.trained)
         return self.rules.apply(table)
-
-    def _table_of(self, matrix: np.ndarray) -> Table:
-        return Table(dict(zip(self.schema.names, map(Numbers, matrix.T), strict=True)), len(matrix), "X")
 
     def scores(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
         """Each row's fitted scores or, with counted votes, its total for each class."""

@@ -18,9 +18,10 @@ from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImport
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, agree_on_columns
+from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
-from relayforest.protocol.schema.survey import exact_edges, survey_again, survey_on_a_grid
+from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
@@ -163,14 +164,10 @@ class Coordinator:
         return (yield from set_aside.with_set_aside_metrics(federation, forest, horizons)) if is_scored else forest
 
     def _counted(self, agreed: Agreed) -> Steps[Forest]:
-        federation, settings, start = self._federation, self._settings, self._start
-        class_rows = (yield from federation.total(CountClasses(agreed.classes, self._least_rows))).dense(
-            len(agreed.classes)
-        )
+        federation, settings, start, floor = self._federation, self._settings, self._start, self._naming_floor
+        class_rows = yield from federation.dense_total(CountClasses(agreed.classes, self._least_rows))
         scale = class_scale(settings, agreed.classes, class_rows)
-        features = (
-            agreed.features if start else (yield from exact_edges(self._spending, agreed.features, self._naming_floor))
-        )
+        features = agreed.features if start else (yield from exact_edges(federation, agreed.features, floor))
         schema = self._with_positive(self._given.schema(features, agreed.classes), class_rows)
         self.stage, n_rows = "Growing trees", max(int(class_rows.sum()), 1)
         plan = resolve(settings, federation, self._vote, agreed.weighted, n_rows)

@@ -97,6 +97,9 @@ class Federation:
         replies = yield from self.ask_all(request)
         return Counts.total(list(replies.values()))
 
+    def dense_total(self, request: Sum) -> Steps[np.ndarray]:
+        return (yield from self.total(request)).dense(request.size())
+
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         """The total over the sites, as float64."""
         may_pool = self.pools_exact_sums and request.rounds_each_row() and len(self.sites) > 1

@@ -99,10 +99,6 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
         multiples += dither[rows].reshape(-1, *[1] * (values.ndim - 1))
         return np.floor(multiples, out=multiples)
 
-    def column_sums(self, site: Site, values: np.ndarray, rows: Any = np.s_[:]) -> np.ndarray:
-        """The total of these rows' values, each `rounded`."""
-        return np.einsum("i...->...", self.rounded(site, values, 1, rows), dtype=np.float64) * self.scale()
-
     def scale(self, grain: int = 1) -> float:
         """The unit of `rounded` values."""
         return float(self.unit * grain) if self.noise is None else 1.0

@@ -273,7 +273,7 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
-    total = (yield from federation.total(score)).dense(layout.size)
+    total = yield from federation.dense_total(score)
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
         return None

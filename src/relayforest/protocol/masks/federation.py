@@ -28,22 +28,16 @@ class MaskedFederation(Federation):
     def __init__(self, sites: Iterable[str], min_sites: int | None = None, terms: JobTerms | None = None) -> None:
         super().__init__(sites, min_sites, terms)
         self._keys: dict[str, Key] = {}
-        self._certificates: Callable[[], dict[str, bytes]] | None = None
-        self._renewed: Callable[[str, bytes], bytes] = lambda site, signature: signature
+        # If the job's first request is a total, it is masked with the keys in these certificates.
+        self.kit_certificates: Callable[[], dict[str, bytes]] | None = None
+        # Gives a site's signature with its present certificate: a job may outlast the one that it had.
+        self.renewed: Callable[[str, bytes], bytes] = lambda site, signature: signature
         self._passed_on: set[str] = set()  # the sites whose keys have been sent to all others
         self._asked: dict[str, set[str]] = defaultdict(set)  # every site that was asked for each quantity
 
     def greeted(self, keys: Mapping[str, Key]) -> None:
         """Take the keys that came with the sites' first replies, which saves a round."""
         self._keys = {**keys, **self._keys}
-
-    def begin_with_kits(self, certificates: Callable[[], dict[str, bytes]]) -> None:
-        """If the job's first request is a total, mask it with the keys that these certificates state."""
-        self._certificates = certificates
-
-    def renew_with(self, renewed: Callable[[str, bytes], bytes]) -> None:
-        """`renewed` gives a site's signature with its present certificate: a job may outlast the one that it had."""
-        self._renewed = renewed
 
     def total(self, request: Sum, largest: int | None = None) -> Steps[Counts]:
         yield from self._gather_keys()
@@ -68,7 +62,7 @@ class MaskedFederation(Federation):
             self._keys = self._keys | keys
 
     def _uses_kits(self) -> bool:
-        return self._certificates is not None and not self._keys
+        return self.kit_certificates is not None and not self._keys
 
     def _total(
         self, request: Sum, largest: int | None, convert: Callable[[np.ndarray], Result]
@@ -106,7 +100,7 @@ class MaskedFederation(Federation):
         for first in range(0, size, step):
             while True:
                 new_keys = {} if self._passed_on.issuperset(sites) else self._keys_to_pass_on()
-                certificates = self._certificates() if self._certificates and not self._keys else {}
+                certificates = self.kit_certificates() if self.kit_certificates and not self._keys else {}
                 masked = Masked(request, sites, bits, first, min(step, size - first), new_keys, certificates)
                 self._passed_on.update(new_keys and sites)
                 replies = yield from self.ask_all(masked)
@@ -123,7 +117,7 @@ class MaskedFederation(Federation):
         return parts
 
     def _keys_to_pass_on(self) -> dict[str, Key]:
-        return {site: replace(key, signature=self._renewed(site, key.signature)) for site, key in self._keys.items()}
+        return {site: replace(key, signature=self.renewed(site, key.signature)) for site, key in self._keys.items()}
 
     def _n_sharing_noise(self) -> int:
         return len(self.sites)

@@ -106,10 +106,16 @@ class _Marks(NamedTuple):
     exact: np.ndarray  # whether the rows all have this very value, to the grid's precision
 
 
-def own_edges(federation: Federation, features: Sequence[Feature]) -> Steps[list[Feature]]:
-    """These numeric features with a lone site's edges."""
-    [edges] = (yield from federation.ask_all(OwnEdges(tuple(feature.name for feature in features)))).values()
-    return [msgspec.structs.replace(feature, edges=own) for feature, own in zip(features, edges, strict=True)]
+def exact_edges(federation: Federation, features: Sequence[Feature], floor: int) -> Steps[list[Feature]]:
+    """The features, with bin edges for the numeric ones."""
+    numeric = [feature for feature in features if feature.kind != "text"]
+    if federation.alone:
+        [edges] = (yield from federation.ask_all(OwnEdges(tuple(feature.name for feature in numeric)))).values()
+        numeric = [msgspec.structs.replace(one, edges=own) for one, own in zip(numeric, edges, strict=True)]
+    else:
+        numeric = yield from agree_on_edges(federation, numeric, floor)
+    found = iter(numeric)
+    return [feature if feature.kind == "text" else next(found) for feature in features]
 
 
 def agree_on_edges(federation: Federation, features: Sequence[Feature], floor: int) -> Steps[list[Feature]]:

@@ -11,6 +11,7 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps, Sum, check_floor, check_names
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.visits import class_numbers
+from relayforest.trees.nodes import pieces
 
 
 class CountClasses(Sum, frozen=True, eq=False):
@@ -67,9 +68,8 @@ def count_levels(federation: Federation, features: list[Feature], floor: int) ->
     most_uncounted = MAX_NAMED_LEVELS if len(federation.sites) == 1 else 1
     if not (counted := {feature.name: feature.levels for feature in features if len(feature.levels) > most_uncounted}):
         return features
-    request, names = CountLevels(counted, floor), sorted(counted)
-    total = (yield from federation.total(request)).dense(request.size())
-    counts = dict(zip(names, np.split(total, np.cumsum([len(counted[name]) for name in names])), strict=False))
+    names, total = sorted(counted), (yield from federation.dense_total(CountLevels(counted, floor)))
+    counts = dict(zip(names, pieces(total, np.array([len(counted[name]) for name in names])), strict=True))
     return [
         with_commonest(one, np.append([0, 0], counts[one.name]))[0] if one.name in counts else one for one in features
     ]

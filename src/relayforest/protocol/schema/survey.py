@@ -13,7 +13,7 @@ from relayforest.outcomes.kind import OutcomeKind
 from relayforest.outcomes.model import Outcome, OutcomeCounts
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
-from relayforest.protocol.schema.edges import agree_on_edges, own_edges
+from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.search import search
 from relayforest.protocol.schema.values import Tallies, count_values
@@ -78,7 +78,7 @@ def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, fl
 
 def survey_exactly(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
     """The features' bins come from exact counts that meet the floor."""
-    features = _texts_first((yield from exact_edges(spending, agreed.features, floor)))
+    features = _texts_first((yield from exact_edges(spending.federation, agreed.features, floor)))
     tallies, histograms = yield from search(spending, given, agreed, features, [], [])
     counted = {one.name: _without_empty_bins(one, rows) for one, rows in zip(features, tallies.bins, strict=False)}
     return _survey(given, agreed, counted, tallies, histograms)
@@ -90,14 +90,6 @@ def survey_again(spending: Spending, given: PublicSchema, agreed: Agreed, floor:
     tallies = yield from count_values(spending, SHARES["bins"], features, agreed.classes, first=False)
     counted = {one.name: (one, rows) for one, rows in zip(features, tallies.bins, strict=True)}
     return _survey(given, agreed, counted, tallies, {})._replace(schema=given.schema(agreed.features, agreed.classes))
-
-
-def exact_edges(spending: Spending, features: list[Feature], floor: int) -> Steps[list[Feature]]:
-    federation, numeric = spending.federation, [feature for feature in features if feature.kind != "text"]
-    found = iter(
-        (yield from own_edges(federation, numeric) if federation.alone else agree_on_edges(federation, numeric, floor))
-    )
-    return [feature if feature.kind == "text" else next(found) for feature in features]
 
 
 def _survey(

@@ -17,7 +17,7 @@ from relayforest.settings import DEFAULT_TREES
 
 
 class NoisyMode:
-    survey = staticmethod(survey_on_a_grid)
+    survey, relay = staticmethod(survey_on_a_grid), staticmethod(relay_choices)
     fit, regression, curves, leaf_steps = Fit, NoisyRegression, NoisyCurves(), NoisyLeafSteps
 
     def stages(self, fit: Fit) -> list[int]:
@@ -30,9 +30,6 @@ class NoisyMode:
 
     def least_floor(self, fit: Fit) -> int:
         return 0
-
-    def relay(self, fit: Fit, ids: np.ndarray, n_leaves: int, random: np.random.Generator) -> Steps[None]:
-        return relay_choices(fit, ids, n_leaves, random)
 
     def rows_per_blind_leaf(self, fit: Fit) -> float | None:
         """Enough for a leaf's curvature to stand out from the noise in its sum."""

@@ -180,7 +180,11 @@ class CheckStep(FitSum, frozen=True, eq=False):
         changes = scored.outcome.losses(scores - step, target) - scored.outcome.losses(scores, target)
         changes *= self.clip_factors(abs(changes))
         norms[rows] = abs(changes) * ROUNDING_MARGIN
-        return RowTerms(norms, lambda factors: self.column_sums(site, (factors[rows] * changes)[:, None], rows))
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            return _by_column(self.rounded(site, (factors[rows] * changes)[:, None], 1, rows)) * self.scale()
+
+        return RowTerms(norms, add_up)
 
 
 class Summarise(FitSum, frozen=True, eq=False):

@@ -72,9 +72,9 @@ class CoordinatorRun:
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
         self.work = self.job.runner(min_sites, saved)
         if kit and isinstance(federation := self.work.federation, MaskedFederation):
-            federation.renew_with(partial(with_renewed_certificate, kit))
+            federation.renewed = partial(with_renewed_certificate, kit)
             if job.terms.few_trips:
-                federation.begin_with_kits(partial(mask_certificates, kit, job.sites))
+                federation.kit_certificates = partial(mask_certificates, kit, job.sites)
         self.resumed_after = len(self._journal)
         self.rounds = 0
         self.bytes_to: Counter[str] = Counter()  # these two since this start

@@ -145,7 +145,7 @@ class Examiner:
             if not (yield from self.gather()):
                 raise SumBlocked("The sites that are left no longer hide each other.")
             request = msgspec.structs.replace(request, pool=self._pool)
-        return (yield from self._federation.total(request)).dense(request.size())
+        return (yield from self._federation.dense_total(request))
 
 
 def _next_look(n_trees: int, settings: Settings) -> int:
