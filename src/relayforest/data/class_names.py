@@ -20,9 +20,8 @@ def class_positions(labels: Levels, classes: Sequence[str]) -> np.ndarray:
     counts = Counter(loose)
     places = {name: position for position, name in enumerate(loose) if counts[name] == 1}
     found = zip(labels.names, match_names(labels.names, classes, singly=True), strict=True)
-    return np.array([*(at if at >= 0 else places.get(_loosely(name), -1) for name, at in found), -1], np.int32)[
-        labels.codes
-    ]
+    positions = [at if at >= 0 else places.get(_loosely(name), -1) for name, at in found]
+    return np.array([*positions, -1], np.int32)[labels.codes]
 
 
 def class_position(name: str, classes: Sequence[str]) -> int:

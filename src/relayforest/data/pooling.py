@@ -50,12 +50,9 @@ def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
         return None
     codes, n_people = [], 0
     for part in parts:
-        own = np.full(part.features.n_rows, -1, np.int32) if part.ids is None else part.ids.codes
-        known = own >= 0
-        people, positions = np.unique(own[known], return_inverse=True)
-        codes.append(np.full(len(own), -1, np.int32))
-        codes[-1][known] = n_people + positions
-        n_people += len(people)
+        ids = Levels(np.full(part.features.n_rows, -1, np.int32), ()) if part.ids is None else part.ids.used()
+        codes.append(np.where(ids.missing(), ids.codes, ids.codes + n_people))
+        n_people += len(ids.names)
     return Levels(np.concatenate(codes), tuple(map(str, range(n_people))))
 
 

@@ -35,9 +35,8 @@ class Sample(NamedTuple):
     def of(cls, forest: Forest, rows: Rows, bins: np.ndarray, weights: np.ndarray | None) -> Self:
         n_rows, n_all = rows.features.n_rows, _record(forest).rows
         n_people = n_rows if rows.ids is None else np.count_nonzero(rows.ids.counts()) + rows.ids.missing().sum()
-        share = (
-            n_people / n_all if n_all and weights is None else 1 / forest.n_sites
-        )  # a total of weights tells nothing
+        # With weights, the model's total is not a number of people.
+        share = n_people / n_all if n_all and weights is None else 1 / forest.n_sites
         return cls(bins, weights, n_rows / n_people, 1 - min(share, _MOST_SHARE))
 
 

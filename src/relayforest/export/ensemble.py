@@ -65,9 +65,8 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
         column[places] = values
         return column
 
-    voters, targets, weights = (_fitted_votes if forest.has_fitted_votes else _counted_votes)(
-        forest, leaves, len(node_ids)
-    )
+    votes_of = _fitted_votes if forest.has_fitted_votes else _counted_votes
+    voters, targets, weights = votes_of(forest, leaves, len(node_ids))
     if not len(voters):  # the operator needs a vote
         voters, targets, weights = leaves[:1], np.zeros(1, np.int64), np.zeros(1, np.float32)
     return {

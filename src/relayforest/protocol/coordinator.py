@@ -126,12 +126,12 @@ class Coordinator:
         features, classes, rules = given.features(), given.public_classes, given.rules.columns
         names = [one.name for one in features or () if not one.levels and one.kind != "date"]
         names += [given.label] * (given.kind.roles[0].type == "number")
-        if features is None or classes is None or any(name not in rules or not rules[name].range for name in names):
-            lacking = listed(repr(name) for name in names if name not in rules or not rules[name].range)
+        lacking = [repr(name) for name in names if name not in rules or not rules[name].range]
+        if features is None or classes is None or lacking:
             raise SettingsError(
                 "With exchanges, the sites do not describe their tables. Give a study file with a list of the "
                 "features, the `levels` of each text column and of the outcome, and the `range` of each number."
-                + f" It lacks that for {lacking}."
+                + f" It lacks that for {listed(lacking)}."
                 * bool(features and classes is not None)
             )
         return Agreed(features, classes, False)

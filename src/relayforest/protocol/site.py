@@ -177,12 +177,12 @@ class Site:
         return self._rest
 
     def _require_part_of_job(self, held_out: Fold | str) -> None:
-        is_fold = isinstance(held_out, Fold)
-        design = Design(held_out.n_folds if isinstance(held_out, Fold) else None)
-        self.policy.require_validation(design)
         if isinstance(held_out, Fold):
+            part, design = "fold", Design(held_out.n_folds)
             is_valid = 0 <= held_out.index < held_out.n_folds <= MAX_FOLDS
         else:
+            part, design = "site", Design()
             is_valid = held_out != self.name and (self.terms.budget is None or held_out in self.terms.sites)
+        self.policy.require_validation(design)
         if not is_valid or (self.terms.budget is not None and design != self.terms.design):
-            raise Refusal(f"The job has no training without such a {'fold' if is_fold else 'site'}.")
+            raise Refusal(f"The job has no training without such a {part}.")

@@ -64,8 +64,8 @@ def _checksum(parts: Mapping[str, Rows]) -> bytes:
         own = labels.columns()
         own += [] if rows.weights is None else [Numbers(rows.weights.astype(np.float32))]
         outcomes[: len(own)] += np.array([_as_integers(column) @ factors for column in own])
-        n_stored = len(_values(next(iter(table.stored.values())))) if table.stored else table.n_rows
         if id(table.stored) not in tables:
+            n_stored = len(next(iter(table.stored.values())).missing()) if table.stored else table.n_rows
             tables[id(table.stored)] = table.stored, np.zeros(n_stored, np.uint64)
         np.add.at(tables[id(table.stored)][1], np.arange(table.n_rows) if table.rows is None else table.rows, factors)
     cells = [
@@ -75,14 +75,9 @@ def _checksum(parts: Mapping[str, Rows]) -> bytes:
     return outcomes.tobytes() + np.array(cells, np.uint64).sum().tobytes()
 
 
-def _values(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Levels) else column.values
-
-
 def _as_integers(column: Column) -> np.ndarray:
     if isinstance(column, Levels):
-        return np.array([*(zlib.crc32(name.encode(errors="replace")) for name in column.names), 0], np.uint64)[
-            column.codes
-        ]
+        hashes = [zlib.crc32(name.encode(errors="replace")) for name in column.names]
+        return np.array([*hashes, 0], np.uint64)[column.codes]
     # One number stands for every NaN. Whole numbers differ in their high bytes, which a product would lose.
     return np.fmax(column.values, -np.inf, dtype=np.float64).view(np.uint64).byteswap(inplace=True)

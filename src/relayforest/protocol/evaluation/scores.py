@@ -141,18 +141,26 @@ class ScoreTrainingRows(Score, frozen=True, eq=False, kw_only=True):
         require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
 
 
-class ScoreAlone(Request, frozen=True, eq=False):
-    """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
+class _AboutScore(Request, frozen=True, eq=False):
+    """A request that is allowed on the same terms as its `score`."""
 
-    discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
-    option: ClassVar[str | None] = "--scores-by-site"
     basis: ClassVar[Basis] = "scores"
-    reply_type: ClassVar[Any] = StoredCounts
 
     score: Score
 
     def least_floor(self) -> int:
         return self.score.least_floor()
+
+    def own_basis(self) -> Basis:
+        return self.score.own_basis()
+
+
+class ScoreAlone(_AboutScore, frozen=True, eq=False):
+    """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
+
+    discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
+    option: ClassVar[str | None] = "--scores-by-site"
+    reply_type: ClassVar[Any] = StoredCounts
 
     def answer(self, site: Site) -> Counts:
         _require_consent(site)
@@ -161,9 +169,6 @@ class ScoreAlone(Request, frozen=True, eq=False):
             if site.name not in _willing_to_show({name: key.shows_scores for name, key in keys.items()}):
                 raise Refusal("This site's own scores could be subtracted from the total, to show another site's.")
         return self.score.answer(site)
-
-    def own_basis(self) -> Basis:
-        return self.score.own_basis()
 
     def store_reply(self, reply: Counts) -> StoredCounts:
         return self.score.store_reply(reply)
@@ -178,18 +183,12 @@ class Offer(msgspec.Struct, frozen=True):
     levels: tuple[str, ...] = ()
 
 
-class OfferScores(Request, frozen=True, eq=False):
+class OfferScores(_AboutScore, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Whether the site has rows to score and, by a column that it agreed to, the subgroups that meet its minimum "
         "cell size."
     )
-    basis: ClassVar[Basis] = "scores"
     reply_type: ClassVar[Any] = Offer
-
-    score: Score  # as yet without forests
-
-    def least_floor(self) -> int:
-        return self.score.least_floor()
 
     def answer(self, site: Site) -> Offer:
         """Without an evaluator, a guarded site says only whether it offers such rows at all."""
@@ -203,9 +202,6 @@ class OfferScores(Request, frozen=True, eq=False):
         has_rows = _n_people(parts) >= floor
         levels = subgroup_names(parts, score.subgroup, floor) if has_rows and score.subgroup is not None else []
         return Offer(has_rows, site.policy.scores_by_site, tuple(levels))
-
-    def own_basis(self) -> Basis:
-        return self.score.own_basis()
 
     def read_reply(self, stored: Offer) -> Offer:
         check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)

@@ -128,13 +128,9 @@ class MaskedFederation(Federation):
         super()._lose(site, reason)
 
     def _not_consenting(self, sites: Iterable[str]) -> list[str]:
-        return sorted(site for site in sites if not self._may_be_seen(site))
-
-    def _may_be_seen(self, site: str) -> bool:
         """A site without a key has not consented, which matters only once it has been asked for a total."""
-        if site in self._keys:
-            return self._keys[site].may_be_seen
-        return all(site not in asked for asked in self._asked.values())
+        asked, keys = set().union(*self._asked.values()), self._keys
+        return sorted(site for site in sites if (not keys[site].may_be_seen if site in keys else site in asked))
 
     def _check_hidden(self, request: Sum) -> None:
         keys = {site: self._keys[site] for site in self.sites}

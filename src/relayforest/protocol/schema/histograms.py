@@ -14,11 +14,10 @@ from relayforest.data.histogram import EVENT_TIMES, OUTCOME_NAMES, TARGET, Histo
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
 from relayforest.protocol.schema.spans import Spans
-from relayforest.trees.nodes import offsets
+from relayforest.trees.nodes import offsets, pieces
 
-_ANY_DATE = np.union1d(
-    np.arange("1900", "2101", 5, dtype="M8[Y]").astype("M8[s]").astype(float), [-1, 86400]
-)  # and times
+# The first grid for dates: a cell for every five years, and one for times of day.
+_ANY_DATE = np.union1d(np.arange("1900", "2101", 5, dtype="M8[Y]").astype("M8[s]").astype(float), [-1, 86400])
 _FINEST = 2.0**-40  # of a cell's width, against its values
 
 
@@ -57,7 +56,8 @@ class Histograms:
 
     def edges(self) -> list[np.ndarray]:
         """Between the parts in which each column is to be counted next."""
-        return [low[1:] for low in np.split(self._parts.low, self._first_parts()[1:])]
+        counts = np.bincount(self._parts.column, minlength=len(self.features))
+        return [low[1:] for low in pieces(self._parts.low, counts)]
 
     def learn(self, counts: Sequence[np.ndarray], sigmas: np.ndarray) -> None:
         """Take in the counts of those parts, which follow that of the missing values."""
@@ -136,9 +136,6 @@ class Histograms:
         scores = rows / np.sqrt(variances)
         is_likeliest = scores == np.maximum.reduceat(scores, offsets(np.bincount(family))[:-1])[family]
         return np.where(is_likeliest, np.maximum(together, self._cells.inherited[known]), -np.inf)
-
-    def _first_parts(self) -> np.ndarray:
-        return offsets(np.bincount(self._parts.column, minlength=len(self.features)))[:-1]
 
     def _rows_a_part(self) -> np.ndarray:
         fair_share = self._cells.clear_rows().sum(axis=1) / tuning.HISTOGRAM_CELLS

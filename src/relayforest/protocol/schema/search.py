@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from relayforest import tuning
-from relayforest.data.histogram import EVENT_TIMES, TARGET, Histogram
+from relayforest.data.histogram import EVENT_TIMES, OUTCOME_NAMES, TARGET, Histogram
 from relayforest.data.schema import Feature
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
@@ -118,5 +118,6 @@ class _Counts:
     ) -> Steps[Tallies]:
         asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
         tallies = yield from count_values(self._spending, share, [*others, *asked], classes, first=first)
-        histograms.learn(tallies.bins[len(others) :], tallies.sigmas_of(asked))
+        sigmas = np.where([one.name in OUTCOME_NAMES for one in asked], tallies.outcome_sigma, tallies.sigma)
+        histograms.learn(tallies.bins[len(others) :], sigmas)
         return tallies

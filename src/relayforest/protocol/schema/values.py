@@ -42,10 +42,6 @@ class Tallies(NamedTuple):
     sigma: float  # of the noise in each count of a feature's bin
     outcome_sigma: float  # and in each of the outcome
 
-    def sigmas_of(self, features: Sequence[Feature]) -> np.ndarray:
-        is_outcome = [one.name in OUTCOME_NAMES for one in features]
-        return np.where(is_outcome, self.outcome_sigma, self.sigma)
-
 
 class CountValues(RowSum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
@@ -138,9 +134,8 @@ def count_values(
     fields = tuple(features), classes, weight, first
     noise = spending.noise("bins", share, CountValues(*fields, noise=None, largest=0).sensitivity())
     request = CountValues(*fields, noise=noise, largest=_USUAL_ROWS, unit=1 / 64)
-    *bins, fractions, by_class = pieces(
-        (yield from spending.federation.real_total(request)), np.diff(request._bounds())
-    )
+    total = yield from spending.federation.real_total(request)
+    *bins, fractions, by_class = pieces(total, np.diff(request._bounds()))
     bins, sigma = list(map(np.divide, bins, request.weights())), spending.federation.sigma(noise)
     return Tallies(
         bins, fractions / request.fraction_weights(), by_class / request.class_weight(), sigma, sigma / weight

@@ -18,7 +18,7 @@ from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.protocol.training.votes import fit_votes
 from relayforest.threads import Workers
-from relayforest.trees.nodes import Extension, Trees
+from relayforest.trees.nodes import Trees
 
 _MAX_LEAVES, _MAX_VOTES = 4000, 16_000  # in a tree, from blind splits: limits on the size of messages and models
 
@@ -59,7 +59,7 @@ class LaterStages:
         fit, old, n_old = self._fit, self._fit.batch, self._fit.n_voting
         trees = Trees(n_trees, old.trees.layout.width, self._plan.settings.max_depth)
         if n_old:
-            trees.extend(np.arange(n_old), Extension(*old.trees.splits(np.arange(n_old))))
+            trees.extend(np.arange(n_old), old.trees.splits(np.arange(n_old)))
         fit.batch = Batch(old.schema, replace(self._plan, floor=max(self._plan.floor, least_floor)), trees)
         fit.send_model()
         return np.arange(n_old, n_trees)

@@ -46,7 +46,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
 
     def check(self) -> None:
         require(len(self.of.design) <= MAX_WHITENED_TERMS, "there are too many terms")
-        _TermSum.check(self)
+        super().check()
 
     def terms(self, site: Site) -> RowTerms:
         scored, rows = self.rows_at(site)
