@@ -21,7 +21,7 @@ from relayforest.protocol.schema.columns import Agreed, agree_on_columns
 from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
-from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
+from relayforest.protocol.schema.survey import survey_for_warm_start, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
@@ -59,7 +59,7 @@ class Coordinator:
     ) -> None:
         self._federation, self._settings, self._given = federation, seeded(settings), given
         self._batch_size, self._workers = batch_size, workers
-        self._start = start and start.without_sections(CALIBRATION)  # which would count as part of fitted votes
+        self._start = start and start.without_sections(CALIBRATION)  # or it would be added into the votes
         self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.kind)
         self._least_rows = 1 if federation.alone and not federation.rho else federation.terms.floor
         self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
@@ -79,7 +79,7 @@ class Coordinator:
         return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
     def _names(self) -> Steps[Agreed]:
-        """The columns, classes and levels. With noise, a level is declared or paid for."""
+        """The columns, classes and levels. With noise, a level that is not declared costs privacy budget."""
         federation, floor = self._federation, self._naming_floor
         if federation.terms.few_trips:
             return self._declared()
@@ -101,7 +101,7 @@ class Coordinator:
         return agreed
 
     def _not_described(self) -> Steps[Agreed]:
-        """With `epsilon`, the classes too are declared or paid for."""
+        """With `epsilon`, the classes too are either declared or selected with noise."""
         federation, given = self._federation, self._given
         features, classes = given.features(), given.public_classes
         if not federation.simulated and (features is None or classes is None):
@@ -110,7 +110,7 @@ class Coordinator:
                 "a list of the features, and the type of each."
             )
         conventions = NO_CONVENTIONS
-        if federation.simulated:  # at a floor that only what an option states can meet
+        if federation.simulated:  # no count meets this floor, so only conventions from options are returned
             described = yield from agree_on_columns(federation, given, 1, MAX_ROWS)
             features, conventions = features or described.features, described.conventions
         assert features is not None
@@ -144,7 +144,9 @@ class Coordinator:
 
             yield from set_aside.require_scorable(federation, start, horizons)
         mode = NOISY if federation.rho else EXACT
-        take_survey = survey_again if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
+        take_survey = (
+            survey_for_warm_start if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
+        )
         survey = yield from take_survey(self._spending, self._given, agreed, self._naming_floor)
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)
@@ -155,7 +157,7 @@ class Coordinator:
         )
         if is_final:
             notice_weak_results(survey, fitted.stages)
-        if is_final and not federation.simulated:  # whoever holds the rows is told more
+        if is_final and not federation.simulated:  # a simulation gives a fuller notice
             notice_unnamed_classes(survey)
         record = self._record(plan, survey.n_rows, survey.shares)
         record = structs.replace(record, rounds=fitted.rounds, rounds_kept=fitted.rounds_kept, stages=fitted.stages)

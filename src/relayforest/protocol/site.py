@@ -30,7 +30,7 @@ class Servable(Protocol):
 
 
 class Identity(Protocol):
-    """A real site's signature, by the key in its kit, and its means to check those of the others."""
+    """A real site's signature, by the key in its kit, and its check of other sites' signatures."""
 
     def sign(self, message: bytes) -> bytes: ...
 
@@ -46,7 +46,7 @@ class InPool(NamedTuple):
 
     site: Callable[[], "Site | None"]  # a weak reference
     rows: slice
-    lock: AbstractContextManager  # since sites answer side by side
+    lock: AbstractContextManager  # sites answer in parallel
 
 
 def secret_from(seed: int) -> bytes:
@@ -72,7 +72,7 @@ class Site:
         self.name, self.rows, self.policy, self.secret, self.workers = name, rows, policy, secret, workers
         self.test_rows, self.account, self.identity = test_rows, account or Account(), identity
         self.terms = terms or JobTerms()
-        self.held_out: HeldOut = None  # what the training that it serves goes without
+        self.held_out: HeldOut = None  # in validation: the fold or site that this training leaves out
         self._kept: dict[str, tuple[object, Sequence[object], Any]] = {}
         self._rest: Site | None = None
         self.in_pool: InPool | None = None
@@ -99,7 +99,7 @@ class Site:
         return self._kept[name][2]
 
     def rows_for(self, schema: Schema) -> Rows:
-        """At a real site, a column of another type than the schema's is empty: an error would tell of its cells."""
+        """At a real site, a column of another type than the schema's is empty: an error would reveal data."""
         table = self.rows.features
         if self.terms.simulated:
             return self.rows
@@ -128,7 +128,7 @@ class Site:
 
     @cached_property
     def row_factors(self) -> np.ndarray:
-        """What each row counts for in a sum. Under noise, a person's rows count for at most 1 together."""
+        """Each row's weight in a sum. Under noise, the weights of a person's rows add up to at most 1."""
         weights = self.rows.weights
         if self.terms.budget is None:
             return np.ones(self.rows.features.n_rows) if weights is None else weights
@@ -137,22 +137,22 @@ class Site:
 
     @cached_property
     def largest_weight(self) -> float:
-        """It is declared, or taken to be public. A fold keeps that of all rows, or else more people could change it."""
+        """It is declared, or assumed to be public. A fold uses that of all rows, so that no further row can change it."""
         weights = self.rows.weights
         return self.rows.largest_weight or (1.0 if weights is None else float(weights.max(initial=0)))
 
     def naming_floor(self, asked: int) -> int:
-        """The floor for names. Unless it answers exactly, a real site keeps to its own: the names at one floor after
-        another would give exact counts.
+        """The floor for names. With noise a real site uses its own, since asking for the names at one floor after
+        another would reveal exact counts.
         """
         return asked if self.terms.simulated or not self.policy.objection("exact", self.terms) else self.policy.floor
 
     def draws(self, purpose: str) -> np.ndarray:
-        """A secret number from 0 to under 1 for each row: one for each person, independent of everyone else's."""
+        """A secret uniform random number for each row, which a person's rows share."""
         return person_draws(self.rows, purpose, self.name, self.secret)
 
     def folds(self, n_folds: int) -> np.ndarray:
-        """Each row's fold. An exact job deals each class evenly; with noise, no row may move another."""
+        """Each row's fold. An exact job stratifies by class; with noise, no row's fold may depend on another row."""
         self.policy.require_validation(Design(n_folds))
         draws, labels = self.draws("folds"), self.rows.labels
         if self.terms.budget is not None or self.rows.ids is not None:

@@ -24,8 +24,8 @@ from relayforest.protocol.site import Site
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import ColumnRules
 
-_FEW_SINGLE_CLASSES = 25
-_GLANCE = 32  # rows, that mostly show a column to have enough values
+_MAX_SINGLETON_CLASSES = 25
+_HEAD_ROWS = 32  # These first rows usually show that a column has enough values, which saves counting all.
 
 
 class Described(msgspec.Struct, frozen=True, array_like=True):
@@ -84,29 +84,29 @@ class Describe(Request, frozen=True, eq=False):
 
 
 def conventions_of(rows: Rows, floor: int, *, by_person: bool = True) -> Conventions:
-    """Those that enough cells show. `by_person`: enough to be sure that they are the cells of `floor` people."""
+    """The conventions that `floor` cells show. With `by_person`, those must be the cells of `floor` people."""
     most_rows = int(np.bincount(person_numbers(rows)).max(initial=1)) if by_person and rows.ids is not None else 1
     return shown_by(rows.features.conventions, floor * most_rows, rows.features.names)
 
 
 def _described(rows: Rows, name: str, least: int, floor: int | None) -> Described:
-    """A column in which too few people have a value passes for an empty one. Without a `floor`, no level is named."""
+    """A column in which too few people have a value is reported as empty. Without a `floor`, no level is named."""
     table = rows.features
     if isinstance(stored := table.stored[name], Levels):
         counts = count_people(rows, table[name].as_levels().codes, len(stored.names))
         levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor)) if floor else []
         return Described(name, "text" if counts.sum() >= least else None, tuple(levels))
-    glance = stored.values[:_GLANCE] if table.rows is None else stored.values[table.rows[:_GLANCE]]
-    has_enough = rows.ids is None and np.count_nonzero(glance == glance) >= least
+    head = stored.values[:_HEAD_ROWS] if table.rows is None else stored.values[table.rows[:_HEAD_ROWS]]
+    has_enough = rows.ids is None and np.count_nonzero(head == head) >= least
     has_enough = has_enough or count_people(rows, -table[name].missing().astype(np.int64))[0] >= least
     return Described(name, stored.kind if has_enough else None)
 
 
 def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:
-    """A real site refuses nothing here, since that would tell of its rows."""
+    """A real site raises no error about single rows here, since the error would reveal them."""
     labels = rows.labels.classes()
     counts = count_people(rows, labels.codes, len(labels.names))
-    if may_refuse and np.count_nonzero(counts == 1) > max(_FEW_SINGLE_CLASSES, counts.sum() / 2):
+    if may_refuse and np.count_nonzero(counts == 1) > max(_MAX_SINGLETON_CLASSES, counts.sum() / 2):
         raise DataError(
             f"Most rows of {rows.features.source} have a label of their own, as IDs or measurements do. "
             "Name a column of classes as the label, or a number to predict with --target."
@@ -125,12 +125,12 @@ class NamePooledClasses(Request, frozen=True, eq=False):
 
     def answer(self, site: Site) -> list[str]:
         labels = site.rows.labels.classes().used()
-        names = spellings_merged(labels.names, site, lambda rows: rows.labels.classes(), self.floor)
+        names = merge_spellings(labels.names, site, lambda rows: rows.labels.classes(), self.floor)
         people = count_people(site.rows, labels.positions_in(names, singly=True), len(names))
         return [names[at] for at in np.flatnonzero(people >= self.floor)]
 
 
-def spellings_merged(names: Sequence[str], site: Site, column_of: Callable[[Rows], Levels], floor: int) -> list[str]:
+def merge_spellings(names: Sequence[str], site: Site, column_of: Callable[[Rows], Levels], floor: int) -> list[str]:
     """As between real sites, names that differ only in case are one, unless both meet the floor at one site."""
     if not case_twins(names):
         return list(names)
@@ -210,7 +210,7 @@ def _merge_column(name: str, held: Mapping[str, Described]) -> Feature:
 
 
 def _with_public(features: list[Feature], rules: ColumnRules) -> list[Feature]:
-    """A public level is known to the model though no site has enough rows to name it."""
+    """Apply the study's types and levels. A declared level is kept even if no site has enough rows to name it."""
     public = rules.feature_rules
     for rule, position in zip(public.values(), match_names(list(public), [one.name for one in features]), strict=True):
         if position >= 0 and rule.kind:

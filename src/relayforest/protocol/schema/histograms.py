@@ -1,6 +1,6 @@
-"""Counting each column's values in cells: first on a fixed grid, and then finer wherever rows clearly are.
+"""Counting each column's values in cells: first on a fixed grid, then finer where a count stands out from the noise.
 
-No count is thrown away. A cell's estimate is the mean of all counts that bear on it, and it carries its variance.
+A cell's estimate is the inverse-variance weighted mean of all counts that bear on it. A *pile* is a point mass.
 """
 
 import copy
@@ -18,17 +18,17 @@ from relayforest.trees.nodes import offsets, pieces
 
 # The first grid for dates: a cell for every five years, and one for times of day.
 _ANY_DATE = np.union1d(np.arange("1900", "2101", 5, dtype="M8[Y]").astype("M8[s]").astype(float), [-1, 86400])
-_FINEST = 2.0**-40  # of a cell's width, against its values
+_FINEST = 2.0**-40  # the smallest width of a cell, relative to its values
 
 
 class Histograms:
-    """Those of many columns. `ranges` are those that a study declares, and `sharpness` the cells that a column's spread
-    is to be cut into where its values crowd."""
+    """The noisy histograms of many columns. `ranges` are those that a study declares. Where a column's values crowd
+    together, its spread is to be cut into `resolution` cells."""
 
     def __init__(
-        self, features: Sequence[Feature], ranges: Sequence[tuple[float, float] | None], sharpness: Sequence[int]
+        self, features: Sequence[Feature], ranges: Sequence[tuple[float, float] | None], resolution: Sequence[int]
     ) -> None:
-        self.features, self._sharpness = list(features), np.array(sharpness)[:, None]
+        self.features, self._resolution = list(features), np.array(resolution)[:, None]
         self._limits = np.array([one or (-np.inf, np.inf) for one in ranges], float).reshape(-1, 2)
         self._is_number = np.array([one.kind == "number" for one in features], bool)
         self._may_pile = np.array([one.name == EVENT_TIMES for one in features], bool)
@@ -42,7 +42,7 @@ class Histograms:
         self._parts = self._cells.parts(np.ones(self._cells.low.shape), self._is_whole)
 
     def take(self, chosen: np.ndarray) -> Self:
-        """Call `refine` before the next count."""
+        """The chosen columns alone. Call `refine` before counting them."""
         some = copy.copy(self)
         vars(some).update({name: own[chosen] for name, own in vars(self).items() if isinstance(own, np.ndarray)})
         some.features = [self.features[place] for place in np.flatnonzero(chosen).tolist()]
@@ -55,33 +55,35 @@ class Histograms:
         return len(self._parts.low) > int(np.count_nonzero(self._cells.widths()))
 
     def edges(self) -> list[np.ndarray]:
-        """Between the parts in which each column is to be counted next."""
+        """Each column's bin edges for the next count."""
         counts = np.bincount(self._parts.column, minlength=len(self.features))
         return [low[1:] for low in pieces(self._parts.low, counts)]
 
     def learn(self, counts: Sequence[np.ndarray], sigmas: np.ndarray) -> None:
-        """Take in the counts of those parts, which follow that of the missing values."""
-        self._sigmas = sigmas = np.maximum(sigmas, 1.0)  # without noise too, a few rows must not count
+        """Update the estimates. Each column's counts are of its missing values, and then of its bins."""
+        self._sigmas = sigmas = np.maximum(sigmas, 1.0)  # so that a few rows are not significant without noise
         self._missing_precision = self._missing_precision + sigmas**-2
         missing = np.array([own[0] for own in counts])
         self._missing = self._missing + (missing - self._missing) / sigmas**2 / self._missing_precision
         (column, cell, low, high), found = self._parts, np.concatenate([own[1:] for own in counts])
-        # Rows may lie too thinly in a cell's parts to show in any, so a run of parts that seem empty stays one.
-        is_clear = found > tuning.Z_STRONG * sigmas[column]
+        # Neighbouring parts that seem empty are merged, since together they may hold enough rows to show.
+        is_significant = found > tuning.Z_STRONG * sigmas[column]
         is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
-        seems_empty = ~(is_clear | (is_sibling & np.roll(is_clear, 1)) | np.roll(is_sibling & is_clear, -1))
+        seems_empty = ~(
+            is_significant | (is_sibling & np.roll(is_significant, 1)) | np.roll(is_sibling & is_significant, -1)
+        )
         starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
         ends = np.append(starts[1:], len(found))
         rows, variances = np.add.reduceat(found, starts), (ends - starts) * sigmas[column[starts]] ** 2
-        # The parts must add up to what was known of their cell, as far as that is the more precise.
-        family, known = (~is_sibling).cumsum()[starts] - 1, (column[starts], cell[starts])
-        gains = variances / (np.bincount(family, variances)[family] + self._cells.variances[known])
-        rows += gains * (self._cells.rows[known] - np.bincount(family, rows)[family])
-        inherited = self._inherited(family, known, rows, variances)
+        # Move the parts' sum towards the earlier estimate of their parent cell, as in a Kalman update.
+        parent, known = (~is_sibling).cumsum()[starts] - 1, (column[starts], cell[starts])
+        gains = variances / (np.bincount(parent, variances)[parent] + self._cells.variances[known])
+        rows += gains * (self._cells.rows[known] - np.bincount(parent, rows)[parent])
+        inherited = self._inherited(parent, known, rows, variances)
         self._cells = Cells.of(column[starts], low[starts], high[ends - 1], rows, variances * (1 - gains), inherited)
 
     def find_whole_numbers(self, fractions: np.ndarray) -> None:
-        """From the values that were counted as not whole. Such a column is then cut only halfway between numbers."""
+        """Find the integer columns from the counts of non-integer values. They are then cut only at half-integers."""
         cells = self._cells
         rows = cells.clear_rows() * ~cells.is_zero()
         is_huge = ((rows > 0) & (cells.sizes() * _FINEST > 1)).any(axis=1)
@@ -91,12 +93,12 @@ class Histograms:
         self._cells = cells.snapped(self._is_whole)
 
     def refine(self) -> None:
-        """Cut each cell into as many parts as its rows can fill clearly."""
+        """Cut each cell into as many parts as can still have significant counts."""
         rows = self._cells.clear_rows()
-        self._cut(np.maximum(rows / self._rows_a_part(), 2 * (self._cells.strays()[0] & (rows > 0))))
+        self._cut(np.maximum(rows / self._rows_per_part(), 2 * (self._cells.strays()[0] & (rows > 0))))
 
     def refine_for_piles(self, end: float) -> None:
-        """Piles show in far finer parts. Half of those go by the rows, and half evenly over the times up to `end`."""
+        """Cut far finer, so that piles show. Half of the cuts follow the rows, and half are even up to `end`."""
         cells, rows = self._cells, self._cells.clear_rows()
         covered = cells.high.clip(0, end) - cells.low.clip(0, end)
         self._cut((rows / (rows.sum() or 1) + covered / (covered.sum() or 1)) * MAX_EDGES / 2)
@@ -104,11 +106,11 @@ class Histograms:
     def is_crowded(self, n_rows: float) -> np.ndarray:
         """Whether a column has a cell that could be cut, and that holds all its values or the rows of several parts."""
         cells, rows = self._cells, self._cells.clear_rows()
-        is_wide = (cells.widths() * self._sharpness > cells.spreads(rows)) & (self._most_parts() > 1)
+        is_wide = (cells.widths() * self._resolution > cells.spreads(rows)) & (self._max_parts() > 1)
         has_all = (rows > 0) & (rows + tuning.Z_WEAK * np.sqrt(cells.variances) > (n_rows - self._missing)[:, None])
-        return (is_wide & (has_all | (rows > tuning.Z_STRONG * self._rows_a_part()))).any(axis=1)
+        return (is_wide & (has_all | (rows > tuning.Z_STRONG * self._rows_per_part()))).any(axis=1)
 
-    def has_faint_tail(self, n_rows: float) -> np.ndarray:
+    def is_piled_target(self, n_rows: float) -> np.ndarray:
         """Whether a column is a target that is mostly one value. Its mean then rests on few rows, which noise hides."""
         return self._is_target & (self._sigmas > 1) & self._cells.is_pile(n_rows - self._missing).any(axis=1)
 
@@ -125,23 +127,23 @@ class Histograms:
         return spans.histograms(missing, self._sigmas, self._limits, self._may_pile)
 
     def _cut(self, parts: np.ndarray) -> None:
-        self._parts = self._cells.parts(np.minimum(parts, self._most_parts()), self._is_whole)
+        self._parts = self._cells.parts(np.minimum(parts, self._max_parts()), self._is_whole)
 
-    def _inherited(self, family: np.ndarray, known: tuple, rows: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """A cut cell's score goes to its likeliest part. Else a noisier count could make certain rows look doubtful."""
-        precisions = 1 / np.bincount(family, variances)[family] + 1 / self._cells.variances[known]
+    def _inherited(self, parent: np.ndarray, known: tuple, rows: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """A cell's likeliest part inherits its z-score, so that a noisier count cannot undo its significance."""
+        precisions = 1 / np.bincount(parent, variances)[parent] + 1 / self._cells.variances[known]
         together = np.where(
-            np.bincount(family)[family] > 1, np.bincount(family, rows)[family] * precisions**0.5, -np.inf
+            np.bincount(parent)[parent] > 1, np.bincount(parent, rows)[parent] * precisions**0.5, -np.inf
         )
         scores = rows / np.sqrt(variances)
-        is_likeliest = scores == np.maximum.reduceat(scores, offsets(np.bincount(family))[:-1])[family]
+        is_likeliest = scores == np.maximum.reduceat(scores, offsets(np.bincount(parent))[:-1])[parent]
         return np.where(is_likeliest, np.maximum(together, self._cells.inherited[known]), -np.inf)
 
-    def _rows_a_part(self) -> np.ndarray:
+    def _rows_per_part(self) -> np.ndarray:
         fair_share = self._cells.clear_rows().sum(axis=1) / tuning.HISTOGRAM_CELLS
         return np.maximum(tuning.MIN_CELL_SIGMAS * self._sigmas, fair_share)[:, None]
 
-    def _most_parts(self) -> np.ndarray:
+    def _max_parts(self) -> np.ndarray:
         widths, sizes = self._cells.widths(), np.maximum(abs(self._cells.high), TINY)
         return np.where(self._is_whole[:, None], widths, widths / (sizes * _FINEST))
 

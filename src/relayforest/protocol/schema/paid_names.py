@@ -1,4 +1,4 @@
-"""Names that are paid for: with noise, a level that no study declares is named only if its noisy count is high."""
+"""Private set union: a level that no study declares is named only if its noisy count passes a threshold."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,18 +21,18 @@ from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
-from relayforest.protocol.schema.columns import Agreed, conventions_of, spellings_merged
+from relayforest.protocol.schema.columns import Agreed, conventions_of, merge_spellings
 from relayforest.protocol.schema.values import count_values
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
 
-_TRIES = 1, 4, 10  # times the share for the classes; each only if many rows are still of no named class
+_TRIES = 1, 4, 10  # multiples of the classes' budget share, tried while many rows have no named class
 
 
 class Selected(msgspec.Struct, frozen=True):
     names: list[list[str]]  # for each column
-    codes: tuple[Convention, ...] = ()  # by which the file of a statistics package writes those names
+    codes: tuple[Convention, ...] = ()  # those names' codes in a file of SPSS, Stata or SAS
 
 
 class SelectNames(Paid, frozen=True, eq=False):
@@ -54,7 +54,7 @@ class SelectNames(Paid, frozen=True, eq=False):
         self.noise.check()
 
     def answer(self, site: Site) -> Selected:
-        """A person counts by one row, and only if the whole price can be paid."""
+        """One row of each person is counted, and only if their allowance covers its whole cost."""
         rows, sigma, people = site.rows, self.noise.sigma, site.allowance.people
         order = np.arange(len(people)) if rows.ids is None else site.random.permutation(len(people))
         norms = np.zeros(len(people))
@@ -68,7 +68,7 @@ class SelectNames(Paid, frozen=True, eq=False):
             noisy = counts[held] + site.random.normal(0, sigma, len(held))
             names = sorted(column.names[level] for level in held[noisy >= least])
             if site.terms.simulated and not site.terms.has_epsilon:
-                names = spellings_merged(names, site, partial(_column, name), self.floor)
+                names = merge_spellings(names, site, partial(_column, name), self.floor)
             named.append(names)
         return Selected(named, _codes(site, self.columns, named))
 
@@ -80,9 +80,9 @@ class SelectNames(Paid, frozen=True, eq=False):
 
 
 def threshold(terms: JobTerms, sigma: float, n_columns: int) -> float:
-    """The noisy count from which a name leaves.
+    """The noisy count at which a name is released.
 
-    The chance of naming what one person alone has is the same share of the job's delta as the price is of the
+    The chance of naming what one person alone has is the same share of the job's delta as the cost is of the
     allowance, so those chances add up to no more than delta.
     """
     chance = terms.names_delta * min(1 / (2 * sigma**2 * terms.rho), 1 / n_columns)
@@ -90,7 +90,7 @@ def threshold(terms: JobTerms, sigma: float, n_columns: int) -> float:
 
 
 def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
-    """With so many, an honest job names a level of one of these columns half of the time."""
+    """The number of people at which a level of one of these columns is named half of the time."""
     return round(threshold(terms, (n_columns / (2 * terms.rho * SHARES["levels"])) ** 0.5, n_columns))
 
 
@@ -123,7 +123,7 @@ def select_levels(spending: Spending, agreed: Agreed, floor: int) -> Steps[Agree
     selected = yield from _select(spending, SHARES["levels"], columns, floor)
     levels = dict(zip(columns, map(sorted, selected.names), strict=True))
     terms, unnamed = spending.federation.terms, [repr(column) for column in columns if not levels[column]]
-    if unnamed and not terms.simulated:  # whoever holds the rows is told more
+    if unnamed and not terms.simulated:  # a simulation gives a fuller notice
         notice(
             f"No level of {listed(unnamed)} is common enough at one site to be named within the budget, so the model "
             "tells none apart. If the levels are public, list them in a study file."
@@ -145,8 +145,8 @@ def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps
         named.update((yield from _select(spending, share, [TARGET], floor)).names[0])
         if not given.kind.predicts_classes:
             break
-        tallies = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)
-        if len(named) > 1 and tallies.classes[-1] < max(0.01 * tallies.classes.sum(), 2 * tallies.outcome_sigma):
+        totals = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)
+        if len(named) > 1 and totals.classes[-1] < max(0.01 * totals.classes.sum(), 2 * totals.outcome_sigma):
             break
     if given.kind.predicts_classes and len(named) < 2:
         raise DataError(

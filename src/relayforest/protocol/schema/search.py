@@ -11,7 +11,7 @@ from relayforest.data.schema import Feature
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.histograms import Histograms
-from relayforest.protocol.schema.values import Tallies, count_values
+from relayforest.protocol.schema.values import ValueCounts, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.public import PublicSchema
 
@@ -20,31 +20,33 @@ def search(
     spending: Spending,
     given: PublicSchema,
     agreed: Agreed,
-    settled: list[Feature],
+    fixed: list[Feature],
     numbers: list[Feature],
     ranges: Sequence[tuple[float, float] | None],
-) -> Steps[tuple[Tallies, dict[str, Histogram]]]:
-    """The first count, which has the `settled` features too; and by name the histograms of numbers and outcome."""
+) -> Steps[tuple[ValueCounts, dict[str, Histogram]]]:
+    """Returns the first count, which includes the features whose bins are `fixed`, and the histograms by name."""
     surveyed = given.kind.model.surveyed
-    of_outcome = [Feature(name, "number") for name in surveyed]
-    if not numbers + of_outcome:
-        return (yield from count_values(spending, SHARES["bins"], settled, agreed.classes, first=False)), {}
-    ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(of_outcome)]
-    # Events pile up at visits, and a curve must jump on the right day.
-    sharpness = [tuning.HISTOGRAM_CELLS] * len(numbers) + [tuning.HISTOGRAM_CELLS ** len(of_outcome)] * len(of_outcome)
-    counts = _Counts(spending, agreed.classes, Histograms(numbers + of_outcome, ranges, sharpness))
+    outcome_columns = [Feature(name, "number") for name in surveyed]
+    if not numbers + outcome_columns:
+        return (yield from count_values(spending, SHARES["bins"], fixed, agreed.classes, first=False)), {}
+    ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(outcome_columns)]
+    # Times get a finer grid: events cluster at scheduled visits, and a survival curve must jump on the right day.
+    resolution = [tuning.HISTOGRAM_CELLS] * len(numbers) + [tuning.HISTOGRAM_CELLS ** len(outcome_columns)] * len(
+        outcome_columns
+    )
+    counts = _Counts(spending, agreed.classes, Histograms(numbers + outcome_columns, ranges, resolution))
     is_single = spending.federation.terms.few_trips
-    share = SHARES["bins"] / (1 if is_single else 2)  # the first count gets half, as it is the only one of the levels
+    share = SHARES["bins"] / (1 if is_single else 2)  # half, since the levels are counted only this once
 
-    first = yield from counts.begin(share, settled)
+    first = yield from counts.begin(share, fixed)
     fractions = first.fractions[-len(ranges) :]
-    # A number that is whole but for a few values must keep those, since they may be all that there is to predict.
+    # A target is never taken for integers: its few other values may be all that there is to predict.
     counts.open.find_whole_numbers(np.append(fractions[:-1], np.inf) if surveyed == (TARGET,) else fractions)
     if not is_single:
         # In a small table the noise hides where the values lie, and without that nothing can be fitted.
         wanted = share * (tuning.SURVEY_ROWS_PER_SIGMA * first.sigma / max(counts.n_rows, 1)) ** 2
         # An outcome's tail and piles may have few of the rows.
-        least = share if of_outcome else share / tuning.LARGE_RATIO
+        least = share if outcome_columns else share / tuning.LARGE_RATIO
         share = float(np.clip(wanted, least, SHARES["bins at most"] - share)) / (tuning.HISTOGRAM_ROUNDS - 1)
         for _ in range(tuning.HISTOGRAM_ROUNDS - 1):
             yield from counts.refine(share)
@@ -56,7 +58,7 @@ def search(
 
 
 class _Counts:
-    """`open` are the columns that may be counted again. Each count of them counts the classes too."""
+    """The state of the search. `open` has the columns that may be counted again, each time with the classes."""
 
     def __init__(self, spending: Spending, classes: tuple[str, ...], histograms: Histograms) -> None:
         self._spending, self._classes, self.open = spending, classes, histograms
@@ -66,16 +68,16 @@ class _Counts:
     def n_rows(self) -> float:
         return float(self.by_class.sum())
 
-    def begin(self, share: float, others: list[Feature]) -> Steps[Tallies]:
-        tallies = yield from self._count(self.open, share, self._classes, others, first=True)
-        self.by_class, self._variance = tallies.classes, tallies.outcome_sigma**2
-        return tallies
+    def begin(self, share: float, others: list[Feature]) -> Steps[ValueCounts]:
+        totals = yield from self._count(self.open, share, self._classes, others, first=True)
+        self.by_class, self._variance = totals.classes, totals.outcome_sigma**2
+        return totals
 
     def refine(self, share: float) -> Steps[None]:
         self.open.refine()
-        tallies = yield from self._count(self.open, share, self._classes)
-        gain = self._variance / ((self._variance + tallies.outcome_sigma**2) or 1)
-        self.by_class = self.by_class + gain * (tallies.classes - self.by_class)
+        totals = yield from self._count(self.open, share, self._classes)
+        gain = self._variance / ((self._variance + totals.outcome_sigma**2) or 1)
+        self.by_class = self.by_class + gain * (totals.classes - self.by_class)
         self._variance *= 1 - gain
 
     def find_piles(self) -> Steps[None]:
@@ -91,7 +93,7 @@ class _Counts:
 
     def zoom(self, share: float) -> Steps[None]:
         for _ in range(tuning.MAX_ZOOM_ROUNDS):
-            self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.has_faint_tail(self.n_rows))))
+            self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.is_piled_target(self.n_rows))))
             if not self.open.features:
                 break
             yield from self.refine(share)
@@ -115,9 +117,9 @@ class _Counts:
         others: Sequence[Feature] = (),
         *,
         first: bool = False,
-    ) -> Steps[Tallies]:
+    ) -> Steps[ValueCounts]:
         asked = [replace(one, edges=own) for one, own in zip(histograms.features, histograms.edges(), strict=True)]
-        tallies = yield from count_values(self._spending, share, [*others, *asked], classes, first=first)
-        sigmas = np.where([one.name in OUTCOME_NAMES for one in asked], tallies.outcome_sigma, tallies.sigma)
-        histograms.learn(tallies.bins[len(others) :], sigmas)
-        return tallies
+        totals = yield from count_values(self._spending, share, [*others, *asked], classes, first=first)
+        sigmas = np.where([one.name in OUTCOME_NAMES for one in asked], totals.outcome_sigma, totals.sigma)
+        histograms.learn(totals.bins[len(others) :], sigmas)
+        return totals

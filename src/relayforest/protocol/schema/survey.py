@@ -16,7 +16,7 @@ from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import with_commonest
 from relayforest.protocol.schema.search import search
-from relayforest.protocol.schema.values import Tallies, count_values
+from relayforest.protocol.schema.values import ValueCounts, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.public import PublicSchema
@@ -28,9 +28,9 @@ class Survey(NamedTuple):
     n_rows: float
     bin_rows: np.ndarray  # in every bin of every feature
     class_rows: np.ndarray  # in each class, or with each cause's event
-    targets: list[Histogram]  # of a number; or of all times, and of the events' times
+    targets: list[Histogram]  # of a numeric outcome; or of all times, then of event times
     sigma: float  # of the noise in a count of a feature's bin
-    outcome_sigma: float  # and in one of the outcome
+    outcome_sigma: float  # the same for the outcome's counts
 
     @property
     def kind(self) -> OutcomeKind:
@@ -45,14 +45,14 @@ class Survey(NamedTuple):
 
     @property
     def n_events(self) -> float:
-        """The rows that carry the information: those with an event, or outside the largest class."""
+        """The effective sample size: the rows with an event, or outside the largest class, or else all."""
         if self.kind.predicts_classes:
             return float(self.class_rows.sum() - self.class_rows.max())
         return float(self.class_rows.sum()) if self.schema.classes else self.n_rows
 
     @property
     def is_outcome_found(self) -> bool:
-        """Whether it is known where a number's or a time's values lie."""
+        """Whether the range of a numeric outcome or of the times is known."""
         return not self.targets or self.targets[0].is_found
 
     def by_feature(self) -> list[np.ndarray]:
@@ -68,41 +68,41 @@ def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, fl
     texts = [feature for feature in agreed.features if feature.kind == "text"]
     numbers = [one for one in agreed.features if one.kind != "text" and one.name not in agreed.empty]
     ranges = [getattr(rules.get(one.name), "range", None) for one in numbers]
-    tallies, histograms = yield from search(spending, given, agreed, texts, numbers, ranges)
+    totals, histograms = yield from search(spending, given, agreed, texts, numbers, ranges)
     counted = {one.name: (one, np.array([1.0, 0.0])) for one in agreed.features}
-    for feature, rows in zip(texts, tallies.bins, strict=False):
-        counted[feature.name] = _with_clear_levels(feature, rows, rules.get(feature.name), tallies.sigma)
-    counted |= {one.name: _with_bins(one, histograms[one.name], tallies.sigma) for one in numbers}
-    return _survey(given, agreed, counted, tallies, histograms)
+    for feature, rows in zip(texts, totals.bins, strict=False):
+        counted[feature.name] = _with_common_levels(feature, rows, rules.get(feature.name), totals.sigma)
+    counted |= {one.name: _with_bins(one, histograms[one.name], totals.sigma) for one in numbers}
+    return _survey(given, agreed, counted, totals, histograms)
 
 
 def survey_exactly(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
     """The features' bins come from exact counts that meet the floor."""
     features = _texts_first((yield from exact_edges(spending.federation, agreed.features, floor)))
-    tallies, histograms = yield from search(spending, given, agreed, features, [], [])
-    counted = {one.name: _without_empty_bins(one, rows) for one, rows in zip(features, tallies.bins, strict=False)}
-    return _survey(given, agreed, counted, tallies, histograms)
+    totals, histograms = yield from search(spending, given, agreed, features, [], [])
+    counted = {one.name: _without_empty_bins(one, rows) for one, rows in zip(features, totals.bins, strict=False)}
+    return _survey(given, agreed, counted, totals, histograms)
 
 
-def survey_again(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
-    """For a warm start: the features are a saved model's, and stay as they are."""
+def survey_for_warm_start(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
+    """The features are a saved model's, and stay as they are."""
     features = _texts_first(agreed.features)
-    tallies = yield from count_values(spending, SHARES["bins"], features, agreed.classes, first=False)
-    counted = {one.name: (one, rows) for one, rows in zip(features, tallies.bins, strict=True)}
-    return _survey(given, agreed, counted, tallies, {})._replace(schema=given.schema(agreed.features, agreed.classes))
+    totals = yield from count_values(spending, SHARES["bins"], features, agreed.classes, first=False)
+    counted = {one.name: (one, rows) for one, rows in zip(features, totals.bins, strict=True)}
+    return _survey(given, agreed, counted, totals, {})._replace(schema=given.schema(agreed.features, agreed.classes))
 
 
 def _survey(
-    given: PublicSchema, agreed: Agreed, counted: Counted, tallies: Tallies, histograms: dict[str, Histogram]
+    given: PublicSchema, agreed: Agreed, counted: Counted, totals: ValueCounts, histograms: dict[str, Histogram]
 ) -> Survey:
-    n_rows, features, bin_rows = max(tallies.classes.sum(), 1.0), [], []
+    n_rows, features, bin_rows = max(totals.classes.sum(), 1.0), [], []
     for feature, rows in (counted[one.name] for one in agreed.features):
         rows = np.maximum(rows + 1e-9, 0)
         bin_rows.append(rows * (n_rows / max(rows.sum(), 1e-9)))
         features.append(feature.with_rows(bin_rows[-1]))
-    class_rows = tallies.classes[:-1].clip(max(tallies.outcome_sigma / 2, 0.5))
+    class_rows = totals.classes[:-1].clip(max(totals.outcome_sigma / 2, 0.5))
     targets = [histograms[name] for name in OUTCOME_NAMES if name in histograms]
-    schema, sigmas = given.schema(features, agreed.classes), (tallies.sigma, tallies.outcome_sigma)
+    schema, sigmas = given.schema(features, agreed.classes), (totals.sigma, totals.outcome_sigma)
     return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *sigmas)
 
 
@@ -110,7 +110,7 @@ def _texts_first(features: list[Feature]) -> list[Feature]:
     return sorted(features, key=lambda feature: feature.kind != "text")
 
 
-def _with_clear_levels(
+def _with_common_levels(
     feature: Feature, rows: np.ndarray, rule: ColumnRule | None, sigma: float
 ) -> tuple[Feature, np.ndarray]:
     feature, rows = with_commonest(feature, rows, -np.inf if rule and rule.levels else tuning.MIN_LEVEL_ROWS)
@@ -120,7 +120,7 @@ def _with_clear_levels(
 
 
 def _with_bins(feature: Feature, histogram: Histogram, sigma: float) -> tuple[Feature, np.ndarray]:
-    """Whole numbers need no outer bins, unless they are all in one, whose edges then tell where they lie."""
+    """Integers need no empty bins at the ends, unless they fill only one bin, whose edges must then be kept."""
     bounds, rows, missing = histogram.bounds, histogram.rows, histogram.missing
     if not rows.any() or (not histogram.is_found and rows.sum() < min(missing, tuning.Z_STRONG * sigma)):
         return feature, np.array([1.0, 0.0])
@@ -132,7 +132,7 @@ def _with_bins(feature: Feature, histogram: Histogram, sigma: float) -> tuple[Fe
 
 
 def _without_empty_bins(feature: Feature, rows: np.ndarray) -> tuple[Feature, np.ndarray]:
-    """Of the edges in a gap between values, the middle one stays."""
+    """Merge empty bins into their neighbours. Of the edges in each gap, the middle one is kept."""
     filled = np.flatnonzero(rows[1:])
     if feature.kind == "text" or len(filled) < 2:
         return feature, rows

@@ -25,7 +25,7 @@ _USUAL_ROWS = 1 << 20
 
 
 def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
-    """These numeric columns as float64, one row a column. The outcome's come last."""
+    """These numeric columns as float64, one row a column. The outcome's names must come last."""
     own = [name for name in names if name not in OUTCOME_NAMES]
     table = rows.features.with_columns(own)
     block, labels = stack_numbers(table, table.find(own)), rows.labels
@@ -35,12 +35,12 @@ def measurements(rows: Rows, names: Sequence[str]) -> np.ndarray:
     return np.vstack([block, *(labels.amounts() if name == TARGET else of_events for name in names[len(own) :])])
 
 
-class Tallies(NamedTuple):
+class ValueCounts(NamedTuple):
     bins: list[np.ndarray]  # the rows in each bin of each feature
     fractions: np.ndarray  # for each numeric feature, the rows whose value is not a whole number, if that was asked
     classes: np.ndarray  # the rows in each class or with each cause's event, and last all others
     sigma: float  # of the noise in each count of a feature's bin
-    outcome_sigma: float  # and in each of the outcome
+    outcome_sigma: float  # the same for the outcome's counts
 
 
 class CountValues(RowSum, frozen=True, eq=False):
@@ -50,7 +50,7 @@ class CountValues(RowSum, frozen=True, eq=False):
 
     features: tuple[Feature, ...]  # text first
     classes: tuple[str, ...]
-    outcome_weight: float  # the outcome's few cells can afford to be more precise
+    outcome_weight: float  # multiplies the outcome's counts, so that they get relatively less noise
     count_fractions: bool
 
     def rounds_each_row(self) -> bool:
@@ -81,7 +81,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         return float(squares + self.class_weight() ** 2) ** 0.5
 
     def class_weight(self) -> float:
-        """A number has no classes, and then this is only the count of all rows."""
+        """It is halved for an outcome without classes, where only the number of rows is counted."""
         return self.outcome_weight if self.classes else self.outcome_weight / 2
 
     def fraction_weights(self) -> np.ndarray:
@@ -89,7 +89,7 @@ class CountValues(RowSum, frozen=True, eq=False):
         return self.weights()[is_counted] * tuning.FRACTION_WEIGHT
 
     def weights(self) -> np.ndarray:
-        """With which each feature's bins are counted."""
+        """What a row adds to its bin, for each feature."""
         return np.array([self.outcome_weight if one.name in OUTCOME_NAMES else 1.0 for one in self.features])
 
     def terms(self, site: Site) -> RowTerms:
@@ -127,8 +127,8 @@ class CountValues(RowSum, frozen=True, eq=False):
 
 def count_values(
     spending: Spending, share: float, features: Sequence[Feature], classes: tuple[str, ...], *, first: bool
-) -> Steps[Tallies]:
-    """The `first` count on a fixed grid also finds the columns of whole numbers."""
+) -> Steps[ValueCounts]:
+    """The `first` count on a fixed grid also counts non-integer values, to find the integer columns."""
     n_of_outcome = max(sum(one.name in OUTCOME_NAMES for one in features), 1) + bool(classes)
     weight = 1.0 if spending.exact else (tuning.OUTCOME_WEIGHT * (len(features) + 1) / n_of_outcome) ** 0.5
     fields = tuple(features), classes, weight, first
@@ -137,6 +137,6 @@ def count_values(
     total = yield from spending.federation.real_total(request)
     *bins, fractions, by_class = pieces(total, np.diff(request._bounds()))
     bins, sigma = list(map(np.divide, bins, request.weights())), spending.federation.sigma(noise)
-    return Tallies(
+    return ValueCounts(
         bins, fractions / request.fraction_weights(), by_class / request.class_weight(), sigma, sigma / weight
     )
