@@ -10,9 +10,9 @@ from relayforest.forest.forest import Forest
 from relayforest.trees.replace import LeafTable, Replacements, add_leaf_changes
 from relayforest.trees.route import Binned
 
-_FALSE_ALARM = 0.05  # the chance that any useless feature passes a test
-_MADE_UP_ROWS = 512
-_MOST_CHANGES = 1 << 23
+_ALPHA = 0.05  # the family-wise error rate of the features' tests
+_SYNTHETIC_ROWS = 512
+_MAX_CHANGES = 1 << 23
 
 
 def importances(forest: Forest) -> np.ndarray:
@@ -41,9 +41,9 @@ def importance_basis(forest: Forest) -> str:
 
 
 @cache
-def chance_limit(n_tests: int) -> float:
-    """The standard errors by which one of so many results must exceed 0 to stand out from chance."""
-    return -NormalDist().inv_cdf(_FALSE_ALARM / max(n_tests, 4))
+def critical_z(n_tests: int) -> float:
+    """The one-sided critical z, with a Bonferroni correction."""
+    return -NormalDist().inv_cdf(_ALPHA / max(n_tests, 4))
 
 
 def _is_measured(forest: Forest) -> bool:
@@ -64,11 +64,11 @@ def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.n
 
 
 def reliance(forest: Forest) -> np.ndarray:
-    """The mean squared change in the fitted scores of made-up rows, when each feature is replaced."""
+    """The mean squared change in the fitted scores of synthetic rows, when each feature is replaced."""
     if forest.kind.predicts_classes and len(forest.schema.classes) == 1:  # its scores mean nothing
         return np.zeros(len(forest.schema.features))
-    n_features, outcome, rows = len(forest.schema.features), forest.outcome, forest.typical_rows(_MADE_UP_ROWS)
-    step, found = max(_MOST_CHANGES // (rows.n_rows * outcome.n_outputs), 1), np.zeros(n_features)
+    n_features, outcome, rows = len(forest.schema.features), forest.outcome, forest.typical_rows(_SYNTHETIC_ROWS)
+    step, found = max(_MAX_CHANGES // (rows.n_rows * outcome.n_outputs), 1), np.zeros(n_features)
     shares = np.array(forest.record.shares if forest.record else ())
     weights = (
         outcome.curvature_parts(shares) if len(shares) == len(forest.schema.classes) else np.ones(outcome.n_outputs)

@@ -1,6 +1,6 @@
 """Where a site's rows differ from the federation's, as a wrong code or unit would make them.
 
-A site works it out from the finished model and its own rows, so it costs no round and no privacy. A finding must be
+A site computes this from the finished model and its own rows, so it costs no round and no privacy. A finding must be
 both large and beyond what chance and the model's noise explain.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from relayforest.data.pooling import pool
 from relayforest.data.rows import Rows
 from relayforest.data.schema import MISSING_BIN
-from relayforest.diagnostics.shares import Sample, chance_errors, is_readable, odd_columns, odd_outcome
+from relayforest.diagnostics.shares import Sample, is_comparable, odd_columns, odd_outcome, site_critical_z
 from relayforest.errors import listed, notice
 from relayforest.forest.forest import Forest
 from relayforest.trees.route import Binned
@@ -52,7 +52,7 @@ _WORDING = Mismatches(
 def mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int = QUICK) -> dict[str, Mismatches]:
     """For sites that trained this model, whose rows are under its rules already."""
     parts = {site: rows for site, rows in parts.items() if rows.features.n_rows}
-    if not parts or not is_readable(forest):
+    if not parts or not is_comparable(forest):
         return {}
     found = _mismatches(forest, parts, cells)
     if any(rows.weights is not None for rows in parts.values()) and any(map(any, found.values())):
@@ -66,7 +66,7 @@ def mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int = QUICK) ->
 
 def _mismatches(forest: Forest, parts: Mapping[str, Rows], cells: int) -> dict[str, Mismatches]:
     schema, most = forest.schema, max(cells // (len(parts) * len(forest.schema.features)), _MIN_ROWS)
-    taken = [_thinned(rows, most) for rows in parts.values()]
+    taken = [_subsample(rows, most) for rows in parts.values()]
     pooled = pool(taken)
     binned = forest.bin(pooled.features.with_columns(schema.names), quiet=True)
     bounds = np.cumsum([0, *(rows.features.n_rows for rows in taken)]).tolist()
@@ -106,8 +106,8 @@ def notice_mismatches(by_site: Mapping[str, Mismatches], most: int | None = _LIS
         notice(text + "".join(lines))
 
 
-def _thinned(rows: Rows, most: int) -> Rows:
-    """At most `most` rows. Steps of the golden ratio cover a sorted file evenly, and follow no period in it."""
+def _subsample(rows: Rows, most: int) -> Rows:
+    """At most `most` rows. Golden-ratio steps cover a sorted file evenly, and avoid any period in it."""
     n_rows = rows.features.n_rows
     return rows if n_rows <= most else rows.take((np.arange(most) * 0.6180339887498949 % 1 * n_rows).astype(np.int64))
 
@@ -132,7 +132,7 @@ def _opposed_effects(forest: Forest, rows: Rows, binned: Binned, bounds: list[in
         features, terms = np.append(features, len(binned.bins)), np.vstack([terms, scores[:, :1].T])
         present = np.vstack([present, np.ones((1, binned.n_rows), bool)])
     # The model's own error, which noise adds to, may be as large as the site's.
-    z_gap = chance_errors(forest, len(terms) * width) + _Z_EXPECTED
+    z_gap = site_critical_z(forest, len(terms) * width) + _Z_EXPECTED
     for start, end in pairwise(bounds):
         own, has = terms[:, start:end], present[:, start:end]
         own = (own - (own.sum(axis=1) / np.maximum(has.sum(axis=1), 1)).astype(np.float32)[:, None]) * has

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.diagnostics.stability import settled_rows, with_own_shares
+from relayforest.diagnostics.stability import settled_rows, with_tree_probabilities
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.metrics.scored import Scored
@@ -16,7 +16,7 @@ _ROWS_PROBED = 10_000  # by each tree at a site; more would take time and hardly
 
 
 def stops_of(n_trees: int) -> list[int]:
-    """The sizes of the forest at which it is looked at, up to and with `n_trees`."""
+    """The numbers of trees at which the forest is evaluated. The last is `n_trees`."""
     steps = {int(step * 10**power) for power in range(6) for step in (1, 1.5, 2, 3, 5, 7)}
     return [*sorted(step for step in steps if step < n_trees), n_trees]
 
@@ -52,8 +52,8 @@ class OutOfBagVotes:
         return settled_rows(self.forest, self._voters, self._totals, confidence, self._n_voters)[self._rows]
 
     def means(self, donors: np.ndarray, key: int) -> Means:
-        """Of each tree's own probabilities. For the losses, a feature's value is replaced by one of its `donors`."""
-        forest, n_trees, n_features = with_own_shares(self.forest), len(self.forest.trees), len(donors)
+        """Breiman's margins, and the permutation importances: a feature's value is replaced by one of its `donors`."""
+        forest, n_trees, n_features = with_tree_probabilities(self.forest), len(self.forest.trees), len(donors)
         margins, rivals = self._margins(forest)
         layout, leaf_values, probe = forest.trees.layout, forest.leaf_values, Probe(self._labels, rivals, donors, key)
         rows = self._voters.rows._replace(bins=self._voters.rows.bins.copy())
@@ -75,7 +75,7 @@ class OutOfBagVotes:
         )
 
     def _margins(self, forest: Forest) -> tuple[np.ndarray, np.ndarray]:
-        """Each scored row's lead over the strongest wrong class, and that class for all rows."""
+        """Each scored row's margin over the strongest wrong class, and that class for all rows."""
         totals, rows = np.zeros_like(self._totals), np.arange(len(self._labels))
         self._voters.add_votes(forest, range(len(forest.trees)), totals)
         own = totals[rows, self._labels]

@@ -1,4 +1,4 @@
-"""A site's shares of outcomes, levels and bins, set against the rough shares of all sites that a model keeps."""
+"""A site's shares of outcomes, levels and bins, compared with the rough shares of all sites that a model keeps."""
 
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
@@ -12,23 +12,23 @@ from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, Schema
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
 
-_FALSE_ALARM = 0.002  # the chance that any of the tests of one kind, at any site, finds a gap that is only chance
-_LOG_ODDS, _LEAST_GAP = 1.2, 0.1  # between a site's rate and the others': odds that differ more than threefold
+_ALPHA = 0.002  # the family-wise error rate of the tests of one kind, over all sites
+_MIN_LOG_ODDS_RATIO, _MIN_RATE_GAP = 1.2, 0.1  # between a site's rate and the other sites'
 _MEAN_GAP = 1.2  # standard deviations between a site's mean target and the others'
-_SHARE_GAP = 0.45  # of a site's rows, which would have to move to other levels or values to match the others'
-_SCALE_GAP = 0.6  # the same for a measurement: over the half that one odd site of three gives the other two
-_SCALE_RATIO = 1.8  # of medians: under that of pounds to kilograms
+_SHARE_GAP = 0.45  # the total variation (or Kolmogorov) distance between a site's shares and the others'
+_SCALE_GAP = 0.6  # for a measurement. One odd site of three puts the other two at 0.5, so this is higher.
+_SCALE_RATIO = 1.8  # of medians. It is low enough to catch pounds against kilograms.
 _FEW_CODES = 8
-_NOISE_OF_CLASSES, _NOISE_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
-_MOST_NOISE = 0.4
-_MOST_NOISE_OF_NUMBERS = 0.2  # past it, a number's bins may miss its values altogether
-_MOST_SHARE = 0.9  # of one site: the rest is too little to tell the others by
+_SIGMA_OF_CLASSES, _SIGMA_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
+_MAX_SIGMA = 0.4
+_MAX_SIGMA_OF_NUMBERS = 0.2  # past it, a number's bins may miss its values altogether
+_MAX_SITE_SHARE = 0.9  # past it, too few rows are left to estimate the other sites' shares
 
 
 class Sample(NamedTuple):
     bins: np.ndarray  # (features, rows), of some of a site's rows
     weights: np.ndarray | None  # of those rows
-    rows_a_person: float
+    rows_per_person: float
     others: float  # the other sites' share of all rows
 
     @classmethod
@@ -37,66 +37,66 @@ class Sample(NamedTuple):
         n_people = n_rows if rows.ids is None else np.count_nonzero(rows.ids.counts()) + rows.ids.missing().sum()
         # With weights, the model's total is not a number of people.
         share = n_people / n_all if n_all and weights is None else 1 / forest.n_sites
-        return cls(bins, weights, n_rows / n_people, 1 - min(share, _MOST_SHARE))
+        return cls(bins, weights, n_rows / n_people, 1 - min(share, _MAX_SITE_SHARE))
 
 
-def chance_errors(forest: Forest, n_tests: int) -> float:
-    """The standard errors past which a gap is not put down to chance, where each site makes so many tests."""
-    return -NormalDist().inv_cdf(_FALSE_ALARM / 2 / forest.n_sites / max(n_tests, 4))
+def site_critical_z(forest: Forest, n_tests: int) -> float:
+    """The two-sided critical z, with a Bonferroni correction for `n_tests` at each site."""
+    return -NormalDist().inv_cdf(_ALPHA / 2 / forest.n_sites / max(n_tests, 4))
 
 
-def is_readable(forest: Forest) -> bool:
-    """Whether the model says enough of all sites' rows, through any noise, for one site to be set against it."""
-    return forest.n_sites > 1 and forest.record is not None and _noise_of_bins(forest) < _MOST_NOISE
+def is_comparable(forest: Forest) -> bool:
+    """Whether the model's shares of all sites' rows are precise enough to compare a site with."""
+    return forest.n_sites > 1 and forest.record is not None and _sigma_of_bins(forest) < _MAX_SIGMA
 
 
 def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
-    """In phrases. All of the site's rows count, with their weights, as they did in the model's own figures."""
+    """Phrases for how the site's outcome differs. All its rows count, with their weights, as they did in training."""
     labels, classes, record = rows.labels, forest.schema.classes, _record(forest)
     weights = np.ones(rows.features.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
-    size = weights.sum() ** 2 / (weights @ weights) / sample.rows_a_person
-    noise, errors = _noise(forest, _NOISE_OF_CLASSES), chance_errors(forest, len(classes))
-    has_values = _noise_of_bins(forest) < _MOST_NOISE_OF_NUMBERS
+    size = weights.sum() ** 2 / (weights @ weights) / sample.rows_per_person
+    sigma, z = _sigma(forest, _SIGMA_OF_CLASSES), site_critical_z(forest, len(classes))
+    has_values = _sigma_of_bins(forest) < _MAX_SIGMA_OF_NUMBERS
     if len(record.shares) != len(classes):
         return []
     positions = class_positions(labels.classes(), classes)
     own = np.bincount(positions + 1, weights, len(classes) + 1)[1:] / weights.sum()
     overall = np.array(record.shares)
     theirs = own + (overall - own) / sample.others
-    is_large = (abs(_log_odds(own) - _log_odds(theirs)) > _LOG_ODDS) & (abs(own - theirs) > _LEAST_GAP)
-    error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + noise**2)
-    odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > errors * error))
+    is_large = (abs(_log_odds(own) - _log_odds(theirs)) > _MIN_LOG_ODDS_RATIO) & (abs(own - theirs) > _MIN_RATE_GAP)
+    error = np.sqrt((overall * (1 - overall)).clip(1 / size) / size + sigma**2)
+    odd = np.flatnonzero((is_large | (own == 0)) & (abs(own - overall) > z * error))
     odd = odd[np.argsort(-abs(own - overall)[odd])]
     if len(classes) == 2 == len(odd) and forest.schema.positive is not None:
         odd = np.array([forest.schema.positive])
     role = forest.kind.roles[-1]
     name = role.key + " {}" if role.codes else "{!r}"
     found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
-    least_gap = max(_MEAN_GAP * sample.others, errors * np.sqrt(1 / size + noise**2))
+    least_gap = max(_MEAN_GAP * sample.others, z * np.sqrt(1 / size + sigma**2))
     return found + (forest.outcome.oddities(labels, classes, weights, least_gap) if has_values else [])
 
 
 def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:
     """For each site, the positions of its features with each kind of mismatch."""
     schema = forest.schema
-    overall, noise = _shares(schema), _noise_of_bins(forest)
+    overall, sigma = _shares(schema), _sigma_of_bins(forest)
     filled = np.mean([np.count_nonzero(sample.bins, axis=1) / sample.bins.shape[1] for sample in samples], axis=0)
-    noises = noise / np.maximum(filled, 1e-9)  # the fewer values a column has, the more noise moves its shares
-    errors = chance_errors(forest, len(schema.features))
-    verdicts = [dict(_odd_columns(schema, sample, overall, noises, errors)) for sample in samples]
+    sigmas = sigma / np.maximum(filled, 1e-9)  # the fewer values a column has, the more noise moves its shares
+    z = site_critical_z(forest, len(schema.features))
+    verdicts = [dict(_odd_columns(schema, sample, overall, sigmas, z)) for sample in samples]
     odd = {kind: np.array([one[kind] for one in verdicts]) for kind in verdicts[0]}
     odd["empty"] &= ~np.isin(schema.names, forest.rules.optional)  # reading the files gave a notice for these
-    # A column that is seldom filled may be empty at a site by chance. One site by itself must ask the model.
-    usually = filled if len(samples) > 1 else 1 - forest.missing_shares - noise
-    people = np.array([[sample.bins.shape[1] / sample.rows_a_person] for sample in samples])
-    odd["empty"] &= people * usually > errors**2
+    # A column that is seldom filled may be empty at a site by chance. A lone site uses the model's shares.
+    usually = filled if len(samples) > 1 else 1 - forest.missing_shares - sigma
+    people = np.array([[sample.bins.shape[1] / sample.rows_per_person] for sample in samples])
+    odd["empty"] &= people * usually > z**2
     for kind in ("levels", "scale", "constant") if len(samples) > 4 else ():
         odd[kind] &= odd[kind].mean(axis=0) <= 0.5  # where most sites differ, as in wards, that is the column's nature
     return [{kind: np.flatnonzero(odd[kind][site]).tolist() for kind in odd} for site in range(len(samples))]
 
 
 def _odd_columns(
-    schema: Schema, sample: Sample, overall: np.ndarray, noise: np.ndarray, errors: float
+    schema: Schema, sample: Sample, overall: np.ndarray, sigma: np.ndarray, z: float
 ) -> Iterator[tuple[str, np.ndarray]]:
     n_features, width = overall.shape
     places = sample.bins + np.arange(0, overall.size, width)[:, None]
@@ -110,23 +110,23 @@ def _odd_columns(
     gaps = np.where(schema.is_text, abs(difference).sum(axis=1) / 2, abs(difference.cumsum(axis=1)).max(axis=1))
     # By chance, the gap in a column with many levels grows with the root of their number.
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
-    size = np.maximum(present, 1) / sample.rows_a_person / (1 if weights is None else np.mean(weights**2))
-    is_clear = is_known & (present > 0) & (gaps > (spread + errors / 2) / np.sqrt(size) + noise * errors / 3)
-    is_clear &= schema.is_text | (noise < _MOST_NOISE_OF_NUMBERS)
-    is_far = is_clear & (gaps > _SHARE_GAP * sample.others)
+    size = np.maximum(present, 1) / sample.rows_per_person / (1 if weights is None else np.mean(weights**2))
+    is_significant = is_known & (present > 0) & (gaps > (spread + z / 2) / np.sqrt(size) + sigma * z / 3)
+    is_significant &= schema.is_text | (sigma < _MAX_SIGMA_OF_NUMBERS)
+    is_far = is_significant & (gaps > _SHARE_GAP * sample.others)
     # Noisy bins spread a common value over its neighbours, unless they part whole numbers.
-    is_sharp = (noise == 0) | np.array([(feature.edges % 1 == 0.5).all() for feature in schema.features])
+    is_sharp = (sigma == 0) | np.array([(feature.edges % 1 == 0.5).all() for feature in schema.features])
     is_coded = schema.is_text | (is_sharp & (n_values <= _FEW_CODES))
     scale = np.zeros(n_features, bool)
-    for position in np.flatnonzero(is_clear & ~is_coded & (gaps > _SCALE_GAP * sample.others)).tolist():
+    for position in np.flatnonzero(is_significant & ~is_coded & (gaps > _SCALE_GAP * sample.others)).tolist():
         theirs = own[position].cumsum() - difference[position].cumsum() / sample.others
         medians = [np.argmax(shares >= 0.5) - 1 for shares in (own[position].cumsum(), theirs)]
         smaller, larger = np.sort(abs(schema.features[position].bin_values()[medians]))
         scale[position] = schema.features[position].kind == "number" and larger >= _SCALE_RATIO * smaller > 0
-    is_unnamed = is_known & (present == 0) & ((sample.bins != MISSING_BIN).sum(axis=1) > 20) & (noise < 0.1)
+    is_unnamed = is_known & (present == 0) & ((sample.bins != MISSING_BIN).sum(axis=1) > 20) & (sigma < 0.1)
     yield "levels", (is_far & is_coded & (n_values > 1)) | is_unnamed
     yield "scale", scale
-    is_constant = is_clear & (n_values == 1)
+    is_constant = is_significant & (n_values == 1)
     for position in np.flatnonzero(is_constant & ~is_sharp & ~schema.is_text).tolist():
         # Noisy bins may be all of a guess at one narrow range, so the others' values must lie well apart.
         values = schema.features[position].bin_values()[overall[position].cumsum().searchsorted([0.1, 0.9]) - 1]
@@ -144,14 +144,14 @@ def _shares(schema: Schema) -> np.ndarray:
     return shares
 
 
-def _noise(forest: Forest, rows: float) -> float:
-    """Roughly how far noise may have moved one of the model's shares."""
+def _sigma(forest: Forest, rows: float) -> float:
+    """The rough standard deviation of the noise in one of the model's shares."""
     record = _record(forest)
     return rows / (record.epsilon * record.rows) if record.epsilon and record.rows else 0.0
 
 
-def _noise_of_bins(forest: Forest) -> float:
-    return _noise(forest, _NOISE_OF_BINS * len(forest.schema.features) ** 0.5)
+def _sigma_of_bins(forest: Forest) -> float:
+    return _sigma(forest, _SIGMA_OF_BINS * len(forest.schema.features) ** 0.5)
 
 
 def _record(forest: Forest) -> TrainingRecord:

@@ -1,13 +1,13 @@
 """Importances from the trees alone, for counted votes whose importances were not measured.
 
-A column with many values wins deep splits on noise, and can be split again and again. So only the top of a tree
+A column with many values wins deep splits by chance, and can be split again and again. So only the top of a tree
 counts, where the selector compares features on one scale, and a feature counts once on a path.
 """
 
 import numpy as np
 
 from relayforest.data.schema import Schema
-from relayforest.diagnostics.stability import with_own_shares
+from relayforest.diagnostics.stability import with_tree_probabilities
 from relayforest.forest.conditions import edge_numbers, split_terms
 from relayforest.forest.forest import Forest
 from relayforest.trees.nodes import NODE, spans
@@ -20,7 +20,7 @@ _MAX_TREES = 2048  # further ones would change the shares very little
 
 def split_importances(forest: Forest) -> np.ndarray:
     """How far the votes differ between the sides of each feature's splits. They add up to 1, or all are 0."""
-    forest = with_own_shares(forest)
+    forest = with_tree_probabilities(forest)
     ids, totals = np.arange(min(len(forest.trees), _MAX_TREES)), np.zeros(len(forest.schema.features))
     for first in range(0, len(ids), _TREES_AT_ONCE):
         features, evenness, shares = _tops(forest, ids[first : first + _TREES_AT_ONCE])

@@ -38,7 +38,7 @@ def tree_votes(forest: Forest, rows: Binned) -> np.ndarray:
     return votes.reshape(len(ids), rows.n_rows, votes.shape[1])
 
 
-def with_own_shares(forest: Forest) -> Forest:
+def with_tree_probabilities(forest: Forest) -> Forest:
     """The same trees, each voting the probabilities that it would give as a forest of one."""
     counts, classes, values = forest.counted_votes
     nodes, scaled = np.repeat(np.arange(len(counts)), counts), values * forest.class_scale[classes]
@@ -68,9 +68,9 @@ def settled_rows(
     confidence: float | None = None,
     n_voters: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each row, with its `forest.scores`, whether its class does not hang on which trees happened to be grown.
+    """For each row, with its `forest.scores`, whether its class would be the same with other random trees.
 
-    With counted votes it is the class of endlessly many trees, and a row is marked wrongly with probability at most
+    With counted votes it is the class of the infinite forest, and a row is marked wrongly with probability at most
     1 - `confidence`, by default that of the forest's settings. With fitted votes there is no such bound.
     `n_voters` is the number of trees behind each row's totals, where that is not all of them.
     """
@@ -81,7 +81,7 @@ def settled_rows(
     if n_classes == 1 or n_rows == 0:
         return np.ones(n_rows, bool)
     if forest.has_fitted_votes:
-        return _survives_spread(forest, voters, totals, confidence)
+        return _is_stable_by_jackknife(forest, voters, totals, confidence)
     n_trees = np.full(n_rows, len(forest.trees)) if n_voters is None else np.maximum(n_voters, 1)
     leaders, weights = forest.decide(forest.predictions_of(totals)), class_weights(forest)
     squares, reach = voters.squared_leads(forest, leaders, weights), largest_vote(forest)
@@ -97,8 +97,8 @@ def settled_rows(
     return is_settled
 
 
-def _survives_spread(forest: Forest, voters: Voters, scores: np.ndarray, confidence: float) -> np.ndarray:
-    """Whether the class stays when every score moves against it by some of its jackknife errors over the trees.
+def _is_stable_by_jackknife(forest: Forest, voters: Voters, scores: np.ndarray, confidence: float) -> np.ndarray:
+    """Whether the class stays when every score moves against it by z jackknife standard errors over the trees.
 
     It is a rule of thumb: fitted votes depend on each other, and the regression is taken as it is.
     """

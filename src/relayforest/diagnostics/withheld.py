@@ -1,4 +1,4 @@
-"""The classes and levels that the rows have and the model lacks. It is for whoever holds the rows, and no one else."""
+"""The classes and levels that the rows have and the model lacks. Only the holder of the rows is told."""
 
 from collections.abc import Sequence
 

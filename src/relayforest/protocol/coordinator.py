@@ -181,9 +181,9 @@ class Coordinator:
 
         if settings.needs_out_of_bag:
             # Here, so that a plain fit does not wait for the metrics' code.
-            from relayforest.protocol.evaluation.out_of_bag.examiner import grow_examined
+            from relayforest.protocol.evaluation.out_of_bag.examiner import grow_with_out_of_bag
 
-            forest = yield from grow_examined(federation, plan, grower, forest_of)
+            forest = yield from grow_with_out_of_bag(federation, plan, grower, forest_of)
         else:
             forest = yield from forest_of(settings.n_trees)
         record, n_old = self._record(plan, n_rows, class_rows / n_rows), len(start.trees) if start else 0

@@ -39,9 +39,9 @@ from relayforest.threads import Workers
 if TYPE_CHECKING:
     AnyEvaluator = Evaluator
 else:
-    AnyEvaluator = any_of("evaluator")  # as requests name them
+    AnyEvaluator = any_of("evaluator")  # a tagged union, which msgspec can decode
 
-_MOST_CELLS = 1 << 25
+_MAX_CELLS = 1 << 25
 
 
 class Score(Sum, frozen=True, eq=False):
@@ -92,7 +92,7 @@ class Score(Sum, frozen=True, eq=False):
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
         if len(parts) != len(forests := self.forests_for(site)):
             raise ProtocolError("The models that were sent do not fit the rows to be scored.")
-        is_own = self.over != "test rows"  # of course a fold has levels that its model has not seen
+        is_own = self.over != "test rows"  # unseen levels are expected in a fold, so they get no notice
         return Scored.join(score_people(forests, parts, site.workers, self.chosen_evaluator(), quiet=is_own))
 
     def answer(self, site: Site) -> Counts:
@@ -100,20 +100,20 @@ class Score(Sum, frozen=True, eq=False):
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
         floor, evaluator = self.least_floor(), self.chosen_evaluator()
-        if self.is_guarded(site):
-            self.admit_once(site, type(self).__name__)
-            if _n_people(parts) < evaluator.least_people(floor):  # or else a high floor would leave one site alone
+        if self.is_restricted(site):
+            self.require_same_question(site, type(self).__name__)
+            if _n_people(parts) < evaluator.least_people(floor):  # or a high floor could isolate one site
                 floor = max(site.policy.floor, 1)
         rules = self.forests[0].rules if self.forests else NO_RULES  # the site may hold no study of its own
         parts = [_of_known_outcome(rules.apply_to_rows(rows), evaluator) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), floor, subgroups))
 
-    def is_guarded(self, site: Site) -> bool:
-        """Whether these scores are all that the site gives exactly."""
+    def is_restricted(self, site: Site) -> bool:
+        """Whether a real site gives these exact scores outside any guarantee, and so only once."""
         return self.own_basis() == "scores" and not site.terms.simulated
 
-    def admit_once(self, site: Site, question: str) -> None:
+    def require_same_question(self, site: Site, question: str) -> None:
         if self.subgroup is not None:
             site.policy.require_subgroup(self.subgroup)
         asked = content_digest(self) + repr(site.held_out).encode()
@@ -126,7 +126,7 @@ class Score(Sum, frozen=True, eq=False):
         check_names(self.pool, "sites", MAX_SITES, least=0)
         if self.evaluator:
             self.evaluator.check()
-            require(self.size() <= _MOST_CELLS, "the totals of scores would be too many")
+            require(self.size() <= _MAX_CELLS, "the totals of scores would be too many")
             require(all(fits(self.evaluator, forest) for forest in self.forests), "the models' outcomes differ")
 
 
@@ -191,12 +191,12 @@ class OfferScores(_AboutScore, frozen=True, eq=False):
     reply_type: ClassVar[Any] = Offer
 
     def answer(self, site: Site) -> Offer:
-        """Without an evaluator, a guarded site says only whether it offers such rows at all."""
+        """Without an evaluator, a restricted site says only whether it offers such rows at all."""
         score, parts, floor = self.score, self.score.tested(site), self.least_floor()
-        if score.is_guarded(site):
+        if score.is_restricted(site):
             if not parts or score.evaluator is None:
                 return Offer(bool(parts), site.policy.scores_by_site)
-            score.admit_once(site, f"{type(score).__name__}-offer")
+            score.require_same_question(site, f"{type(score).__name__}-offer")
             floor = max(site.policy.floor, 1)
         floor = score.evaluator.least_people(floor) if score.evaluator else floor
         has_rows = _n_people(parts) >= floor
@@ -215,7 +215,7 @@ def _n_people(parts: Sequence[Rows]) -> int:
 def score_people(
     forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: Evaluator, quiet: bool = False
 ) -> list[Scored]:
-    """Each part by its forest, knowing whose rows they are."""
+    """Score each part with its forest. People with several rows are numbered."""
     scored = score_parts(forests, parts, workers, evaluator, quiet)
     return [
         one._replace(people=person_numbers(rows)) if count_people(rows)[0] < len(one.truth) else one
@@ -224,7 +224,7 @@ def score_people(
 
 
 def _of_known_outcome(rows: Rows, evaluator: Evaluator) -> Rows:
-    """An error would tell the coordinator that some row has a class or cause that it left out. The operator is told."""
+    """Drop rows of an unknown class or cause, and tell only the operator. An error would reveal them."""
     if (known := evaluator.can_score(rows.labels)).all():
         return rows
     notice(f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics.")
@@ -264,7 +264,7 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
     levels = in_class_order(merge_names(offer.levels for offer in offers.values()))
     check_subgroup_count(levels, score.subgroup or "")
     score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers))
-    if score.size() > _MOST_CELLS:
+    if score.size() > _MAX_CELLS:
         notice(f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals.")
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
@@ -301,7 +301,7 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
 
 
 def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
-    """The willing sites, less those that must stay in the rest for it to hide the unwilling ones."""
+    """The consenting sites, less those that must stay in the remaining total to hide the others."""
     willing = sorted(site for site, consent in consents.items() if consent)
     return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
 

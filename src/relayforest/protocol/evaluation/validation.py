@@ -68,10 +68,10 @@ class Validation:
     def __init__(self, federation: Federation, design: Design, subgroup: str | None = None) -> None:
         check_design(design, len(federation.sites))
         self._federation, self._design, self._subgroup = federation, design, subgroup
-        self._n_folds, self._turn = design.n_folds or len(federation.sites), 0  # the fold in hand, from 1
+        self._n_folds, self._turn = design.n_folds or len(federation.sites), 0  # the current fold, from 1
 
     def progress(self, stage: str, done: float) -> tuple[str, float]:
-        """That of the whole, given that of the last training."""
+        """The stage and the share done of the whole validation, given those of the current training."""
         if self._turn > self._n_folds:
             return "Scoring the folds", 1.0
         stage = f"Fold {self._turn} of {self._n_folds}: {stage.lower()}" if self._turn else stage

@@ -1,4 +1,4 @@
-"""Where the sites disagree: regions, near the top of the first trees, whose clear majority differs between them."""
+"""Where the sites disagree: regions, near the top of the first trees, whose significant majority class differs."""
 
 from statistics import NormalDist
 from typing import ClassVar
@@ -17,11 +17,11 @@ from relayforest.trees.route import leaves
 _TREES, _DEPTH = 20, 3
 _NODES = 2 ** (_DEPTH + 1) - 1
 _LISTED = 5
-_FALSE_ALARM = 0.025  # the chance that any site names a given class in a region where it does not lead
+_ALPHA = 0.025  # the chance that any site names a given class in a region where it is not the majority
 
 
 class NameMajorities(Diagnostic, frozen=True, eq=False):
-    """A 1 for the class that clearly leads the site's rows, at each node of the tops of the trees."""
+    """A 1 for the site's significant majority class, at each node near the roots."""
 
     discloses: ClassVar[str] = (
         "The class that clearly leads the site's rows at each node near the root of the first trees."
@@ -40,9 +40,9 @@ class NameMajorities(Diagnostic, frozen=True, eq=False):
             for node in range(len(top.paths) - 1, 0, -1):
                 table[top.parent(node)] += table[node]
         second, first = np.moveaxis(np.sort(counts)[..., -2:], -1, 0)
-        z = NormalDist().inv_cdf(1 - _FALSE_ALARM / len(self.pool))
-        is_clear = (first - second > z * np.sqrt(first + second)) & (first >= self.least_floor())
-        return (counts == first[..., None]) & is_clear[..., None]
+        z = NormalDist().inv_cdf(1 - _ALPHA / len(self.pool))
+        is_significant = (first - second > z * np.sqrt(first + second)) & (first >= self.least_floor())
+        return (counts == first[..., None]) & is_significant[..., None]
 
     def read(self, total: np.ndarray) -> Disagreement:
         schema, tops = self.forest.schema, self._tops()
@@ -59,7 +59,7 @@ class NameMajorities(Diagnostic, frozen=True, eq=False):
         found = [(tree, node) for tree, node in np.argwhere(contested).tolist() if not node or narrows(tree, node)]
         regions: dict[frozenset[tuple[int, int]], Region] = {}
         for tree, node in sorted(found, key=lambda at: (-dissent[at], at[1])):
-            # One that turns as a listed region does is nearly that one, or a part of it.
+            # Skip a region whose path has a listed one's features and sides: it lies nearly within that one.
             turns = tops[tree].turns(node)
             if len(regions) < _LISTED and not any(listed and listed <= turns for listed in regions):
                 sites = {name: n for name, n in zip(schema.classes, named[tree, node].tolist(), strict=True) if n}

@@ -31,16 +31,16 @@ from relayforest.settings import Settings
 from relayforest.theory import breiman_bound
 from relayforest.trees.out_of_bag import N_DONORS
 
-_FIRST_LOOK = 50  # trees
+_FIRST_LOOK = 50  # The first check of the settled share comes after this many trees.
 
 
-def grow_examined(
+def grow_with_out_of_bag(
     federation: Federation, plan: Plan, grower: Grower, forest_of: Callable[[int], Steps[Forest]]
 ) -> Steps[Forest]:
     """Grow a forest whose settings need out-of-bag votes. `forest_of` grows it to a number of trees."""
     settings, examiner = plan.settings, Examiner(federation, plan)
-    if not (yield from examiner.gather()):  # before growth, so that no work is lost
-        raise SettingsError(NO_CONSENT)  # it ends the run for good: with their consent the sites would answer otherwise
+    if not (yield from examiner.find_sites()):  # before growth, so that no work is lost
+        raise SettingsError(NO_CONSENT)  # it cannot be resumed: consent would change the sites' answers
     if not (yield from grower.grows_the_same()):
         raise DataError(
             "It is not known which of these rows the model's trees have seen. After a warm start, out-of-bag votes "
@@ -53,7 +53,7 @@ def grow_examined(
         if is_auto:
             forest = yield from examiner.grow_until_settled(forest, forest_of)
         if settings.oob_score and federation.held_out is None:  # a validation's folds keep no metrics
-            forest = yield from examiner.examine(forest)
+            forest = yield from examiner.with_metrics(forest)
     except SumBlocked:
         notice(f"A site is lost, so the model has {grower.n_trees:,} trees and no metrics from out-of-bag votes.")
         forest = yield from forest_of(grower.n_trees)
@@ -71,7 +71,7 @@ class Examiner:
         self._pool: tuple[str, ...] = ()
         self._relabelled: Forest | None = None
 
-    def gather(self) -> Steps[bool]:
+    def find_sites(self) -> Steps[bool]:
         """Find the sites that take part. Returns whether there are any."""
         self._pool = tuple((yield from scoring_pool(self._federation, self._score)))
         absent = ", ".join(repr(site) for site in self._federation.sites if site not in self._pool)
@@ -82,7 +82,10 @@ class Examiner:
     def grow_until_settled(self, forest: Forest, forest_of: Callable[[int], Steps[Forest]]) -> Steps[Forest]:
         settings, points = self._plan.settings, []
         while True:
-            n_trees, share = len(forest.trees), (yield from self._settled_share((yield from self._honest(forest))))
+            n_trees, share = (
+                len(forest.trees),
+                (yield from self._settled_share((yield from self._with_bag_votes(forest)))),
+            )
             points.append(SettledPoint(n_trees, share))
             settling = Settling(settings.settled_share, settings.settled_confidence, points)
             if settling.reached or n_trees >= settings.max_estimators:
@@ -95,9 +98,9 @@ class Examiner:
             )
         return forest.with_section(SETTLING, settling)
 
-    def examine(self, model: Forest) -> Steps[Forest]:
+    def with_metrics(self, model: Forest) -> Steps[Forest]:
         """The model with its out-of-bag metrics."""
-        forest = yield from self._honest(model)
+        forest = yield from self._with_bag_votes(model)
         asked = forest, self._plan, self._pool
         counts = yield from self._total(CountDonors(*asked))
         score = msgspec.structs.replace(self._score, forests=(forest,))
@@ -127,8 +130,8 @@ class Examiner:
         )
         return model.with_section(OUT_OF_BAG, metrics)
 
-    def _honest(self, forest: Forest) -> Steps[Forest]:
-        """The same trees, with votes in which a row that a bag left out has no say."""
+    def _with_bag_votes(self, forest: Forest) -> Steps[Forest]:
+        """The same trees, with votes from in-bag rows only."""
         if not self._relabel:
             return forest
         if self._relabelled is None or self._relabelled.trees is not forest.trees:
@@ -142,7 +145,7 @@ class Examiner:
 
     def _total(self, request: Diagnostic) -> Steps[np.ndarray]:
         if not set(self._pool) <= set(self._federation.sites):
-            if not (yield from self.gather()):
+            if not (yield from self.find_sites()):
                 raise SumBlocked("The sites that are left no longer hide each other.")
             request = msgspec.structs.replace(request, pool=self._pool)
         return (yield from self._federation.dense_total(request))
@@ -154,7 +157,7 @@ def _next_look(n_trees: int, settings: Settings) -> int:
 
 
 def _donors(schema: Schema, counts: np.ndarray, n_rows: int) -> np.ndarray:
-    """Evenly spaced quantiles of each feature's bins. Rows that the floor held back are spread evenly."""
+    """The values that replace a feature's own: its quantiles. Rows that rounding hid are spread evenly."""
     donors = np.empty((len(counts), N_DONORS), np.uint8)
     for row, own, feature in zip(donors, counts, schema.features, strict=True):
         rows = own[: feature.n_bins].astype(np.float64)

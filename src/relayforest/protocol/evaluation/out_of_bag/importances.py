@@ -1,10 +1,10 @@
-"""Importances for a central forest: what a few of its trees lose on their out-of-bag rows by a replaced feature."""
+"""Permutation importances for a central forest, from the out-of-bag rows of a few of its trees."""
 
 from typing import ClassVar
 
 import numpy as np
 
-from relayforest.diagnostics.importances import chance_limit
+from relayforest.diagnostics.importances import critical_z
 from relayforest.protocol.messages import Request
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
@@ -13,9 +13,9 @@ from relayforest.trees.route import leaves
 from relayforest.trees.sample import bags
 
 _TREES = 10
-_VOTING_ROWS, _PROBED_ROWS, _LEAST_PROBED = 8000, 3000, 300
-_MOST_CHANGES = 1 << 20
-_BOTH_ROLES = 1.5  # a row sways the trees that it is in, too, which the spread between rows does not show
+_VOTING_ROWS, _PROBED_ROWS, _MIN_PROBED_ROWS = 8000, 3000, 300
+_MAX_CHANGES = 1 << 20
+_VARIANCE_INFLATION = 1.5  # A row also affects the trees it is in, which the variance between rows misses.
 
 
 class MeasureImportances(Request, frozen=True, eq=False):
@@ -32,7 +32,7 @@ class MeasureImportances(Request, frozen=True, eq=False):
         random = np.random.default_rng(visits.key("importances") % 2**64)
         rows = random.choice(data.rows.n_rows, min(data.rows.n_rows, _VOTING_ROWS), replace=False)
         labels = data.labels[rows]
-        n_probed = min(len(rows), _PROBED_ROWS, max(_MOST_CHANGES // data.n_features, _LEAST_PROBED))
+        n_probed = min(len(rows), _PROBED_ROWS, max(_MAX_CHANGES // data.n_features, _MIN_PROBED_ROWS))
         shares, columns = np.bincount(labels, minlength=data.n_classes) / len(labels), labels.astype(np.int64)
         donors = [random.integers(len(rows), size=n_probed) for _ in ids]
 
@@ -55,5 +55,5 @@ class MeasureImportances(Request, frozen=True, eq=False):
             np.add.at(gains, people, by_row)
         totals = gains.sum(axis=0, dtype=np.float64)
         variances = (np.einsum("ij,ij->j", gains, gains) - totals**2 / len(gains)).clip(0)
-        stands_out = totals > chance_limit(data.n_features) * np.sqrt(_BOTH_ROLES * variances)
-        return tuple(np.where(stands_out, totals / n_probed / len(ids) / WHOLE_VOTE, 0.0).tolist())
+        is_significant = totals > critical_z(data.n_features) * np.sqrt(_VARIANCE_INFLATION * variances)
+        return tuple(np.where(is_significant, totals / n_probed / len(ids) / WHOLE_VOTE, 0.0).tolist())

@@ -88,8 +88,8 @@ class Diagnostic(Sum, frozen=True, eq=False):
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         raise NotImplementedError
 
-    def _in_groups(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
-        """Multiples of the floor that are right on average. One secret phase serves all, so repeats tell no more."""
+    def _rounded_to_floor(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
+        """Unbiased rounding to multiples of the floor. The secret offset is fixed, so repeats reveal no more."""
         floor = self.least_floor()
         return (counts + visits.key("rounding") % floor) // floor * floor
 
@@ -108,11 +108,13 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
         return 2
 
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
-        return self._in_groups(np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits)
+        return self._rounded_to_floor(
+            np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits
+        )
 
 
 class CountErrors(Diagnostic, frozen=True, eq=False):
-    """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreOutOfBag`."""
+    """The rows that are predicted rightly and wrongly, at each of `stops_of`. The last is left to `ScoreOutOfBag`."""
 
     discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the minimum cell size."
 
@@ -121,7 +123,7 @@ class CountErrors(Diagnostic, frozen=True, eq=False):
 
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         counts = votes.right_and_wrong[:-1]
-        return self._in_groups(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
+        return self._rounded_to_floor(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
 
 
 class CountDonors(Diagnostic, frozen=True, eq=False):
