@@ -9,7 +9,7 @@ from itertools import islice, product
 from relayforest.data.names import match_names, merge_names
 from relayforest.errors import DataError, listed, notice
 
-_MOST_PAIRS = 50_000  # of names that are compared; tables that differ in more have little to do with each other
+_MOST_PAIRS = 50_000  # of names to compare. Tables that differ in more are probably unrelated.
 _LISTED = 5
 
 
@@ -32,7 +32,7 @@ def shared_columns(by_site: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def unmeasured(wanted: Sequence[str], own: Sequence[str], source: str) -> list[str]:
-    """Those of a study's or a model's columns that a table lacks, unless it nearly has one of them."""
+    """The wanted columns that a table lacks. Raises DataError if one of them seems to be misspelt there."""
     lacking = lacked(wanted, own)
     for name, near in near_matches(lacking, lacked(own, wanted) if lacking else []):
         raise _misspelt(source, name, near)

@@ -82,7 +82,7 @@ def _bin_table(schema: Schema, table: Table, workers: Workers, bins: np.ndarray)
         kind = table.stored[name].kind
         if feature.kind == "text":
             bins[position] = level_bins(feature, table[name].as_levels())
-        elif kind != feature.kind and len(feature.edges) and not table[name].missing().all():  # else any value does
+        elif kind != feature.kind and len(feature.edges) and not table[name].missing().all():  # else any type will do
             raise DataError(
                 f"Column {name!r} of {table.source} holds {KIND_WORDS[kind]}, but the model has "
                 f"{KIND_WORDS[feature.kind]} there. Correct the cells that are not {KIND_WORDS[feature.kind]}."

@@ -14,7 +14,7 @@ _TRUTHS = {"false": "0", "true": "1"}
 def class_positions(labels: Levels, classes: Sequence[str]) -> np.ndarray:
     """Each row's position among the classes, as int32, or -1. It never depends on the other rows.
 
-    Where no class has a label's very text, its case and a final full stop make no difference, and true is 1.
+    A label without an exact match is matched ignoring case and a final full stop, and with true as 1.
     """
     loose = list(map(_loosely, classes))
     counts = Counter(loose)

@@ -1,4 +1,4 @@
-"""What settled the meaning of the training files' cells. A model keeps it, to read new rows in the same way."""
+"""How the training files wrote numbers, dates and missing values. A model keeps that, to read new rows alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -32,7 +32,7 @@ _USUAL = Convention("mark", ANY_COLUMN, ".", "point")
 
 
 class Conventions(msgspec.Struct, frozen=True, dict=True):
-    """Of all sites. Where they differed, what is written has more than one meaning."""
+    """The conventions of all sites. Where they differed, one spelling has several meanings."""
 
     known: tuple[Convention, ...] = ()
 
@@ -67,13 +67,13 @@ class Trained(NamedTuple):
 
 
 def shown_by(cells: Mapping[Convention, float] | None, floor: int, columns: Iterable[str]) -> Conventions:
-    """Those of a table that may leave its site: of these columns, and from an option or at least `floor` cells."""
+    """The conventions that may leave a site: those of these columns, from an option or at least `floor` cells."""
     offered = {ANY_COLUMN, *(name.casefold() for name in columns)}
     return Conventions(tuple(sorted(one for one, n in (cells or {}).items() if n >= floor and one.column in offered)))
 
 
 def merged(sites: Iterable[Conventions]) -> Conventions:
-    """What one site says and another does not, the other is taken to contradict."""
+    """All sites' conventions. A site that lacks one is taken to have the opposite."""
     each = [set(site.known) for site in sites]
     known = set().union(*each)
     for one in [one for one in known if one.topic == "word"]:

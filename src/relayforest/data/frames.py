@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _NUMBER_TYPES = (numbers.Real, decimal.Decimal, np.bool_)
-_FEW_ROWS = 2000  # which Python goes through in the time that Polars takes to start
+_FEW_ROWS = 2000  # Up to this many, plain Python is faster than a call to Polars.
 _SECOND = np.timedelta64(1, "s")
 
 

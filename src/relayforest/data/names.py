@@ -28,7 +28,7 @@ def number_in(text: str) -> float | None:
 
 
 def match_names(names: Sequence[str], known: Sequence[str], *, singly: bool = False) -> list[int]:
-    """The position of each name in `known`, or -1. `singly`: whatever other spellings are among the names."""
+    """The position of each name in `known`, or -1. With `singly`, no match depends on the other `names`."""
     if names == known and len(set(names)) == len(names):
         return list(range(len(names)))
     exact = {name: position for position, name in enumerate(known)}
@@ -60,7 +60,7 @@ def case_twins(names: Sequence[str]) -> set[str]:
 
 
 def file_stem(path: str | os.PathLike[str]) -> str:
-    """What a site is called that has no other name than its file's."""
+    """The file's name without its extensions, which is a site's default name."""
     return Path(re.sub(r"(?<=.)\.(?:gz|bz2|xz|zip)$", "", Path(path).name)).stem
 
 

@@ -19,7 +19,7 @@ def person_numbers(rows: Rows) -> np.ndarray:
 
 
 def count_people(rows: Rows, groups: np.ndarray | None = None, n_groups: int = 1) -> np.ndarray:
-    """The people in each group of rows, to hold against a floor. A row of group -1 is in none.
+    """The number of people in each group of rows. A row of group -1 is in none.
 
     Without `groups`, all rows are one group.
     """
@@ -30,7 +30,7 @@ def count_people(rows: Rows, groups: np.ndarray | None = None, n_groups: int = 1
 
 
 def person_draws(rows: Rows, purpose: str, site: str, secret: bytes) -> np.ndarray:
-    """For each row a number from 0 to under 1, which a person's rows share, and which is independent of all others'.
+    """A uniform random number for each row. A person's rows share it, and people are independent.
 
     An ID's number follows from the ID and the secret alone, so simulated sites that share a person agree on it.
     """

@@ -1,4 +1,4 @@
-"""The sites' rows in one table: what a federation is measured against."""
+"""The sites' rows in one table."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from relayforest.data.table import Column, Labels, Levels, Numbers, Table
 def pool(parts: Sequence[Rows], *, as_spelt: bool = False) -> Rows:
     """The parts' rows in order, with the columns that all of them have.
 
-    Which spellings are one level depends on all rows. With `as_spelt` none are joined, so no row changes another.
+    Merging spellings into one level depends on all rows. With `as_spelt` none are merged, so no row affects another.
     """
     weights = [part.weights for part in parts if part.weights is not None]
     return Rows(

@@ -27,7 +27,7 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
     kind: Kind
     edges: np.ndarray = _NO_EDGES  # float64, ascending
     levels: tuple[str, ...] = ()
-    reached: np.ndarray = _UNKNOWN  # uint8: the 255ths of all sites' rows up to each bin or named level
+    reached: np.ndarray = _UNKNOWN  # uint8: the cumulative share of all sites' rows by bin or level, in 255ths
 
     @property
     def n_bins(self) -> int:
@@ -35,7 +35,7 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
         return FIRST_LEVEL_BIN + len(self.levels if self.kind == "text" else self.edges)
 
     def with_rows(self, rows: np.ndarray) -> "Feature":
-        """Given all sites' rows in each of its bins."""
+        """With `reached` set from the number of rows in each bin."""
         rows = rows[FIRST_LEVEL_BIN if self.kind == "text" else 1 :].clip(0)
         reached = np.rint(WHOLE_SHARE * np.cumsum(rows) / rows.sum()) if rows.any() else _UNKNOWN
         return msgspec.structs.replace(self, reached=reached.astype(np.uint8))
@@ -58,7 +58,7 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
 
 
 def padded_edges(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
-    """256 edges a feature, filled up with infinity, and the halvings that a search of each takes."""
+    """256 edges a feature, padded with infinity, and the steps that a binary search of each takes."""
     padded = np.full((len(features), 256), np.inf)
     for row, feature in zip(padded, features, strict=True):
         row[: len(feature.edges)] = feature.edges
@@ -73,7 +73,7 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
     named: bool = True  # False where the columns had no names of their own, and go by position
     outcome: str = "classes"  # a number has no classes, and those of a time to an event are its causes
     event: str | None = None  # the name of the column of events, where `label` is that of the times
-    positive: int | None = None  # of two classes, the position of the one that metrics and explanations speak of
+    positive: int | None = None  # of two classes, the position of the one that metrics and explanations are about
 
     @cached_property
     def names(self) -> list[str]:
@@ -111,7 +111,7 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
 
     @cached_property
     def values(self) -> np.ndarray:
-        """256 a feature: what each bin stands for, up to scale; infinity past the last."""
+        """Shape (features, 256): each bin's midpoint, up to scale, padded with infinity."""
         values = np.full((len(self.features), 256), np.inf)
         for row, feature in zip(values, self.features, strict=True):
             middles = np.nan_to_num(feature.bin_values())
@@ -120,7 +120,7 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
 
     @cached_property
     def standard(self) -> np.ndarray:
-        """256 a feature: the bins' values, standardised, in whole 1024ths. Missing values stand at the mean."""
+        """Shape (features, 256): the standardised midpoints, in whole 1024ths. Missing values get the mean."""
         standard = np.zeros((len(self.features), 256), np.int16)
         for row, values in zip(standard, self.values, strict=True):
             values = values[np.isfinite(values)]

@@ -38,7 +38,7 @@ class Labels:
         return np.full(len(self.missing()), np.nan)
 
     def strata(self) -> "Levels":
-        """Groups of rows, of which a fair sample has the same share."""
+        """The groups for stratified sampling."""
         return self.classes()
 
 
@@ -126,8 +126,8 @@ class Table:
     n_rows: int
     source: str = "the table"  # how errors name it
     rows: np.ndarray | None = field(default=None, repr=False)  # which of the stored rows it has; None for all
-    ruled: bool = False  # whether a study's rules have been applied, to it and its labels: they must be just once
-    conventions: Mapping[Convention, float] | None = field(default=None, repr=False)  # of a file: with their cells
+    ruled: bool = False  # whether a study's rules were applied to it and its labels, which must happen only once
+    conventions: Mapping[Convention, float] | None = field(default=None, repr=False)  # of a file, with counts
 
     @property
     def names(self) -> list[str]:

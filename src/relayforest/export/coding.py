@@ -15,7 +15,7 @@ from relayforest.data.table import Levels, Numbers, Table
 from relayforest.forest.forest import Forest
 from relayforest.study.column_rule import ColumnRule
 
-_UNKNOWN_LEVEL = math.inf  # as is any other number that is no level's code
+_UNKNOWN_LEVEL = math.inf  # Any number that is no level's code stands for an unknown level too.
 
 
 class Coding(NamedTuple):
@@ -74,6 +74,6 @@ def _number_coding(feature: Feature, rule: ColumnRule) -> Coding:
 
 
 def _plain_number(text: str) -> float | None:
-    """The number whose text this is, if whole numbers past it are still told apart."""
+    """The number that this text spells, if float64 still tells the integers near it apart."""
     number = number_in(text)
     return number if number is not None and abs(number) < 2**52 and text_of(number) == text else None

@@ -43,7 +43,7 @@ def ensemble_attributes(forest: Forest) -> dict[str, Any]:
     is_last = np.diff(links.split, append=-1) != 0
     if_true, other_child = lefts[links.split] + links.side, lefts[links.split] + 1 - links.side
 
-    # Each of our nodes takes as many of the operator's as it has links; a leaf takes one, or none if it has a twin.
+    # Each of our nodes takes as many of the operator's as it has links; a leaf takes one, or none if it is a repeat.
     sizes = np.bincount(parents[links.split], minlength=len(tree_of_node))
     is_leaf = sizes == 0
     twin = np.arange(len(sizes))

@@ -25,7 +25,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
     rows: int  # that it was fitted to
     threshold: float | None = None  # two classes only: `positive` is predicted from this probability up
     positive: int = 1
-    coverage: tuple[float, ...] = ()  # for a number: in place of the outcome's own, if there were rows enough
+    coverage: tuple[float, ...] = ()  # for a number: replaces the outcome's own, if there were enough rows
 
     def applied_to(self, votes: FittedVotes) -> FittedVotes:
         """The votes that give the calibrated scores. For classes they stay, and `apply` corrects the probabilities."""

@@ -87,7 +87,7 @@ def _levels_text(feature: Feature, bins: np.ndarray) -> str:
 
 
 def _edge_text(feature: Feature, edge: int) -> str:
-    """With the digits that it takes to tell it from the edges next to it."""
+    """With enough digits to tell it from the neighbouring edges."""
     value = float(feature.edges[edge])
     if feature.kind == "date" and abs(value) < 1e15:
         moment = str(np.datetime64(int(value // 1), "s")).replace("T", " ")

@@ -17,7 +17,7 @@ from relayforest.trees.route import Binned
 if TYPE_CHECKING:
     AnyOutcome = Outcome
 else:
-    AnyOutcome = any_of("model")  # as files and messages name them
+    AnyOutcome = any_of("model")  # a tagged union, which msgspec can decode
 
 _LARGEST_STEP = 32_000  # of int16; that many of them for each of MAX_TREES trees are added in float32 with no overflow
 

@@ -35,8 +35,8 @@ Section = TypeVar("Section")
 
 LOST_SITES = "lost sites"  # the section that names the sites that did not stay to the end of training
 
-_LEAST_VISITS = 20_000  # of a row to a tree, that are worth another thread
-_SHARE_BYTES = 600_000  # of rows and their totals, which stay in the cache while every tree passes over them
+_LEAST_VISITS = 20_000  # Fewer rows times trees are not worth another thread.
+_SHARE_BYTES = 600_000  # A block of rows and totals of this size stays in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,7 @@ class Forest:
         return shares
 
     def typical_rows(self, n_rows: int) -> Binned:
-        """Made-up rows, always the same, in which each feature's bins have about their shares in training."""
+        """Synthetic rows, always the same, in which each feature's bins have about their shares in training."""
         random, evenly = np.random.default_rng(0), (np.arange(n_rows) + 0.5) / n_rows
         shares = [
             np.append(missing, one.bin_shares()[1:] * (1 - missing))
@@ -186,7 +186,7 @@ class Forest:
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The votes for a row on which every tree abstains: all of the forest's."""
+        """The total of all votes, which serves for a row on which every tree abstains."""
         totals = np.bincount(self.counted_votes.classes, self.counted_votes.values, len(self.schema.classes))
         return totals if totals @ self.class_scale > 0 else np.ones(len(totals))
 
@@ -245,7 +245,7 @@ class Forest:
     def _in_parts(
         self, rows: Table | np.ndarray | Binned, workers: Workers, width: int, read: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """What `read` makes of the scores, some thousand rows at a time, so that little memory is needed beside it."""
+        """Apply `read` to the scores, a few thousand rows at a time to save memory."""
         rows = rows if isinstance(rows, Binned) else self.bin(rows, workers)
         found, n_trees = np.empty((rows.n_rows, width)), len(self.trees)
         score = self.scorer.scores if self.has_fitted_votes else partial(self._vote_totals, self.leaf_values)

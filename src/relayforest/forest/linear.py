@@ -1,4 +1,4 @@
-"""The linear start: a logistic, linear or Cox regression on the bins of the features."""
+"""The first stage of the model: a logistic, linear or Cox regression on the bins of the features."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -63,7 +63,7 @@ class DesignMatrix(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unkn
 
 
 class BinTerms(NamedTuple):
-    """For each bin of each feature: the one term that it makes non-zero, and its value. One past the last is none."""
+    """For each bin of each feature: the one term that it makes non-zero, and its value. `len(design)` means none."""
 
     terms: np.ndarray
     values: np.ndarray
@@ -79,7 +79,7 @@ class Coefficient(NamedTuple):
 
     feature: str
     level: str | None  # None for a number; "(missing)" and "(other)" stand for those bins
-    reference: str | None  # the level that it is set against
+    reference: str | None  # the reference level
     output: str | None  # the class or cause, if there is more than one score
     estimate: float
     error: float  # the standard error, with any noise in it; NaN if it is not known

@@ -14,7 +14,9 @@ from relayforest.forest.forest import Forest
 def kinds_to_read(forest: Forest) -> dict[str, Kind]:
     """Text where a study's rule needs the cells as they are written, and where any cell will do."""
     rules = forest.rules.feature_rules
-    texts = [name for name, rule in rules.items() if rule.reads_text] + [n for n in _idle(forest) if n not in rules]
+    texts = [name for name, rule in rules.items() if rule.reads_text] + [
+        n for n in _constant_columns(forest) if n not in rules
+    ]
     return forest.schema.kinds | dict.fromkeys(texts, "text")
 
 
@@ -28,8 +30,8 @@ def options_to_read(forest: Forest, options: ReadOptions, site: str | None = Non
     return replace(rules.reading(options, site), trained=trained)
 
 
-def _idle(forest: Forest) -> list[str]:
-    """The columns that were empty or constant in training, and so have no kind to speak of."""
+def _constant_columns(forest: Forest) -> list[str]:
+    """The columns that were empty or constant in training, and so may have any type."""
     features = forest.schema.features
     plain = [at for at in forest.schema.numeric if not len(features[at].edges)]
     if not plain:

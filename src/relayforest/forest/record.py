@@ -11,7 +11,7 @@ class Stages(msgspec.Struct, frozen=True):
     terms: int  # of the regression
     curves: int  # the features that have one
     site_splits: int  # in the trees that have votes: those that the sites chose,
-    blind_splits: int  # and those that the coordinator made on made-up rows
+    blind_splits: int  # and those that the coordinator made on synthetic rows
     beats_constant: bool  # some stage was shown to predict better than a constant does
     lost_to_noise: float = 0.0  # the share of what the regression could have explained that noise hid
 
@@ -26,14 +26,14 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     seeded_trial: bool = False  # the noise followed a seed, so the privacy guarantee does not hold
     epsilon: float | None = None  # of one training run, unless it is exact
     delta: float | None = None
-    names_paid: bool = False  # classes and levels were declared or paid for, and not named by the floor
-    levels_paid: bool = False  # levels were, at least
+    names_paid: bool = False  # classes and levels were declared or selected with noise, not by the floor
+    levels_paid: bool = False  # the same, for the levels alone
     runs: int = 1  # each warm start is one more run on the same rows, and under noise spends as much again
     spent: dict[str, float] = {}  # the share of the budget that each step was given
     rows: int | None = None  # all sites' rows; under noise an estimate, which counts each person once
     shares: tuple[float, ...] = ()  # of those rows: in each class, or with an event of each cause
     set_aside: float = 0.0  # the share of people whose rows were kept out of the fit, to check it
     rounds: int = 0  # in which votes were fitted
-    rounds_kept: float = 0.0  # about as many as helped the rows set aside
+    rounds_kept: float = 0.0  # the expected number that early stopping kept
     importances: tuple[float, ...] = ()  # how much each feature lowers the loss of held-out rows, if that was measured
     stages: Stages | None = None  # with fitted votes, unless the model is of an earlier release

@@ -1,4 +1,4 @@
-"""A training site's own copy of the model, moved to its own rate. Nothing of it is sent."""
+"""A training site's own copy of the model, with its intercept recalibrated there. None of it is sent."""
 
 import numpy as np
 

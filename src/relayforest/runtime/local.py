@@ -27,9 +27,9 @@ from relayforest.threads import ONE_THREAD, Workers, one_blas_thread
 
 Watcher = Callable[[Mapping[str, Request], Mapping[str, Any]], None]  # is shown each round's requests and replies
 
-_UNEVEN_WEIGHTS = 10  # the largest over the mean
+_UNEVEN_WEIGHTS = 10  # the ratio of the largest weight to the mean that gets a notice
 _SLOW_SECONDS = 2e-4
-_POSITIONS_A_BATCH = 1_600_000  # of a row in a tree: up to 25 bytes each, with the labels
+_POSITIONS_A_BATCH = 1_600_000  # rows times trees. Each takes up to 25 bytes.
 _COLUMNS_A_TREE = 25  # a larger table may take a byte a cell for them, so that threads wait less for each other
 
 
@@ -52,7 +52,7 @@ def carry(
 
 
 def _replies(requests: Mapping[str, Request], sites: Mapping[str, Answering], workers: Workers) -> dict[str, Any]:
-    """Quick answers are mostly Python, which threads would only slow down. So they join once an answer is slow."""
+    """Threads are used only after a slow answer, since quick ones are mostly Python and hold the GIL."""
 
     def answer(site: str) -> Any:
         return sites[site].answer(requests[site])
@@ -67,7 +67,7 @@ def _replies(requests: Mapping[str, Request], sites: Mapping[str, Answering], wo
 
 
 def _batch_size(parts: Mapping[str, Rows], workers: Workers) -> int:
-    """The trees to grow at a time: as many for each thread, within the memory that the table's size warrants."""
+    """The trees to grow at a time: a multiple of the threads, in memory proportional to the table's."""
     tables = [rows.features for rows in parts.values()]
     warranted = 2 * workers.count + len(tables[0].names) // _COLUMNS_A_TREE
     size = max(_POSITIONS_A_BATCH // max(sum(table.n_rows for table in tables), 1), warranted)

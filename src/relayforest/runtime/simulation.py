@@ -55,7 +55,7 @@ def _account(name: str, secret: bytes) -> Account:
 
 
 def _checksum(parts: Mapping[str, Rows]) -> bytes:
-    """It changes with any cell, and not with how the cells are stored. A table that sites share is read once."""
+    """A hash of all cells, which ignores how they are stored. A table that sites share is read once."""
     outcomes, first = np.zeros(3, np.uint64), 1
     tables: dict[int, tuple[Mapping[str, Column], np.ndarray]] = {}  # with a factor for each stored row
     for _, rows in sorted(parts.items()):
@@ -79,5 +79,5 @@ def _as_integers(column: Column) -> np.ndarray:
     if isinstance(column, Levels):
         hashes = [zlib.crc32(name.encode(errors="replace")) for name in column.names]
         return np.array([*hashes, 0], np.uint64)[column.codes]
-    # One number stands for every NaN. Whole numbers differ in their high bytes, which a product would lose.
+    # All NaNs hash alike. Bytes are swapped, since integers differ in the high ones, which a product would lose.
     return np.fmax(column.values, -np.inf, dtype=np.float64).view(np.uint64).byteswap(inplace=True)
