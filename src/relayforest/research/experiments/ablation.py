@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from relayforest.report.charts import Axis
-from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, plotted
+from relayforest.research.experiments.estimates import Mean, plotted
+from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope
 from relayforest.research.experiments.lab import TABLES, Data, Fit, Lab, bundled, error, votes_of
 
 _WITHOUT: dict[str, dict[str, Any]] = {

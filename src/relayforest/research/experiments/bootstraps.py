@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from relayforest.report.charts import COLOURS, Axis
-from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, Sheet, compared, experiment, hope, near
+from relayforest.research.experiments.estimates import Mean, compared
+from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, near
 from relayforest.research.experiments.lab import TABLES, Data, Lab, bundled, votes_of
 from relayforest.theory.forests import forest_variance, resampling_variance
 from relayforest.trees.probes import root_resamples

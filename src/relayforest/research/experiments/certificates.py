@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from relayforest.report.charts import GREY, Axis, Series
-from relayforest.research.experiments.estimates import Rate
-from relayforest.research.experiments.findings import Figure, Finding, experiment, plotted, within
+from relayforest.research.experiments.estimates import Rate, plotted
+from relayforest.research.experiments.findings import Figure, Finding, experiment, within
 from relayforest.research.experiments.lab import Lab
 from relayforest.theory.concentration import (
     chebyshev_bound,

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from relayforest.report.charts import GREY, Axis, Series
-from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, experiment, plotted, within
+from relayforest.research.experiments.estimates import Mean, plotted
+from relayforest.research.experiments.findings import Figure, Finding, experiment, within
 from relayforest.research.experiments.lab import Data, Lab, grid
 from relayforest.theory.forests import consistent_leaf_size
 

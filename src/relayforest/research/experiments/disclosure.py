@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from relayforest.report.charts import GREY, Axis, Series
-from relayforest.research.experiments.estimates import Exact, Mean
-from relayforest.research.experiments.findings import Figure, Finding, experiment, hope, near, plotted, within
+from relayforest.research.experiments.estimates import Exact, Mean, plotted
+from relayforest.research.experiments.findings import Figure, Finding, experiment, hope, near, within
 from relayforest.research.experiments.lab import Data, Lab
 from relayforest.research.leaks import READERS, paired_tests, trainer
 from relayforest.settings import Settings, preset

@@ -1,12 +1,15 @@
-"""Measured values, each with an interval at any level. All hold one value or an array of them."""
+"""Measured values, each with an interval at any level, and their plots. All hold one value or an array of them."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from relayforest.report.charts import Series
 from relayforest.theory.concentration import binomial_interval
+
+SHOWN_ALPHA = 0.05  # for whiskers and for hopes
 
 
 class Rate(NamedTuple):
@@ -49,3 +52,21 @@ class Exact(NamedTuple):
 
 
 Estimate = Rate | Mean | Exact
+
+
+def plotted(
+    name: str,
+    x: ArrayLike,
+    measured: Estimate,
+    style: Literal["line", "points", "bars"] = "points",
+    colour: str | None = None,
+) -> Series:
+    return Series(name, x, measured.value, style, *measured.interval(SHOWN_ALPHA), colour)
+
+
+def compared(
+    name: str, x: ArrayLike, measured: Estimate, predicted: ArrayLike, colour: str | None = None
+) -> list[Series]:
+    """Measured points, and their prediction as a dashed line. Given a colour, they share it and one name."""
+    line = Series("" if colour else "Predicted", x, np.broadcast_to(predicted, np.shape(x)), "dashed", colour=colour)
+    return [plotted(name, x, measured, colour=colour), line]

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from relayforest.report.charts import Axis, Series
-from relayforest.research.experiments.estimates import Estimate, Mean
+from relayforest.research.experiments.estimates import SHOWN_ALPHA, Estimate, Mean
 from relayforest.research.experiments.lab import Lab
 
 FALSE_ALARM = 1e-4  # the chance that one check contradicts a true statement
-SHOWN_ALPHA = 0.05  # for whiskers and for hopes
 
 
 class Check(NamedTuple):
@@ -118,24 +117,6 @@ def hope(claim: str, gains: ArrayLike) -> Check:
     low, high = map(float, gain.interval(SHOWN_ALPHA))
     verdict = "seen" if low > 0 else "reversed" if high < 0 else "not seen"
     return Check._make([claim, verdict, 0.0, np.inf, float(gain.value), low, high, 1])
-
-
-def plotted(
-    name: str,
-    x: ArrayLike,
-    measured: Estimate,
-    style: Literal["line", "points", "bars"] = "points",
-    colour: str | None = None,
-) -> Series:
-    return Series(name, x, measured.value, style, *measured.interval(SHOWN_ALPHA), colour)
-
-
-def compared(
-    name: str, x: ArrayLike, measured: Estimate, predicted: ArrayLike, colour: str | None = None
-) -> list[Series]:
-    """Measured points, and their prediction as a dashed line. Given a colour, they share it and one name."""
-    line = Series("" if colour else "Predicted", x, np.broadcast_to(predicted, np.shape(x)), "dashed", colour=colour)
-    return [plotted(name, x, measured, colour=colour), line]
 
 
 def number(value: float) -> str:

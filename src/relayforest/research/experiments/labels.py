@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.stats import binom
 
 from relayforest.report.charts import COLOURS, Axis
-from relayforest.research.experiments.estimates import Mean, Rate
-from relayforest.research.experiments.findings import Figure, Finding, compared, experiment, near, within
+from relayforest.research.experiments.estimates import Mean, Rate, compared
+from relayforest.research.experiments.findings import Figure, Finding, experiment, near, within
 from relayforest.research.experiments.lab import Data, Fit, Lab, votes_of
 
 _LEAVES = np.arange(200.0)[:, None]  # a row in each

@@ -6,8 +6,8 @@ from typing import get_args
 import numpy as np
 
 from relayforest.report.charts import COLOURS, Axis, Series
-from relayforest.research.experiments.estimates import Exact, Mean, Rate
-from relayforest.research.experiments.findings import Figure, Finding, experiment, near, plotted, within
+from relayforest.research.experiments.estimates import Exact, Mean, Rate, plotted
+from relayforest.research.experiments.findings import Figure, Finding, experiment, near, within
 from relayforest.research.experiments.lab import Lab
 from relayforest.theory.lower_bounds import (
     Packing,

@@ -7,17 +7,8 @@ import numpy as np
 
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.report.charts import COLOURS, GREY, Axis, Series
-from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import (
-    Figure,
-    Finding,
-    Sheet,
-    compared,
-    experiment,
-    near,
-    plotted,
-    within,
-)
+from relayforest.research.experiments.estimates import Mean, compared, plotted
+from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, near, within
 from relayforest.research.experiments.lab import Data, Lab, bundled, error
 from relayforest.theory.forests import out_of_bag_share
 from relayforest.trees.sample import bags

@@ -6,8 +6,8 @@ import numpy as np
 
 from relayforest.forest.forest import Forest
 from relayforest.report.charts import COLOURS, Axis, Series
-from relayforest.research.experiments.estimates import Mean
-from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope, plotted
+from relayforest.research.experiments.estimates import Mean, plotted
+from relayforest.research.experiments.findings import Figure, Finding, Sheet, experiment, hope
 from relayforest.research.experiments.lab import Data, Lab, bundled, error, grid, votes_of
 
 _MODELS: dict[str, tuple[str, dict[str, float]]] = {

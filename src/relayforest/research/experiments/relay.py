@@ -11,17 +11,8 @@ from relayforest.protocol.messages import Request
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
 from relayforest.report.charts import GREY, Axis, Series
-from relayforest.research.experiments.estimates import Exact, Rate
-from relayforest.research.experiments.findings import (
-    FALSE_ALARM,
-    Figure,
-    Finding,
-    Sheet,
-    experiment,
-    near,
-    plotted,
-    within,
-)
+from relayforest.research.experiments.estimates import Exact, Rate, plotted
+from relayforest.research.experiments.findings import FALSE_ALARM, Figure, Finding, Sheet, experiment, near, within
 from relayforest.research.experiments.lab import Data, Lab, bundled
 from relayforest.runtime.traffic import Traffic
 from relayforest.theory.forests import position_band, position_share_bound, relay_cost

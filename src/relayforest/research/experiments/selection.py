@@ -8,17 +8,8 @@ from scipy.special import chdtri
 
 from relayforest.data.schema import FIRST_LEVEL_BIN
 from relayforest.report.charts import COLOURS, GREY, Axis, Series
-from relayforest.research.experiments.estimates import Rate
-from relayforest.research.experiments.findings import (
-    Check,
-    Figure,
-    Finding,
-    compared,
-    experiment,
-    near,
-    plotted,
-    within,
-)
+from relayforest.research.experiments.estimates import Rate, compared, plotted
+from relayforest.research.experiments.findings import Check, Figure, Finding, experiment, near, within
 from relayforest.research.experiments.lab import Data, Lab
 from relayforest.theory.forests import informative_chance
 from relayforest.trees.probes import root_scores

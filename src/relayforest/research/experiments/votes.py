@@ -8,17 +8,8 @@ from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
 from relayforest.forest.forest import Forest
 from relayforest.report.charts import GREY, Axis, Series
-from relayforest.research.experiments.estimates import Mean, Rate
-from relayforest.research.experiments.findings import (
-    FALSE_ALARM,
-    Figure,
-    Finding,
-    compared,
-    experiment,
-    near,
-    plotted,
-    within,
-)
+from relayforest.research.experiments.estimates import Mean, Rate, compared, plotted
+from relayforest.research.experiments.findings import FALSE_ALARM, Figure, Finding, experiment, near, within
 from relayforest.research.experiments.lab import Data, Lab, bundled, votes_of
 from relayforest.theory.concentration import error_margin
 from relayforest.theory.votes import disagreement_bound, gap_lower_bound, trees_needed, vote_deviation_bound
