@@ -14,9 +14,8 @@ from relayforest.forest.forest import Forest
 def kinds_to_read(forest: Forest) -> dict[str, Kind]:
     """Text where a study's rule needs the cells as they are written, and where any cell will do."""
     rules = forest.rules.feature_rules
-    texts = [name for name, rule in rules.items() if rule.reads_text] + [
-        n for n in _constant_columns(forest) if n not in rules
-    ]
+    texts = [name for name, rule in rules.items() if rule.reads_text]
+    texts += [name for name in _constant_columns(forest) if name not in rules]
     return forest.schema.kinds | dict.fromkeys(texts, "text")
 
 

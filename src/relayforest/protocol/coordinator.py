@@ -21,7 +21,7 @@ from relayforest.protocol.schema.columns import Agreed, agree_on_columns
 from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
-from relayforest.protocol.schema.survey import survey_for_warm_start, survey_on_a_grid
+from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
@@ -144,9 +144,7 @@ class Coordinator:
 
             yield from set_aside.require_scorable(federation, start, horizons)
         mode = NOISY if federation.rho else EXACT
-        take_survey = (
-            survey_for_warm_start if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
-        )
+        take_survey = survey_again if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
         survey = yield from take_survey(self._spending, self._given, agreed, self._naming_floor)
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)

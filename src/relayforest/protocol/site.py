@@ -137,7 +137,7 @@ class Site:
 
     @cached_property
     def largest_weight(self) -> float:
-        """It is declared, or assumed to be public. A fold uses that of all rows, so that no further row can change it."""
+        """It is declared, or assumed public. A fold uses that of all rows, or more people could change it."""
         weights = self.rows.weights
         return self.rows.largest_weight or (1.0 if weights is None else float(weights.max(initial=0)))
 

@@ -67,11 +67,9 @@ class Histograms:
         self._missing = self._missing + (missing - self._missing) / sigmas**2 / self._missing_precision
         (column, cell, low, high), found = self._parts, np.concatenate([own[1:] for own in counts])
         # Neighbouring parts that seem empty are merged, since together they may hold enough rows to show.
-        is_significant = found > tuning.Z_STRONG * sigmas[column]
+        has_rows = found > tuning.Z_STRONG * sigmas[column]
         is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
-        seems_empty = ~(
-            is_significant | (is_sibling & np.roll(is_significant, 1)) | np.roll(is_sibling & is_significant, -1)
-        )
+        seems_empty = ~(has_rows | (is_sibling & np.roll(has_rows, 1)) | np.roll(is_sibling & has_rows, -1))
         starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
         ends = np.append(starts[1:], len(found))
         rows, variances = np.add.reduceat(found, starts), (ends - starts) * sigmas[column[starts]] ** 2

@@ -31,9 +31,7 @@ def search(
         return (yield from count_values(spending, SHARES["bins"], fixed, agreed.classes, first=False)), {}
     ranges = [*ranges, *[getattr(given.rules.label_rule, "range", None)] * len(outcome_columns)]
     # Times get a finer grid: events cluster at scheduled visits, and a survival curve must jump on the right day.
-    resolution = [tuning.HISTOGRAM_CELLS] * len(numbers) + [tuning.HISTOGRAM_CELLS ** len(outcome_columns)] * len(
-        outcome_columns
-    )
+    resolution = [tuning.HISTOGRAM_CELLS] * len(numbers) + [tuning.HISTOGRAM_CELLS ** len(surveyed)] * len(surveyed)
     counts = _Counts(spending, agreed.classes, Histograms(numbers + outcome_columns, ranges, resolution))
     is_single = spending.federation.terms.few_trips
     share = SHARES["bins"] / (1 if is_single else 2)  # half, since the levels are counted only this once

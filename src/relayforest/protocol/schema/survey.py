@@ -84,8 +84,8 @@ def survey_exactly(spending: Spending, given: PublicSchema, agreed: Agreed, floo
     return _survey(given, agreed, counted, totals, histograms)
 
 
-def survey_for_warm_start(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
-    """The features are a saved model's, and stay as they are."""
+def survey_again(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
+    """For a warm start: the features are a saved model's, and stay as they are."""
     features = _texts_first(agreed.features)
     totals = yield from count_values(spending, SHARES["bins"], features, agreed.classes, first=False)
     counted = {one.name: (one, rows) for one, rows in zip(features, totals.bins, strict=True)}

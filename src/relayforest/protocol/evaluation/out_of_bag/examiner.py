@@ -82,11 +82,8 @@ class Examiner:
     def grow_until_settled(self, forest: Forest, forest_of: Callable[[int], Steps[Forest]]) -> Steps[Forest]:
         settings, points = self._plan.settings, []
         while True:
-            n_trees, share = (
-                len(forest.trees),
-                (yield from self._settled_share((yield from self._with_bag_votes(forest)))),
-            )
-            points.append(SettledPoint(n_trees, share))
+            share = yield from self._settled_share((yield from self._with_bag_votes(forest)))
+            points.append(SettledPoint(n_trees := len(forest.trees), share))
             settling = Settling(settings.settled_share, settings.settled_confidence, points)
             if settling.reached or n_trees >= settings.max_estimators:
                 break

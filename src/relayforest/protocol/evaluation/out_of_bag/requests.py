@@ -108,9 +108,8 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
         return 2
 
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
-        return self._rounded_to_floor(
-            np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits
-        )
+        is_settled = votes.settled(self.plan.settings.settled_confidence)
+        return self._rounded_to_floor(np.bincount(~is_settled, minlength=2), visits)
 
 
 class CountErrors(Diagnostic, frozen=True, eq=False):
