@@ -14,15 +14,14 @@ _TRUTHS = {"false": "0", "true": "1"}
 def class_positions(labels: Levels, classes: Sequence[str]) -> np.ndarray:
     """Each row's position among the classes, as int32, or -1. It never depends on the other rows.
 
-    Where no class has a label's very text, its case and a final full stop make no difference, and true is 1.
+    A label without an exact match is matched ignoring case and a final full stop, and with true as 1.
     """
     loose = list(map(_loosely, classes))
     counts = Counter(loose)
     places = {name: position for position, name in enumerate(loose) if counts[name] == 1}
     found = zip(labels.names, match_names(labels.names, classes, singly=True), strict=True)
-    return np.array([*(at if at >= 0 else places.get(_loosely(name), -1) for name, at in found), -1], np.int32)[
-        labels.codes
-    ]
+    positions = [at if at >= 0 else places.get(_loosely(name), -1) for name, at in found]
+    return np.array([*positions, -1], np.int32)[labels.codes]
 
 
 def class_position(name: str, classes: Sequence[str]) -> int:

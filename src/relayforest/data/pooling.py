@@ -1,4 +1,4 @@
-"""The sites' rows in one table: what a federation is measured against."""
+"""The sites' rows in one table."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from relayforest.data.table import Column, Labels, Levels, Numbers, Table
 def pool(parts: Sequence[Rows], *, as_spelt: bool = False) -> Rows:
     """The parts' rows in order, with the columns that all of them have.
 
-    Which spellings are one level depends on all rows. With `as_spelt` none are joined, so no row changes another.
+    Merging spellings into one level depends on all rows. With `as_spelt` none are merged, so no row affects another.
     """
     weights = [part.weights for part in parts if part.weights is not None]
     return Rows(
@@ -50,24 +50,18 @@ def _joined_ids(parts: Sequence[Rows]) -> Levels | None:
         return None
     codes, n_people = [], 0
     for part in parts:
-        own = np.full(part.features.n_rows, -1, np.int32) if part.ids is None else part.ids.codes
-        known = own >= 0
-        people, positions = np.unique(own[known], return_inverse=True)
-        codes.append(np.full(len(own), -1, np.int32))
-        codes[-1][known] = n_people + positions
-        n_people += len(people)
+        ids = Levels(np.full(part.features.n_rows, -1, np.int32), ()) if part.ids is None else part.ids.used()
+        codes.append(np.where(ids.missing(), ids.codes, ids.codes + n_people))
+        n_people += len(ids.names)
     return Levels(np.concatenate(codes), tuple(map(str, range(n_people))))
 
 
 def joined(columns: list[Column], as_spelt: bool = False) -> Column:
     numbers = [column for column in columns if isinstance(column, Numbers)]
     if len(numbers) < len(columns):
-        return _joined_levels([column.as_levels() for column in columns], as_spelt)
+        texts = [column.as_levels() for column in columns]
+        lists = [column.names for column in texts]
+        names = tuple(sorted(set().union(*lists) if as_spelt else merge_names(lists)))
+        return Levels(np.concatenate([column.positions_in(names) for column in texts]), names)
     is_date = any(column.kind == "date" for column in numbers)
     return Numbers(np.concatenate([column.values for column in numbers]), "date" if is_date else "number")
-
-
-def _joined_levels(columns: list[Levels], as_spelt: bool = False) -> Levels:
-    lists = [column.names for column in columns]
-    names = tuple(sorted(set().union(*lists) if as_spelt else merge_names(lists)))
-    return Levels(np.concatenate([column.positions_in(names) for column in columns]), names)

@@ -1,11 +1,12 @@
 """A table in memory, whatever file or frame it came from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, cast
 
 import numpy as np
 
+from relayforest.data.absent import lacked
 from relayforest.data.conventions import Convention
 from relayforest.data.names import match_names, number_in, text_of
 from relayforest.errors import DataError, listed
@@ -37,7 +38,7 @@ class Labels:
         return np.full(len(self.missing()), np.nan)
 
     def strata(self) -> "Levels":
-        """Groups of rows, of which a fair sample has the same share."""
+        """The groups for stratified sampling."""
         return self.classes()
 
 
@@ -125,8 +126,8 @@ class Table:
     n_rows: int
     source: str = "the table"  # how errors name it
     rows: np.ndarray | None = field(default=None, repr=False)  # which of the stored rows it has; None for all
-    ruled: bool = False  # whether a study's rules have been applied, to it and its labels: they must be just once
-    conventions: Mapping[Convention, float] | None = field(default=None, repr=False)  # of a file: with their cells
+    ruled: bool = False  # whether a study's rules were applied to it and its labels, which must happen only once
+    conventions: Mapping[Convention, float] | None = field(default=None, repr=False)  # of a file, with counts
 
     @property
     def names(self) -> list[str]:
@@ -139,10 +140,9 @@ class Table:
     def find(self, wanted: Iterable[str]) -> list[str]:
         """This table's spelling of each wanted column."""
         wanted, names = list(wanted), self.names
-        found = match_names(wanted, names)
-        if lacking := [name for name, position in zip(wanted, found, strict=True) if position < 0]:
-            names_lacking = listed(map(repr, lacking))
-            raise DataError(f"{self.source} has no column {names_lacking}. Check the spelling and the header row.")
+        if -1 in (found := match_names(wanted, names)):
+            lacking = listed(map(repr, lacked(wanted, names)))
+            raise DataError(f"{self.source} has no column {lacking}. Check the spelling and the header row.")
         return [names[position] for position in found]
 
     def take(self, rows: np.ndarray, source: str | None = None) -> Self:
@@ -152,10 +152,15 @@ class Table:
 
     def with_columns(self, names: Sequence[str]) -> Self:
         """With each of these columns that it lacks, missing in every row."""
-        if not (lacking := [name for name, at in zip(names, match_names(names, self.names), strict=True) if at < 0]):
+        if not (lacking := lacked(names, self.names)):
             return self
         n_stored = self.n_rows if self.rows is None else int(self.rows.max(initial=-1)) + 1
         return replace(self, stored={**self.stored, **dict.fromkeys(lacking, Numbers(np.full(n_stored, np.nan)))})
+
+    def levels_of(self, names: Sequence[str]) -> Iterator[Levels]:
+        """These columns as text. One that the table lacks is missing in every row."""
+        table = self.with_columns(names)
+        return (table[own].as_levels() for own in table.find(names))
 
     def without(self, *names: str) -> Self:
         return replace(self, stored={name: column for name, column in self.stored.items() if name not in names})

@@ -35,8 +35,8 @@ Section = TypeVar("Section")
 
 LOST_SITES = "lost sites"  # the section that names the sites that did not stay to the end of training
 
-_LEAST_VISITS = 20_000  # of a row to a tree, that are worth another thread
-_SHARE_BYTES = 600_000  # of rows and their totals, which stay in the cache while every tree passes over them
+_LEAST_VISITS = 20_000  # Fewer rows times trees are not worth another thread.
+_SHARE_BYTES = 600_000  # A block of rows and totals of this size stays in the processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +157,7 @@ class Forest:
         return shares
 
     def typical_rows(self, n_rows: int) -> Binned:
-        """Made-up rows, always the same, in which each feature's bins have about their shares in training."""
+        """Synthetic rows, always the same, in which each feature's bins have about their shares in training."""
         random, evenly = np.random.default_rng(0), (np.arange(n_rows) + 0.5) / n_rows
         shares = [
             np.append(missing, one.bin_shares()[1:] * (1 - missing))
@@ -182,17 +182,19 @@ class Forest:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.fitted_votes, self.schema, self.trees)
+        return Scorer(self.fitted_votes, self.schema, self.trees)
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The votes for a row on which every tree abstains: all of the forest's."""
+        """The total of all votes, which serves for a row on which every tree abstains."""
         totals = np.bincount(self.counted_votes.classes, self.counted_votes.values, len(self.schema.classes))
         return totals if totals @ self.class_scale > 0 else np.ones(len(totals))
 
     def bin(self, rows: Table | np.ndarray, workers: Workers = ONE_THREAD, *, quiet: bool = False) -> Binned:
         if self.rules or self.trained.conventions or isinstance(rows, Table):
-            rows = self.prepared(rows if isinstance(rows, Table) else self._table_of(rows))
+            if not isinstance(rows, Table):
+                rows = Table(dict(zip(self.schema.names, map(Numbers, rows.T), strict=True)), len(rows), "X")
+            rows = self.prepared(rows)
             if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
         return bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
@@ -204,9 +206,6 @@ class Forest:
             kinds = {one.name: one.kind for one in self.schema.features if one.levels or len(one.edges)}
             table = as_trained(table, {name: kinds[name] for name in kinds if name not in as_written}, self.trained)
         return self.rules.apply(table)
-
-    def _table_of(self, matrix: np.ndarray) -> Table:
-        return Table(dict(zip(self.schema.names, map(Numbers, matrix.T), strict=True)), len(matrix), "X")
 
     def scores(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> np.ndarray:
         """Each row's fitted scores or, with counted votes, its total for each class."""
@@ -246,7 +245,7 @@ class Forest:
     def _in_parts(
         self, rows: Table | np.ndarray | Binned, workers: Workers, width: int, read: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """What `read` makes of the scores, some thousand rows at a time, so that little memory is needed beside it."""
+        """Apply `read` to the scores, a few thousand rows at a time to save memory."""
         rows = rows if isinstance(rows, Binned) else self.bin(rows, workers)
         found, n_trees = np.empty((rows.n_rows, width)), len(self.trees)
         score = self.scorer.scores if self.has_fitted_votes else partial(self._vote_totals, self.leaf_values)

@@ -18,9 +18,10 @@ from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImport
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.columns import Agreed, agree_on_columns
+from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_classes, select_levels
-from relayforest.protocol.schema.survey import exact_edges, survey_again, survey_on_a_grid
+from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
@@ -58,7 +59,7 @@ class Coordinator:
     ) -> None:
         self._federation, self._settings, self._given = federation, seeded(settings), given
         self._batch_size, self._workers = batch_size, workers
-        self._start = start and start.without_sections(CALIBRATION)  # which would count as part of fitted votes
+        self._start = start and start.without_sections(CALIBRATION)  # or it would be added into the votes
         self._spending, self._vote = Spending(federation), resolved_vote(settings, federation, given.kind)
         self._least_rows = 1 if federation.alone and not federation.rho else federation.terms.floor
         self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
@@ -78,7 +79,7 @@ class Coordinator:
         return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
     def _names(self) -> Steps[Agreed]:
-        """The columns, classes and levels. With noise, a level is declared or paid for."""
+        """The columns, classes and levels. With noise, a level that is not declared costs privacy budget."""
         federation, floor = self._federation, self._naming_floor
         if federation.terms.few_trips:
             return self._declared()
@@ -100,7 +101,7 @@ class Coordinator:
         return agreed
 
     def _not_described(self) -> Steps[Agreed]:
-        """With `epsilon`, the classes too are declared or paid for."""
+        """With `epsilon`, the classes too are either declared or selected with noise."""
         federation, given = self._federation, self._given
         features, classes = given.features(), given.public_classes
         if not federation.simulated and (features is None or classes is None):
@@ -109,7 +110,7 @@ class Coordinator:
                 "a list of the features, and the type of each."
             )
         conventions = NO_CONVENTIONS
-        if federation.simulated:  # at a floor that only what an option states can meet
+        if federation.simulated:  # no count meets this floor, so only conventions from options are returned
             described = yield from agree_on_columns(federation, given, 1, MAX_ROWS)
             features, conventions = features or described.features, described.conventions
         assert features is not None
@@ -125,12 +126,12 @@ class Coordinator:
         features, classes, rules = given.features(), given.public_classes, given.rules.columns
         names = [one.name for one in features or () if not one.levels and one.kind != "date"]
         names += [given.label] * (given.kind.roles[0].type == "number")
-        if features is None or classes is None or any(name not in rules or not rules[name].range for name in names):
-            lacking = listed(repr(name) for name in names if name not in rules or not rules[name].range)
+        lacking = [repr(name) for name in names if name not in rules or not rules[name].range]
+        if features is None or classes is None or lacking:
             raise SettingsError(
                 "With exchanges, the sites do not describe their tables. Give a study file with a list of the "
                 "features, the `levels` of each text column and of the outcome, and the `range` of each number."
-                + f" It lacks that for {lacking}."
+                + f" It lacks that for {listed(lacking)}."
                 * bool(features and classes is not None)
             )
         return Agreed(features, classes, False)
@@ -154,7 +155,7 @@ class Coordinator:
         )
         if is_final:
             notice_weak_results(survey, fitted.stages)
-        if is_final and not federation.simulated:  # whoever holds the rows is told more
+        if is_final and not federation.simulated:  # a simulation gives a fuller notice
             notice_unnamed_classes(survey)
         record = self._record(plan, survey.n_rows, survey.shares)
         record = structs.replace(record, rounds=fitted.rounds, rounds_kept=fitted.rounds_kept, stages=fitted.stages)
@@ -163,14 +164,10 @@ class Coordinator:
         return (yield from set_aside.with_set_aside_metrics(federation, forest, horizons)) if is_scored else forest
 
     def _counted(self, agreed: Agreed) -> Steps[Forest]:
-        federation, settings, start = self._federation, self._settings, self._start
-        class_rows = (yield from federation.total(CountClasses(agreed.classes, self._least_rows))).dense(
-            len(agreed.classes)
-        )
+        federation, settings, start, floor = self._federation, self._settings, self._start, self._naming_floor
+        class_rows = yield from federation.dense_total(CountClasses(agreed.classes, self._least_rows))
         scale = class_scale(settings, agreed.classes, class_rows)
-        features = (
-            agreed.features if start else (yield from exact_edges(self._spending, agreed.features, self._naming_floor))
-        )
+        features = agreed.features if start else (yield from exact_edges(federation, agreed.features, floor))
         schema = self._with_positive(self._given.schema(features, agreed.classes), class_rows)
         self.stage, n_rows = "Growing trees", max(int(class_rows.sum()), 1)
         plan = resolve(settings, federation, self._vote, agreed.weighted, n_rows)
@@ -182,9 +179,9 @@ class Coordinator:
 
         if settings.needs_out_of_bag:
             # Here, so that a plain fit does not wait for the metrics' code.
-            from relayforest.protocol.evaluation.out_of_bag.examiner import grow_examined
+            from relayforest.protocol.evaluation.out_of_bag.examiner import grow_with_out_of_bag
 
-            forest = yield from grow_examined(federation, plan, grower, forest_of)
+            forest = yield from grow_with_out_of_bag(federation, plan, grower, forest_of)
         else:
             forest = yield from forest_of(settings.n_trees)
         record, n_old = self._record(plan, n_rows, class_rows / n_rows), len(start.trees) if start else 0

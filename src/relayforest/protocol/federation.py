@@ -39,10 +39,6 @@ class Federation:
         return self.terms.simulated
 
     @property
-    def seeded_trial(self) -> bool:
-        return self.terms.seeded_trial
-
-    @property
     def alone(self) -> bool:
         """Whether there is just one site, and its owner is the coordinator too."""
         return self.simulated and len(self.invited) == 1
@@ -100,6 +96,9 @@ class Federation:
         """`largest` is the most that a cell's total is expected to be. It keeps masked cells narrow."""
         replies = yield from self.ask_all(request)
         return Counts.total(list(replies.values()))
+
+    def dense_total(self, request: Sum) -> Steps[np.ndarray]:
+        return (yield from self.total(request)).dense(request.size())
 
     def real_total(self, request: RowSum) -> Steps[np.ndarray]:
         """The total over the sites, as float64."""

@@ -39,9 +39,9 @@ from relayforest.threads import Workers
 if TYPE_CHECKING:
     AnyEvaluator = Evaluator
 else:
-    AnyEvaluator = any_of("evaluator")  # as requests name them
+    AnyEvaluator = any_of("evaluator")  # a tagged union, which msgspec can decode
 
-_MOST_CELLS = 1 << 25
+_MAX_CELLS = 1 << 25
 
 
 class Score(Sum, frozen=True, eq=False):
@@ -92,7 +92,7 @@ class Score(Sum, frozen=True, eq=False):
     def scored(self, site: Site, parts: list[Rows]) -> Scored:
         if len(parts) != len(forests := self.forests_for(site)):
             raise ProtocolError("The models that were sent do not fit the rows to be scored.")
-        is_own = self.over != "test rows"  # of course a fold has levels that its model has not seen
+        is_own = self.over != "test rows"  # unseen levels are expected in a fold, so they get no notice
         return Scored.join(score_people(forests, parts, site.workers, self.chosen_evaluator(), quiet=is_own))
 
     def answer(self, site: Site) -> Counts:
@@ -100,20 +100,20 @@ class Score(Sum, frozen=True, eq=False):
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
         floor, evaluator = self.least_floor(), self.chosen_evaluator()
-        if self.is_guarded(site):
-            self.admit_once(site, type(self).__name__)
-            if _n_people(parts) < evaluator.least_people(floor):  # or else a high floor would leave one site alone
+        if self.is_restricted(site):
+            self.require_same_question(site, type(self).__name__)
+            if _n_people(parts) < evaluator.least_people(floor):  # or a high floor could isolate one site
                 floor = max(site.policy.floor, 1)
         rules = self.forests[0].rules if self.forests else NO_RULES  # the site may hold no study of its own
         parts = [_of_known_outcome(rules.apply_to_rows(rows), evaluator) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), floor, subgroups))
 
-    def is_guarded(self, site: Site) -> bool:
-        """Whether these scores are all that the site gives exactly."""
+    def is_restricted(self, site: Site) -> bool:
+        """Whether a real site gives these exact scores outside any guarantee, and so only once."""
         return self.own_basis() == "scores" and not site.terms.simulated
 
-    def admit_once(self, site: Site, question: str) -> None:
+    def require_same_question(self, site: Site, question: str) -> None:
         if self.subgroup is not None:
             site.policy.require_subgroup(self.subgroup)
         asked = content_digest(self) + repr(site.held_out).encode()
@@ -126,7 +126,7 @@ class Score(Sum, frozen=True, eq=False):
         check_names(self.pool, "sites", MAX_SITES, least=0)
         if self.evaluator:
             self.evaluator.check()
-            require(self.size() <= _MOST_CELLS, "the totals of scores would be too many")
+            require(self.size() <= _MAX_CELLS, "the totals of scores would be too many")
             require(all(fits(self.evaluator, forest) for forest in self.forests), "the models' outcomes differ")
 
 
@@ -141,18 +141,26 @@ class ScoreTrainingRows(Score, frozen=True, eq=False, kw_only=True):
         require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
 
 
-class ScoreAlone(Request, frozen=True, eq=False):
-    """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
+class _AboutScore(Request, frozen=True, eq=False):
+    """A request that is allowed on the same terms as its `score`."""
 
-    discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
-    option: ClassVar[str | None] = "--scores-by-site"
     basis: ClassVar[Basis] = "scores"
-    reply_type: ClassVar[Any] = StoredCounts
 
     score: Score
 
     def least_floor(self) -> int:
         return self.score.least_floor()
+
+    def own_basis(self) -> Basis:
+        return self.score.own_basis()
+
+
+class ScoreAlone(_AboutScore, frozen=True, eq=False):
+    """A site's own part of that total. It is the very same vector: another grouping could be subtracted from it."""
+
+    discloses: ClassVar[str] = "The site's own part of those totals of scores, to be shown under its name."
+    option: ClassVar[str | None] = "--scores-by-site"
+    reply_type: ClassVar[Any] = StoredCounts
 
     def answer(self, site: Site) -> Counts:
         _require_consent(site)
@@ -161,9 +169,6 @@ class ScoreAlone(Request, frozen=True, eq=False):
             if site.name not in _willing_to_show({name: key.shows_scores for name, key in keys.items()}):
                 raise Refusal("This site's own scores could be subtracted from the total, to show another site's.")
         return self.score.answer(site)
-
-    def own_basis(self) -> Basis:
-        return self.score.own_basis()
 
     def store_reply(self, reply: Counts) -> StoredCounts:
         return self.score.store_reply(reply)
@@ -178,34 +183,25 @@ class Offer(msgspec.Struct, frozen=True):
     levels: tuple[str, ...] = ()
 
 
-class OfferScores(Request, frozen=True, eq=False):
+class OfferScores(_AboutScore, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Whether the site has rows to score and, by a column that it agreed to, the subgroups that meet its minimum "
         "cell size."
     )
-    basis: ClassVar[Basis] = "scores"
     reply_type: ClassVar[Any] = Offer
 
-    score: Score  # as yet without forests
-
-    def least_floor(self) -> int:
-        return self.score.least_floor()
-
     def answer(self, site: Site) -> Offer:
-        """Without an evaluator, a guarded site says only whether it offers such rows at all."""
+        """Without an evaluator, a restricted site says only whether it offers such rows at all."""
         score, parts, floor = self.score, self.score.tested(site), self.least_floor()
-        if score.is_guarded(site):
+        if score.is_restricted(site):
             if not parts or score.evaluator is None:
                 return Offer(bool(parts), site.policy.scores_by_site)
-            score.admit_once(site, f"{type(score).__name__}-offer")
+            score.require_same_question(site, f"{type(score).__name__}-offer")
             floor = max(site.policy.floor, 1)
         floor = score.evaluator.least_people(floor) if score.evaluator else floor
         has_rows = _n_people(parts) >= floor
         levels = subgroup_names(parts, score.subgroup, floor) if has_rows and score.subgroup is not None else []
         return Offer(has_rows, site.policy.scores_by_site, tuple(levels))
-
-    def own_basis(self) -> Basis:
-        return self.score.own_basis()
 
     def read_reply(self, stored: Offer) -> Offer:
         check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)
@@ -219,7 +215,7 @@ def _n_people(parts: Sequence[Rows]) -> int:
 def score_people(
     forests: Sequence[Forest], parts: Sequence[Rows], workers: Workers, evaluator: Evaluator, quiet: bool = False
 ) -> list[Scored]:
-    """Each part by its forest, knowing whose rows they are."""
+    """Score each part with its forest. People with several rows are numbered."""
     scored = score_parts(forests, parts, workers, evaluator, quiet)
     return [
         one._replace(people=person_numbers(rows)) if count_people(rows)[0] < len(one.truth) else one
@@ -228,7 +224,7 @@ def score_people(
 
 
 def _of_known_outcome(rows: Rows, evaluator: Evaluator) -> Rows:
-    """An error would tell the coordinator that some row has a class or cause that it left out. The operator is told."""
+    """Drop rows of an unknown class or cause, and tell only the operator. An error would reveal them."""
     if (known := evaluator.can_score(rows.labels)).all():
         return rows
     notice(f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics.")
@@ -268,12 +264,12 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
     levels = in_class_order(merge_names(offer.levels for offer in offers.values()))
     check_subgroup_count(levels, score.subgroup or "")
     score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers))
-    if score.size() > _MOST_CELLS:
+    if score.size() > _MAX_CELLS:
         notice(f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals.")
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
-    total = (yield from federation.total(score)).dense(layout.size)
+    total = yield from federation.dense_total(score)
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
         return None
@@ -305,7 +301,7 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
 
 
 def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
-    """The willing sites, less those that must stay in the rest for it to hide the unwilling ones."""
+    """The consenting sites, less those that must stay in the remaining total to hide the others."""
     willing = sorted(site for site, consent in consents.items() if consent)
     return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
 

@@ -10,16 +10,15 @@ from relayforest.forest.fitted import FittedVotes, Rounded
 from relayforest.forest.record import Stages
 from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.training.blind import BlindSplitter, n_synthetic_rows
+from relayforest.protocol.training.blind import BlindSplitter, n_synthetic_rows, synthetic_bins
 from relayforest.protocol.training.curves import fit_curves, null_chi_square
 from relayforest.protocol.training.fit import Fit
-from relayforest.protocol.training.made_up import synthetic_bins
 from relayforest.protocol.training.modes import Mode
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.protocol.training.votes import fit_votes
 from relayforest.threads import Workers
-from relayforest.trees.nodes import Extension, Trees
+from relayforest.trees.nodes import Trees
 
 _MAX_LEAVES, _MAX_VOTES = 4000, 16_000  # in a tree, from blind splits: limits on the size of messages and models
 
@@ -60,7 +59,7 @@ class LaterStages:
         fit, old, n_old = self._fit, self._fit.batch, self._fit.n_voting
         trees = Trees(n_trees, old.trees.layout.width, self._plan.settings.max_depth)
         if n_old:
-            trees.extend(np.arange(n_old), Extension(*old.trees.splits(np.arange(n_old))))
+            trees.extend(np.arange(n_old), old.trees.splits(np.arange(n_old)))
         fit.batch = Batch(old.schema, replace(self._plan, floor=max(self._plan.floor, least_floor)), trees)
         fit.send_model()
         return np.arange(n_old, n_trees)

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from relayforest.report.charts import Axis, Series
-from relayforest.research.experiments.estimates import Estimate, Mean
+from relayforest.research.experiments.estimates import SHOWN_ALPHA, Estimate, Mean
 from relayforest.research.experiments.lab import Lab
 
 FALSE_ALARM = 1e-4  # the chance that one check contradicts a true statement
-SHOWN_ALPHA = 0.05  # for whiskers and for hopes
 
 
 class Check(NamedTuple):
@@ -69,19 +68,9 @@ class Experiment(NamedTuple):
 
 class Outcome(NamedTuple):
     experiment: Experiment
-    findings: list[Finding]
-
-    @property
-    def checks(self) -> list[Check]:
-        return [finding for finding in self.findings if isinstance(finding, Check)]
-
-    @property
-    def figures(self) -> list[Figure]:
-        return [finding for finding in self.findings if isinstance(finding, Figure)]
-
-    @property
-    def sheets(self) -> list[Sheet]:
-        return [finding for finding in self.findings if isinstance(finding, Sheet)]
+    checks: list[Check]
+    figures: list[Figure]
+    sheets: list[Sheet]
 
     @property
     def contradicted(self) -> bool:
@@ -107,7 +96,7 @@ def experiment(name: str, title: str, statement: str, conditions: str) -> Callab
 
 def within(claim: str, measured: Estimate, low: ArrayLike = -np.inf, high: ArrayLike = np.inf) -> Check:
     """Contradicted if the interval of any value misses its predicted range. It reports the worst value."""
-    interval = measured.interval(FALSE_ALARM / measured.value.size)
+    interval = measured.interval(FALSE_ALARM / np.size(measured.value))
     columns = [values.ravel() for values in np.broadcast_arrays(low, high, measured.value, *interval)]
     floor, ceiling, value, least, most = columns
     holds = (most >= floor) & (least <= ceiling)  # NaN does not
@@ -128,16 +117,6 @@ def hope(claim: str, gains: ArrayLike) -> Check:
     low, high = map(float, gain.interval(SHOWN_ALPHA))
     verdict = "seen" if low > 0 else "reversed" if high < 0 else "not seen"
     return Check._make([claim, verdict, 0.0, np.inf, float(gain.value), low, high, 1])
-
-
-def plotted(
-    name: str,
-    x: ArrayLike,
-    measured: Estimate,
-    style: Literal["line", "points", "bars"] = "points",
-    colour: str | None = None,
-) -> Series:
-    return Series(name, x, measured.value, style, *measured.interval(SHOWN_ALPHA), colour)
 
 
 def number(value: float) -> str:

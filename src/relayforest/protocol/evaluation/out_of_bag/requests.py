@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import partial
 from typing import ClassVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -24,20 +23,15 @@ from relayforest.protocol.training.visits import Visits
 from relayforest.trees.out_of_bag import N_DONORS, UNIT
 from relayforest.trees.sample import bags
 
-_KEPT: WeakKeyDictionary[Site, tuple[bytes, Visits, OutOfBagVotes]] = WeakKeyDictionary()
-
 
 def out_of_bag_votes(site: Site, forest: Forest, plan: Plan) -> tuple[Visits, OutOfBagVotes]:
-    """Several requests in a row need them, so each site's last are kept."""
-    kept = _KEPT.get(site)
-    if kept is None or kept[2].forest is not forest or kept[0] != pack(plan):
+    def make() -> tuple[Visits, OutOfBagVotes]:
         visits = site.visits(Batch(forest.schema, plan, forest.trees))
-        voters = Voters(
-            visits.data.rows, site.workers, partial(bags, visits.data, visits.rules.bag_size, visits.bag_key)
-        )
-        votes = OutOfBagVotes(forest, voters, visits.data.labels, visits.people)
-        kept = _KEPT[site] = pack(plan), visits, votes
-    return kept[1:]
+        data, bag_size = visits.data, visits.rules.bag_size
+        voters = Voters(data.rows, site.workers, partial(bags, data, bag_size, visits.bag_key))
+        return visits, OutOfBagVotes(forest, voters, data.labels, visits.people)
+
+    return site.kept("out of bag", (forest, pack(plan)), make)  # several requests in a row need them
 
 
 def _check_plan(plan: Plan, pool: tuple[str, ...], *forests: Forest) -> None:
@@ -94,8 +88,8 @@ class Diagnostic(Sum, frozen=True, eq=False):
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         raise NotImplementedError
 
-    def _in_groups(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
-        """Multiples of the floor that are right on average. One secret phase serves all, so repeats tell no more."""
+    def _rounded_to_floor(self, counts: np.ndarray, visits: Visits) -> np.ndarray:
+        """Unbiased rounding to multiples of the floor. The secret offset is fixed, so repeats reveal no more."""
         floor = self.least_floor()
         return (counts + visits.key("rounding") % floor) // floor * floor
 
@@ -114,11 +108,12 @@ class CountSettled(Diagnostic, frozen=True, eq=False):
         return 2
 
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
-        return self._in_groups(np.bincount(~votes.settled(self.plan.settings.settled_confidence), minlength=2), visits)
+        is_settled = votes.settled(self.plan.settings.settled_confidence)
+        return self._rounded_to_floor(np.bincount(~is_settled, minlength=2), visits)
 
 
 class CountErrors(Diagnostic, frozen=True, eq=False):
-    """The rows that are predicted rightly and wrongly, at each stop. The last is left to `ScoreOutOfBag`."""
+    """The rows that are predicted rightly and wrongly, at each of `stops_of`. The last is left to `ScoreOutOfBag`."""
 
     discloses: ClassVar[str] = "The number of out-of-bag errors as trees are added, rounded to the minimum cell size."
 
@@ -127,7 +122,7 @@ class CountErrors(Diagnostic, frozen=True, eq=False):
 
     def totals(self, visits: Visits, votes: OutOfBagVotes) -> np.ndarray:
         counts = votes.right_and_wrong[:-1]
-        return self._in_groups(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
+        return self._rounded_to_floor(counts * (counts.sum(axis=1, keepdims=True) >= self.least_floor()), visits)
 
 
 class CountDonors(Diagnostic, frozen=True, eq=False):
