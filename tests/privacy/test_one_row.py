@@ -29,13 +29,13 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.training.sums import CheckStep
 from relayforest.runtime.local import train
 from relayforest.settings import Settings
-from relayforest.study.folds import Design, Fold
+from relayforest.study.folds import Fold, ValidationScheme
 from relayforest.study.public import PublicSchema
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
 BUDGET = Budget(8.0, 1e-6)
-SIMULATED = JobTerms(("a", "b"), BUDGET, has_epsilon=True, design=Design(2), simulated=True)
+SIMULATED = JobTerms(("a", "b"), BUDGET, has_epsilon=True, design=ValidationScheme(2), simulated=True)
 
 
 def rows_of(words, labels=None, **more):

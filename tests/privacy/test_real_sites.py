@@ -23,7 +23,7 @@ from relayforest.runtime.parties.envelopes import unseal
 from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import NO_STUDY
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
@@ -125,7 +125,7 @@ def test_that_search_finds_a_level_that_many_people_have(tmp_path):
         ({}, {}, set()),
         ({"masked": False}, {}, set()),
         ({"study": STUDY}, {}, {"--test", "--scores-by-site"}),
-        ({"design": Design(2)}, {}, {"--allow-validation"}),
+        ({"design": ValidationScheme(2)}, {}, {"--allow-validation"}),
         ({}, {"exact": True}, {"--test"}),
         ({}, {"vote": "pooled"}, set()),
     ],
@@ -204,7 +204,7 @@ def test_a_job_that_would_show_a_sites_sums_is_refused_before_anything_is_sent(t
     assert "Sent" not in consortium.log("a")
 
 
-@pytest.mark.parametrize("design", [Design(2), Design()], ids=str)
+@pytest.mark.parametrize("design", [ValidationScheme(2), ValidationScheme()], ids=str)
 def test_a_class_of_one_row_is_not_named_and_stops_neither_training_nor_scoring(tmp_path, design):
     consortium = Consortium(tmp_path, design=design)
     consortium.add_rows("a", f"50,east,3,{LEVEL}")

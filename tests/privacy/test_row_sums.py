@@ -20,7 +20,7 @@ from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
-from relayforest.study.folds import Design, Fold
+from relayforest.study.folds import Fold, ValidationScheme
 from relayforest.threads import ONE_THREAD, Workers
 
 X, Y = patients(600)
@@ -104,7 +104,7 @@ def test_a_site_that_starts_again_repeats_its_answer_and_remembers_what_it_spent
 
 
 def test_each_training_of_the_jobs_validation_has_an_allowance_and_no_other_does():
-    terms = JobTerms(tuple(PARTS), Budget(8.0, 1e-6), design=Design(3))
+    terms = JobTerms(tuple(PARTS), Budget(8.0, 1e-6), design=ValidationScheme(3))
     site, request = real(terms, validation="any")["a"], AddAges(noise=Noise(0.1), largest=600.0)
     assert all(site.answer(replace(request, held_out=part))[0] > 300 for part in (None, Fold(0, 3), Fold(2, 3)))
     assert site.site.account.spent().rho == pytest.approx(3 * NOISY.cost.rho)
@@ -123,7 +123,7 @@ def test_a_sum_must_be_of_the_jobs_kind():
 
 
 def test_the_pooled_site_spends_the_single_sites_allowances_and_follows_the_folds():
-    (federation, sites), request = simulated(design=Design(2)), AddAges(noise=Noise(1.0), largest=600.0)
+    (federation, sites), request = simulated(design=ValidationScheme(2)), AddAges(noise=Noise(1.0), largest=600.0)
     total(federation, sites, request)
     assert sites["b"].allowance.spent == pytest.approx((PARTS["b"].features["age"].values / 100) ** 2)
     with federation.without(Fold(0, 2)):

@@ -26,7 +26,7 @@ from relayforest.runtime.parties.shelf import FolderShelf
 from relayforest.runtime.parties.site_config import SiteConfig, fingerprint
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
 
@@ -71,8 +71,8 @@ def job_of(outcome="outcome", design=None, **settings):
         ({"exact": True}, {"budget": Budget(20, 1e-6), "exact": True}, "Give the job --epsilon"),
         ({"epsilon": 3}, {"budget": Budget(2, 1e-6), "total": Budget(50, 1e-6)}, "up to epsilon 2"),
         ({"epsilon": 1}, {}, "lists the features"),
-        ({"design": Design(3)}, {}, "--allow-validation"),
-        ({"design": Design(10)}, {"validation": Design(10)}, "--total-epsilon"),
+        ({"design": ValidationScheme(3)}, {}, "--allow-validation"),
+        ({"design": ValidationScheme(10)}, {"validation": ValidationScheme(10)}, "--total-epsilon"),
     ],
     ids=str,
 )
@@ -94,7 +94,7 @@ def test_consent_is_checked_on_what_is_asked_whatever_the_job_said(kind):
 
 def test_default_jobs_and_their_folds_count_up_to_a_total_that_the_operator_sets(table):
     ledger = {}
-    joined(table, ledger, job_of(design=Design(4)), validation=Design(4)).answer(AGES)
+    joined(table, ledger, job_of(design=ValidationScheme(4)), validation=ValidationScheme(4)).answer(AGES)
     for _ in range(2):
         joined(table, ledger).answer(AGES)
     with pytest.raises(Refusal, match=r"allows epsilon 25 .* has spent epsilon 23\.\d"):
@@ -157,7 +157,9 @@ def test_every_job_that_a_site_takes_finds_the_same_rows(table, tmp_path):
     config = config_of(table, policy=policy, study=study, weight_column="visits", test_path=str(table))
     plain = replace(job_of(), study=study)
     jobs = [replace(plain, settings=Settings(**one)) for one in ({}, {"exact": True}, {"epsilon": 2.0})]
-    jobs += [replace(plain, **one) for one in ({"outcome": "OUTCOME"}, {"design": Design(2)}, {"subgroup": "ward"})]
+    jobs += [
+        replace(plain, **one) for one in ({"outcome": "OUTCOME"}, {"design": ValidationScheme(2)}, {"subgroup": "ward"})
+    ]
     jobs.append(ScoringJob("outcome", plain.settings, plain.sites, study=study, scored="a model"))
     sites = [config.site_for("a", job, b"", Account()) for job in jobs]
     assert len({(fingerprint(site.rows), fingerprint(site.test_rows)) for site in sites}) == 1

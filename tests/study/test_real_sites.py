@@ -17,7 +17,7 @@ from relayforest.protocol.policy import Policy
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import NO_STUDY
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
@@ -98,7 +98,7 @@ def test_a_site_refuses_a_job_that_differs_from_its_copy(tmp_path):
         (NO_STUDY, {}, "the job has none"),
         (study, {"settings": Settings(min_samples_leaf=9)}, "not those of its study"),
         (study, {"masked": False}, "not those of its study"),
-        (study, {"design": Design(5)}, "--allow-validation kfold:5"),
+        (study, {"design": ValidationScheme(5)}, "--allow-validation kfold:5"),
     ]:
         with pytest.raises(Refusal, match=reason):
             carried_out(federation, job, **changes)

@@ -16,7 +16,7 @@ from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site, secret_from
 from relayforest.runtime.local import carry, train
 from relayforest.settings import Settings
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.threads import ONE_THREAD
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
@@ -52,7 +52,7 @@ def test_the_metrics_are_those_of_a_plain_loop_over_the_folds(design):
         settings,
         DATA.given,
         watch=lambda asked, _: scored.extend(asked.values()),
-        design=Design.parse(design),
+        design=ValidationScheme.parse(design),
     )
     forests = next(request.forests for request in scored if isinstance(request, ScoreHeldOut))
     assert list(map(fingerprint, forests)) == [fingerprint(one.forest_) for one in plain]
@@ -98,8 +98,8 @@ def test_a_class_of_the_held_out_site_alone_is_scored_as_missed():
 
 
 def over_the_wire(design, allowed):
-    policy = Policy(validation=allowed and Design.parse(allowed))
-    terms = JobTerms(tuple(DATA.by_site()), design=Design.parse(design))
+    policy = Policy(validation=allowed and ValidationScheme.parse(allowed))
+    terms = JobTerms(tuple(DATA.by_site()), design=ValidationScheme.parse(design))
     sites = {
         name: WiredSite(Site(name, rows, policy, secret_from(3), terms=terms)) for name, rows in DATA.by_site().items()
     }

@@ -16,7 +16,7 @@ from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.ledger import Ledger, state_folder
 from relayforest.runtime.parties.preview import Column, Preview, preview
 from relayforest.runtime.parties.site_config import SiteConfig
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 
 _WIDTH = 110
 _LEVELS_LISTED, _WITHHELD_LISTED = 254, 3
@@ -42,7 +42,7 @@ def show_check(config: SiteConfig, kit: Kit | None, ledger: Ledger, as_json: boo
 def _jobs(config: SiteConfig) -> dict[str, JobTerms]:
     """The kinds of job that the site takes, with the one that discloses most last."""
     policy = config.policy
-    design = policy.validation if isinstance(policy.validation, Design) else None
+    design = policy.validation if isinstance(policy.validation, ValidationScheme) else None
     jobs = {"with noise": JobTerms((), policy.budget or JOB_LIMIT, bool(policy.budget), design, masked=True)}
     if policy.exact and not policy.budget:
         jobs["without noise"] = JobTerms(design=design, masked=True)

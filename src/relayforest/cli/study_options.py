@@ -7,7 +7,7 @@ import click
 from relayforest.errors import SettingsError
 
 if TYPE_CHECKING:
-    from relayforest.study.folds import Design
+    from relayforest.study.folds import ValidationScheme
     from relayforest.study.study import Study
 
 
@@ -24,11 +24,11 @@ def study_path() -> str | None:
     return click.get_current_context().meta.get(_PATH)
 
 
-def parse_design(ctx: click.Context, param: click.Parameter, text: str | None) -> "Design | None":
-    from relayforest.study.folds import Design
+def parse_scheme(ctx: click.Context, param: click.Parameter, text: str | None) -> "ValidationScheme | None":
+    from relayforest.study.folds import ValidationScheme
 
     try:
-        return None if text is None else Design.parse(text)
+        return None if text is None else ValidationScheme.parse(text)
     except SettingsError as error:
         raise click.BadParameter(f"It {str(error).removeprefix('validate ')}") from None
 
@@ -48,6 +48,6 @@ validate_option = click.option(
     "--validate",
     "design",
     metavar="DESIGN",
-    callback=parse_design,
+    callback=parse_scheme,
     help="Also train without each site (leave-site-out) or fold (kfold:5), and score the rows left out.",
 )

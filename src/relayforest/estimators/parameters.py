@@ -12,7 +12,7 @@ from relayforest.forest.forest import Forest
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.classes.labels import class_name
 from relayforest.settings import DESCRIBED, Settings, is_whole
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import NO_STUDY, Study
 from relayforest.threads import Workers
 
@@ -84,7 +84,7 @@ def study_of(model: Any) -> Study:
         from relayforest.study.file import read_study  # with it comes Polars
 
         study = read_study(study)
-    return study.completed(validate=None if model.validate is None else Design.parse(str(model.validate)))
+    return study.completed(validate=None if model.validate is None else ValidationScheme.parse(str(model.validate)))
 
 
 def workers_of(model: Any) -> Workers:

@@ -9,7 +9,7 @@ from relayforest.data.names import match_names
 from relayforest.errors import Refusal
 from relayforest.privacy.accounting import Budget, Cost
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import Study
 
 # Why an answer may leave a site.
@@ -36,7 +36,7 @@ class JobTerms:
     sites: tuple[str, ...] = ()
     budget: Budget | None = None  # the cost of one full training; None in an exact job
     has_epsilon: bool = False  # epsilon was given, so the sites do not describe their tables
-    design: Design | None = None
+    design: ValidationScheme | None = None
     floor: int = DEFAULT_FLOOR  # for scores
     masked: bool = False
     simulated: bool = False  # the sites are in the coordinator's own process
@@ -50,7 +50,7 @@ class JobTerms:
         cls,
         settings: Settings,
         sites: Iterable[str],
-        design: Design | None,
+        design: ValidationScheme | None,
         *,
         masked: bool = False,
         simulated: bool = False,
@@ -126,7 +126,7 @@ class Policy:
     budget: Budget | None = None  # it takes only jobs with `epsilon`, each up to this
     total: Budget | None = None  # over all jobs, if its owner names that
     out_of_bag: bool = False  # it gives totals of scores on its training rows
-    validation: Design | Literal["any"] | None = None  # the one in which it takes part
+    validation: ValidationScheme | Literal["any"] | None = None  # the one in which it takes part
     subgroups: tuple[str, ...] | None = ()  # the columns by which its scores may be grouped; None for any
 
     @property
@@ -202,7 +202,7 @@ class Policy:
                 "--subgroup."
             )
 
-    def require_validation(self, design: Design) -> None:
+    def require_validation(self, design: ValidationScheme) -> None:
         if self.validation not in (design, "any"):
             raise Refusal(
                 f"The job validates by {design}, whose scores are exact totals of training rows, and the site has "

@@ -19,7 +19,7 @@ from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
-from relayforest.study.folds import MAX_FOLDS, Design, Fold, HeldOut
+from relayforest.study.folds import MAX_FOLDS, Fold, HeldOut, ValidationScheme
 from relayforest.threads import ONE_THREAD, Workers
 
 Kept = TypeVar("Kept")
@@ -153,7 +153,7 @@ class Site:
 
     def folds(self, n_folds: int) -> np.ndarray:
         """Each row's fold. An exact job stratifies by class; with noise, no row's fold may depend on another row."""
-        self.policy.require_validation(Design(n_folds))
+        self.policy.require_validation(ValidationScheme(n_folds))
         draws, labels = self.draws("folds"), self.rows.labels
         if self.terms.budget is not None or self.rows.ids is not None:
             return (draws * n_folds).astype(np.int64)
@@ -178,10 +178,10 @@ class Site:
 
     def _require_part_of_job(self, held_out: Fold | str) -> None:
         if isinstance(held_out, Fold):
-            part, design = "fold", Design(held_out.n_folds)
+            part, design = "fold", ValidationScheme(held_out.n_folds)
             is_valid = 0 <= held_out.index < held_out.n_folds <= MAX_FOLDS
         else:
-            part, design = "site", Design()
+            part, design = "site", ValidationScheme()
             is_valid = held_out != self.name and (self.terms.budget is None or held_out in self.terms.sites)
         self.policy.require_validation(design)
         if not is_valid or (self.terms.budget is not None and design != self.terms.design):

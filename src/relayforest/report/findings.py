@@ -19,7 +19,7 @@ from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.training.growth import site_orders
 from relayforest.protocol.training.plan import Plan
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.theory import position_band
 from relayforest.threads import Workers
 from relayforest.trees.nodes import offsets
@@ -146,7 +146,7 @@ def disclosed(forest: Forest) -> list[Disclosure]:
     if (record := forest.record) is None or (record.simulated and forest.n_sites == 1):
         return []
     stored = stored_evaluations(forest)
-    design = next((Design.parse(one.design) for one in stored if one.design), None)
+    design = next((ValidationScheme.parse(one.design) for one in stored if one.design), None)
     given = {
         "--test": any(one.design is None for one in stored),
         "--allow-validation": design is not None,

@@ -21,7 +21,7 @@ from relayforest.protocol.pool import POOL
 from relayforest.protocol.training.warm import continued
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers, one_blas_thread
 
@@ -91,7 +91,7 @@ def train(
     workers: Workers = ONE_THREAD,
     progress: Callable[[float, float, str], None] | None = None,
     watch: Watcher | None = None,
-    design: Design | None = None,
+    design: ValidationScheme | None = None,
     subgroup: str | None = None,
     start: Forest | None = None,
     names_by_site: bool = False,

@@ -9,7 +9,7 @@ from relayforest.limits import MAX_ROWS
 from relayforest.outcomes.columns import ROLES
 from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.sections import Section, parse_toml
 from relayforest.study.study import Study
 
@@ -51,7 +51,7 @@ def _study(top: Section) -> Study:
         title=top.text("title"),
         id=top.text("id"),
         masking=top.get("masking", lambda value: isinstance(value, bool), "true or false"),
-        validate=Design.parse(design[:100]) if (design := top.text("validate")) else None,
+        validate=ValidationScheme.parse(design[:100]) if (design := top.text("validate")) else None,
         settings=_settings(top),
         largest_weight=top.get("largest_weight", _is_weight, "a number above 0"),
     )

@@ -11,7 +11,7 @@ _LEAVE_SITE_OUT = "leave-site-out"
 MAX_FOLDS = 20
 
 
-class Design(msgspec.Struct, frozen=True):
+class ValidationScheme(msgspec.Struct, frozen=True):
     n_folds: int | None = None  # None: each site is a fold
 
     @classmethod

@@ -13,7 +13,7 @@ from relayforest.errors import SettingsError
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns, ways_to_name
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import NO_RULES, ColumnRules
 
@@ -28,7 +28,7 @@ class Study:
     title: str | None = None
     id: str | None = None  # the column that tells which rows are one person's
     masking: bool | None = None
-    validate: Design | None = None
+    validate: ValidationScheme | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # those that it fixes, by the fields of `Settings`
     largest_weight: float | None = None  # of a row; a larger one counts as this
 
@@ -56,7 +56,10 @@ class Study:
         return self.rules.outcome
 
     def completed(
-        self, outcome: OutcomeColumns | str | None = None, id: str | None = None, validate: Design | None = None
+        self,
+        outcome: OutcomeColumns | str | None = None,
+        id: str | None = None,
+        validate: ValidationScheme | None = None,
     ) -> Self:
         """With a job's own choices for what the study leaves open. One that contradicts it is an error."""
         agreed = _agreed("the outcome", self.rules.outcome, outcome_columns(outcome))

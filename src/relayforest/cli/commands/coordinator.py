@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from relayforest.forest.forest import Forest
     from relayforest.runtime.parties.carrying import Carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
-    from relayforest.study.folds import Design
+    from relayforest.study.folds import ValidationScheme
     from relayforest.study.study import Study
 
 _NETWORK_TIMEOUT = 600
@@ -73,7 +73,7 @@ def command(
     timeout: float | None,
     restart: bool,
     study: "Study",
-    design: "Design | None",
+    design: "ValidationScheme | None",
     score: str | None,
     subgroup: str | None,
     no_masking: bool,

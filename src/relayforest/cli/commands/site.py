@@ -16,7 +16,7 @@ from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
-from relayforest.cli.study_options import id_option, parse_design, study_option, study_path
+from relayforest.cli.study_options import id_option, parse_scheme, study_option, study_path
 from relayforest.data.options import ReadOptions
 from relayforest.limits import MAX_ROWS
 from relayforest.outcomes.columns import OutcomeColumns
@@ -25,7 +25,7 @@ from relayforest.threads import Workers
 
 if TYPE_CHECKING:
     from relayforest.protocol.policy import Policy
-    from relayforest.study.folds import Design
+    from relayforest.study.folds import ValidationScheme
     from relayforest.study.study import Study
 
 _table = click.Path(exists=True, dir_okay=False)
@@ -71,7 +71,7 @@ _table = click.Path(exists=True, dir_okay=False)
     "--allow-validation",
     "design",
     metavar="DESIGN",
-    callback=parse_design,
+    callback=parse_scheme,
     help="Take part in leave-site-out or kfold:5. Each fold spends a privacy budget of its own. The scores of the "
     "training rows leave as exact totals, which the privacy guarantee does not cover.",
 )
@@ -104,7 +104,7 @@ def command(
     study: "Study",
     id_column: str | None,
     weight_column: str | None,
-    design: "Design | None",
+    design: "ValidationScheme | None",
     consent: "Policy",
     ledger: Path | None,
     output: str | None,

@@ -16,7 +16,7 @@ from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.study.folds import Design
+    from relayforest.study.folds import ValidationScheme
     from relayforest.study.study import Study
 
 
@@ -32,7 +32,7 @@ def command(
     files: SiteFiles,
     output: str,
     study: "Study",
-    design: "Design | None",
+    design: "ValidationScheme | None",
     subgroup: str | None,
     warm_start: str | None,
     settings: Settings,

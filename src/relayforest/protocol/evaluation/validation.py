@@ -17,7 +17,7 @@ from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.site import Site
-from relayforest.study.folds import MAX_FOLDS, Design, Fold
+from relayforest.study.folds import MAX_FOLDS, Fold, ValidationScheme
 from relayforest.study.public import PublicSchema
 
 
@@ -30,7 +30,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     option: ClassVar[str | None] = "--allow-validation"
     over: ClassVar[str] = "training rows"
 
-    design: Design = Design()
+    design: ValidationScheme = ValidationScheme()
     sites: tuple[str, ...] = ()  # with leave-site-out, the one that each forest was trained without
 
     def tested(self, site: Site) -> list[Rows]:
@@ -57,7 +57,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
         return terms.design is not None
 
 
-def check_design(design: Design, n_sites: int) -> None:
+def check_scheme(design: ValidationScheme, n_sites: int) -> None:
     if design.n_folds is None and n_sites < 2:
         raise SettingsError(f"{design} needs at least two sites with rows. Name the sites, or validate with kfold:5.")
 
@@ -65,8 +65,8 @@ def check_design(design: Design, n_sites: int) -> None:
 class Validation:
     """Its `run` gives the forest of all rows, with the metrics of the folds in it."""
 
-    def __init__(self, federation: Federation, design: Design, subgroup: str | None = None) -> None:
-        check_design(design, len(federation.sites))
+    def __init__(self, federation: Federation, design: ValidationScheme, subgroup: str | None = None) -> None:
+        check_scheme(design, len(federation.sites))
         self._federation, self._design, self._subgroup = federation, design, subgroup
         self._n_folds, self._turn = design.n_folds or len(federation.sites), 0  # the current fold, from 1
 
@@ -80,7 +80,7 @@ class Validation:
     def run(self, train: Callable[[PublicSchema], Steps[Forest]], given: PublicSchema) -> Steps[Forest]:
         federation, design = self._federation, self._design
         forest = yield from train(given)
-        check_design(design, len(federation.sites))
+        check_scheme(design, len(federation.sites))
         if self._subgroup is not None and self._subgroup.casefold() not in map(str.casefold, forest.schema.names):
             raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
 

@@ -8,13 +8,13 @@ from relayforest.diagnostics.withheld import notice_withheld
 from relayforest.errors import SettingsError
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
-from relayforest.protocol.evaluation.validation import check_design
+from relayforest.protocol.evaluation.validation import check_scheme
 from relayforest.protocol.jobs.job import Delivery, Job
 from relayforest.protocol.jobs.runner import ForestRunner
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site
 from relayforest.settings import Settings
-from relayforest.study.folds import Design
+from relayforest.study.folds import ValidationScheme
 
 
 class HandOver(Delivery, frozen=True, eq=False):
@@ -44,12 +44,12 @@ class _ForestJob(Job[Forest], frozen=True):
 
 
 class TrainingJob(_ForestJob, frozen=True):
-    design: Design | None = None
+    design: ValidationScheme | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.design is not None:
-            check_design(self.design, len(self.sites))
+            check_scheme(self.design, len(self.sites))
         if self.design is not None and self.terms.few_trips:
             raise SettingsError("Validation trains several times, which --exchanges has no trips for. Give only one.")
 
