@@ -14,20 +14,16 @@ class Traffic:
     """A `watch` for `local.train` and `local.carry`: the rounds, and the bytes that each site would send and get."""
 
     def __init__(self) -> None:
-        self.rounds = self.requests = 0
+        self.rounds = 0
         self.sent: Counter[str] = Counter()
         self.received: Counter[str] = Counter()
-        self.slowest = 0  # the bytes, in and out, of each round's busiest site, added up
         self._writers: dict[str, RequestWriter] = defaultdict(RequestWriter)
 
     def __call__(self, requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:
-        received = {site: len(self._writers[site].write(request)) for site, request in requests.items()}
-        sent = {site: _reply_size(request, replies[site]) for site, request in requests.items()}
         self.rounds += 1
-        self.requests += len(requests)
-        self.received.update(received)
-        self.sent.update(sent)
-        self.slowest += max(received[site] + sent[site] for site in requests)
+        for site, request in requests.items():
+            self.received[site] += len(self._writers[site].write(request))
+            self.sent[site] += _reply_size(request, replies[site])
 
 
 def _reply_size(request: Request, reply: Any) -> int:
