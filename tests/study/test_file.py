@@ -122,7 +122,7 @@ def test_a_draft_lists_no_level_that_a_few_people_share(tmp_path):
 def test_any_name_survives_a_draft(tmp_path_factory, name, level):
     name, level = tidy(name), level_text(level, False)
     table = Table({name: Levels(np.zeros(30, np.int32), (level,))}, 30)
-    study = read_study(study_file(tmp_path_factory.getbasetemp(), draft(table, None, 3)))
+    study = read_study(study_file(tmp_path_factory.getbasetemp(), draft(table, None, 3, lambda n_texts: 3)))
     assert study.rules.columns[name].levels == (level,)
 
 
