@@ -1,3 +1,7 @@
+import gc
+import os
+import tempfile
+
 import pytest
 from hypothesis import settings
 
@@ -7,10 +11,23 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks through all the libraries again
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Sites flush thousands of small files, which matters only if the power fails."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which still refuses a closed file
+        yield
+
+
 def _own_state_folder(tmp_path_factory):
     """No test counts in the user's ledgers, or in those of another test."""
+    (states := tmp_path_factory.getbasetemp() / "states").mkdir(exist_ok=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(STATE_VARIABLE, str(tmp_path_factory.mktemp("state")))
+        patch.setenv(STATE_VARIABLE, tempfile.mkdtemp(dir=states))
         yield
 
 
