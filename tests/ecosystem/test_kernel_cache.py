@@ -70,6 +70,21 @@ def installation(tmp_path):
     return Installation(tmp_path)
 
 
+@pytest.fixture(scope="module")
+def first_kernels(tmp_path_factory):
+    first = Installation(tmp_path_factory.mktemp("first"))
+    assert first.compiles()
+    return first.trees / "__pycache__"
+
+
+@pytest.fixture
+def _after_a_first_run(installation, first_kernels):
+    shutil.copytree(first_kernels, installation.trees / "__pycache__")
+
+
+WARM = pytest.mark.usefixtures("_after_a_first_run")
+
+
 def test_two_first_runs_at_once_with_a_read_only_install_and_home_leave_a_cache(installation):
     (installation.trees / "__pycache__").touch()  # nobody can write under a file
     (installation.root / "home").touch()
@@ -80,8 +95,8 @@ def test_two_first_runs_at_once_with_a_read_only_install_and_home_leave_a_cache(
 
 
 @pytest.mark.parametrize("damage", ["cut off", "swapped"])
+@WARM
 def test_damaged_kernels_are_compiled_again_and_replaced(installation, damage):
-    assert installation.compiles()
     paths = installation.kernels()
     first, second = (path.read_bytes() for path in paths)
     for path, content in zip(paths, [b"", second[:-100]] if damage == "cut off" else [second, first], strict=True):
@@ -95,21 +110,21 @@ def test_a_full_disk_leaves_nothing_behind(installation):
     assert not [path for path in (installation.trees / "__pycache__").rglob("*") if path.is_file()]
 
 
+@WARM
 def test_an_edit_to_any_file_of_kernels_is_noticed(installation):
-    assert installation.compiles()
     (installation.trees / "called.py").write_text("LIMIT = 1")
     assert installation.compiles()
 
 
+@WARM
 def test_a_read_only_installation_uses_the_kernels_that_it_holds(installation):
-    assert installation.compiles()
     assert not installation.compiles(READ_ONLY)
     assert (installation.root / "home").is_dir()  # where it would have kept new ones
 
 
 @pytest.mark.skipif(os.name != "posix" or os.getuid() != 0, reason="only root can give files away")
+@WARM
 def test_code_that_another_user_left_is_not_run(installation):
-    assert installation.compiles()
     for path in installation.kernels():
         os.chown(path, 65534, 65534)
     assert installation.compiles()
