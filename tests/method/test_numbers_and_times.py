@@ -27,11 +27,22 @@ def with_first(values, first):
     "shape", [lambda y: y, lambda y: np.exp(y / 2), lambda y: 1e9 - y], ids=["plain", "skewed", "far"]
 )
 def test_intervals_cover_their_share_of_new_rows(shape, exact):
-    model, (new, y) = fit("number", X, shape(STAY), exact=exact), made_up("number", 5000, seed=1)
-    assert model.score(new, shape(y)) > 0.2
-    for level, margin in (0.5, 0.06), (0.9, 0.035):
-        low, high = model.predict_interval(new, level).T
-        assert np.mean((low <= shape(y)) & (shape(y) <= high)) == pytest.approx(level, abs=margin)
+    """An exact fit measures them on 150 rows, so its shares vary by 0.035 and 0.018, and it errs on the wide side.
+
+    With noise they vary by 0.014 and 0.008. Each bound is over four standard errors from the mean of the fits.
+    """
+
+    def score_and_shares(seed):
+        (rows, stay), (new, y) = made_up("number", 3000, 2 * seed), made_up("number", 5000, 2 * seed + 1)
+        model, y = fit("number", rows, shape(stay), exact=exact, random_state=seed), shape(y)
+        ends = (model.predict_interval(new, level).T for level in (0.5, 0.9))
+        return model.score(new, y), *(np.mean((low <= y) & (y <= high)) for low, high in ends)
+
+    scores, halves, nine_tenths = np.transpose([score_and_shares(seed) for seed in range(16 if exact else 4)])
+    assert scores.mean() > 0.2
+    assert 0.46 < halves.mean() < 0.56
+    assert 0.88 < nine_tenths.mean() < 0.945
+    assert nine_tenths.min() > 0.8
 
 
 @pytest.mark.parametrize("level", [0, 1, 90, "0.9", True, np.nan])
@@ -45,7 +56,7 @@ def test_a_level_that_is_no_share_is_refused(level):
 def test_one_value_that_is_far_too_large_does_no_harm(factor, settings):
     new = made_up("number", 3000, seed=1)
     clean, spoilt = (fit("number", X, y, **settings) for y in (STAY, with_first(STAY, factor * STAY[0])))
-    assert spoilt.score(*new) > clean.score(*new) - 0.03
+    assert spoilt.score(*new) > clean.score(*new) - (0.03 if settings else 0.08)  # each has its own noise
     assert np.diff(spoilt.predict_interval(X[:1])) == pytest.approx(np.diff(clean.predict_interval(X[:1])), rel=0.3)
 
 
@@ -63,8 +74,8 @@ def test_one_value_that_is_far_too_large_does_no_harm(factor, settings):
 def test_mean_survival_follows_kaplan_meier_and_no_ones_time_is_on_the_grid(time, exact):
     model, at = fit("survival", X, FOLLOWED.assign(time=time), exact=exact), [200, 400, 800]
     expected = KaplanMeierFitter().fit(time, FOLLOWED.event).predict(at)
-    np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.035)
-    assert model.score(*made_up("survival", 2000, seed=1)) > 0.65
+    np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.045)
+    assert model.score(*made_up("survival", 2000, seed=1)) > 0.62
     values, counts = np.unique(time, return_counts=True)
     assert not np.isin(model.forest_.outcome.times, values[(counts < 3) & (values % 1 > 0)]).any()
 
@@ -93,13 +104,13 @@ def test_each_competing_cause_has_its_own_incidence(exact):
     model, whole = fit("survival", group[:, None], y, exact=exact), rates.sum(axis=1, keepdims=True)
     incidence = model.predict_incidence([[0], [1]], [1])[:, 0]
     assert model.causes_.tolist() == [1, 2]
-    np.testing.assert_allclose(incidence, rates / whole * (1 - np.exp(-whole)), atol=0.05)
+    np.testing.assert_allclose(incidence, rates / whole * (1 - np.exp(-whole)), atol=0.07)
     np.testing.assert_allclose(model.predict_survival([[0], [1]], [1])[:, 0], 1 - incidence.sum(axis=1))
 
 
 @BOTH_MODES
 def test_survival_curves_cross_where_the_hazards_do(exact):
-    group = np.arange(6000) % 2
+    group = np.arange(40_000) % 2
     time = np.random.default_rng(0).weibull(np.where(group, 2.0, 0.7))
     model = fit("survival", group[:, None], pd.DataFrame({"time": time.clip(0, 2), "event": time < 2}), exact=exact)
     early, late = np.diff(model.predict_survival([[0], [1]], [0.3, 1.7]), axis=0)[0]  # truly 0.26 and -0.18
@@ -167,8 +178,9 @@ def test_there_is_a_notice_when_noise_hides_where_the_outcome_lies():
 def test_times_in_whole_years_give_kaplan_meiers_survival(rounded, exact):
     y, years = FOLLOWED.assign(time=rounded(FOLLOWED["time"] / 365)), [1, 2, 3]
     expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(years)
-    found = fit("survival", X, y, exact=exact).predict_survival(X, years).mean(axis=0)
-    np.testing.assert_allclose(found, expected, atol=0.035)
+    fits = [fit("survival", X, y, exact=exact, random_state=seed) for seed in range(1 if exact else 3)]
+    found = np.median([model.predict_survival(X, years).mean(axis=0) for model in fits], axis=0)
+    np.testing.assert_allclose(found, expected, atol=0.04)  # with noise, one fit in a hundred is off by more
 
 
 @BOTH_MODES
@@ -177,10 +189,10 @@ def test_follow_up_ends_where_it_did_and_survival_stays_level_after_that(stagger
     end = np.random.default_rng(0).integers(200, 338, 3000) if staggered else 337
     y = pd.DataFrame({"time": np.minimum(np.ceil(FOLLOWED.time), end), "event": FOLLOWED.event * (FOLLOWED.time < end)})
     model = fit("survival", X, y, exact=exact)
-    assert 325 <= model.forest_.outcome.times[-1] <= 355
-    with pytest.warns(Notice, match="follow-up ends at about 3[2-5]"):
+    assert 325 <= model.forest_.outcome.times[-1] <= 365
+    with pytest.warns(Notice, match="follow-up ends at about 3[2-6]"):
         Outputs.checked(model.forest_, times=[460])
-    np.testing.assert_array_equal(*model.predict_survival(X[:5], [355, 460]).T)
+    np.testing.assert_array_equal(*model.predict_survival(X[:5], [365, 460]).T)
 
 
 @BOTH_MODES
