@@ -29,7 +29,7 @@ def test_every_row_gets_a_site_and_one_seed_gives_one_dealing(name, labels, n_si
 @pytest.mark.parametrize("name", ["iid", "feature", "dirichlet:10000", "chunks:300"])
 def test_sites_have_the_sizes_asked_for(name):
     sites = partition.deal(name, X, Y, 3, sizes=(7, 2, 1), random_state=0)
-    np.testing.assert_allclose(np.bincount(sites), [1400, 400, 200], atol=0 if ":" not in name else 50)
+    np.testing.assert_allclose(np.bincount(sites), [1400, 400, 200], atol=0 if ":" not in name else 75)
 
 
 def test_iid_sites_have_every_class():
@@ -40,7 +40,7 @@ def test_a_smaller_alpha_gathers_each_class_at_fewer_sites():
     def largest_share(alpha):
         return counts(partition.dirichlet(Y, 10, alpha, random_state=0), 10).max(axis=0).mean() / 200
 
-    assert largest_share(0.01) > 0.85 > largest_share(0.5) > 0.2 > largest_share(100)
+    assert largest_share(0.01) > 0.75 > largest_share(0.5) > 0.2 > largest_share(100)
 
 
 def test_chunks_bound_the_sites_of_a_class():

@@ -52,7 +52,8 @@ def test_rows_reach_the_leaves_and_votes_that_a_plain_walk_finds(columns, settin
 def test_votes_may_sit_at_any_node_and_a_row_without_any_gets_the_overall_shares(density, n_classes):
     X, y = noisy_table(300, n_classes)
     forest, random = watched_run(X, y, n_estimators=4, max_depth=7).forest, np.random.default_rng(0)
-    cells = np.flatnonzero(random.random(forest.trees.first_nodes()[-1] * n_classes) < density)
+    n_cells = forest.trees.first_nodes()[-1] * n_classes
+    cells = np.sort(random.choice(n_cells, max(1, round(density * n_cells)), replace=False))
     forest = replace(forest, votes=Votes.of_cells(forest.trees, n_classes, cells, random.random(len(cells))))
     rows = forest.bin(as_table(X))
     totals = plain_totals(forest, rows)

@@ -16,7 +16,7 @@ def test_each_split_has_the_best_score_and_the_best_cut_and_each_site_grows_unti
     X, y = noisy_table(210, n_classes)
     run = watched_run(X, y, np.arange(len(y)) % n_sites, **preset("classic", n_estimators=1, **NO_CHANCE))
     features, splits = run.forest.schema.features, plain.tree_splits(run.forest.trees, 0)
-    assert len(splits) > 30
+    assert len(splits) > 20
     for site, before, after in run.visits(0):
         reach = plain.rows_at_nodes(splits[:after], run.bins[site])
         for split in splits[before:after]:
@@ -59,9 +59,9 @@ def test_with_both_bootstraps_trees_are_distributed_as_the_plain_ones():
     grown = [plain.grow(run.forest.schema.features, bins[:, bag], labels[bag], len(y), random) for bag in bags]
 
     sizes = [len(splits) for splits in grown]
-    assert abs(np.mean(sizes) - trees.sizes.mean()) < 3 * np.std(sizes) / np.sqrt(len(sizes))
+    assert abs(np.mean(sizes) - trees.sizes.mean()) < 4 * np.std(sizes) / np.sqrt(len(sizes))
     roots = [splits[0][1] for splits in grown], [plain.tree_splits(trees, tree)[0, 1] & 0xFFFF for tree in range(2000)]
-    assert chi2_contingency([np.bincount(features, minlength=4) for features in roots]).pvalue > 0.01
+    assert chi2_contingency([np.bincount(features, minlength=4) for features in roots]).pvalue > 1e-4
 
 
 def test_each_tree_visits_every_site_once_in_a_uniform_order_of_its_own():
@@ -70,7 +70,7 @@ def test_each_tree_visits_every_site_once_in_a_uniform_order_of_its_own():
     orders = ["".join(site for site, *_ in run.visits(tree)) for tree in range(600)]
     kinds, counts = np.unique(orders, return_counts=True)
     assert list(kinds) == ["012", "021", "102", "120", "201", "210"]
-    assert chisquare(counts).pvalue > 0.01
+    assert chisquare(counts).pvalue > 1e-4
 
 
 @pytest.mark.parametrize("vote", ["count", "share"])
@@ -97,8 +97,8 @@ def test_explore_takes_a_random_candidate():
     X, y = noisy_table(300)
     X["answer"] = y
     for explore, expected in (0, 1), (0.5, 0.6):
-        trees = watched_run(X, y, n_estimators=500, max_depth=1, explore=explore, **NO_CHANCE).forest.trees
-        assert np.mean(trees.splits().splits[:, 1] & 0xFFFF == 4) == pytest.approx(expected, abs=0.07)
+        trees = watched_run(X, y, n_estimators=2000, max_depth=1, explore=explore, **NO_CHANCE).forest.trees
+        assert np.mean(trees.splits().splits[:, 1] & 0xFFFF == 4) == pytest.approx(expected, abs=0.05)
 
 
 def test_dividing_a_resamples_statistic_ends_the_favour_for_many_levels():

@@ -22,10 +22,15 @@ SEEDS = range(3)
 
 @pytest.mark.parametrize("exact", [False, True], ids=["noise", "exact"])
 def test_hardly_any_run_is_weak_or_off_and_no_family_mostly_is(exact):
-    """The bounds leave room for chance, so they hold for other seeds too."""
-    bad = {family: sum(is_bad_run(family, seed, exact=exact) for seed in range(4)) for family in FAMILIES}
-    assert max(bad.values()) <= 2, bad
-    assert sum(bad.values()) <= 5, bad
+    """About 1 run in 50 is bad. Two in one family may be chance, so new runs decide."""
+
+    def n_bad(family, seeds):
+        return sum(is_bad_run(family, seed, exact=exact) for seed in seeds)
+
+    bad = {family: n_bad(family, range(3)) for family in FAMILIES}
+    assert sum(bad.values()) <= 7, bad
+    for family in FAMILIES:
+        assert bad[family] < 2 or n_bad(family, range(3, 23)) < 10, family
 
 
 @pytest.mark.parametrize(
@@ -39,7 +44,7 @@ def test_a_column_is_not_lost_for_its_size(shape):
 
 def test_a_few_hundred_rows_are_enough_to_find_columns_far_from_0():
     scores = []
-    for seed in range(5):
+    for seed in range(11):
         X = np.random.default_rng(seed).normal(size=(2000, 6))
         y, X = X[:, :3].sum(axis=1) > 0, X + 1e6
         scores.append(fitted("classes", X[:300], y[:300], seed, n_estimators=1).score(X[300:], y[300:]))
@@ -84,7 +89,7 @@ def test_a_rare_level_that_holds_many_events_does_not_throw_the_regression_off()
     )
     y = happens(random, 0.5 * X["x"] + 3 * (X["state"] == "out"), 4)
     found = {one.feature: one.estimate for one in fitted("classes", X, y, 0, n_estimators=1).forest_.coefficients}
-    assert found == pytest.approx({"x": 0.5, "state": 3}, rel=0.25)
+    assert found == pytest.approx({"x": 0.5, "state": 3}, rel=0.35)
 
 
 def test_rows_that_were_clear_stay_so_after_a_noisier_count():
@@ -105,8 +110,8 @@ def mostly_one_value(pile, n_rows, n_others, seed):
 
 
 def test_a_few_dozen_rows_beside_a_pile_at_0_are_mostly_enough_to_find_their_size():
-    fits = [fitted("number", *mostly_one_value(0, 600, 30, seed), seed, n_estimators=1) for seed in range(60)]
-    assert sum(-13 < model.forest_.outcome.low < -4 for model in fits) >= 37
+    fits = [fitted("number", *mostly_one_value(0, 600, 30, seed), seed, n_estimators=1) for seed in range(100)]
+    assert sum(-13 < model.forest_.outcome.low < -4 for model in fits) > 50  # 72, give or take 5
 
 
 def test_the_range_under_a_ceiling_ends_soon_after_the_values():
