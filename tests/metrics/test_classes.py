@@ -53,7 +53,7 @@ def test_headline_metrics_are_scikit_learns(case, n_sites, tolerance):
         has, called = truth == position, predicted == position
         assert one.sensitivity.value == pytest.approx(called[has].mean())
         assert one.specificity.value == pytest.approx(1 - called[~has].mean())
-        assert one.precision.value == pytest.approx(has[called].mean())
+        assert one.precision.value == pytest.approx(has[called].mean()) if called.any() else one.precision is None
         assert one.mean_risk == pytest.approx(probabilities[:, position].mean(), rel=tolerance)
 
 
