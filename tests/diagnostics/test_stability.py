@@ -128,7 +128,7 @@ def test_the_errors_of_fitted_scores_are_those_of_leaving_out_each_tree():
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_with_fitted_votes_it_is_mostly_the_unsettled_rows_that_other_trees_change(n_classes):
-    (X, y, sites), new = noisy(900), noisy(2000, 1)[0]
+    (X, y, sites), new = noisy(3000), noisy(2000, 1)[0]
     y = np.where(abs(X[:, 2] - X[:, 3]) > 1, y, 2 - y).clip(max=n_classes - 1)
     one, other = (classifier(100, exact=True, random_state=seed).fit(X, y, sites=sites) for seed in (0, 1))
     settled, changed = one.predict_settled(new), one.predict(new) != other.predict(new)

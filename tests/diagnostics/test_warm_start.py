@@ -48,8 +48,8 @@ def test_automatic_trees_go_on_from_those_that_are_there():
     X, y, sites = noisy(200, noise=0.1)
     model = counting("auto", settled_share=0.3, warm_start=True).fit(X, y, sites=sites)
     n_first = model.n_estimators_
-    whole = counting("auto", settled_share=0.7).fit(X, y, sites=sites)
-    assert n_first < model.set_params(settled_share=0.7).fit(X, y, sites=sites).n_estimators_ == whole.n_estimators_
+    whole = counting("auto", settled_share=0.8).fit(X, y, sites=sites)
+    assert n_first < model.set_params(settled_share=0.8).fit(X, y, sites=sites).n_estimators_ == whole.n_estimators_
 
 
 def test_what_does_not_fit_the_model_is_refused_and_loses_nothing():
@@ -95,7 +95,7 @@ def test_a_warm_start_keeps_to_the_models_mode(first, then, words):
 def test_new_trees_are_fitted_to_what_the_old_ones_left(kind):
     rng, sites = np.random.default_rng(0), np.arange(1500) % 3
     X = rng.normal(size=(3000, 4))
-    estimator, y = of_outcome(kind, 3 * X[:, 0] * X[:, 1], rng)
+    estimator, y = of_outcome(kind, 3 * (X[:, 0] * X[:, 1] + X[:, 2] * X[:, 3]), rng)  # too much for one tree
     model = estimator(1, exact=True, max_depth=4, warm_start=True, random_state=0).fit(X[:1500], y[:1500], sites=sites)
     leaves, votes, score = model.apply(X), model.forest_.fitted_votes.leaves.values(), model.score(X[1500:], y[1500:])
     model.set_params(n_estimators=40).fit(X[:1500], y[:1500], sites=sites)
