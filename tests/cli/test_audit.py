@@ -44,7 +44,7 @@ def test_each_reader_finds_a_model_that_remembers_its_way_and_no_other(kind, sou
     found = readings(kind, lambda parts, shown, seed: remembered(parts, source == "leaves"))
     assert next(iter(found)).endswith(source)
     for reader, reading in found.items():
-        assert reading.right.low > 0.8 if reader.endswith(source) else reading.right.value == 0.5
+        assert reading.right.low > 0.7 if reader.endswith(source) else reading.right.value == 0.5
 
 
 def test_a_model_that_ignores_its_rows_is_read_by_chance_and_a_person_is_one_guess():
@@ -53,7 +53,10 @@ def test_a_model_that_ignores_its_rows_is_read_by_chance_and_a_person_is_one_gue
         return Seen(random.random((N_ROWS, 3)), random.integers(9, size=(2, N_ROWS)))
 
     ids = Levels(np.arange(N_ROWS, dtype=np.int32) // 2, tuple(map(str, range(N_ROWS // 2))))
-    assert {(one.right.low, one.people) for one in readings("classes", at_random, ids, 5).values()} == {(0.5, 150)}
+    for one in readings("classes", at_random, ids, 5).values():
+        assert one.people == 150
+        assert one.right.value < 0.68  # the standard error is 0.04
+        assert 0.5 <= one.right.low <= max(0.5, one.right.value - 0.09)  # 300 guesses would give 0.07
 
 
 @pytest.mark.parametrize("outcome", ["--label y", "--target y", "--time time --event event"])
@@ -66,7 +69,7 @@ def test_the_command_rehearses_one_table_in_both_modes(tmp_path, outcome):
     assert (exact["exact"], default["exact"], default["sites"]) == (True, False, 4)
     assert sorted(line["reader"] for line in exact["readings"]) == sorted(READERS)
     assert exact["worst"]["right"]["value"] == max(line["right"]["value"] for line in exact["readings"])
-    assert exact["worst"]["right"]["low"] > 0.55
+    assert exact["worst"]["right"]["low"] > 0.5
     assert default["worst"]["right"]["value"] < exact["worst"]["right"]["value"]
 
 

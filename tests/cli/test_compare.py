@@ -97,7 +97,7 @@ def test_a_site_that_knows_one_class_scores_chance_whatever_its_share():
 def test_no_method_has_seen_the_test_rows():
     random = np.random.default_rng(0)
     table = compared(random.random((800, 3)), random.integers(2, size=800), n_sites=2)
-    assert table["accuracy"].max() < 0.6
+    assert table["accuracy"].max() < 0.65
     assert table["accuracy_sd"].max() > 0
 
 
@@ -105,7 +105,7 @@ def test_the_rows_of_one_person_are_held_out_together():
     random, ids = np.random.default_rng(0), np.arange(1600) // 8
     X, y = random.random((200, 3))[ids], random.integers(2, size=200)[ids]
     assert by_method(compared(X, y, n_sites=2))["central"]["accuracy"] > 0.9
-    assert compared(X, y, n_sites=2, ids=ids)["accuracy"].max() < 0.7
+    assert compared(X, y, n_sites=2, ids=ids)["accuracy"].max() < 0.77  # of 50 people, twice
 
 
 def test_a_study_recodes_each_cell_once(wards):

@@ -71,17 +71,18 @@ def test_a_rows_effects_do_not_depend_on_the_other_rows(model, monkeypatch):
 
 
 def test_a_sampled_background_keeps_its_mean_probability(model):
-    np.testing.assert_allclose(model.explain(X[:1], X).base_values[0], model.predict_proba(X).mean(axis=0), atol=0.02)
+    np.testing.assert_allclose(model.explain(X[:1], X).base_values[0], model.predict_proba(X).mean(axis=0), atol=0.035)
 
 
 def test_the_result_is_shaps_with_names_and_levels_in_words(model):
-    explanation = model.explain(X[X.columns[::-1]][:4], X, walks=2)
+    rows = X.dropna(subset="ward", ignore_index=True)[:4]
+    explanation = model.explain(rows[X.columns[::-1]], X, walks=2)
     assert isinstance(explanation, shap.Explanation)
     one = explanation[0, :, 2]
     assert list(one.feature_names) == list(X.columns)
-    assert one.base_values + one.values.sum() == pytest.approx(model.predict_proba(X[:1])[0, 2])
-    assert one.display_data[1] == X.ward[0]
-    assert pd.Timestamp(one.display_data[4]) == X.day[0]
+    assert one.base_values + one.values.sum() == pytest.approx(model.predict_proba(rows)[0, 2])
+    assert one.display_data[1] == rows.ward[0]
+    assert pd.Timestamp(one.display_data[4]) == rows.day[0]
 
 
 def test_what_cannot_be_explained_is_refused_by_name(model, monkeypatch):

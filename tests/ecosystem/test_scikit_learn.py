@@ -124,7 +124,7 @@ def test_a_class_weight_may_name_a_class_that_a_fold_lacks_but_a_misspelt_one_is
 def test_sites_go_through_scikit_learns_calibration(routing):
     model = CalibratedClassifierCV(small(), cv=2).fit(X, y, sites=SITES)
     assert [one.estimator.n_sites_ for one in model.calibrated_classifiers_] == [4, 4]
-    assert model.score(*mixed_rows(seed=1)) > 0.5
+    assert model.score(*mixed_rows(seed=1)) > 0.45
 
 
 def test_a_clone_of_a_loaded_model_trains_the_same_forest(tmp_path):

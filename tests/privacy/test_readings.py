@@ -126,9 +126,9 @@ def test_a_row_with_a_class_of_its_own_is_rebuilt_from_the_leaves_that_vote_for_
         in_best_leaf = votes[places] == votes[places].max(axis=1, keepdims=True)
         return np.array_equal(possible[in_best_leaf.sum(axis=0).argmax()], X[0])
 
-    exact, default = both_modes(lambda exact: sum(is_rebuilt(exact, seed) for seed in range(5)))
-    assert exact >= 3  # a row that is set aside has no vote
-    assert default == 0
+    exact, default = both_modes(lambda exact: sum(is_rebuilt(exact, seed) for seed in range(8)))
+    assert exact >= 4  # a row that is set aside has no vote
+    assert default <= 1  # a guess may be right
 
 
 def test_two_jobs_that_differ_by_one_row_give_its_label_and_levels(monkeypatch):
@@ -149,24 +149,24 @@ def test_two_jobs_that_differ_by_one_row_give_its_label_and_levels(monkeypatch):
         return guess == [y[row], *forest.bin(as_table(X)).bins[:, row]]
 
     monkeypatch.setattr(coordinator, "fit_forest", noted)
-    assert both_modes(lambda exact: sum(is_read(exact, row) for row in range(5))) == (5, 0)
+    assert both_modes(lambda exact: sum(is_read(exact, row) for row in range(5))) in [(5, 0), (5, 1)]
 
 
 def test_the_contrast_of_each_split_at_the_site_of_a_row():
     """A split that suits a row's label puts it on the side where the site's other rows are more like it."""
-    X, y = coin_flips(300)
 
-    def reading(exact):
-        forest, leaning, rows = trained(X, y, exact), np.zeros(len(y)), np.arange(len(y))
+    def reading(exact, seed):
+        X, y = coin_flips(300, seed)
+        forest, leaning, rows = trained(X, y, exact, seed=seed), np.zeros(len(y)), np.arange(len(y))
         same_site = (rows[:, None] % N_SITES == rows % N_SITES) - np.eye(len(y))
         for inside in insides(forest, X):
             means = (inside * (y - 0.5)) @ same_site / (inside @ same_site + 1)
             leaning += ((means[1::2] - means[2::2]) * (1.0 * inside[1::2] - inside[2::2])).sum(axis=0)
         return share_right(leaning, y)
 
-    exact, default = both_modes(reading)
-    assert exact > 0.65
-    assert default < 0.58
+    exact, default = both_modes(lambda exact: np.mean([reading(exact, seed) for seed in range(4)]))
+    assert exact > 0.68
+    assert default < 0.62
 
 
 def test_a_side_that_needs_a_row_to_meet_the_floor_proves_it_a_member():

@@ -30,7 +30,7 @@ def found(folder, made):
     [
         ("age", lambda age: age, {}),
         ("age", lambda age: age + 10, {}),
-        ("outcome", lambda outcome: outcome.clip(upper=1), {"outcome": 2}),
+        ("outcome", lambda outcome: outcome.clip(upper=1), {"outcome": ["'2' in 0% of rows"]}),
         ("age", lambda age: 109 - age, {"effects": ["age"]}),
         ("grade", lambda grade: 4 - grade, {"effects": ["grade"]}),
         ("state", lambda state: state.replace({"alert": "out", "out": "alert"}), {"levels": ["state"]}),
@@ -47,7 +47,9 @@ def found(folder, made):
 def test_a_fault_is_found_at_its_site_and_at_no_other(tmp_path, column, change, wanted):
     made = tables()
     made["s1"][column] = change(made["s1"][column])
-    kinds = {place: len(names) if place[1] == "outcome" else names for place, names in found(tmp_path, made).items()}
+    kinds = found(tmp_path, made)
+    if phrases := kinds.get(("s1", "outcome")):  # the class that took the rows is on the edge of being named too
+        kinds["s1", "outcome"] = [one.partition(" against")[0] for one in phrases if not one.startswith("'1'")]
     assert kinds == {("s1", kind): names for kind, names in wanted.items()}
 
 
