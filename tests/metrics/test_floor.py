@@ -19,6 +19,14 @@ def classes(n_classes):
     return ClassEvaluator(tuple(map(str, range(n_classes))))
 
 
+def left_over(count, cells, inside):
+    """Nothing if the count is that of whole cells: a mixed group may be predicted against its mean risk."""
+    unions = {0}
+    for cell in cells:
+        unions |= {union + cell for union in unions}
+    return 0 if count in unions else abs(count - cells[inside].sum())
+
+
 def counts_in(sums):
     """Every count, and what each leaves of one that encloses it."""
     if hasattr(sums, "tables"):
@@ -30,7 +38,7 @@ def counts_in(sums):
         counts += [events, others]
         if len(sums.histograms) == 2:  # a risk above a half lies inside the rows that are predicted to have the class
             hits, called = sums.confusion[position, position], sums.confusion[:, position].sum()
-            counts.append([abs(hits - events[risks > 0.5].sum()), abs(called - hits - others[risks > 0.5].sum())])
+            counts.append([left_over(hits, events, risks > 0.5), left_over(called - hits, others, risks > 0.5)])
     if sums.linear:
         counts += [[sums.linear.right, sums.n_rows - sums.linear.right], *sums.linear.histogram[1:]]
     return counts
