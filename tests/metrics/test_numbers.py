@@ -51,7 +51,8 @@ def test_an_outlier_survives_the_sums_in_any_unit(unit):
 @pytest.mark.parametrize("n_sites", [None, 2])
 def test_constant_values_leave_what_they_do_not_define(n_sites):
     evaluator, rows = NumberEvaluator(48, 11), ROWS.take(np.arange(40))._replace(linear=None)
-    assert metrics_of(evaluator, rows._replace(truth=np.full(40, 7.3)), n_sites).r_squared is None
+    for value in np.linspace(1, 90, 20):  # the rounding of the sites' sums leaves some of these a variance
+        assert metrics_of(evaluator, rows._replace(truth=np.full(40, value)), n_sites).r_squared is None
     assert metrics_of(evaluator, rows._replace(predictions=np.full((40, 3), 7.3)), n_sites).calibration_slope is None
     assert metrics_of(evaluator, rows.take(np.arange(1)), n_sites).rmse.high == np.inf
 
