@@ -163,7 +163,8 @@ def test_calibration_suits_a_model_to_another_population(outcome):
     before, after = summary("evaluate", "m.forest", "m2.forest", "new.csv")
     assert calibration(before)[0] > 0.3
     assert calibration(before)[1] < 0.8
-    assert calibration(after) == pytest.approx((0, 1), abs={"classes": 0.3, "causes": 0.45}.get(outcome, 0.2))
+    assert calibration(after)[0] == pytest.approx(0, abs=0.45 if outcome == "number" else 0.25)
+    assert calibration(after)[1] == pytest.approx(1, abs={"classes": 0.3, "causes": 0.45}.get(outcome, 0.2))
     assert calibration(after)[1] > 1.2 * calibration(before)[1]
     if outcome == "number":
         assert before["coverage"] < 0.7

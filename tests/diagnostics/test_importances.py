@@ -160,8 +160,8 @@ def test_those_that_an_earlier_release_measured_are_kept():
 
 @pytest.mark.parametrize("settings", [{}, {"max_features": 1}, {"vote": "count"}, {"oblique": 2, "selector": "gini"}])
 def test_useful_columns_lead_in_the_top_splits(settings):
-    X, y, sites = noisy(600, noise=0.3)
-    found = counting(60, **settings).fit(X, y, sites=sites).feature_importances_
+    X, y, sites = noisy(2400, noise=0.3)
+    found = counting(240, **settings).fit(X, y, sites=sites).feature_importances_
     assert found[:2].min() > found[2:].max()
 
 

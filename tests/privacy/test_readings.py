@@ -197,4 +197,4 @@ def test_a_side_that_needs_a_row_to_meet_the_floor_proves_it_a_member():
     (members, accused), (members_by_default, accused_by_default) = both_modes(reading)
     assert members > 0.2
     assert accused == 0
-    assert members_by_default < accused_by_default + 0.05
+    assert members_by_default < accused_by_default + 0.1

@@ -80,6 +80,7 @@ def test_no_person_spends_more_than_the_allowance_whatever_is_asked():
     allowance, cost = Allowance(0.7, people), np.zeros(people.max() + 1)
     for spend_to in (0.1, 0.05, 0.5, 7.0, 1.0):
         lengths = chance.exponential(0.3, 100) * chance.integers(2, size=100)
+        lengths[0] = 2  # more than anyone may spend
         cost += np.bincount(people, allowance.charge(lengths, spend_to) * lengths) ** 2 / 2
         assert cost == pytest.approx(allowance.spent)
         assert cost.max() == pytest.approx(0.7 * min(max(spend_to, 0.1), 1))
