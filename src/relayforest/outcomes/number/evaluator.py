@@ -121,7 +121,7 @@ class NumberEvaluator(Evaluator, frozen=True):
         of_predictions = means.squared_prediction - prediction**2
         shared = means.prediction_times_error - prediction * error
         of_truth = of_predictions + 2 * shared + means.squared_error - error**2
-        no_variance = _NO_VARIANCE * (1 + means.squared_prediction + means.squared_error) + 1e-5 * (floor > 1)
+        no_variance = _NO_VARIANCE * (1 + means.squared_prediction + means.squared_error) + 1e-5
 
         slope = r_squared = None
         if min(of_predictions, means.within_sites) > no_variance and n_rows > 2:
