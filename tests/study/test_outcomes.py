@@ -169,3 +169,15 @@ def test_score_and_evaluate_agree_about_a_final_full_stop(tmp_path):
     dotted = table.assign(outcome=table["outcome"] + ".")
     accuracy = summary("evaluate", tmp_path / "m.forest", *write(tmp_path, {"test": dotted}))["accuracy"]
     assert model.score(dotted, dotted["outcome"]) == model.score(table, table["outcome"]) == pytest.approx(accuracy)
+
+
+def test_a_study_that_lists_no_cause_refuses_the_events(tmp_path):
+    rows = write(tmp_path / "a.csv", {"x": range(60), "days": range(60), "died": [0, 1] * 30})
+    study = study_file(tmp_path, 'time = "days"\nevent = "died"\n[columns.died]\nlevels = [0]')
+    assert "30 value(s) that the study does not list" in error("train", rows, "--study", study, "-o", tmp_path / "m")
+
+
+def test_the_c_index_takes_no_infinite_weight():
+    X, y = np.arange(60)[:, None], pd.DataFrame({"time": range(60), "event": [0, 1] * 30})
+    with pytest.raises(DataError, match="sample_weight needs"):
+        RelayForestSurvival(2).fit(X, y).score(X, y, [np.inf] + [1] * 59)

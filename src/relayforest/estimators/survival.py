@@ -58,7 +58,7 @@ class RelayForestSurvival(RelayForest):
         if len(missing := labels.missing()) != len(risks) or missing.any():
             raise DataError("y needs a time and an event for each row of X.")
         weights = None if sample_weight is None else weights_of(sample_weight, len(risks))
-        if weights is not None and (len(weights) != len(risks) or not (weights >= 0).all()):
+        if weights is not None and (len(weights) != len(risks) or not (np.isfinite(weights) & (weights >= 0)).all()):
             raise DataError("sample_weight needs a number of at least 0 for each row of X.")
         return c_index(labels.amounts(), ~labels.classes().missing(), risks, weights)
 

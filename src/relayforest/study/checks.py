@@ -90,7 +90,7 @@ def _outcome_rules(rows: Rows, rules: ColumnRules) -> Iterator[tuple[str, Column
     for (name, role), column in zip(roles.items(), rows.labels.columns(), strict=False):
         rule = rules.columns.get(name, ColumnRule())
         if role.codes:  # the column holds its codes by now, however the study spells them
-            rule = ColumnRule(levels=(role.codes.no_class, *rules.classes) if rules.classes else ())
+            rule = ColumnRule(levels=rule.levels and (role.codes.no_class, *(rules.classes or ())))
         yield name, rule, column
 
 

@@ -59,7 +59,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def classes(self) -> tuple[str, ...] | None:
         """The classes, or the causes of an event, if the study lists them."""
         rule = self.columns.get(self.outcome_names[-1]) if self.label else None
-        return kind_named(self.kind).classes_among(rule.levels) if rule and rule.levels else None
+        return (rule and kind_named(self.kind).classes_among(rule.levels)) or None
 
     @property
     def feature_rules(self) -> dict[str, ColumnRule]:
