@@ -1,3 +1,5 @@
+import re
+
 import msgspec
 import numpy as np
 import pytest
@@ -80,3 +82,8 @@ def test_a_damaged_calibration_is_refused_on_loading(damage):
     assert from_bytes(to_bytes(small_forest().with_section(CALIBRATION, sound))).calibration == sound
     with pytest.raises(ModelFileError):
         from_bytes(to_bytes(small_forest().with_section(CALIBRATION, msgspec.structs.replace(sound, **damage))))
+
+
+def test_the_metrics_are_written_as_evaluate_writes_them():
+    printed = run("calibrate", "m.forest", "held.csv", "-o", "m2.forest").stdout
+    assert re.search(r"(?m)^accuracy +\d+\.\d% +\d+\.\d%$", printed)

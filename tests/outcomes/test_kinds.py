@@ -39,6 +39,7 @@ print(json.dumps({name: (run.exit_code, run.output) for name, run in runs.items(
 COMMANDS = {
     "draft": "study init rows.csv --count visits --drop site -o study.toml",
     "annex": "study annex study.toml -o annex.html",
+    "paid": "study annex paid.toml -o paid.html",
     "check": "study check rows.csv --site-column site --study study.toml",
     "train": "train rows.csv --study study.toml --site-column site --trees 5 --validate kfold:2 -o m.forest",
     "describe": "describe m.forest --coefficients",
@@ -58,6 +59,7 @@ def test_a_fourth_kind_goes_through_every_command(tmp_path):
     x, site = random.normal(size=3000), random.choice(list("abc"), 3000)
     visits = random.poisson(np.exp(0.5 + 0.5 * x))
     pl.DataFrame({"x": x.round(2), "site": site, "visits": visits}).write_csv(tmp_path / "rows.csv")
+    (tmp_path / "paid.toml").write_text('count = "visits"\nepsilon = 1')
     command = sys.executable, "-c", WITH_COUNTS, Path(__file__).parents[1], json.dumps(COMMANDS | REFUSED)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
@@ -75,6 +77,8 @@ def test_a_fourth_kind_goes_through_every_command(tmp_path):
     assert "log rate ratios" in printed["describe"]
     assert "rate ratios" in report
     assert "how many" in annex
+    assert "declares the columns, so" in (tmp_path / "paid.html").read_text("utf-8")
+    assert "slope" not in printed["compare"]
     assert "This one predicts a count" in printed["times"]
     assert "is negative" in printed["negative"]
     assert not re.search("(?i)hazard|censor|Cox|odds", " ".join([report, annex, *printed.values()]))

@@ -12,7 +12,7 @@ from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice, SettingsError
-from relayforest.metrics.catalogue import Value
+from relayforest.metrics.results import metric_text
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -20,6 +20,7 @@ from relayforest.threads import Workers
 if TYPE_CHECKING:
     from relayforest.data.rows import Rows
     from relayforest.forest.forest import Forest
+    from relayforest.outcomes.results import Metrics
 
 
 @click.command()
@@ -71,27 +72,31 @@ def command(
         parts = list(read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values())
         options = {"intercept_only": intercept_only, "held_out": held_out}
         forest = calibrated(raw, parts, workers, threshold=threshold, positive=position, **options)
-        before = _metrics(raw, parts, position, workers)
+        before = _metrics(raw, parts, workers)
         with warnings.catch_warnings(action="ignore", category=Notice):  # they were given just now
-            after = _metrics(forest, parts, position, workers)
+            after = _metrics(forest, parts, workers)
     write_forest(forest, output)
 
     assert forest.calibration
     facts: dict[str, Any] = {"model": output, "rows": forest.calibration.rows, "slope": forest.calibration.slope}
     name = classes[position] if len(classes) == 2 else None
+    values = before.calibrated_values(position), after.calibrated_values(position)
     if as_json:
         facts |= {"threshold": threshold, "positive": name}
-        for key, values in ("before", before), ("after", after):
-            facts[key] = {one.title if one.at else one.metric: one.number for one in values}
+        for key, own in zip(("before", "after"), values, strict=True):
+            facts[key] = {one.title if one.at else one.metric: one.number for one in own}
         return print_json(facts)
     if classes:
         facts["predicts"] = "the likeliest class" if threshold is None else f"{name!r} from a risk of {threshold:g} up"
     print_facts(facts | ({} if name is None else {"positive class": name}))
-    lines = [(old.title, old.number, new.number) for old, new in zip(before, after, strict=True)]
+    lines = [
+        (pair[0].title, *(metric_text(one.number, after.style(one.metric)) for one in pair))
+        for pair in zip(*values, strict=True)
+    ]
     print_table(("", "before", "after"), lines, "On these rows, which flatter the fit; evaluate it on others")
 
 
-def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Workers) -> list[Value]:
+def _metrics(forest: "Forest", parts: list["Rows"], workers: Workers) -> "Metrics":
     from msgspec.structs import replace
 
     from relayforest.evaluation.rows import evaluator_for, score_parts
@@ -99,5 +104,4 @@ def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Work
 
     evaluator = replace(evaluator_for(forest), linear=False)
     scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
-    metrics = evaluator.metrics(evaluator.totals(scored), overall=False)
-    return metrics.calibrated_values(positive)
+    return evaluator.metrics(evaluator.totals(scored), overall=False)

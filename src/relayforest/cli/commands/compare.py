@@ -102,8 +102,9 @@ def command(
     lines, metrics = table.to_dicts(), kind_named(sites.outcome.kind).metrics.compared
     _print_sites([line for line in lines if line["site"] is not None], metrics[0], methods.chosen)
     _print_methods([line for line in lines if line["site"] is None], metrics)
-    at_time = f" It, the AUC and the Brier score are at time {lines[0]['horizon']:g}." if "horizon" in table else ""
-    click.echo(f"\nThe slope is the calibration slope, which is 1 at best.{at_time}")
+    notes = [f"The {one.title} is {one.ideal:g} at best." for one in map(METRICS.__getitem__, metrics) if one.ideal]
+    notes += [f"Risks are scored at time {lines[0]['horizon']:g}."] if "horizon" in table else []
+    click.echo("\n" + " ".join(notes))
 
 
 def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
@@ -127,16 +128,9 @@ def _print_methods(lines: list[Line], metrics: tuple[str, ...]) -> None:
 def _text(line: Line, column: str, metric: str) -> str | None:
     if line[column] is None:
         return None
-    scale, sign, spread = 100 if _is_share(metric) else 1, "+" * column.endswith("gain"), line[f"{column}_sd"]
-    style = ".1f" if scale > 1 else "#.4g" if METRICS[metric].scale == "log" else ".3f"
-    mean = format(scale * line[column], sign + "z" + style)
-    return f"{mean:>6}" + ("" if spread is None else f" ± {scale * spread:{style}}")
+    style, sign, spread = METRICS[metric].style, "+" * column.endswith("gain"), line[f"{column}_sd"]
+    return format(line[column], sign + "z" + style).rjust(6) + ("" if spread is None else f" ± {spread:{style}}")
 
 
 def _title(metric: str) -> str:
-    return (METRICS[metric].short_title or METRICS[metric].title) + " %" * _is_share(metric)
-
-
-def _is_share(metric: str) -> bool:
-    """Of rows or pairs that are right."""
-    return METRICS[metric].scale == "logit" and bool(METRICS[metric].higher_is_better)
+    return METRICS[metric].short_title or METRICS[metric].title

@@ -19,7 +19,7 @@ from relayforest.cli.settings import jobs_option
 from relayforest.cli.study_options import id_option, parse_scheme, study_option, study_path
 from relayforest.data.options import ReadOptions
 from relayforest.limits import MAX_ROWS
-from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.outcomes.columns import OutcomeColumns, ways_to_name
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
 
@@ -149,8 +149,7 @@ def command(
     name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(outcome, id_column, design)
     if chosen.rules.outcome is None:
         raise click.UsageError(
-            "A site names its outcome, and takes only jobs for that one. Give --label for classes, --target for a "
-            "number, or --time and --event; or a --study file that has them."
+            f"A site names its outcome, and takes only jobs for that one. Give {ways_to_name()}; or a --study file."
         )
     floor, ledger = floor or study.floor or DEFAULT_FLOOR, ledger or kit / "ledger"
     policy = replace(consent, floor=floor, scores_by_site=scores_by_site, subgroups=subgroups).under(chosen)
