@@ -1,28 +1,26 @@
 """The options that make a job's messages files in a folder, and the list of those that are to be carried."""
 
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from relayforest.cli.options import with_options
+from relayforest.cli.options import FOLDER, together
 from relayforest.errors import printable
 
 if TYPE_CHECKING:
     from relayforest.runtime.folder.sealed import Address
 
-_OPTIONS = (
+folder_options = together(
     click.option(
         "--folder",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=FOLDER,
         metavar="FOLDER",
         help="Use no network: messages are sealed files in this folder, which is shared, synced or carried.",
     ),
     click.option("--once", is_flag=True, help="With --folder: do what can be done now, say what to carry, and end."),
 )
-folder_options = partial(with_options, _OPTIONS)
 
 
 def check_carrier(folder: Path | None, attach: bool, **folder_only: bool) -> None:

@@ -1,32 +1,44 @@
 """A site's options for exact jobs, for masks and for its privacy budget."""
 
-import functools
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.options import Command, with_options
+from relayforest.cli.options import FOLDER, as_one, together
 from relayforest.settings import DEFAULT_DELTA, Settings
 
 if TYPE_CHECKING:
     from relayforest.protocol.policy import Policy
     from relayforest.runtime.parties.ledger import Ledger
 
-_OPTIONS = (
+
+def _policy(epsilon: float | None, total_epsilon: float | None, delta: float, **allowed: Any) -> "Policy":
+    from relayforest.privacy.accounting import Budget
+    from relayforest.protocol.policy import Policy
+
+    Settings(epsilon=total_epsilon if epsilon is None else epsilon, delta=delta)  # to check the ranges
+    Settings(epsilon=total_epsilon)
+    budget, total = (None if each is None else Budget(each, delta) for each in (epsilon, total_epsilon))
+    return Policy(budget=budget, total=total, **allowed)
+
+
+consent_options = together(
     click.option(
         "--allow-exact",
+        "exact",
         is_flag=True,
         help="Take jobs without noise. Single rows can be read from their totals and models, whatever the --floor.",
     ),
     click.option(
         "--allow-unmasked",
+        "unmasked",
         is_flag=True,
         help="Let this site's own sums be known: without masks, where the other sites are too few or too small to "
         "hide it, or once it is lost.",
     ),
     click.option(
         "--allow-oob",
+        "out_of_bag",
         is_flag=True,
         help="Give exact totals of out-of-bag scores on the training rows, which the privacy guarantee does not cover.",
     ),
@@ -52,29 +64,12 @@ _OPTIONS = (
     ),
     click.option(
         "--ledger",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=FOLDER,
         metavar="FOLDER",
         help="Where the budget spent on these rows is counted, beside the user's state folder. Default: ledger in KIT.",
     ),
+    as_one("consent", _policy, ["epsilon", "total_epsilon", "delta", "exact", "unmasked", "out_of_bag"]),
 )
-
-
-def consent_options(command: Command) -> Command:
-    """Add the options. The command gets `ledger`, and the others as the one argument `consent`, a `Policy`."""
-
-    @functools.wraps(command)
-    def with_consent(epsilon: float | None, total_epsilon: float | None, delta: float, **given: Any) -> Any:
-        from relayforest.privacy.accounting import Budget
-        from relayforest.protocol.policy import Policy
-
-        Settings(epsilon=total_epsilon if epsilon is None else epsilon, delta=delta)  # to check the ranges
-        Settings(epsilon=total_epsilon)
-        budget, total = (None if each is None else Budget(each, delta) for each in (epsilon, total_epsilon))
-        exact, unmasked, out_of_bag = given.pop("allow_exact"), given.pop("allow_unmasked"), given.pop("allow_oob")
-        consent = Policy(unmasked=unmasked, exact=exact, budget=budget, total=total, out_of_bag=out_of_bag)
-        return command(consent=consent, **given)
-
-    return with_options(_OPTIONS, with_consent)
 
 
 def spending(ledger: "Ledger", policy: "Policy") -> dict[str, str]:

@@ -1,13 +1,10 @@
 """The options of every command that reads a table."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
-from typing import Any
+from dataclasses import fields
 
 import click
 
-from relayforest.cli.options import Command, split_names, with_options
+from relayforest.cli.options import as_one, list_option, together
 from relayforest.data.options import ReadOptions
 
 
@@ -18,20 +15,16 @@ def _delimiter(ctx: click.Context, param: click.Parameter, value: str | None) ->
     return value
 
 
-def _columns(flag: str, text: str) -> Callable[..., Any]:
-    return click.option(flag, multiple=True, metavar="COLUMNS", callback=split_names, help=text)
-
-
-_OPTIONS = (
+read_options = together(
     click.option(
         "--header/--no-header",
         default=None,
         help="Whether the first line names the columns. Without a header they are x0, x1, ...",
     ),
-    _columns("--categorical", "Read these columns as categories, though they hold numbers: a,b,c."),
-    _columns("--numeric", "Read these columns as measurements, though they look like IDs."),
-    _columns("--dates", "Read these columns as dates, though they hold a spreadsheet's serial numbers."),
-    _columns("--drop", "Leave these columns out."),
+    list_option("--categorical", help="Read these columns as categories, though they hold numbers: a,b,c."),
+    list_option("--numeric", help="Read these columns as measurements, though they look like IDs."),
+    list_option("--dates", help="Read these columns as dates, though they hold a spreadsheet's serial numbers."),
+    list_option("--drop", help="Leave these columns out."),
     click.option("--missing", multiple=True, metavar="WORD", help="Another spelling of a missing value. Repeatable."),
     click.option(
         "--not-missing", multiple=True, metavar="WORD", help="A word that is a real value here, such as NA for Namibia."
@@ -60,16 +53,7 @@ _OPTIONS = (
         "--skip-rows", type=click.IntRange(0, 10**6), metavar="N", help="The number of lines above the header."
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read, if not the first."),
+    as_one(
+        "reading", ReadOptions, [one.name for one in fields(ReadOptions) if one.name not in ("header_rule", "declared")]
+    ),
 )
-
-
-def read_options(command: Command) -> Command:
-    """Add the options, and give them to the command as the one argument `reading`."""
-
-    @functools.wraps(command)
-    def with_reading(*args: Any, **given: Any) -> Any:
-        names = [field.name for field in dataclasses.fields(ReadOptions) if field.name in given]
-        reading = ReadOptions(**{name: given.pop(name) for name in names})
-        return command(*args, reading=reading, **given)
-
-    return with_options(_OPTIONS, with_reading)

@@ -1,15 +1,15 @@
 """The options of the commands that score a saved model on labelled files."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from relayforest.cli.options import Command, split_names, with_options
-from relayforest.cli.outcome_options import outcome_options, site_option
+from relayforest.cli.options import as_one, column_option, list_option, together
+from relayforest.cli.outcome_options import outcome_options, parse_times, site_option
 from relayforest.cli.reading import read_options
+from relayforest.cli.sites import site_column_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import SettingsError
 from relayforest.limits import MAX_HORIZONS, MAX_ROWS
@@ -35,7 +35,7 @@ class Chance(click.FloatRange):
 
 
 def _times(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[float]:
-    times = {click.FLOAT(text, param, ctx) for text in split_names(ctx, param, values)}
+    times = set(parse_times(ctx, param, values) or ())
     if len(times) > MAX_HORIZONS or not all(0 < time < math.inf for time in times):
         raise click.BadParameter(f"Give at most {MAX_HORIZONS} times above 0, such as 365,1825.")
     return sorted(times)
@@ -47,11 +47,9 @@ positive_option = click.option(
 _OPTIONS = (
     outcome_options,
     site_option,
-    click.option("--site-column", metavar="COLUMN", help="Names the site of each row. Without it, a file is a site."),
-    click.option("--subgroup", metavar="COLUMN", help="Also give the metrics for each value of this column."),
-    click.option(
-        "--id", "id_column", metavar="COLUMN", help="Tells which rows are one person's, so that a person counts once."
-    ),
+    site_column_option,
+    column_option("--subgroup", help="Also give the metrics for each value of this column."),
+    column_option("--id", "id_column", help="Tells which rows are one person's, so that a person counts once."),
     click.option(
         "--floor",
         type=click.IntRange(1, MAX_ROWS),
@@ -59,10 +57,9 @@ _OPTIONS = (
         help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none; but 3 in "
         "the report on a private model.",
     ),
-    click.option(
+    list_option(
         "--at",
         "horizons",
-        multiple=True,
         metavar="TIMES",
         callback=_times,
         help="For a time to an event: when to score the risk, such as 365,1825. Default: the study's or the model's.",
@@ -115,15 +112,7 @@ class Scoring(NamedTuple):
                 raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
 
 
-def scoring_options(command: Command) -> Command:
-    """Add the options, and give them to the command as the one argument `scoring`."""
-
-    @functools.wraps(command)
-    def with_scoring(*args: Any, **given: Any) -> Any:
-        scoring = Scoring(*map(given.pop, Scoring._fields))
-        return command(*args, scoring=scoring, **given)
-
-    return with_options(_OPTIONS, read_options(with_scoring))
+scoring_options = together(*_OPTIONS, read_options, as_one("scoring", Scoring, Scoring._fields))
 
 
 def positive_position(name: str, classes: Sequence[str]) -> int:

@@ -1,15 +1,13 @@
 """Every setting of the library as an option, for each command that trains."""
 
-import functools
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from relayforest.cli.options import Command, with_options
+from relayforest.cli.options import Decorator, as_one, together
 from relayforest.errors import SettingsError
 from relayforest.settings import DESCRIBED, PRESETS, Settings, preset
 from relayforest.threads import Workers
@@ -58,20 +56,7 @@ _preset_option = click.option(
 )
 
 
-def settings_options(command: Command) -> Command:
-    """Add the options, and give them to the command as the arguments `settings` and `workers`."""
-
-    @functools.wraps(command)
-    def with_settings(*args: Any, preset_name: str, **given: Any) -> Any:
-        source_of = click.get_current_context().get_parameter_source
-        values = {name: given.pop(name) for name in DESCRIBED}
-        changes = {name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT}
-        return command(*args, settings=_checked(preset(preset_name, **changes)), **given)
-
-    return with_options([_preset_option, jobs_option, *map(_option, DESCRIBED)], with_settings)
-
-
-def _option(name: str) -> Callable[[Command], Command]:
+def _option(name: str) -> Decorator:
     flags, metavar, _, text, _ = DESCRIBED[name]
     if "/" in flags:
         return click.option(flags, name, help=text)
@@ -79,11 +64,18 @@ def _option(name: str) -> Callable[[Command], Command]:
     return click.option(*flags.split(), name, metavar=metavar, help=text, type=read)
 
 
-def _checked(values: dict[str, Any]) -> Settings:
+def _settings(preset_name: str, **values: Any) -> Settings:
+    source_of = click.get_current_context().get_parameter_source
+    changes = {name: value for name, value in values.items() if source_of(name) is not ParameterSource.DEFAULT}
     try:
-        return Settings(**values)
+        return Settings(**preset(preset_name, **changes))
     except SettingsError as error:
         name, _, rest = str(error).partition(" ")
         if name not in DESCRIBED:
             raise
         raise SettingsError(f"{re.split('[ /]', DESCRIBED[name].flags)[0]} {rest}") from None
+
+
+settings_options = together(
+    _preset_option, jobs_option, *map(_option, DESCRIBED), as_one("settings", _settings, ["preset_name", *DESCRIBED])
+)

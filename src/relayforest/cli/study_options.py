@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from relayforest.cli.options import column_option
 from relayforest.errors import SettingsError
 
 if TYPE_CHECKING:
@@ -38,10 +39,9 @@ _PATH = "relayforest.study"
 study_option = click.option(
     "--study", metavar="FILE", callback=_study, help="A study file: the agreed columns and rules."
 )
-id_option = click.option(
+id_option = column_option(
     "--id",
     "id_column",
-    metavar="COLUMN",
     help="Tells which rows are one person's, so that they are protected together and stay in one fold.",
 )
 validate_option = click.option(

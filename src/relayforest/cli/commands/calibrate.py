@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from relayforest.cli.options import output_option
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("model")
 @click.argument("files", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the calibrated model.")
+@output_option(required=True, help="Where to write the calibrated model.")
 @click.option("--threshold", type=Chance(), metavar="RISK", help="Predict the positive class from this risk up.")
 @click.option("--intercept-only", is_flag=True, help="Only move the predictions to these rows' rate or mean.")
 @click.option("--held-out", is_flag=True, help="Vouch that no row trained the model, where it looks as if some did.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.options import split_names
+from relayforest.cli.options import list_option, output_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
@@ -38,11 +38,9 @@ def _sizes(text: str) -> list[float]:
     "--partition", metavar="HOW", help="How to deal the rows: iid (default), dirichlet:0.1, chunks:2 or feature."
 )
 @click.option("--sizes", type=_sizes, metavar="8,1,1", help="The relative sizes of the dealt sites. Default: equal.")
-@click.option(
+@list_option(
     "--without",
-    multiple=True,
     metavar="INGREDIENTS",
-    callback=split_names,
     help="Add a line with each of these parts of the method switched off: floor,node-bootstrap,... or each.",
 )
 @click.option(
@@ -51,7 +49,7 @@ def _sizes(text: str) -> list[float]:
 @click.option(
     "--test-share", default=0.25, show_default=True, metavar="P", help="The share of each site's rows to hold out."
 )
-@click.option("-o", "--output", metavar="FILE", help="Write the metrics as CSV too.")
+@output_option(help="Write the metrics as CSV too.")
 @settings_options
 @json_option
 def command(

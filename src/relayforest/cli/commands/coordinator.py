@@ -12,7 +12,7 @@ import click
 from relayforest.cli.carrying import check_carrier, folder_options, print_to_carry, to_carry
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.messages import say
-from relayforest.cli.options import split_names
+from relayforest.cli.options import KIT, column_option, list_option, output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
@@ -35,16 +35,10 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 
 
 @click.command()
-@click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("kit", type=KIT)
 @outcome_options
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
-@click.option(
-    "--sites",
-    multiple=True,
-    metavar="A,B,C",
-    callback=split_names,
-    help="The sites that take part. Default: all that KIT lists.",
-)
+@output_option(required=True, help="Where to write the model.")
+@list_option("--sites", metavar="A,B,C", help="The sites that take part. Default: all that KIT lists.")
 @click.option(
     "--min-sites", type=click.IntRange(1), metavar="N", help="Go on without sites that stay away, while N are left."
 )
@@ -58,7 +52,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @study_option
 @validate_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
-@click.option("--subgroup", metavar="COLUMN", help="Give the metrics by this column too. Sites agree with --subgroup.")
+@column_option("--subgroup", help="Give the metrics by this column too. Sites agree with --subgroup.")
 @click.option("--no-masking", is_flag=True, help="See each site's own sums. Every site must consent.")
 @folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from relayforest.cli.options import FOLDER, output_option
 from relayforest.cli.output import json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
@@ -28,11 +29,9 @@ if TYPE_CHECKING:
     metavar="N",
     help="The seed for dealing the rows and for training. Default: 0.",
 )
-@click.option(
-    "-o",
-    "--output",
+@output_option(
     "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="relayforest-demo",
     metavar="DIR",
     show_default=True,

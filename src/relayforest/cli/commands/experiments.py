@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from relayforest.cli.options import FOLDER, output_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.errors import RelayForestError
 
@@ -14,11 +15,9 @@ from relayforest.errors import RelayForestError
 @click.option(
     "--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of all random numbers. Default: 0."
 )
-@click.option(
-    "-o",
-    "--output",
+@output_option(
     "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     required=True,
     metavar="DIR",
     help="The folder for index.html, and each figure and table as SVG and CSV.",

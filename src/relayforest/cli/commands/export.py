@@ -4,14 +4,15 @@ import os
 
 import click
 
+from relayforest.cli.options import output_option
+from relayforest.cli.outcome_options import prediction_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
-from relayforest.cli.output_options import output_options
 
 
 @click.command()
 @click.argument("model")
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write, such as m.onnx.")
-@output_options
+@output_option(required=True, help="Where to write, such as m.onnx.")
+@prediction_options
 @json_option
 def command(model: str, output: str, level: float | None, times: list[float] | None, as_json: bool) -> None:
     """Write MODEL for onnxruntime.

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.messages import say
-from relayforest.cli.options import split_names
+from relayforest.cli.options import FOLDER, list_option, split_names
 from relayforest.cli.output import json_option, print_json, print_table
 
 if TYPE_CHECKING:
     from relayforest.runtime.parties.authority import Issued
 
-_folder = click.Path(file_okay=False, path_type=Path)
-_kits = click.argument("kits", type=_folder)
+_kits = click.argument("kits", type=FOLDER)
 _days = click.option(
     "--days", type=click.IntRange(1, 3650), default=730, show_default=True, help="How long certificates last."
 )
@@ -29,14 +28,8 @@ def command() -> None:
 @command.command()
 @click.option("--host", help="The name or IPv4 address at which sites reach the coordinator. --folder needs none.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8002, show_default=True, help="The one port to open.")
-@click.option(
-    "--sites",
-    multiple=True,
-    metavar="A,B,C",
-    callback=split_names,
-    help="The sites' names. Their keys are made here; see also 'request'.",
-)
-@click.option("-o", "--output", type=_folder, required=True, help="A new folder for the kits.")
+@list_option("--sites", metavar="A,B,C", help="The sites' names. Their keys are made here; see also 'request'.")
+@click.option("-o", "--output", type=FOLDER, required=True, help="A new folder for the kits.")
 @_days
 @json_option
 def init(host: str | None, port: int, sites: tuple[str, ...], output: Path, days: int, as_json: bool) -> None:
@@ -51,7 +44,7 @@ def init(host: str | None, port: int, sites: tuple[str, ...], output: Path, days
 
 @command.command()
 @click.argument("name")
-@click.option("-o", "--output", type=_folder, required=True, help="The folder that will be this site's kit.")
+@click.option("-o", "--output", type=FOLDER, required=True, help="The folder that will be this site's kit.")
 def request(name: str, output: Path) -> None:
     """At a site: make a key that never leaves it, and a request to join."""
     from relayforest.runtime.parties.authority import request_admission
@@ -110,15 +103,8 @@ def renew(kits: Path, names: tuple[str, ...], days: int, as_json: bool) -> None:
 
 
 @command.command()
-@click.option(
-    "--sites",
-    multiple=True,
-    metavar="A,B,C",
-    callback=split_names,
-    required=True,
-    help="The NVFlare clients that take part.",
-)
-@click.option("-o", "--output", type=_folder, required=True, help="A new folder for the job.")
+@list_option("--sites", metavar="A,B,C", required=True, help="The NVFlare clients that take part.")
+@click.option("-o", "--output", type=FOLDER, required=True, help="A new folder for the job.")
 def job(sites: tuple[str, ...], output: Path) -> None:
     """Write the job that an existing NVFlare installation runs."""
     from relayforest.runtime.network.job import job_files

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from relayforest.cli.options import KIT
 from relayforest.cli.output import json_option, print_facts, print_json
 from relayforest.errors import listed, printable
 
@@ -13,7 +14,7 @@ from relayforest.errors import listed, printable
 @click.option(
     "--kit",
     required=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=KIT,
     help="The kit of the file's sender or of its recipient.",
 )
 @click.option("--numbers", is_flag=True, help="Also print all that the file holds, and the numbers under any masks.")

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.options import split_names
-from relayforest.cli.outcome_options import site_option
+from relayforest.cli.options import list_option, output_option
+from relayforest.cli.outcome_options import prediction_options, site_option
 from relayforest.cli.output import check_output, progress_bar, text_output
-from relayforest.cli.output_options import output_options
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
@@ -23,9 +22,9 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("model")
 @click.argument("file")
-@click.option("-o", "--output", default="-", metavar="FILE", help="Where to write. Default: standard output.")
-@click.option("--keep", multiple=True, metavar="COLUMNS", callback=split_names, help="Copy these, such as an ID.")
-@output_options
+@output_option(default="-", help="Where to write. Default: standard output.")
+@list_option("--keep", help="Copy these, such as an ID.")
+@prediction_options
 @click.option("--stability", is_flag=True, help="Add `settled`: whether more trees would keep the predicted class.")
 @click.option("--explain", is_flag=True, help="Add the features that moved each prediction most.")
 @click.option("--background", metavar="FILE", help="For --explain: the rows to compare with, such as a site's own.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from relayforest.cli.options import output_option
 from relayforest.cli.output import check_output, progress_bar
 from relayforest.cli.scoring import Scoring, scoring_options
 from relayforest.cli.settings import jobs_option
@@ -15,7 +16,7 @@ from relayforest.threads import Workers
 @click.command()
 @click.argument("model")
 @click.argument("files", nargs=-1)
-@click.option("-o", "--output", default="report.html", metavar="FILE", show_default=True, help="Where to write.")
+@output_option(default="report.html", show_default=True, help="Where to write.")
 @scoring_options
 @click.option(
     "--held-out",

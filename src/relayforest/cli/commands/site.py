@@ -11,7 +11,7 @@ from relayforest.cli.carrying import check_carrier, folder_options, print_to_car
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import consent_options, spending
 from relayforest.cli.messages import say
-from relayforest.cli.options import split_names
+from relayforest.cli.options import KIT, column_option, list_option, output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
@@ -32,17 +32,11 @@ _table = click.Path(exists=True, dir_okay=False)
 
 
 @click.command()
-@click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("kit", type=KIT)
 @click.argument("file", type=_table, required=False)
 @click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
 @outcome_options
-@click.option(
-    "--columns",
-    multiple=True,
-    metavar="COLUMNS",
-    callback=split_names,
-    help="The columns that a job may use: a,b,c. Default: all.",
-)
+@list_option("--columns", help="The columns that a job may use: a,b,c. Default: all.")
 @click.option(
     "--floor",
     type=click.IntRange(1, MAX_ROWS),
@@ -56,17 +50,14 @@ _table = click.Path(exists=True, dir_okay=False)
     help="Rows on which to score the model. Exact totals leave, which the privacy guarantee does not cover.",
 )
 @click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
-@click.option(
+@list_option(
     "--subgroup",
     "subgroups",
-    multiple=True,
-    metavar="COLUMNS",
-    callback=split_names,
     help="The columns by which a job may group exact scores. It learns their values that meet the floor.",
 )
 @study_option
 @id_option
-@click.option("--weight-column", metavar="COLUMN", help="Holds a weight for each row, against this site's other rows.")
+@column_option("--weight-column", help="Holds a weight for each row, against this site's other rows.")
 @click.option(
     "--allow-validation",
     "design",
@@ -76,7 +67,7 @@ _table = click.Path(exists=True, dir_okay=False)
     "training rows leave as exact totals, which the privacy guarantee does not cover.",
 )
 @consent_options
-@click.option("-o", "--output", metavar="FILE", help="Where to write the model. Default: a new file in KIT.")
+@output_option(help="Where to write the model. Default: a new file in KIT.")
 @click.option("--adapted", metavar="FILE", help="Also write a copy that is moved to this site's rate. Nothing is sent.")
 @click.option("--log", metavar="FILE", help="Where to add all that is sent. Default: sent.log in KIT.")
 @click.option(

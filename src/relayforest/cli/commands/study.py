@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.messages import say
+from relayforest.cli.options import output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_json
 from relayforest.cli.reading import read_options
@@ -44,13 +45,7 @@ def command() -> None:
     metavar="N",
     help=f"The minimum cell size. No class that fewer people have, or fewer than {DEFAULT_FLOOR}, is written.",
 )
-@click.option(
-    "-o",
-    "--output",
-    default="study.toml",
-    metavar="FILE",
-    help="Where to write, or - to print it. Default: study.toml.",
-)
+@output_option(default="study.toml", help="Where to write, or - to print it. Default: study.toml.")
 @read_options
 def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: str, reading: ReadOptions) -> None:
     """Draft a study file from the columns of FILE.
@@ -123,7 +118,7 @@ def check(files: SiteFiles, study: "Study", workers: Workers, as_json: bool) -> 
 
 @command.command()
 @click.argument("file")
-@click.option("-o", "--output", metavar="FILE", help="Where to write. Default: FILE with the ending .html.")
+@output_option(help="Where to write. Default: FILE with the ending .html.")
 @click.option(
     "--site", "sites", multiple=True, metavar="NAME", help="A hospital; repeat it. Default: those that FILE names."
 )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.commands.describe import outline
+from relayforest.cli.options import column_option, output_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
+@output_option(required=True, help="Where to write the model.")
 @site_options
 @validate_option
-@click.option("--subgroup", metavar="COLUMN", help="Give the validation's metrics by this column too.")
+@column_option("--subgroup", help="Give the validation's metrics by this column too.")
 @click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
 @settings_options
 @json_option
