@@ -172,7 +172,7 @@ def test_score_and_evaluate_agree_about_a_final_full_stop(tmp_path):
 
 
 def test_a_study_that_lists_no_cause_refuses_the_events(tmp_path):
-    rows = write(tmp_path / "a.csv", {"x": range(60), "days": range(60), "died": [0, 1] * 30})
+    [rows] = write(tmp_path, {"a": pd.DataFrame({"x": [1, 2, 3] * 20, "days": range(60), "died": [0, 1] * 30})})
     study = study_file(tmp_path, 'time = "days"\nevent = "died"\n[columns.died]\nlevels = [0]')
     assert "30 value(s) that the study does not list" in error("train", rows, "--study", study, "-o", tmp_path / "m")
 

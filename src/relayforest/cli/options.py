@@ -21,12 +21,12 @@ def together(*options: Decorator) -> Decorator:
 
 
 def as_one(name: str, make: Callable[..., Any], parts: Sequence[str]) -> Decorator:
-    """In place of the arguments `parts`, the command gets one with this name: what `make` returns for them."""
+    """In place of its arguments among `parts`, the command gets one with this name: what `make` returns for them."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_one(**given: Any) -> Any:
-            given[name] = make(**{part: given.pop(part) for part in parts})
+            given[name] = make(**{part: given.pop(part) for part in parts if part in given})
             return command(**given)
 
         return with_one

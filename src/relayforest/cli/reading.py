@@ -53,7 +53,5 @@ read_options = together(
         "--skip-rows", type=click.IntRange(0, 10**6), metavar="N", help="The number of lines above the header."
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read, if not the first."),
-    as_one(
-        "reading", ReadOptions, [one.name for one in fields(ReadOptions) if one.name not in ("header_rule", "declared")]
-    ),
+    as_one("reading", ReadOptions, [one.name for one in fields(ReadOptions)]),
 )
