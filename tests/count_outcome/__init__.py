@@ -6,7 +6,6 @@ from relayforest.outcomes.kind import OutcomeKind, Parts, Role
 class CountKind(OutcomeKind):
     name = "count"
     roles = (Role("count", "number", "The outcome, if it is a count."),)
-    parts = Parts("CountReader", "Count", "CountOutputs", "CountEvaluator", "CountMetrics")
     predicts_risks = False
     predicts, prediction = "a count", "expected count"
     regression, coefficients, ratio = "Poisson regression", "log rate ratios", "Rate ratio"

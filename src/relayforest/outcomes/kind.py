@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from relayforest.errors import counted
@@ -35,20 +35,9 @@ class Role(NamedTuple):
     codes: Codes | None = None
 
 
-class Parts(NamedTuple):
-    """The name of a class in each of these modules of the kind's package."""
-
-    labels: str
-    model: str
-    outputs: str
-    evaluator: str
-    results: str
-
-
 class OutcomeKind:
     name: str  # in model files and messages, and the tag of its model and its metrics
     roles: tuple[Role, ...]  # one or two; any classes are in the last
-    parts: Parts
     estimator: tuple[str, str]  # its module in `estimators/`, and its class, which `relayforest` exports
     options: tuple[str, ...] = ()  # those that `require_option` lets through
     predicts_classes = False  # a probability for each, so that votes can be counted and a threshold set
@@ -83,24 +72,25 @@ class OutcomeKind:
 
     @cached_property
     def reader(self) -> "LabelReader":
-        return self._part("labels")(*(role.key for role in self.roles))
+        return self._part("labels", "LabelReader")(*(role.key for role in self.roles))
 
     @cached_property
     def model(self) -> "type[Outcome]":
-        return self._part("model")
+        return self._part("model", "Outcome")
 
     @cached_property
     def outputs(self) -> "type[Outputs]":
-        return self._part("outputs")
+        return self._part("outputs", "Outputs")
 
     @cached_property
     def evaluator(self) -> "type[Evaluator]":
-        return self._part("evaluator")
+        return self._part("evaluator", "Evaluator")
 
     @cached_property
     def metrics(self) -> "type[Metrics]":
-        return self._part("results")
+        return self._part("results", "Metrics")
 
-    def _part(self, module: str) -> Any:
-        """Imported on first use, so that a plain fit does not wait for the metrics and SciPy."""
-        return resolve_name(f"{type(self).__module__}.{module}:{getattr(self.parts, module)}")
+    def _part(self, module: str, interface: str) -> Any:
+        """Its subclass in the kind's package. Imported on first use, so that a plain fit does not wait for SciPy."""
+        own = import_module(f"{type(self).__module__}.{module}")
+        return next(one for one in getattr(own, interface).__subclasses__() if one.__module__ == own.__name__)

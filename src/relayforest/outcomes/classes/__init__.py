@@ -7,7 +7,6 @@ from relayforest.outcomes.kind import OutcomeKind, Parts, Role
 class ClassesKind(OutcomeKind):
     name, estimator = "classes", ("classifier", "RelayForestClassifier")
     roles = (Role("label", "text", "The outcome, if it is a class: a name, a position or last."),)
-    parts = Parts("ClassReader", "Classes", "ClassOutputs", "ClassEvaluator", "ClassifierMetrics")
     options, predicts_classes = ("extra classes", "stability"), True
     predicts, prediction, category, categories = "classes", "probability", "class", "classes"
     regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"

@@ -18,7 +18,6 @@ class SurvivalKind(OutcomeKind):
         Role("time", "number", "The time to an event or to the end of follow-up. Needs --event."),
         Role("event", "text", "How follow-up ended: 0 is censored, and 1, 2, ... are causes.", EVENTS),
     )
-    parts = Parts("TimesReader", "Survival", "SurvivalOutputs", "SurvivalEvaluator", "SurvivalMetrics")
     options, implied_classes = ("times",), ("1",)
     predicts, prediction, category, categories = "a time to an event", "risk", "cause", "causes"
     regression, coefficients, ratio = "Cox regression", "log hazard ratios", "Hazard ratio"
