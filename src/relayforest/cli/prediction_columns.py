@@ -43,7 +43,7 @@ class Predictor(NamedTuple):
     def parts(self, rows: Binned, n_reasons: int) -> Iterator[tuple[slice, Binned]]:
         """The rows, as many at a time as give a bounded amount of output. There is at least one part."""
         schema = self.forest.schema
-        n_numbers = self.outputs.n_columns + n_reasons
+        n_numbers = len(self.columns(rows.take(np.arange(0)))) + n_reasons
         n_letters = max(map(len, ["", *schema.classes])) + sum(sorted(map(len, schema.names))[::-1][:n_reasons])
         n_letters += sum(map(len, self.forest.rules.limits))
         step = max(1, _BYTES_AT_ONCE // (_NUMBER_BYTES * n_numbers + n_letters))

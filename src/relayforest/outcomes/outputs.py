@@ -42,11 +42,6 @@ class Outputs:
     def check(self) -> None:
         pass
 
-    @property
-    def n_columns(self) -> int:
-        """At most."""
-        return len(self.schema.classes) + 3
-
     def columns(self, predicted: Predicted) -> dict[str, Any]:
         return {"prediction": predicted.values[:, 0]}
 

@@ -21,7 +21,8 @@ _SCHEMES = {
 
 
 def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
-    subject = forest.kind.subject(OutcomeColumns.of_model(forest.schema).names, len(forest.schema.classes))
+    names = OutcomeColumns.of_model(forest.schema).names
+    subject = forest.kind.subject(len(forest.schema.classes)).format(*map(repr, names))
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
         f"{model_of(forest)} was trained at {counted(forest.n_sites, 'site')} "

@@ -24,10 +24,6 @@ class SurvivalOutputs(Outputs):
         if (self.times > (end := self.outcome.times[-1])).any():
             notice(f"The model's follow-up ends at about {end:.4g}, so a later time gets the survival at that time.")
 
-    @property
-    def n_columns(self) -> int:
-        return 1 + (len(self.schema.classes) + 1) * len(self.times)
-
     def columns(self, predicted: Predicted) -> dict[str, Any]:
         names, columns = list(map(text_of, self.times.tolist())), {"risk": predicted.values[:, 0]}
         curves = {"survival": self.outcome.survival(predicted.scores, self.times).T}
