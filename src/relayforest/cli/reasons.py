@@ -15,9 +15,8 @@ from relayforest.trees.route import Binned
 
 
 def read_explainer(forest: Forest, background: Iterable[Chunk], workers: Workers) -> Explainer:
-    parts = [forest.bin(chunk.features, workers, quiet=True) for chunk in background]
-    bins = np.hstack([part.bins for part in parts])
-    explainer = Explainer(forest, parts[0]._replace(bins=bins, n_rows=bins.shape[1]), workers=workers)
+    rows = forest.bin_together((chunk.features for chunk in background), workers)
+    explainer = Explainer(forest, rows, workers=workers)
     schema, explained = forest.schema, explainer.scale
     if forest.n_predictions > 1:
         explained += (

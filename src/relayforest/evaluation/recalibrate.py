@@ -49,8 +49,7 @@ def calibrated(
     truth = np.concatenate([evaluator.truth(rows) for rows in parts])
     labels = pool(parts).labels
     _check_enough(forest, evaluator, truth, labels)
-    each = [forest.bin(rows.features, workers, quiet=True) for rows in parts]
-    binned = each[0]._replace(bins=np.hstack([one.bins for one in each]), n_rows=len(truth))
+    binned = forest.bin_together((rows.features for rows in parts), workers)
     slopes = (1.0, 1.0) if intercept_only else _SLOPES
     if not forest.kind.predicts_classes:
         scores = forest.scores(binned, workers)

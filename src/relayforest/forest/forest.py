@@ -1,6 +1,6 @@
 """A trained forest, and how it turns rows into predictions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -198,6 +198,11 @@ class Forest:
             if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
         return bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
+
+    def bin_together(self, tables: Iterable[Table], workers: Workers) -> Binned:
+        """The rows of all tables, without notices."""
+        parts = [self.bin(table, workers, quiet=True) for table in tables]
+        return Binned(bins := np.hstack([part.bins for part in parts]), parts[0].standard, bins.shape[1])
 
     def prepared(self, table: Table) -> Table:
         """With its cells read as the training files' were, unless it comes from a file, and under the study's rules."""

@@ -89,9 +89,8 @@ def _sample(forest: Forest, parts: Mapping[str, Rows], workers: Workers) -> tupl
     drawn = np.sort(np.random.default_rng(0).choice(starts[-1], n_rows, replace=False))
     own = np.split(drawn, np.searchsorted(drawn, starts[1:-1]))
     samples = [rows.take(some - start) for rows, some, start in zip(parts.values(), own, starts, strict=False)]
-    binned = [forest.bin(rows.features, workers, quiet=True) for rows in samples]
     truth = np.concatenate([class_positions(rows.labels.classes(), classes) for rows in samples])
-    return binned[0]._replace(bins=np.hstack([one.bins for one in binned]), n_rows=n_rows), truth
+    return forest.bin_together((rows.features for rows in samples), workers), truth
 
 
 def _error_curve(forest: Forest, voters: Voters, truth: np.ndarray) -> list[ErrorPoint]:
