@@ -150,11 +150,9 @@ class RelayForest(BaseEstimator):
         schema, name = self.forest_.schema, type(self).__name__
         rows = matched_rows(X, schema, source, self.forest_.rules, name)
         has_names = type(X) is not np.ndarray and column_names(X) is not None
-        if schema.named and not has_names and not self.forest_.rules:
-            text = f"{source} does not have valid feature names, but {name} was fitted with feature names"
-            warnings.warn(f"{text}. Its columns are taken in their order.", UserWarning, stacklevel=3)
-        elif has_names and not schema.named:
-            text = f"{source} has feature names, but {name} was fitted without feature names"
+        if has_names != schema.named and (has_names or not self.forest_.rules):
+            has, fitted = ("has", "without") if has_names else ("does not have valid", "with")
+            text = f"{source} {has} feature names, but {name} was fitted {fitted} feature names"
             warnings.warn(f"{text}. Its columns are taken in their order.", UserWarning, stacklevel=3)
         return rows
 

@@ -8,7 +8,6 @@ from sklearn.metrics import accuracy_score
 
 from relayforest import settings
 from relayforest.data.class_names import class_positions
-from relayforest.data.schema import Schema
 from relayforest.diagnostics.stability import settled_rows
 from relayforest.diagnostics.voters import Voters
 from relayforest.errors import DataError, notice
@@ -17,7 +16,6 @@ from relayforest.estimators.inputs import TrainingSet
 from relayforest.estimators.parameters import start_of, with_parameters, workers_of
 from relayforest.forest.forest import Forest
 from relayforest.outcomes.classes.labels import class_name, python_labels
-from relayforest.study.rules import ColumnRules
 
 
 @with_parameters
@@ -69,7 +67,7 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. If a study maps the labels, `y` has them as they were given to `fit`."""
-        predicted, truth = self._positions(X), _true_positions(y, self.forest_.schema, self.forest_.rules)
+        predicted, truth = self._positions(X), _true_positions(y, self.forest_)
         return float(accuracy_score(truth, predicted, sample_weight=sample_weight))
 
     def predict_settled(self, X: Any, confidence: float | None = None) -> np.ndarray:
@@ -97,14 +95,12 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         return super()._adopt(forest)
 
 
-def _true_positions(y: Any, schema: Schema, rules: ColumnRules) -> np.ndarray:
+def _true_positions(y: Any, forest: Forest) -> np.ndarray:
     """Each label's position among a model's classes, or -1."""
-    labels = python_labels(y)[0]
+    labels, rule = python_labels(y)[0], forest.rules.label_rule
     if labels.missing().any():
         raise DataError("y has missing labels. Fill them in, or leave those rows out.")
-    positions = class_positions(
-        rules.label_rule.apply(labels, "y").as_levels() if rules.label_rule else labels, schema.classes
-    )
+    positions = class_positions(rule.apply(labels, "y").as_levels() if rule else labels, forest.schema.classes)
     if (positions < 0).all():
         notice("No label of y is one of the model's classes. Code them as in training.")
     return positions

@@ -41,18 +41,19 @@ def training_set(
     labels, names, classes, typed_classes, label_type = kind_named(kind).reader.from_python(y, checked)
     site_names = None if sites is None else as_column(sites, "sites").as_levels()
     weights = None if sample_weight is None else weights_of(sample_weight, table.n_rows)
-    site_codes = None if site_names is None else site_names.codes
-    for name, values in ("y", labels.missing()), ("sites", site_codes), ("sample_weight", weights):
-        if values is not None and len(values) != table.n_rows:
-            raise DataError(f"X has {table.n_rows:,} rows, but {name} has {len(values):,}: inconsistent numbers.")
+    require_rows(table, y=labels.missing(), sites=site_names and site_names.codes, sample_weight=weights)
     outcome, is_named = OutcomeColumns.of(kind, names), column_names(X) is not None
     given = PublicSchema(outcome.label, classes, label_type, is_named, NO_RULES, kind, outcome.event, classes is None)
     return TrainingSet(Rows(table, labels), site_names, weights, given, typed_classes)
 
 
-def matched_rows(
-    X: Any, schema: Schema, source: str = "X", rules: ColumnRules = NO_RULES, model: str = "the model"
-) -> Table | np.ndarray:
+def require_rows(table: Table, **arguments: np.ndarray | None) -> None:
+    for name, values in arguments.items():
+        if values is not None and len(values) != table.n_rows:
+            raise DataError(f"X has {table.n_rows:,} rows, but {name} has {len(values):,}: inconsistent numbers.")
+
+
+def matched_rows(X: Any, schema: Schema, source: str, rules: ColumnRules, model: str) -> Table | np.ndarray:
     """X as a forest takes it. Columns match by name where both sides have names, else by position."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf"
     if is_matrix and X.shape[1] == len(schema.numeric) == len(schema.features):

@@ -1,6 +1,6 @@
 """The scikit-learn regressor."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -36,6 +36,5 @@ class RelayForestRegressor(RegressorMixin, RelayForest):
 
         The intervals all have one width, and are meant to hold the true number in the share `level` of new rows.
         """
-        scores, outcome = self._scores(X), self.forest_.outcome
-        assert isinstance(outcome, Number)
-        return outcome.interval(scores, level)
+        scores = self._scores(X)
+        return cast(Number, self.forest_.outcome).interval(scores, level)

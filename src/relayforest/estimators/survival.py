@@ -1,6 +1,6 @@
 """The estimator for the time to an event."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -44,12 +44,12 @@ class RelayForestSurvival(RelayForest):
     def predict_survival(self, X: Any, times: Any) -> np.ndarray:
         """Each row's chance of having no event up to each of these times, with the shape (rows, times)."""
         scores = self._scores(X)
-        return self._outcome().survival(scores, times)
+        return cast(Survival, self.forest_.outcome).survival(scores, times)
 
     def predict_incidence(self, X: Any, times: Any) -> np.ndarray:
         """Each row's chance of an event of each cause up to each time, with the shape (rows, times, causes)."""
         scores = self._scores(X)
-        return self._outcome().incidence(scores, times)
+        return cast(Survival, self.forest_.outcome).incidence(scores, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's C-index: of the pairs of rows whose order is known, the share that `predict` puts in that order."""
@@ -61,8 +61,3 @@ class RelayForestSurvival(RelayForest):
         if weights is not None and (len(weights) != len(risks) or not (np.isfinite(weights) & (weights >= 0)).all()):
             raise DataError("sample_weight needs a number of at least 0 for each row of X.")
         return c_index(labels.amounts(), ~labels.classes().missing(), risks, weights)
-
-    def _outcome(self) -> Survival:
-        outcome = self.forest_.outcome
-        assert isinstance(outcome, Survival)
-        return outcome
