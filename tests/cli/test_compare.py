@@ -134,7 +134,7 @@ def test_each_ingredient_is_part_of_the_exact_mode():
 def test_own_settings_get_a_line_and_leave_the_yardsticks_alone():
     mine = Settings(7, exact=True, max_depth=2, min_samples_leaf=9)
     methods = methods_for(mine, ["floor"])
-    assert methods.baseline == methods.federated["default"] == Settings(7)
+    assert methods.federated["default"] == Settings(7)
     assert methods.federated[methods.chosen] == mine
     assert methods.federated["your settings without floor"] == replace(mine, min_samples_leaf=1)
 
@@ -181,3 +181,14 @@ def test_mistakes_are_named(wards, arguments, message):
 def test_a_partition_that_leaves_sites_without_rows_says_so_once(wards):
     options = "--label", "ill", "--sites", 10, "--partition", "chunks:2", "--trees", 2, "--repeats", 2
     assert run("compare", "c.csv", *options).stderr.count("only 4 of the 10 sites") == 1
+
+
+def test_the_library_caps_weights_as_its_study_says(tmp_path):
+    (study := tmp_path / "study.toml").write_text("largest_weight = 2")
+    random = np.random.default_rng(0)
+    X, weights = random.normal(size=(200, 2)), np.resize([1, 2, 50], 200)
+    y = X[:, 0] > random.normal(size=200)
+    heavy, capped = (
+        compared(X, y, n_sites=2, repeats=1, study=study, sample_weight=own) for own in (weights, weights.clip(max=2))
+    )
+    assert heavy.equals(capped)

@@ -49,7 +49,7 @@ def command(
     """
     import numpy as np
 
-    from relayforest.research.comparison.splits import Dealing, sites_drawer
+    from relayforest.research.comparison.splits import sites_drawer
     from relayforest.research.leaks import paired_tests, trainer
     from relayforest.tables.training_files import read_sites
 
@@ -57,7 +57,7 @@ def command(
     random = np.random.default_rng(settings.random_state)
     with progress_bar("Reading") as progress:
         sites = read_sites(files, declared=settings.epsilon is not None)
-        parts = sites_drawer(sites.parts, Dealing(n_sites), _SITES)(random)
+        parts = sites_drawer(sites.parts, n_sites, default=_SITES)(random)
         fit = trainer(settings, study.given(sites.outcome, sites.lacked), workers)
         readings = paired_tests(parts, kind_named(sites.outcome.kind), fit, random, repeats, progress)
     exact = settings.is_exact(alone=len(parts) == 1)

@@ -76,7 +76,7 @@ def command(
     from relayforest.io.writing import write_csv
     from relayforest.research.comparison.methods import methods_for
     from relayforest.research.comparison.repeats import run_repeats
-    from relayforest.research.comparison.splits import Dealing, sites_drawer
+    from relayforest.research.comparison.splits import sites_drawer
     from relayforest.tables.training_files import read_sites
 
     methods = methods_for(study.resolve(settings), without, study.outcome.kind)
@@ -84,7 +84,7 @@ def command(
         check_output(output, [*files.paths, study_path()])
     with progress_bar("Reading") as progress:
         sites = read_sites(files, declared=settings.epsilon is not None)
-        draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
+        draw = sites_drawer(sites.parts, n_sites, partition, sizes)
         table = run_repeats(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress
         )

@@ -7,7 +7,7 @@ import polars as pl
 
 from relayforest.research.comparison.methods import methods_for
 from relayforest.research.comparison.repeats import run_repeats
-from relayforest.research.comparison.splits import Dealing, sites_drawer
+from relayforest.research.comparison.splits import sites_drawer
 
 
 def compare(
@@ -61,5 +61,5 @@ def compare(
     if model.study is not None or ids is not None:
         data = under_study(data, study, ids)
     methods = methods_for(study.resolve(settings_of(model)), without, outcome)
-    draw = sites_drawer(data.by_site(), Dealing(n_sites, partition, sizes))
+    draw = sites_drawer(data.by_site(study.largest_weight), n_sites, partition, sizes)
     return run_repeats(draw, methods, data.given, repeats, test_share, workers_of(model))

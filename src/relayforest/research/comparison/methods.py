@@ -23,13 +23,12 @@ _SHARED = ("n_estimators", "max_estimators", "settled_share", "settled_confidenc
 
 
 class Methods(NamedTuple):
-    baseline: Settings  # for a site alone, and for the central forest
-    federated: dict[str, Settings]
+    federated: dict[str, Settings]  # "default" also serves a site alone, and the central forest
     chosen: str  # the federated method whose gain over the others is reported
 
 
 def methods_for(settings: Settings, without: Sequence[str] = (), outcome: str = DEFAULT_KIND) -> Methods:
-    """The yardsticks keep their own settings but for the trees, the class weights and the seed."""
+    """The reference methods keep their own settings, except for the trees, the class weights and the seed."""
     shared, has_classes = {name: getattr(settings, name) for name in _SHARED}, kind_named(outcome).predicts_classes
     federated = {"classic": Settings(**preset("classic", **shared))} if has_classes else {}
     federated |= {"default": Settings(**shared), "exact": Settings(exact=True, **shared)}
@@ -42,4 +41,4 @@ def methods_for(settings: Settings, without: Sequence[str] = (), outcome: str = 
         if name not in names:
             raise SettingsError(f"There is no ingredient {name!r}. Choose from {', '.join(names)}, or each.")
         federated[f"{whole} without {name}"] = replace(federated[whole], **INGREDIENTS[name])
-    return Methods(federated["default"], federated, chosen)
+    return Methods(federated, chosen)

@@ -52,7 +52,9 @@ def run_repeats(
         raise SettingsError(f"The test share must be above 0 and below 1, not {test_share!r}.")
     records: list[Record] = []
     with warnings.catch_warnings():
-        for repeat, random in enumerate(np.random.default_rng(methods.baseline.random_state).spawn(repeats)):
+        for repeat, random in enumerate(
+            np.random.default_rng(methods.federated["default"].random_state).spawn(repeats)
+        ):
             training, test = hold_out(draw(random), test_share, random)
             run = _Repeat(training, test, given, random, workers)
             n_records = len(methods.federated) + len(_LINEAR_STARTS) + len(training) + 3
@@ -85,31 +87,33 @@ class _Repeat:
             forest = self._train(self._training, methods.federated[name], cost)
             predictions = self._predict(forest, self._test)
             if name == methods.chosen:
-                self._chosen, self._bar = predictions, self._metrics(predictions, self._test)[self._main]
+                self._chosen, self._reference = predictions, self._metrics(predictions, self._test)[self._main]
             yield self._record(name, predictions) | (cost.record() if cost else {})
             if name in _LINEAR_STARTS and (start := forest.linear_start()):
                 yield self._record(_LINEAR_STARTS[name], self._predict(start, self._test))
-        central = self._train({CENTRAL: self._pooled}, methods.baseline)
+        central = self._train({CENTRAL: self._pooled}, methods.federated["default"])
         yield self._record(CENTRAL, self._predict(central, self._test))
         yield self._record(BOOSTING, boosted(self.evaluator, central, self._pooled, self._test.features, self._seed))
-        yield from self._alone_and_merged(methods.baseline)
+        yield from self._alone_and_merged(methods.federated["default"])
 
     def _alone_and_merged(self, settings: Settings) -> Iterator[Record]:
         n_rows = self._test.features.n_rows
         size = max(n_rows * _SITES_IN_FULL // len(self._training), _LEAST_SAMPLE)
         sample = np.sort(self._random.permutation(n_rows)[:size])
         test, total, sizes = self._test.take(sample), np.zeros_like(self._chosen[sample]), []
-        bar = self._metrics(self._chosen[sample], test)[self._main]
+        reference = self._metrics(self._chosen[sample], test)[self._main]
         for site, places in self._own_training.items():
             record: Record = {"method": ALONE, "site": site, "rows": len(places)}
             if forest := self._alone(site, self._pooled.take(places, f"site {site!r}"), settings):
                 total += (predictions := self._predict(forest, test))
                 sizes.append(len(to_bytes(forest)))
-                record |= self._judged(predictions, test, bar) | self._on_own_rows(forest, self._own_test[site])
+                record |= self._with_gain(predictions, test, reference) | self._on_own_rows(
+                    forest, self._own_test[site]
+                )
             yield record
         if sizes:
             cost = {"rows": self._pooled.features.n_rows, "rounds": 1, "bytes": np.mean(sizes)}
-            yield {"method": UNION} | cost | self._judged(total / len(sizes), test, bar)
+            yield {"method": UNION} | cost | self._with_gain(total / len(sizes), test, reference)
 
     def _alone(self, site: str, rows: Rows, settings: Settings) -> Forest | None:
         """None for a site that has nothing to learn from, such as no event."""
@@ -123,8 +127,8 @@ class _Repeat:
         if not len(places):
             return {}
         rows = self._test.take(places)
-        bar = self._metrics(self._chosen[places], rows)[self._main]
-        found = self._judged(self._predict(forest, rows), rows, bar)
+        reference = self._metrics(self._chosen[places], rows)[self._main]
+        found = self._with_gain(self._predict(forest, rows), rows, reference)
         return {f"own_{name}": found[name] for name in (self._main, "gain")}
 
     def _train(self, parts: Parts, settings: Settings, watch: Watcher | None = None) -> Forest:
@@ -140,15 +144,15 @@ class _Repeat:
         return {name: found.number(name) for name in found.compared}
 
     def _record(self, method: str, predictions: np.ndarray) -> Record:
-        found = self._judged(predictions, self._test, self._bar)
+        found = self._with_gain(predictions, self._test, self._reference)
         return {"method": method, "rows": self._pooled.features.n_rows} | found
 
-    def _judged(self, predictions: np.ndarray, rows: Rows, bar: float | None) -> Record:
-        """`bar` is the chosen method's main metric on these rows."""
+    def _with_gain(self, predictions: np.ndarray, rows: Rows, reference: float | None) -> Record:
+        """`reference` is the chosen method's main metric on these rows."""
         metrics = self._metrics(predictions, rows)
         own = metrics[self._main]
         is_higher_better = METRICS[self._main].higher_is_better
-        gain = None if own is None or bar is None else bar - own if is_higher_better else own - bar
+        gain = None if own is None or reference is None else reference - own if is_higher_better else own - reference
         return metrics | {"gain": gain}
 
 

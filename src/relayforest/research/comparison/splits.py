@@ -1,7 +1,6 @@
 """For one repeat of a comparison: which site has each row, and which rows are held out."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,32 +8,28 @@ from relayforest.data.rows import Rows
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.partition import deal
 
-DEFAULT_SITES = 10
-
 Parts = Mapping[str, Rows]
 Drawer = Callable[[np.random.Generator], Parts]
 
 
-class Dealing(NamedTuple):
-    """As the user gave it: None for what they left out."""
-
-    n_sites: int | None = None
-    partition: str | None = None
-    sizes: Sequence[float] | None = None
-
-
-def sites_drawer(parts: Parts, dealing: Dealing, default_sites: int = DEFAULT_SITES) -> Drawer:
+def sites_drawer(
+    parts: Parts,
+    n_sites: int | None,
+    partition: str | None = None,
+    sizes: Sequence[float] | None = None,
+    default: int = 10,
+) -> Drawer:
     """Several sites stay as they are. One table is dealt anew each time, and its sites numbered from the largest."""
     if len(parts) > 1:
-        if any(given is not None for given in dealing):
+        if any(given is not None for given in (n_sites, partition, sizes)):
             raise SettingsError("The rows have sites already. Leave out the number of sites, partition and sizes.")
         return lambda random: parts
-    (rows,), sizes = parts.values(), dealing.sizes
-    n_sites = dealing.n_sites if dealing.n_sites is not None else default_sites if sizes is None else len(sizes)
+    [rows], how = parts.values(), partition or "iid"
+    if n_sites is None:
+        n_sites = default if sizes is None else len(sizes)
     people, owners = _people(rows)
 
     def draw(random: np.random.Generator) -> Parts:
-        how = dealing.partition or "iid"
         sites = deal(how, people.features, people.labels.strata(), n_sites, sizes=sizes, random_state=random)[owners]
         counts = np.bincount(sites)
         by_size = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
