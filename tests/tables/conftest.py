@@ -15,6 +15,4 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    return lambda content, text=(), kinds=None, **options: read_table(
-        write(content), ReadOptions(**options), text, kinds
-    )
+    return lambda content, text=(), **options: read_table(write(content), ReadOptions(**options), text)

@@ -189,7 +189,11 @@ def test_drop_and_categorical(read):
         read(CLEAN, drop=("twon",))
 
 
-def test_a_model_says_which_columns_to_read_and_how(read):
+def test_a_model_says_which_columns_to_read_and_how(write):
+    def read(content, kinds):
+        with open_table(write(content)) as file:
+            return file.read((), kinds)
+
     table = read("note,CODE,day\nx,1.0,\n7,007,\n", kinds={"day": "date", "code": "text"})
     assert contents(table) == {"day": ("date", [None, None]), "code": ("text", ["1", "007"])}
     with pytest.raises(DataError, match="line 2, column 'note'"):

@@ -1,14 +1,14 @@
-"""Whole files to train on: their labels, sites and weights set apart, and their columns of IDs left out."""
+"""Whole files to train on: with their columns of IDs left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.data.checks import check_level_count, check_roles
+from relayforest.data.checks import check_level_count
 from relayforest.data.options import ReadOptions
-from relayforest.data.table import Kind, Levels, Numbers, Table
+from relayforest.data.rows import Rows
+from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import notice
 from relayforest.io.advice import notice_case_twins, notice_rare_classes, notice_useless, why_text
 from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
@@ -17,42 +17,21 @@ from relayforest.io.identifiers import MIN_ROWS, is_identifier, names_people
 from relayforest.io.typed import SERIAL_NOTICE, serial_dates
 
 
-class Labelled(NamedTuple):
-    features: Table
-    labels: Levels
-    sites: Levels | None
-    label: str  # the name of its column
+@safe_after_fork
+def read_table(path: Path, options: ReadOptions = DEFAULT_OPTIONS, text: Sequence[str] = ()) -> Table:
+    """A file (`-` for standard input), without its columns of IDs. `text` is as for `TableFile.read`."""
+    return read_tables([path], options, text)[0][0]
 
 
 @safe_after_fork
-def read_table(
-    path: Path,
-    options: ReadOptions = DEFAULT_OPTIONS,
-    text: Sequence[str] = (),
-    kinds: Mapping[str, Kind] | None = None,
-) -> Table:
-    """A file (`-` for standard input), without its columns of IDs. `text` and `kinds` are as for `TableFile.read`."""
-    return read_tables([path], options, text, kinds=kinds)[0][0]
-
-
-@safe_after_fork
-def read_labelled(
-    path: Path,
-    options: ReadOptions,
-    label: str,
-    site_column: str | None = None,
-    kinds: Mapping[str, Kind] | None = None,
-) -> Labelled:
-    table, file = read_tables([path], options, [label, *filter(None, [site_column])], kinds=kinds)[0]
-    names = [file.find(reference) for reference in (label, site_column) if reference]
-    check_roles(names)
-    sites = table[names[1]].as_levels() if site_column else None
-    found = Labelled(table.without(*names), table[names[0]].as_levels(), sites, names[0])
-    if kinds is None:
-        notice_case_twins(found.features, found.labels, names[0])
-        notice_rare_classes(found.labels, file.places, names[0], found.labels)
-        notice_useless([found.features])
-    return found
+def read_labelled(path: Path, options: ReadOptions, label: str) -> Rows:
+    [(table, file)] = read_tables([path], options, [label])
+    name = file.find(label)
+    features, labels = table.without(name), table[name].as_levels()
+    notice_case_twins(features, labels, name)
+    notice_rare_classes(labels, file.places, name, labels)
+    notice_useless([features])
+    return Rows(features, labels)
 
 
 def read_tables(
@@ -60,7 +39,6 @@ def read_tables(
     options: ReadOptions,
     text: Sequence[str] = (),
     own_options: Sequence[ReadOptions] | None = None,
-    kinds: Mapping[str, Kind] | None = None,
 ) -> list[tuple[Table, TableFile]]:
     """Files that are to be used together: a column of IDs is left out of all of them or of none.
 
@@ -70,13 +48,12 @@ def read_tables(
     for path, own in zip(paths, own_options or [options] * len(paths), strict=True):
         with open_table(path, own) as file:
             files.append(file)
-            tables.append(file.read(text, kinds))
+            tables.append(file.read(text))
         spared += [*own.categorical, *own.numeric, *((own.header_rule and own.header_rule.only) or ())]
-    if kinds is None:
-        for reference in (*options.drop, *options.categorical, *options.numeric, *options.dates):
-            if not any(file.find_all([reference]) for file in files):
-                files[0].find(reference)  # raises the error
-        tables = _with_dates_alike(files, _without_identifiers(files, tables, [*text, *dict.fromkeys(spared)]))
+    for reference in (*options.drop, *options.categorical, *options.numeric, *options.dates):
+        if not any(file.find_all([reference]) for file in files):
+            files[0].find(reference)  # raises the error
+    tables = _with_dates_alike(files, _without_identifiers(files, tables, [*text, *dict.fromkeys(spared)]))
     for table, file in zip(tables, files, strict=True):
         for name, column in table.stored.items():
             if isinstance(column, Levels) and name not in file.people:

@@ -42,7 +42,6 @@ if TYPE_CHECKING:
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
-    from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
@@ -71,14 +70,14 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
             forest = read_forest(model)
         else:
             write_forest(forest, model)
-        tested = {"test": Rows(test.features, test.labels)}
+        tested = {"test": test}
         write_report(
             report, forest, model.name, result_on_test_rows(forest, tested, evaluate_rows(forest, tested), workers)
         )
 
         exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
         write_forest(exact, exact_model := folder / "exact.forest")
-        results = _results(parts, forest, exact, tested["test"], workers)
+        results = _results(parts, forest, exact, test, workers)
 
     if as_json:
         paths = {"model": model, "exact_model": exact_model, "report": report}
