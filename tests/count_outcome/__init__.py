@@ -1,6 +1,6 @@
 """A fourth kind of outcome, made by the recipe in docs/architecture.md: a count, under Poisson's loss."""
 
-from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+from relayforest.outcomes.kind import OutcomeKind, Role
 
 
 class CountKind(OutcomeKind):

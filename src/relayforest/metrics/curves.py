@@ -33,7 +33,7 @@ def histogram_of(risks: np.ndarray, events: np.ndarray, others: np.ndarray) -> t
 
 
 def curves_of(histogram: Histogram, calibration: list[CalibrationPoint]) -> Curves:
-    return Curves(_roc_curve(histogram), calibration, decision_curve(histogram, _THRESHOLDS))
+    return Curves(_roc_curve(histogram), calibration, _decision_curve(histogram))
 
 
 def placements(histogram: Histogram) -> tuple[float, np.ndarray, np.ndarray]:
@@ -67,13 +67,13 @@ def auc_influences(risks: np.ndarray, events: np.ndarray, others: np.ndarray) ->
     return area, events * of_events[cells] / events.sum() + others * of_others[cells] / others.sum()
 
 
-def decision_curve(histogram: Histogram, thresholds: np.ndarray) -> list[BenefitPoint]:
+def _decision_curve(histogram: Histogram) -> list[BenefitPoint]:
     """The net benefit of acting on every row whose risk is at least the threshold."""
     risks, events, others = histogram
-    n_rows, odds = events.sum() + others.sum(), thresholds / (1 - thresholds)
-    first = np.searchsorted(risks, thresholds - _ROUNDING)
+    n_rows, odds = events.sum() + others.sum(), _THRESHOLDS / (1 - _THRESHOLDS)
+    first = np.searchsorted(risks, _THRESHOLDS - _ROUNDING)
     hits, alarms = (np.append(_from_here_up(counts), 0)[first] for counts in (events, others))
-    columns = [thresholds, (hits - odds * alarms) / n_rows, (events.sum() - odds * others.sum()) / n_rows]
+    columns = [_THRESHOLDS, (hits - odds * alarms) / n_rows, (events.sum() - odds * others.sum()) / n_rows]
     return [BenefitPoint(*point) for point in np.column_stack(columns).tolist()]
 
 

@@ -55,7 +55,7 @@ class OutcomeColumns:
     @property
     def keys(self) -> dict[str, str]:
         """As the options and a study file name them."""
-        return {role.key: name for role, name in zip(kind_named(self.kind).roles, self.names, strict=False)}
+        return {role.key: name for name, role in self.roles.items()}
 
     def names_of(self, type: str) -> list[str]:
         return [name for name, role in self.roles.items() if role.type == type]

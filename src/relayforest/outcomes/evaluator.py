@@ -9,7 +9,7 @@ import numpy as np
 from relayforest.data.class_names import class_positions
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Numbers
-from relayforest.errors import DataError
+from relayforest.errors import DataError, listed
 from relayforest.metrics.intervals import Influences, Spread, squares_of
 from relayforest.metrics.scored import Scored
 from relayforest.outcomes.outputs import Predicted
@@ -41,6 +41,7 @@ class Evaluator(msgspec.Struct, frozen=True, dict=True, tag=True, kw_only=True):
 
     labels_type: ClassVar[type[Labels]] = Numbers
     needs: ClassVar[str] = "whose values differ"  # the rows for which `is_varied` holds
+    unknown_codes: ClassVar[str]  # the error, given the rows' source and the `codes`
 
     linear: bool = False  # the regression is scored too
 
@@ -73,9 +74,10 @@ class Evaluator(msgspec.Struct, frozen=True, dict=True, tag=True, kw_only=True):
     def truth(self, rows: Rows) -> np.ndarray:
         """As `Scored` holds it. Each row must have an outcome that the model knows."""
         rows.require_labels()
-        return self._truth(rows, self.can_score(rows.labels))
-
-    def _truth(self, rows: Rows, is_known: np.ndarray) -> np.ndarray:
+        if not self.can_score(rows.labels).all():
+            raise DataError(self.unknown_codes.format(rows.features.source, listed(map(repr, self.codes()))))
+        if self.codes():
+            return class_positions(rows.labels.strata(), self.codes()).astype(np.int64)
         return rows.labels.amounts().astype(np.float64)
 
     def is_varied(self, truth: np.ndarray) -> bool:

@@ -75,10 +75,6 @@ class Metrics:
         """If classes are predicted."""
         return []
 
-    def n_errors(self) -> int | None:
-        """If a prediction is either right or wrong."""
-        return None
-
     def counts_in_words(self) -> str:
         """What a methods paragraph adds to the number of rows."""
         return ""

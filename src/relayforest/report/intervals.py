@@ -20,12 +20,6 @@ class Interval(NamedTuple):
     mark: Literal["point", "summary", "range"] = "point"  # a range shows its ends alone
 
 
-class _Line(NamedTuple):
-    name: str
-    mark: str
-    shown: Cell
-
-
 def interval_plot(
     corner: str, intervals: Sequence[Interval], axis: Axis, style: str = ".2f", reference: float | None = None
 ) -> Markup:
@@ -35,8 +29,8 @@ def interval_plot(
     lines = []
     for one, places in zip(intervals, np.clip(scale(values), 0, 100).round(1).tolist(), strict=True):
         shown = cell(one.estimate, style)
-        line = _Line(one.name, one.mark, Cell(shown.note or shown.text) if one.mark == "range" else shown)
-        lines.append((line, [None] * 3 if np.isnan(places).any() else places))
+        shown = Cell(shown.note or shown.text) if one.mark == "range" else shown
+        lines.append((one, shown, [None] * 3 if np.isnan(places).any() else places))
     at = None if reference is None else round(float(scale(reference)), 1)
     return render("intervals.html", corner=corner, lines=lines, scale=scale, reference=at)
 

@@ -37,14 +37,6 @@ class Study:
         return floor if isinstance(floor := self.settings.get("min_samples_leaf"), int) else None
 
     @property
-    def epsilon(self) -> float | None:
-        return self.settings.get("epsilon")
-
-    @property
-    def delta(self) -> float | None:
-        return self.settings.get("delta")
-
-    @property
     def shows_own_counts(self) -> bool:
         """Without masks it does; and so does leaving a site out, since the totals then differ by its counts."""
         return self.masking is False or (self.validate is not None and self.validate.n_folds is None)

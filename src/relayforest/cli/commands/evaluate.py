@@ -129,10 +129,10 @@ def _certificates(evaluation: "Evaluation", n_models: int, delta: float) -> dict
     """It needs independent rows: not several of one person, and not folds, whose models share rows."""
     from relayforest.theory import error_certificate
 
-    if evaluation.overall.n_errors() is None or evaluation.design or evaluation.overall.people:
+    if evaluation.overall.number("errors") is None or evaluation.design or evaluation.overall.people:
         return None
     overall, *by_site = (
-        error_certificate(one.n_errors() or 0, one.rows, n_models, delta)._asdict()
+        error_certificate(int(one.number("errors") or 0), one.rows, n_models, delta)._asdict()
         for one in (evaluation.overall, *evaluation.by_site.values())
     )
     return overall | {

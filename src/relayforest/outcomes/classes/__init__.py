@@ -1,7 +1,7 @@
 """A class, such as a diagnosis."""
 
 from relayforest.errors import counted
-from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+from relayforest.outcomes.kind import OutcomeKind, Role
 
 
 class ClassesKind(OutcomeKind):

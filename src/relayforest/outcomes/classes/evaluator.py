@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import expit
 
-from relayforest.data.class_names import class_positions, classes_in
+from relayforest.data.class_names import classes_in
 from relayforest.data.names import case_twins
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Levels
-from relayforest.errors import DataError, listed, notice
+from relayforest.errors import DataError, notice
 from relayforest.limits import MAX_CLASSES
 from relayforest.metrics.catalogue import Comparison, Value
 from relayforest.metrics.curves import Histogram, area_under_roc, auc_influences, calibration_curve, curves_of
@@ -35,6 +35,10 @@ _OF_TWO_CLASSES = ("true 0", "true 1", "called 0", "called 1", "intercept", "slo
 class ClassEvaluator(Evaluator, frozen=True):
     labels_type: ClassVar = Levels
     needs: ClassVar = "of at least two classes"
+    unknown_codes: ClassVar = (
+        "Some labels of {} are none of the model's classes, which are {}. Check the label column, and code it as in "
+        "training. Name a class that training lacked with --extra-class."
+    )
 
     classes: tuple[str, ...]
 
@@ -49,23 +53,16 @@ class ClassEvaluator(Evaluator, frozen=True):
     def codes(self) -> tuple[str, ...]:
         return self.classes
 
-    def _truth(self, rows: Rows, is_known: np.ndarray) -> np.ndarray:
-        labels, classes = rows.labels.classes(), self.classes
-        source, names = rows.features.source, labels.used().names
-        positions = class_positions(labels, classes)
-        if (positions < 0).any():
-            raise DataError(
-                f"Some labels of {source} are none of the model's classes, which are {listed(map(repr, classes))}. "
-                "Check the label column, and code it as in training. Name a class that training lacked with "
-                "--extra-class."
-            )
+    def truth(self, rows: Rows) -> np.ndarray:
+        positions, classes = super().truth(rows), self.classes
+        source, names = rows.features.source, rows.labels.classes().used().names
         if case_twins(names) - case_twins(classes):
             raise DataError(
                 f"{source} has labels that differ only in case, and the model has one of them. Spell them alike."
             )
         if {name.endswith(".") for name in names} - {name.endswith(".") for name in classes}:
             notice("Labels that differ from a class by a final full stop count as that class.")
-        return positions.astype(np.int64)
+        return positions
 
     def predictions(self, predicted: Predicted) -> np.ndarray:
         return predicted.by_class(predicted.values, self.classes)

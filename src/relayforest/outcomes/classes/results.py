@@ -144,9 +144,6 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
     def class_names(self) -> list[str]:
         return [one.name for one in self.classes]
 
-    def n_errors(self) -> int:
-        return self.errors
-
     def counts_in_words(self) -> str:
         counts = [f"{one.rows:,} of class {one.name!r}" for one in self.classes]
         return ", ".join(counts) if len(counts) <= _CLASSES_COUNTED else ""

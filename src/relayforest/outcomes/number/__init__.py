@@ -1,6 +1,6 @@
 """A number, such as a dose."""
 
-from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+from relayforest.outcomes.kind import OutcomeKind, Role
 
 
 class NumberKind(OutcomeKind):

@@ -2,7 +2,7 @@
 
 from relayforest.errors import counted
 from relayforest.limits import MAX_CAUSES
-from relayforest.outcomes.kind import Codes, OutcomeKind, Parts, Role
+from relayforest.outcomes.kind import Codes, OutcomeKind, Role
 
 CENSORED = "0"
 EVENTS = Codes(

@@ -15,10 +15,9 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from relayforest.data.class_names import class_positions, classes_in
+from relayforest.data.class_names import classes_in
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels
-from relayforest.errors import DataError, listed
 from relayforest.limits import MAX_CAUSES, MAX_HORIZONS
 from relayforest.metrics.catalogue import Comparison, Value
 from relayforest.metrics.curves import similar_groups
@@ -57,6 +56,7 @@ class SurvivalSums(NamedTuple):
 class SurvivalEvaluator(Evaluator, frozen=True):
     labels_type: ClassVar = Times
     needs: ClassVar = "with an event"
+    unknown_codes: ClassVar = "Some events of {} are none of the model's codes, which are {}. Code them as in training."
 
     causes: tuple[str, ...]
     horizons: tuple[float, ...]
@@ -86,14 +86,6 @@ class SurvivalEvaluator(Evaluator, frozen=True):
 
     def scored(self, predictions: np.ndarray, rows: Rows, decided: np.ndarray | None = None) -> Scored:
         return Scored(predictions, self.truth(rows), times=rows.labels.amounts())
-
-    def _truth(self, rows: Rows, is_known: np.ndarray) -> np.ndarray:
-        if not is_known.all():
-            raise DataError(
-                f"Some events of {rows.features.source} are none of the model's codes, which are "
-                f"{listed(self.codes())}. Code them as in training."
-            )
-        return class_positions(rows.labels.strata(), self.codes()).astype(np.int64)
 
     def is_varied(self, truth: np.ndarray) -> bool:
         return bool(truth.any())
