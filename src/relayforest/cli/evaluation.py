@@ -1,13 +1,8 @@
 """Showing and writing an evaluation, for every command that makes one."""
 
-from collections.abc import Mapping
-
 from relayforest.cli.output import print_facts, print_table
 from relayforest.evaluation import grids
-from relayforest.evaluation.columns import metric_columns
 from relayforest.evaluation.results import Evaluation
-from relayforest.files import atomic_write
-from relayforest.io.writing import write_csv
 from relayforest.metrics.grids import Grid
 
 _WIDTH = 120
@@ -42,8 +37,3 @@ def print_grid(grid: Grid) -> None:
     for number, block in enumerate(blocks):
         header, *lines = zip(*block, strict=True)
         print_table(header, lines, f"{grid.title}, continued" if number else title)
-
-
-def write_metrics(path: str, evaluations: Mapping[str, Evaluation]) -> None:
-    with atomic_write(path) as file:
-        write_csv(file, metric_columns(evaluations))

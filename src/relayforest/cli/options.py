@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from relayforest.limits import MAX_ROWS
+
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
@@ -42,3 +44,4 @@ def split_names(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 list_option = functools.partial(click.option, multiple=True, metavar="COLUMNS", callback=split_names)
 column_option = functools.partial(click.option, metavar="COLUMN")
 output_option = functools.partial(click.option, "-o", "--output", metavar="FILE")
+floor_option = functools.partial(click.option, "--floor", type=click.IntRange(1, MAX_ROWS), metavar="N")

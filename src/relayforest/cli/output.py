@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, cast
 
 import click
 
+from relayforest.cli.study_options import study_path
 from relayforest.errors import SettingsError, listed, printable
 from relayforest.files import atomic_write, naming_full_disk, replaceable
 
@@ -109,7 +110,7 @@ class _StandardOutput:
 
 
 def check_output(path: str | Path, inputs: Iterable[str | os.PathLike[str] | None] = ()) -> None:
-    """Fail now, not after the work, if `path` cannot be written or is one of the inputs."""
+    """Fail now, not after the work, if `path` cannot be written or is one of the inputs or the study file."""
     if path == "-":
         raise SettingsError("This output cannot go to standard output. Give the name of a file.")
     target = replaceable(Path(path))
@@ -117,7 +118,7 @@ def check_output(path: str | Path, inputs: Iterable[str | os.PathLike[str] | Non
         raise FileNotFoundError(errno.ENOENT, "There is no such folder to write in", str(target.parent))
     if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise PermissionError(errno.EACCES, "No permission to write this", str(path))
-    if target.exists() and any(other and _is_same_file(target, other) for other in inputs):
+    if target.exists() and any(other and _is_same_file(target, other) for other in (*inputs, study_path())):
         raise SettingsError(f"The output {path} is also an input, and would be lost. Choose another name.")
 
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from relayforest.cli.options import as_one, column_option, list_option, together
+from relayforest.cli.options import as_one, column_option, floor_option, list_option, together
 from relayforest.cli.outcome_options import outcome_options, parse_times, site_option
 from relayforest.cli.reading import read_options
 from relayforest.cli.sites import site_column_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import SettingsError
-from relayforest.limits import MAX_HORIZONS, MAX_ROWS
+from relayforest.limits import MAX_HORIZONS
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -50,12 +50,9 @@ _OPTIONS = (
     site_column_option,
     column_option("--subgroup", help="Also give the metrics for each value of this column."),
     column_option("--id", "id_column", help="Tells which rows are one person's, so that a person counts once."),
-    click.option(
-        "--floor",
-        type=click.IntRange(1, MAX_ROWS),
-        metavar="N",
+    floor_option(
         help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none; but 3 in "
-        "the report on a private model.",
+        "the report on a private model."
     ),
     list_option(
         "--at",

@@ -21,7 +21,7 @@ def _study(ctx: click.Context, param: click.Parameter, path: str | None) -> "Stu
 
 
 def study_path() -> str | None:
-    """The file that --study names, which no output may overwrite."""
+    """The file that --study names."""
     return click.get_current_context().meta.get(_PATH)
 
 

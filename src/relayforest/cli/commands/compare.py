@@ -8,7 +8,6 @@ from relayforest.cli.options import list_option, output_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import study_path
 from relayforest.files import atomic_write
 from relayforest.metrics.catalogue import METRICS
 from relayforest.outcomes import kind_named
@@ -81,7 +80,7 @@ def command(
 
     methods = methods_for(study.resolve(settings), without, study.outcome.kind)
     if output:
-        check_output(output, [*files.paths, study_path()])
+        check_output(output, files.paths)
     with progress_bar("Reading") as progress:
         sites = read_sites(files, declared=settings.epsilon is not None)
         draw = sites_drawer(sites.parts, n_sites, partition, sizes)

@@ -17,7 +17,7 @@ from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-from relayforest.cli.study_options import study_option, study_path, validate_option
+from relayforest.cli.study_options import study_option, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import Settings
@@ -105,7 +105,7 @@ def command(
     job = ScoringJob(*shared, scored=fingerprint(saved)) if saved else TrainingJob(*shared, chosen.validate)
     if saved and (chosen.validate or job.settings.epsilon):
         raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
-    check_output(output, [score, study_path()])
+    check_output(output, [score])
     start, files = time.perf_counter(), []
 
     def train(carrier: "Carrier") -> "Forest":

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,10 +15,6 @@ from relayforest.errors import Notice
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
-
-if TYPE_CHECKING:
-    from relayforest.data.rows import Rows
-    from relayforest.forest.forest import Forest
 
 
 @click.command()
@@ -42,7 +38,11 @@ if TYPE_CHECKING:
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
+    from relayforest.data.class_names import class_positions, classes_in
+    from relayforest.data.pooling import pool
+    from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.forest.forest import Forest
     from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
     from relayforest.research.demo import LABEL, write_demo_files
@@ -52,6 +52,13 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     from relayforest.study.public import PublicSchema
     from relayforest.tables.reader import read_labelled
     from relayforest.tables.training_files import read_sites
+
+    def result(name: str, rows: Rows, trained: Forest | None = None) -> dict[str, Any]:
+        trained = trained or train({name: rows}, forest.settings, PublicSchema(), workers)
+        truth = class_positions(test.labels.classes(), trained.schema.classes)
+        accuracy = (trained.predict_classes(test.features, workers) == truth).mean()
+        n_digits = len(classes_in(rows.labels))
+        return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 
     if network:
         require_engine()
@@ -77,7 +84,10 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
 
         exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
         write_forest(exact, exact_model := folder / "exact.forest")
-        results = _results(parts, forest, exact, test, workers)
+        pooled = pool(list(parts.values()))
+        results = [result(f"{name} alone", rows) for name, rows in parts.items()]
+        results += [result("federation", pooled, forest), result("federation, exact", pooled, exact)]
+        results.append(result("central, rows pooled", pooled))
 
     if as_json:
         paths = {"model": model, "exact_model": exact_model, "report": report}
@@ -93,24 +103,3 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         f"\nThe default model is {model}, and {report} is a report on it. The exact one is {exact_model}."
     )
     click.echo(f"Try:\n  relayforest predict {model} {files.test}")
-
-
-def _results(
-    parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
-) -> list[dict[str, Any]]:
-    from relayforest.data.class_names import class_positions
-    from relayforest.data.pooling import pool
-    from relayforest.runtime.local import train
-    from relayforest.study.public import PublicSchema
-
-    def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
-        forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
-        predicted = forest.decide(forest.predict(test.features, workers))
-        accuracy = (predicted == class_positions(test.labels.classes(), forest.schema.classes)).mean()
-        n_digits = len(rows.labels.classes().used().names)
-        return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
-
-    pooled = pool(list(parts.values()))
-    alone = [result(f"{name} alone", rows) for name, rows in parts.items()]
-    together = [result("federation", pooled, federated), result("federation, exact", pooled, exact)]
-    return [*alone, *together, result("central, rows pooled", pooled)]

@@ -1,7 +1,7 @@
 """`relayforest evaluate`: how good models are on rows that they have not seen."""
 
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,7 +9,7 @@ from relayforest.cli.output import check_output, json_option, print_json, print_
 from relayforest.cli.scoring import Chance, Scoring, scoring_options
 from relayforest.cli.settings import jobs_option
 from relayforest.errors import SettingsError, printable
-from relayforest.files import write_whole
+from relayforest.files import atomic_write, write_whole
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.threads import Workers
 
@@ -17,10 +17,7 @@ if TYPE_CHECKING:
     from relayforest.evaluation.results import Evaluation
     from relayforest.forest.forest import Forest
 
-
-class _Result(NamedTuple):
-    forest: "Forest"
-    evaluation: "Evaluation"
+_Result = tuple["Forest", "Evaluation"]
 
 
 @click.command()
@@ -61,9 +58,10 @@ def command(
     relayforest evaluate survival.forest test.csv --at 365,1825
     relayforest evaluate small.forest large.forest test.csv --csv metrics.csv
     """
-    from relayforest.cli.evaluation import print_evaluation, write_metrics
-    from relayforest.evaluation.columns import evaluation_summary
+    from relayforest.cli.evaluation import print_evaluation
+    from relayforest.evaluation.columns import evaluation_summary, metric_columns
     from relayforest.forest.file import is_model, read_forest
+    from relayforest.io.writing import write_csv
     from relayforest.report.methods import methods_paragraph
 
     for output in filter(None, (csv_path, methods_path)):
@@ -78,25 +76,22 @@ def command(
         results = _stored(forests)
 
     methods = {name: methods_paragraph(*result) for name, result in results.items()}
-    certificates = {name: _certificates(one.evaluation, len(forests), delta) for name, one in results.items()}
+    evaluations = {name: evaluation for name, (_, evaluation) in results.items()}
+    certificates = {name: _certificates(one, len(forests), delta) for name, one in evaluations.items()}
     if csv_path:
-        write_metrics(csv_path, {name: result.evaluation for name, result in results.items()})
+        with atomic_write(csv_path) as file:
+            write_csv(file, metric_columns(evaluations))
     if methods_path:
         write_whole(methods_path, ("\n\n".join(methods.values()) + "\n").encode())
     if as_json:
         summaries = [
-            {
-                "model": name,
-                **evaluation_summary(evaluation),
-                "certificate": certificates[name],
-                "methods": methods[name],
-            }
-            for name, (_, evaluation) in results.items()
+            {"model": name, **evaluation_summary(one), "certificate": certificates[name], "methods": methods[name]}
+            for name, one in evaluations.items()
         ]
         print_json(summaries[0] if len(summaries) == 1 else summaries)
         return
-    for name, result in results.items():
-        print_evaluation(result.evaluation, name)
+    for name, evaluation in evaluations.items():
+        print_evaluation(evaluation, name)
     _print_certificates({name: one for name, one in certificates.items() if one}, margin)
 
 
@@ -109,7 +104,7 @@ def _score(forests: dict[str, "Forest"], files: list[str], scoring: Scoring, wor
             columns = OutcomeColumns.of_model(forest.schema), kinds_to_read(forest), forest.rules
             if columns != read_for:
                 rows, read_for = scoring.read(forest, files), columns
-            results[name] = _Result(forest, scoring.evaluate(forest, rows, 1, workers))
+            results[name] = forest, scoring.evaluate(forest, rows, 1, workers)
             progress(len(results), len(forests))
     return results
 
@@ -121,7 +116,7 @@ def _stored(forests: dict[str, "Forest"]) -> dict[str, _Result]:
     for name, forest in forests.items():
         if not (stored := stored_evaluations(forest)):
             raise SettingsError(f"{name} holds no test or validation results. Give a file of test rows after it.")
-        results |= {f"{name}: {one.design or 'test rows'}": _Result(forest, one) for one in stored}
+        results |= {f"{name}: {one.design or 'test rows'}": (forest, one) for one in stored}
     return results
 
 

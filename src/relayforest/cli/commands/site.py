@@ -11,14 +11,13 @@ from relayforest.cli.carrying import check_carrier, folder_options, print_to_car
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import consent_options, spending
 from relayforest.cli.messages import say
-from relayforest.cli.options import KIT, column_option, list_option, output_option
+from relayforest.cli.options import KIT, column_option, floor_option, list_option, output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
-from relayforest.cli.study_options import id_option, parse_scheme, study_option, study_path
+from relayforest.cli.study_options import id_option, parse_scheme, study_option
 from relayforest.data.options import ReadOptions
-from relayforest.limits import MAX_ROWS
 from relayforest.outcomes.columns import OutcomeColumns, ways_to_name
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
@@ -37,11 +36,8 @@ _table = click.Path(exists=True, dir_okay=False)
 @click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
 @outcome_options
 @list_option("--columns", help="The columns that a job may use: a,b,c. Default: all.")
-@click.option(
-    "--floor",
-    type=click.IntRange(1, MAX_ROWS),
-    metavar="N",
-    help=f"The minimum cell size: refuse a job that has a lower one. Default: the study's, or {DEFAULT_FLOOR}.",
+@floor_option(
+    help=f"The minimum cell size: refuse a job that has a lower one. Default: the study's, or {DEFAULT_FLOOR}."
 )
 @click.option(
     "--test",
@@ -151,7 +147,7 @@ def command(
         return show_check(config, None if folder else own_kit, Ledger(ledger, config.first_path), as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, adapted, sent.path, sent.numbers]):
-        check_output(path, [file, test, study_path()])
+        check_output(path, [file, test])
     if adapted and output and Path(adapted).resolve() == Path(output).resolve():
         raise click.UsageError("--adapted and --output name the same file. Give each its own.")
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.messages import say
-from relayforest.cli.options import output_option
+from relayforest.cli.options import floor_option, output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_json
 from relayforest.cli.reading import read_options
@@ -20,7 +20,6 @@ from relayforest.cli.sites import site_options
 from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
-from relayforest.limits import MAX_ROWS
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import DEFAULT_FLOOR, Settings
@@ -39,11 +38,8 @@ def command() -> None:
 @command.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False))
 @outcome_options
-@click.option(
-    "--floor",
-    type=click.IntRange(1, MAX_ROWS),
-    metavar="N",
-    help=f"The minimum cell size. No class that fewer people have, or fewer than {DEFAULT_FLOOR}, is written.",
+@floor_option(
+    help=f"The minimum cell size. No class that fewer people have, or fewer than {DEFAULT_FLOOR}, is written."
 )
 @output_option(default="study.toml", help="Where to write, or - to print it. Default: study.toml.")
 @read_options

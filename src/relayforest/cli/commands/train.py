@@ -11,7 +11,7 @@ from relayforest.cli.output import check_output, json_option, print_facts, print
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-from relayforest.cli.study_options import study_path, validate_option
+from relayforest.cli.study_options import validate_option
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -54,7 +54,7 @@ def command(
     from relayforest.study.study import LEFT_OUT
     from relayforest.tables.training_files import read_sites
 
-    check_output(output, [*files.paths, study_path()])
+    check_output(output, files.paths)
     study = study.completed(validate=design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:
