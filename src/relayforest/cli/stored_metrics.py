@@ -17,12 +17,7 @@ def metrics_summary(forest: "Forest") -> dict[str, Any]:
     return diagnostics_summary(forest) | evaluations
 
 
-def print_metrics(forest: "Forest", only_test: bool = False) -> None:
-    """A job that only scores shows its own results, and not those that the model had from training."""
-    if only_test:
-        from relayforest.evaluation.results import TEST
-
-        forest = forest.without_sections(*forest.sections.keys() - {TEST})
+def print_metrics(forest: "Forest") -> None:
     if not forest.sections:
         return
     from relayforest.cli.diagnostics import print_diagnostics

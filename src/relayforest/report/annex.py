@@ -3,7 +3,6 @@
 import datetime
 from collections.abc import Sequence
 
-from relayforest import __version__
 from relayforest.protocol.jobs.disclosure import disclosures
 from relayforest.protocol.policy import LEAST_SITES, JobTerms, Policy
 from relayforest.report.glossary import terms_in
@@ -33,5 +32,4 @@ def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], 
         least_sites=LEAST_SITES,
         total_limit=Policy().under(study).limit,
         terms_in=terms_in,
-        version=__version__,
     )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from relayforest import __version__
 from relayforest.diagnostics.importances import importance_basis, importances
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.evaluation import grids
@@ -53,7 +52,6 @@ def _summary(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
         "kind": forest.kind,
         "training": training,
         "guarantee": guarantee,
-        "importance_basis": importance_basis(forest),
         "evidence": findings.evidence_of(forest, tested),
         "enough": findings.enough_trees(forest, tested),
         "importances": _bars(forest.schema.names, importances(forest).tolist()),
@@ -64,6 +62,7 @@ def _details(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
     out_of_bag, spent = forest.section(OUT_OF_BAG, OutOfBag), forest.record.spent if forest.record else {}
     return {
         "tested": tested,
+        "importance_basis": importance_basis(forest),
         "record": forest.record,
         "independent": findings.has_independent_trees(forest),
         "out_of_bag": out_of_bag,
@@ -77,7 +76,6 @@ def _details(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
         "regression": forest.kind.regression,
         "certificate": error_certificate,
         "methods": methods_paragraph,
-        "version": __version__,
     }
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
+from relayforest import __version__
 from relayforest.errors import counted, printable
 from relayforest.metrics.catalogue import METRICS
 from relayforest.metrics.grids import capital
@@ -34,5 +35,6 @@ def _environment() -> jinja2.Environment:
         "kind_named": kind_named,
         "capital": capital,
         "METRICS": METRICS,
+        "version": __version__,
     }
     return environment

@@ -12,6 +12,7 @@ from relayforest.report.guarantee import protection_of
 from relayforest.study.study import LEFT_OUT
 
 _UNPROVEN = "The training data did not show that the model predicts better than a constant."
+_RELAYED = "Each tree was passed from site to site, and each site grew it further on its own rows."
 _VOTES = {
     "count": "Each site labelled each leaf with its majority class, and a prediction counts those labels.",
     "share": "Each site labelled each leaf with its majority class, and a prediction averages those labels' shares.",
@@ -61,7 +62,7 @@ def method_of(forest: Forest) -> list[str]:
     if record is None or not forest.has_fitted_votes:
         relayed = forest.n_sites > 1 and not forest.settings.epsilon
         return [
-            "Each tree was passed from site to site, and each site grew it further on its own rows." * relayed,
+            _RELAYED * relayed,
             _VOTES.get(record.vote, "") if record else "",
             "Missing values were not imputed: each split sends them to one side.",
         ]
@@ -106,7 +107,7 @@ def _of_trees(forest: Forest, record: TrainingRecord) -> list[str]:
             "Sites took turns to pick the trees' first splits among random candidates, by the exponential mechanism."
         )
     elif forest.n_sites > 1:
-        at_sites = "Each tree was passed from site to site, and each site grew it further on its own rows."
+        at_sites = _RELAYED
     else:
         at_sites = "The trees were grown on the rows."
     site_splits, blind_splits = (record.stages.site_splits, record.stages.blind_splits) if record.stages else (0, 0)

@@ -68,13 +68,8 @@ def read_sites(
     own_options = [reading_to_train(rules, reading, name) for name in names]
     if files.site_column:  # any site's rows may be in any file
         own_options = [replace(one, categorical=(*one.categorical, *rules.texts_to_read(True))) for one in own_options]
-    read = dict(
-        zip(
-            names,
-            read_tables(files.paths, rules.format.added_to(reading) if is_all else reading, texts, own_options),
-            strict=True,
-        )
-    )
+    shared = rules.format.added_to(reading) if is_all else reading
+    read = dict(zip(names, read_tables(files.paths, shared, texts, own_options), strict=True))
 
     for name in rules.sites.keys() & read.keys():
         own = rules.sites[name].format

@@ -87,6 +87,7 @@ def command(
     relayforest coordinator kits/coordinator --label outcome -o m.forest --folder exchange --once
     """
     check_carrier(folder, attach, once=once)
+    from relayforest.evaluation.results import TEST
     from relayforest.forest.file import fingerprint, read_forest, write_forest
     from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
     from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
@@ -139,7 +140,8 @@ def command(
         traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
         return print_json(summary | metrics_summary(forest) | traffic | {"finished": True})
     print_facts(summary)
-    print_metrics(forest, only_test=bool(saved))
+    from_training = forest.sections.keys() - {TEST} if saved else ()  # a job that scores shows only its own results
+    print_metrics(forest.without_sections(*from_training))
     if folder:
         click.echo()
         print_to_carry(files, "These hold the model, and nothing comes back. Then the folder's files may be deleted.")

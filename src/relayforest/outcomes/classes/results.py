@@ -82,7 +82,7 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
                 yield Value("net_benefit", point.net_benefit, true.name, point.threshold)
 
     def detail_grids(self, positive: int) -> list[Grid]:
-        one = self.classes[positive] if len(self.classes) == 2 else None
+        one = self.positive_class(positive)
         if one is None or one.curves is None:
             return [self.by_class(), self.mistakes()]
         risk = [
@@ -149,13 +149,13 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
         return ", ".join(counts) if len(counts) <= _CLASSES_COUNTED else ""
 
     def method(self, positive: int) -> list[str]:
-        is_binary = len(self.classes) == 2
+        named = self.positive_class(positive)
         has_slope = any(one.calibration_slope for one in self.classes)
-        has_benefit = is_binary and self.classes[positive].curves and self.classes[positive].rows
+        has_benefit = named and named.curves and named.rows
         return [
-            f"The positive class is {self.classes[positive].name!r}." if is_binary else "",
+            f"The positive class is {named.name!r}." if named else "",
             "Discrimination is the area under the ROC curve"
-            f"{'' if is_binary else ' (each class against the rest, averaged)'}, with a 95% interval from "
+            f"{'' if named else ' (each class against the rest, averaged)'}, with a 95% interval from "
             "DeLong's variance on the logit scale.",
             f"The calibration {'slope and intercept come' if has_slope else 'intercept comes'} from logistic "
             "regression of the outcome on the logit of its risk, with Wald intervals.",
@@ -165,7 +165,8 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
             + " also reported.",
         ]
 
+    def positive_class(self, positive: int) -> ClassMetrics | None:
+        return self.classes[positive] if len(self.classes) == 2 else None
+
     def _of_positive(self, positive: int, *metrics: str) -> list[Value]:
-        if len(self.classes) != 2:
-            return []
-        return values_of(self.classes[positive], *metrics, of=self.classes[positive].name)
+        return values_of(one, *metrics, of=one.name) if (one := self.positive_class(positive)) else []
