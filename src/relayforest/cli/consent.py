@@ -73,7 +73,6 @@ consent_options = together(
 
 
 def spending(ledger: "Ledger", policy: "Policy") -> dict[str, str]:
-    """The facts to print about a site's budget."""
     from relayforest.privacy.account import Account
 
     spent, limit = Account(ledger=ledger.entries).spent(), policy.limit

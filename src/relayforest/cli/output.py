@@ -46,7 +46,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 
 def print_facts(facts: Mapping[str, object], title: str | None = None) -> None:
-    """Print one name and its value a line."""
     print_table((), facts.items(), title)
 
 

@@ -72,8 +72,6 @@ _OPTIONS = (
 
 
 class Scoring(NamedTuple):
-    """How test files are to be read and scored."""
-
     outcome: OutcomeColumns | None
     site: str | None
     site_column: str | None

@@ -41,14 +41,15 @@ def training_set(
     labels, names, classes, typed_classes, label_type = kind_named(kind).reader.from_python(y, checked)
     site_names = None if sites is None else as_column(sites, "sites").as_levels()
     weights = None if sample_weight is None else weights_of(sample_weight, table.n_rows)
-    require_rows(table, y=labels.missing(), sites=site_names and site_names.codes, sample_weight=weights)
+    require_rows(table, y=labels.missing(), sites=site_names, sample_weight=weights)
     outcome, is_named = OutcomeColumns.of(kind, names), column_names(X) is not None
     given = PublicSchema(outcome.label, classes, label_type, is_named, NO_RULES, kind, outcome.event, classes is None)
     return TrainingSet(Rows(table, labels), site_names, weights, given, typed_classes)
 
 
-def require_rows(table: Table, **arguments: np.ndarray | None) -> None:
+def require_rows(table: Table, **arguments: np.ndarray | Levels | None) -> None:
     for name, values in arguments.items():
+        values = values.codes if isinstance(values, Levels) else values
         if values is not None and len(values) != table.n_rows:
             raise DataError(f"X has {table.n_rows:,} rows, but {name} has {len(values):,}: inconsistent numbers.")
 

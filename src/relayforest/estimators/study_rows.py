@@ -32,7 +32,7 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
     id_columns = table.find([study.id]) if study.id and ids is None else _present(table, [study.id])
     if ids is not None or id_columns:
         rows = rows._replace(ids=(table[id_columns[0]] if ids is None else as_column(ids, "ids")).as_levels())
-        require_rows(table, ids=rows.ids and rows.ids.codes)
+        require_rows(table, ids=rows.ids)
     _check_sites(rules, data.sites, table)
     table = rules.apply(table.without(*id_columns), data.sites)
     table = study_features(table.without(*_present(table, stated.names if stated else [])), rules)
@@ -52,7 +52,7 @@ def harmonised(X: Any, sites: Any, rules: ColumnRules) -> Any:
     """A pandas frame for a pandas frame, else a Polars one."""
     table = as_table(X) if column_names(X) is not None else _named(as_table(X), rules)
     own = as_column([sites] * table.n_rows if isinstance(sites, str) else sites, "sites").as_levels()
-    require_rows(table, sites=own.codes)
+    require_rows(table, sites=own)
     if isinstance(sites, str):
         rules.site_of("X", sites)  # raises an error for one that the study does not list
     table = rules.recoded(table, own, rules.outcome_names[1:])

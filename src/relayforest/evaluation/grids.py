@@ -26,7 +26,6 @@ def in_brief(evaluation: Evaluation) -> str:
 
 
 def positive_class(evaluation: Evaluation) -> str:
-    """A sentence that names it, where there is one."""
     return "" if (name := evaluation.positive_class) is None else f"The positive class is “{name}”."
 
 

@@ -30,7 +30,6 @@ class Evaluation(msgspec.Struct, frozen=True):
 
     @property
     def positive_class(self) -> str | None:
-        """The name of the positive class, where there are two."""
         return names[self.positive] if len(names := self.overall.class_names()) == 2 else None
 
 

@@ -13,7 +13,6 @@ class Metric(NamedTuple):
     higher_is_better: bool | None = None  # None if neither is
     scale: Literal["plain", "log", "logit"] = "plain"  # on which its error is about normal
     ideal: float | None = None
-    short_title: str | None = None  # for a narrow column
 
 
 _COUNT, _SHARE = ",.0f", ".1%"
@@ -32,21 +31,21 @@ METRICS = {
     "mean": Metric("mean"),
     "mean_prediction": Metric("mean prediction"),
     "accuracy": Metric("accuracy", _SHARE, True, "logit"),
-    "balanced_accuracy": Metric("balanced accuracy", _SHARE, True, "logit", short_title="balanced"),
+    "balanced_accuracy": Metric("balanced accuracy", _SHARE, True, "logit"),
     "sensitivity": Metric("sensitivity", _SHARE, True, "logit"),
     "specificity": Metric("specificity", _SHARE, True, "logit"),
     "precision": Metric("precision", _SHARE, True, "logit"),
     "auc": Metric("AUC", ".3f", True, "logit"),
     "c_index": Metric("C-index", ".3f", True, "logit"),
     "log_loss": Metric("log loss", ".3f", False),
-    "brier": Metric("Brier score", ".3f", False, "logit", short_title="Brier"),
+    "brier": Metric("Brier score", ".3f", False, "logit"),
     "rmse": Metric("RMSE", "#.4g", False, "log"),
     "mae": Metric("MAE", "#.4g", False, "log"),
     "r_squared": Metric("R squared", ".3f", True),
     "coverage": Metric("coverage of 90% intervals", _SHARE, scale="logit", ideal=0.9),
     "interval_width": Metric("mean width of 90% intervals"),
     "calibration_intercept": Metric("calibration intercept", ".2f", ideal=0),
-    "calibration_slope": Metric("calibration slope", ".2f", ideal=1, short_title="slope"),
+    "calibration_slope": Metric("calibration slope", ".2f", ideal=1),
     "net_benefit": Metric("net benefit"),
     "survival": Metric("survival", _SHARE),
 }

@@ -80,7 +80,6 @@ def _design(evaluation: Evaluation) -> list[str]:
 
 
 def _metrics(evaluation: Evaluation) -> list[str]:
-    """Only what this evaluation holds."""
     overall = evaluation.overall
     sentences = overall.method(evaluation.positive)
     if overall.people:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from relayforest import __version__
 from relayforest.errors import counted, printable
 from relayforest.metrics.catalogue import METRICS
-from relayforest.metrics.grids import capital
+from relayforest.metrics.grids import capital, cell
 from relayforest.metrics.results import metric_text
 from relayforest.outcomes import KINDS, kind_named
 
@@ -34,6 +34,7 @@ def _environment() -> jinja2.Environment:
         "text": metric_text,
         "kind_named": kind_named,
         "capital": capital,
+        "cell": cell,
         "METRICS": METRICS,
         "version": __version__,
     }

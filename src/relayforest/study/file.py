@@ -27,7 +27,6 @@ _KEYS = *_OWN_KEYS, *FORMAT_KEYS, "largest_weight", "horizons", "preset", *_SETT
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
-    """The study in a TOML file."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(_MOST_CHARACTERS + 1)

@@ -111,7 +111,6 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         return HeaderRule(headers, aliases=aliases, only=self.features)
 
     def reading(self, options: ReadOptions, site: str | None = None) -> ReadOptions:
-        """The options for a site's file."""
         if not self and self.features is None:
             return options
         options = self.format.added_to(self.sites.get(site or "", SiteRule()).format.added_to(options))

@@ -78,7 +78,6 @@ class Study:
         return study
 
     def resolve(self, settings: Settings) -> Settings:
-        """The settings, with those that the study fixes."""
         for name, value in self.settings.items():
             if getattr(settings, name) != getattr(Settings, name):
                 _agreed("floor" if name == "min_samples_leaf" else name, value, getattr(settings, name))

@@ -28,7 +28,6 @@ class SiteFiles:
     largest_weight: float | None = None  # a study's cap
 
     def under(self, study: "Study") -> Self:
-        """The files, to be read by the study's rules."""
         return replace(
             self, outcome=study.outcome, id_column=study.id, rules=study.rules, largest_weight=study.largest_weight
         )

@@ -109,7 +109,7 @@ def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
     print_table(
         ("site", "rows", "on all test rows", "gain", "on its own", "gain"),
         ([line["site"], line["rows"], *(_text(line, column, main) for column in columns)] for line in lines),
-        f"Each site alone: its {_title(main)}, and what it gains by federating ({chosen})",
+        f"Each site alone: its {METRICS[main].title}, and what it gains by federating ({chosen})",
     )
 
 
@@ -118,7 +118,7 @@ def _print_methods(lines: list[Line], metrics: tuple[str, ...]) -> None:
         cost = ("", "") if line["rounds"] is None else (f"{line['rounds']:6,}", f"{line['bytes'] / 1e3:9,.0f}")
         return [line["method"], *(_text(line, name, name) for name in metrics), *cost]
 
-    header = "method", *(_title(name) for name in metrics), "rounds", "kB a site"
+    header = "method", *(METRICS[name].title for name in metrics), "rounds", "kB a site"
     print_table(header, map(cells, lines), "Together, on all test rows")
 
 
@@ -127,7 +127,3 @@ def _text(line: Line, column: str, metric: str) -> str | None:
         return None
     style, sign, spread = METRICS[metric].style, "+" * column.endswith("gain"), line[f"{column}_sd"]
     return format(line[column], sign + "z" + style).rjust(6) + ("" if spread is None else f" ± {spread:{style}}")
-
-
-def _title(metric: str) -> str:
-    return METRICS[metric].short_title or METRICS[metric].title
