@@ -73,7 +73,7 @@ def odd_outcome(forest: Forest, rows: Rows, sample: Sample) -> list[str]:
     name = role.key + " {}" if role.codes else "{!r}"
     found = [f"{name.format(classes[at])} in {own[at]:.0%} of rows against {overall[at]:.0%} in all" for at in odd]
     least_gap = max(_MEAN_GAP * sample.others, z * np.sqrt(1 / size + sigma**2))
-    return found + (forest.outcome.oddities(labels, classes, weights, least_gap) if has_values else [])
+    return found + (forest.outcome.mismatches(labels, classes, weights, least_gap) if has_values else [])
 
 
 def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, list[int]]]:

@@ -46,19 +46,19 @@ def across_sites(evaluation: Evaluation) -> list[SiteSummary]:
 def _summary(by_site: dict[str, Value]) -> SiteSummary:
     first = next(iter(by_site.values()))
     estimates = {site: one.value for site, one in by_site.items() if isinstance(one.value, Estimate)}
-    there, back = _SCALES[METRICS[first.metric].scale]
+    link, inverse = _SCALES[METRICS[first.metric].scale]
     with np.errstate(all="ignore"):
-        values, lows, highs = there(np.reshape([msgspec.structs.astuple(one) for one in estimates.values()], (-1, 3))).T
+        values, lows, highs = link(np.reshape([msgspec.structs.astuple(one) for one in estimates.values()], (-1, 3))).T
         variances = ((highs - lows) / (2 * Z_95)) ** 2
     usable = np.isfinite(values) & np.isfinite(variances) & (variances > 0)
     n_sites, summary, prediction, i_squared = int(usable.sum()), None, None, None
     if n_sites >= 2:
         mean, variance, between, i_squared = random_effects(values[usable], variances[usable])
-        reach = stdtrit(n_sites - 1, 0.975) * np.sqrt(variance)  # Hartung and Knapp's, never narrowed
-        summary = Estimate(*back(mean + np.array([0, -reach, reach])).tolist())
+        margin = stdtrit(n_sites - 1, 0.975) * np.sqrt(variance)  # Hartung and Knapp's, never narrowed
+        summary = Estimate(*inverse(mean + np.array([0, -margin, margin])).tolist())
         if n_sites >= 3:
-            reach = stdtrit(n_sites - 2, 0.975) * np.sqrt(variance + between)
-            prediction = float(back(mean - reach)), float(back(mean + reach))
+            margin = stdtrit(n_sites - 2, 0.975) * np.sqrt(variance + between)
+            prediction = float(inverse(mean - margin)), float(inverse(mean + margin))
     about = first.metric, first.title, cast(float | None, first.at), first.of, METRICS[first.metric].ideal
     return SiteSummary(*about, estimates, n_sites, summary, prediction, i_squared)
 

@@ -58,8 +58,8 @@ def calibrated(
         calibration = replace(fit_calibration(forest.predict(binned, workers), truth, slopes), threshold=threshold)
     new = forest.without_sections(TEST, VALIDATION).with_section(CALIBRATION, replace(calibration, positive=positive))
     are_as_many = bool(forest.record and abs((forest.record.rows or 0) / len(truth) - 1) < 0.02)
-    # Noise leaves hardly a mark of training, but makes a model timid, which looks the same on new rows.
-    is_suspect = not held_out and (are_as_many or not forest.has_noise) and _is_bolder(new, forest)
+    # A model with noise hardly overfits, but is underconfident, which gives a steep slope on new rows too.
+    is_suspect = not held_out and (are_as_many or not forest.has_noise) and _is_sharper(new, forest)
     if is_suspect and look_trained_on(forest, binned, labels, calibration.slope, workers):
         raise DataError(
             "These rows seem to have trained the model: it fits them too well, and calibrating on them would make it "
@@ -79,8 +79,8 @@ def calibrated(
     return new
 
 
-def _is_bolder(new: Forest, old: Forest) -> bool:
-    """Enough to do harm, if the rows trained the model."""
+def _is_sharper(new: Forest, old: Forest) -> bool:
+    """More confident by enough to do harm, if the rows trained the model."""
     assert new.calibration
     is_narrower = new.outcome.interval_width < _HARMFUL_NARROWING * old.outcome.interval_width
     return is_narrower or new.calibration.slope > _HARMFUL_SLOPE

@@ -1,4 +1,4 @@
-"""Telling whether rows trained a model, from the marks that training leaves. The model keeps no trace of single rows.
+"""Telling whether rows trained a model, from signs of overfitting. The model keeps no trace of single rows.
 
 A model fits its own rows better than new ones, so a calibration on them would make it far too sure of itself.
 """
@@ -22,13 +22,13 @@ def look_trained_on(forest: Forest, rows: Binned, labels: Labels, slope: float, 
     """`slope` is that of a calibration on these rows."""
     if linear := forest.linear_start():
         is_steep = slope > _STEEP and rows.n_rows >= _ROWS_FOR_A_SLOPE
-        return is_steep or _trees_lean_to(forest, linear, rows, labels, workers)
+        return is_steep or _trees_overfit(forest, linear, rows, labels, workers)
     truth = class_positions(labels.classes(), forest.schema.classes)
     own = forest.predict(rows, workers)[np.arange(rows.n_rows), truth]
     return _wins_close_calls(own) or _fill_every_leaf(forest, rows)
 
 
-def _trees_lean_to(forest: Forest, linear: Forest, rows: Binned, labels: Labels, workers: Workers) -> bool:
+def _trees_overfit(forest: Forest, linear: Forest, rows: Binned, labels: Labels, workers: Workers) -> bool:
     """Fitted votes are scaled to suit new rows. On their own rows, more of what the trees add would fit better."""
     scores, outcome = forest.scores(rows, workers), forest.outcome
     added = scores - linear.scores(rows, workers)

@@ -58,8 +58,8 @@ class LabelReader:
         """Stop at a file's column that seems to hold another kind of outcome."""
 
     def contrasts(self, labels: Labels, random: np.random.Generator) -> tuple[Labels, np.ndarray, np.ndarray]:
-        """For the leak tests: the labels with any more at their end, and for each row the places among them of two
-        outcomes that are far apart."""
+        """For the leak tests: the labels, with any extra ones appended; and for each row, the positions in them of two
+        very different outcomes."""
         n_rows = len(labels.missing())
         return joined_labels([labels, self.extremes(labels)]), np.full(n_rows, n_rows), np.full(n_rows, n_rows + 1)
 
@@ -68,13 +68,13 @@ class LabelReader:
         low, high = np.quantile(values := labels.amounts(), EXTREMES)
         return Numbers(np.array([high, low] if high > low else [values.max(), values.min()]))
 
-    def pulls(self, labels: Labels, n_rows: int) -> np.ndarray:
-        """Where each outcome pulls each column of the predictions. The first `n_rows` are real rows."""
+    def responses(self, labels: Labels, n_rows: int) -> np.ndarray:
+        """Each outcome as a number for each column of the predictions. The first `n_rows` are real rows."""
         return labels.amounts()[:, None]
 
-    def surprises(self, labels: Labels, pulls: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """The part of each pull that these predictions did not foresee."""
-        return pulls - predictions
+    def residuals(self, labels: Labels, responses: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """The responses less what these predictions expect."""
+        return responses - predictions
 
 
 def amounts_in(column: Column, what: str) -> np.ndarray:

@@ -40,14 +40,14 @@ class OutcomeCounts(NamedTuple):
     n_rows: float
     class_rows: np.ndarray  # in each class, or with each cause's event
     histograms: list[Histogram]  # one for each of `Outcome.surveyed`
-    sigma: float  # in one of these counts
+    sigma: float  # of the noise in each count
 
 
 class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind", forbid_unknown_fields=True):
     has_baseline: ClassVar[bool] = False  # whether residuals depend on parameters that `refitted` sets
     has_own_variance: ClassVar[bool] = False  # whether the residuals' variance does not follow from the scores
     largest_step: ClassVar[float] = tuning.MAX_NEWTON_STEP  # of a typical score
-    summary_norm: ClassVar[float] = 1.0  # of what nearly every row adds to a `summary`
+    summary_norm: ClassVar[float] = 1.0  # bounds what nearly every row adds to a `summary`
     surveyed: ClassVar[tuple[str, ...]] = (TARGET,)  # the histograms that `first` needs
     exact_stages: ClassVar[int] = 2  # of growth: most outcomes gain from trees that are grown on later residuals
 
@@ -100,7 +100,7 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         raise NotImplementedError
 
     def variances(self, residuals: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        """That of each row's outcome given its scores. The scores settle it, except for a number."""
+        """The conditional variance of each row's outcome. Except for a number, the scores determine it."""
         return curvature
 
     def curvature_parts(self, shares: np.ndarray) -> np.ndarray:
@@ -134,7 +134,7 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         raise NotImplementedError
 
     def variance_cap(self, variance: float) -> float:
-        """To which `variances` are cut under noise."""
+        """The cap on `variances` under noise."""
         return min(self.largest_curvature, tuning.VARIANCE_CAP * variance)
 
     def noise_weights(self, curvature: np.ndarray) -> np.ndarray | None:
@@ -147,12 +147,12 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
 
     @property
     def largest_curvature(self) -> float:
-        """Of nearly every row."""
+        """A bound that holds for nearly every row."""
         return 1.0
 
     @property
     def largest_residual(self) -> float:
-        """To which residuals are cut where their mean must be right."""
+        """The clip for residuals whose mean must be unbiased."""
         return 1.0
 
     @property
@@ -169,7 +169,7 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
 
     @property
     def unit(self) -> float:
-        """Of a score, in the unit in which coefficients are shown."""
+        """One score, in the unit in which coefficients are shown."""
         return 1.0
 
     def widened_to(self, labels: Labels) -> Self:
@@ -187,7 +187,7 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
     def interval_width(self) -> float:
         return 0.0
 
-    def oddities(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
+    def mismatches(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
         """In phrases, how one site's amounts differ from all sites' as a wrong unit would make them. A mean must
         differ by `least_gap` standard deviations."""
         return []

@@ -76,7 +76,7 @@ class Scale:
     def __init__(self, axis: Axis, data: Sequence[ArrayLike], start: float, end: float, n_ticks: int) -> None:
         self.axis, self._start, self._end, self._n_ticks = axis, start, end, n_ticks
         limits = (-0.5, len(axis.names) - 0.5) if axis.names else axis.limits
-        values = self._straightened(np.concatenate([[], *map(np.ravel, data)]) if limits is None else limits)
+        values = self._transformed(np.concatenate([[], *map(np.ravel, data)]) if limits is None else limits)
         values = values[np.isfinite(values)]
         self._low, self._high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
         if limits is None or self._low == self._high:
@@ -84,7 +84,7 @@ class Scale:
             self._low, self._high = self._low - room * (self._low != 0 or self._high == 0), self._high + room
 
     def __call__(self, values: ArrayLike) -> np.ndarray:
-        share = (self._straightened(values) - self._low) / (self._high - self._low)
+        share = (self._transformed(values) - self._low) / (self._high - self._low)
         return self._start + share * (self._end - self._start)
 
     def ticks(self) -> list[tuple[float, str]]:
@@ -107,7 +107,7 @@ class Scale:
             if edges[0] <= at <= edges[1]
         ]
 
-    def _straightened(self, values: ArrayLike) -> np.ndarray:
+    def _transformed(self, values: ArrayLike) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log10(np.asarray(values, float)) if self.axis.log else np.asarray(values, float)
 

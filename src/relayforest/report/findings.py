@@ -44,7 +44,7 @@ class TestResult(NamedTuple):
     sample_rows: int = 0  # behind those two
 
 
-class Enough(NamedTuple):
+class Settled(NamedTuple):
     settled: float
     confidence: float
     source: str
@@ -83,7 +83,7 @@ def has_independent_trees(forest: Forest) -> bool:
 
 
 def _sample(forest: Forest, parts: Mapping[str, Rows], workers: Workers) -> tuple[Binned, np.ndarray]:
-    """Rows enough for what looks at each tree's votes, and their true classes."""
+    """A sample of the rows for the per-tree diagnostics, and their true classes."""
     classes, starts = forest.schema.classes, offsets(np.array([rows.features.n_rows for rows in parts.values()]))
     n_rows = min(int(starts[-1]), _SAMPLE_ROWS)
     drawn = np.sort(np.random.default_rng(0).choice(starts[-1], n_rows, replace=False))
@@ -114,18 +114,18 @@ def evidence_of(forest: Forest, tested: TestResult | None) -> list[Evidence]:
     return evidence
 
 
-def enough_trees(forest: Forest, tested: TestResult | None) -> Enough | None:
+def enough_trees(forest: Forest, tested: TestResult | None) -> Settled | None:
     settings = forest.settings
     if not has_independent_trees(forest):
         return None
     if tested and tested.settled is not None:
-        return Enough(
+        return Settled(
             tested.settled, settings.settled_confidence, f"{tested.sample_rows:,} test rows", settings.settled_share
         )
     if (settling := forest.section(SETTLING, Settling)) and settling.points:
-        return Enough(settling.points[-1].share, settling.confidence, "out-of-bag rows", settling.share)
+        return Settled(settling.points[-1].share, settling.confidence, "out-of-bag rows", settling.share)
     if (found := forest.section(OUT_OF_BAG, OutOfBag)) and found.settled is not None and found.confidence:
-        return Enough(found.settled, found.confidence, "out-of-bag rows", settings.settled_share)
+        return Settled(found.settled, found.confidence, "out-of-bag rows", settings.settled_share)
     return None
 
 

@@ -35,7 +35,7 @@ def protection_of(forest: Forest) -> str:
 
 
 def exact_results(forest: Forest) -> list[str]:
-    """Those that the model holds."""
+    """The results without noise that the model holds."""
     results = [words for section, words in _SCORES.items() if section in forest.sections]
     return results + ([f"the calibration on {forest.calibration.rows:,} rows"] if forest.calibration else [])
 

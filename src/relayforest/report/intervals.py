@@ -25,7 +25,7 @@ def interval_plot(
 ) -> Markup:
     """`reference` gets a dashed line. An interval that passes the axis runs on to the drawing's edge."""
     values = np.array([_values(one.estimate) for one in intervals], float).reshape(-1, 3)
-    scale = Scale(axis, [_worth_room(values, axis), [] if reference is None else [reference]], _LEFT, _RIGHT, _TICKS)
+    scale = Scale(axis, [_axis_values(values, axis), [] if reference is None else [reference]], _LEFT, _RIGHT, _TICKS)
     lines = []
     for one, places in zip(intervals, np.clip(scale(values), 0, 100).round(1).tolist(), strict=True):
         shown = cell(one.estimate, style)
@@ -39,7 +39,7 @@ def _values(estimate: Estimate | float | None) -> tuple[float | None, ...]:
     return (estimate.value, estimate.low, estimate.high) if isinstance(estimate, Estimate) else (estimate,) * 3
 
 
-def _worth_room(values: np.ndarray, axis: Axis) -> np.ndarray:
+def _axis_values(values: np.ndarray, axis: Axis) -> np.ndarray:
     """Every estimate, and the ends of all intervals but those so wide that they would squeeze the rest."""
     with np.errstate(all="ignore"):
         widths = np.log(values[:, 2] / values[:, 1]) if axis.log else values[:, 2] - values[:, 1]

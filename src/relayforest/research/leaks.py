@@ -110,7 +110,7 @@ def _leanings(
 ) -> Iterator[np.ndarray]:
     """For each of `READERS`, a number for each probed row that is above 0 where the reader guesses heads."""
     n_rows, known, (choices, one, other) = len(probed), ~probed, outcome.contrasts(labels, random)
-    values, own = outcome.pulls(choices, n_rows), np.arange(n_rows)
+    values, own = outcome.responses(choices, n_rows), np.arange(n_rows)
 
     def contrast(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Without what moves all rows alike, such as another baseline hazard."""
@@ -126,7 +126,7 @@ def _leanings(
     yield (contrast(mates(first)[0], mates(second)[0]) * pull).sum(axis=1)
 
     first, second = (seen(labels, known | side) for side in sides)
-    pull = outcome.surprises(labels, values[:n_rows], (first.predictions + second.predictions) / 2)[probed]
+    pull = outcome.residuals(labels, values[:n_rows], (first.predictions + second.predictions) / 2)[probed]
     yield (contrast(first.predictions, second.predictions) * pull).sum(axis=1)
     yield contrast(mates(first)[1], mates(second)[1])
 

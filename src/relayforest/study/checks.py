@@ -70,7 +70,7 @@ def with_outcomes(parts: dict[str, Rows]) -> dict[str, Rows]:
 
 
 def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
-    """Stop at the values of these ruled rows that the study does not allow."""
+    """Stop at values that the study does not allow, once its rules are applied."""
     faults = []
     for rows in parts if rules.columns else ():
         found = {name: rule.breaches(column) for name, rule, column in _outcome_rules(rows, rules)}

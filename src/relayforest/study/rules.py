@@ -84,7 +84,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         return msgspec.structs.replace(self, **asdict(own), columns=columns, features=features)
 
     def site_of(self, path: str | os.PathLike[str], chosen: str | None = None) -> str | None:
-        """The site whose ways a file has when a model is given it: the chosen one, or else the one it is named for."""
+        """The site whose conventions a file to predict follows: the chosen one, or else the one it is named for."""
         names, recoding = list(self.sites), [name for name, site in self.sites.items() if site.columns]
         site = [*names, None][match_names([chosen or file_stem(path)], names)[0]]
         if chosen and site is None:

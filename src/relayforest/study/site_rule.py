@@ -1,4 +1,4 @@
-"""One site's own ways: how its file is saved, what it calls its columns, and its codes and units."""
+"""A site's conventions: how its file is saved, what it calls its columns, and its codes and units."""
 
 from collections.abc import Container, Mapping
 from dataclasses import replace
@@ -122,7 +122,7 @@ def recoded_by_site(table: Table, sites: Levels, rules: Mapping[str, SiteRule], 
         old_names |= set(moved.values())
         names = table.names if rule.format.missing else [*moved, *rule.rules_for(table)]
         own = Table({name: part[moved.get(name, name)] for name in names}, len(rows), table.source)
-        if rule.format.missing:  # no reader has seen to them
+        if rule.format.missing:  # the file's reader has not applied them
             own = SiteRule(columns=dict.fromkeys(names, SiteColumn(rule.format.missing))).recoded(own, texts)
         for name, column in rule.recoded(own, texts).stored.items():
             pieces.setdefault(name, []).append((rows, column))

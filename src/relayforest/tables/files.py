@@ -24,7 +24,7 @@ class SiteFiles:
     reading: ReadOptions = field(default_factory=ReadOptions)
     id_column: str | None = None
     rules: "ColumnRules | None" = None
-    site: str | None = None  # the study's site whose ways all these files have, whatever they are called
+    site: str | None = None  # the study's site whose conventions these files follow, whatever they are called
     largest_weight: float | None = None  # a study's cap
 
     def under(self, study: "Study") -> Self:

@@ -46,7 +46,7 @@ class ClassReader(LabelReader):
         shifted = np.searchsorted(used, codes) + random.integers(1, len(used), len(codes))
         return labels, np.arange(len(codes)), examples[shifted % len(used)]
 
-    def pulls(self, labels: Labels, n_rows: int) -> np.ndarray:
+    def responses(self, labels: Labels, n_rows: int) -> np.ndarray:
         classes = labels.classes()
         return (classes.codes[:, None] == np.arange(len(classes.names))).astype(np.float32)
 

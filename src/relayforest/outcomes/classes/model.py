@@ -94,7 +94,7 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
         return 0.5 if self.n_outputs == 1 else tuning.CLIP_OF_CLASSES
 
     def noise_weights(self, curvature: np.ndarray) -> np.ndarray | None:
-        """Of two classes, that which brings the less likely one's residual to the clip."""
+        """With two classes, the weight at which the less likely one's residual equals the clip."""
         return 0.5 / (0.5 + np.sqrt((0.25 - curvature).clip(0))) if self.n_outputs == 1 else None
 
     def typical_weight(self, variance: float) -> float:

@@ -125,8 +125,8 @@ class NumberEvaluator(Evaluator, frozen=True):
 
         slope = r_squared = None
         if min(of_predictions, means.within_sites) > no_variance and n_rows > 2:
-            reach = spread.error("slope") / math.sqrt(of_predictions * means.within_sites)
-            slope = wald(1 + shared / of_predictions, reach)
+            error_of_slope = spread.error("slope") / math.sqrt(of_predictions * means.within_sites)
+            slope = wald(1 + shared / of_predictions, error_of_slope)
         if of_truth > no_variance:
             unexplained = means.squared_error / of_truth
             value, low, high = astuple(on_log_scale(unexplained, unexplained * spread.error("unexplained")))
@@ -176,8 +176,8 @@ class NumberEvaluator(Evaluator, frozen=True):
         rows, groups, predictions, errors, squares = (np.bincount(point, each) for each in (*sums.counts, *sums.cells))
         freedom = np.maximum(np.minimum(groups, rows / effect) - 1, 1)
         variances = np.maximum(squares / rows - (errors / rows) ** 2, 0) / freedom
-        reach, observed = stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
-        ends = np.column_stack([predictions / rows, observed, observed - reach, observed + reach])
+        margin, observed = stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
+        ends = np.column_stack([predictions / rows, observed, observed - margin, observed + margin])
         return [
             CalibrationPoint(mean, seen, low, high, round(size))
             for (mean, seen, low, high), size in zip((self.centre + self.scale * ends).tolist(), rows, strict=True)

@@ -21,7 +21,7 @@ _LOGISTIC_SD = np.pi / 3**0.5  # that of the errors for which a score is a log o
 
 class Number(Outcome, frozen=True, eq=False, tag="number"):
     has_own_variance: ClassVar[bool] = True
-    largest_step: ClassVar[float] = np.inf  # the loss is a parabola, so a Newton step cannot fly off
+    largest_step: ClassVar[float] = np.inf  # the loss is a parabola, so a Newton step cannot diverge
 
     center: float
     scale: float
@@ -93,7 +93,7 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
         low, high = np.quantile(labels.amounts(), [0.05, 0.95], method="nearest").tolist()
         return msgspec.structs.replace(self, low=min(self.low, 2 * low - high), high=max(self.high, 2 * high - low))
 
-    def oddities(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
+    def mismatches(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
         values = labels.amounts().clip(self.center - 10 * self.scale, self.center + 10 * self.scale)
         mean = np.average(values, weights=weights)
         gap = abs(mean - self.center) / max(self.scale, values.std())  # noise may have hidden a tail from the scale
@@ -116,7 +116,7 @@ class Number(Outcome, frozen=True, eq=False, tag="number"):
 
     @cached_property
     def _relative_clip(self) -> float:
-        """It holds nearly all of the residuals' mean size. One that held most rows would fit the median of a cost."""
+        """It keeps nearly all of the mean absolute residual. A clip at a quantile would fit a skewed cost's median."""
         sizes = np.append(_SIZES, max(_SIZES[-1], self.largest_residual))
         beyond = 1 - (np.append(0, self.coverage) + np.append(self.coverage, self.coverage[-1])) / 2
         means, squares = ((beyond * np.diff(sizes**power, prepend=0)).cumsum() for power in (1, 2))

@@ -74,17 +74,17 @@ class LifeTable:
         if not 1e-12 < share < 1 - 1e-12:
             n_rows = self.at_risk[min(step, len(self.at_risk) - 1) if share > 0.5 else 0]
             return rate(round(share) * n_rows, n_rows, effect)
-        reach = min(Z_95 * math.sqrt(max(variance, 0) * effect) / (share * -math.log(share)), 50)
-        return Estimate(float(share), float(share ** math.exp(reach)), float(share ** math.exp(-reach)))
+        margin = min(Z_95 * math.sqrt(max(variance, 0) * effect) / (share * -math.log(share)), 50)
+        return Estimate(float(share), float(share ** math.exp(margin)), float(share ** math.exp(-margin)))
 
 
 def concordance(rows: FollowUp) -> tuple[float, np.ndarray] | None:
-    """Harrell's C-index for any event, and how far each entry moves it. Equal risks count half."""
+    """Harrell's C-index for any event, and each entry's influence on it. Equal risks count half."""
     events = rows.counts * (rows.causes > 0)
-    turns = 2 * np.unique(rows.times, return_inverse=True)[1] + (rows.causes == 0)
+    exits = 2 * np.unique(rows.times, return_inverse=True)[1] + (rows.causes == 0)
     ranks = np.unique(rows.risks, return_inverse=True)[1]
-    first, pairs_first = _lower_among_later(turns, ranks, rows.counts)
-    second, pairs_second = _lower_among_later(turns.max() - turns, ranks.max() - ranks, events)
+    first, pairs_first = _lower_among_later(exits, ranks, rows.counts)
+    second, pairs_second = _lower_among_later(exits.max() - exits, ranks.max() - ranks, events)
     if not (n_pairs := events @ pairs_first):
         return None
     index = float(events @ first / n_pairs)
@@ -98,20 +98,20 @@ def c_index(times: np.ndarray, events: np.ndarray, risks: np.ndarray, weights: n
     return found[0] if found else math.nan
 
 
-def _lower_among_later(turns: np.ndarray, ranks: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each entry, the rows with a later turn and a lower rank (half of those with its own); and all later rows.
+def _lower_among_later(exits: np.ndarray, ranks: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each entry, the rows with a later exit and a lower rank (half of those with its own); and all later rows.
 
-    Entries are divided by each bit of their turn, from the highest, and stay in the order of their ranks. In each part,
+    Entries are divided by each bit of their exit, from the highest, and stay in the order of their ranks. In each part,
     those with the bit set are later than the others.
     """
-    order, lower = np.argsort(ranks, kind="stable"), np.zeros(len(turns))
-    for bit in reversed(range(int(turns.max()).bit_length())):
-        own_turns, own_ranks = turns[order], ranks[order]
-        is_later, new_part = (own_turns >> bit) % 2 == 1, np.diff(own_turns >> (bit + 1), prepend=-1) != 0
+    order, lower = np.argsort(ranks, kind="stable"), np.zeros(len(exits))
+    for bit in reversed(range(int(exits.max()).bit_length())):
+        own_exits, own_ranks = exits[order], ranks[order]
+        is_later, new_part = (own_exits >> bit) % 2 == 1, np.diff(own_exits >> (bit + 1), prepend=-1) != 0
         new_rank = new_part | (np.diff(own_ranks, prepend=-1) != 0)
         later = np.append(0, np.cumsum(counts[order] * is_later))
         before_part, rank_ends = later[:-1][new_part], later[np.append(new_rank, True)]
         below = ((rank_ends[:-1] + rank_ends[1:]) / 2)[np.cumsum(new_rank) - 1] - before_part[np.cumsum(new_part) - 1]
         lower[order] += below * ~is_later
         order = np.concatenate([order[~is_later], order[is_later]])
-    return lower, counts.sum() - np.cumsum(np.bincount(turns, counts))[turns]
+    return lower, counts.sum() - np.cumsum(np.bincount(exits, counts))[exits]

@@ -30,7 +30,7 @@ from relayforest.outcomes.outputs import Predicted
 from relayforest.outcomes.survival import CENSORED
 from relayforest.outcomes.survival.censoring import FollowUp, LifeTable, concordance
 from relayforest.outcomes.survival.groups import survival_groups
-from relayforest.outcomes.survival.horizons import Found, Horizon, with_error
+from relayforest.outcomes.survival.horizons import Estimates, Horizon, with_error
 from relayforest.outcomes.survival.labels import Times
 from relayforest.outcomes.survival.model import Survival
 from relayforest.outcomes.survival.results import RiskGroup, SurvivalMetrics, SurvivalPoint
@@ -136,12 +136,12 @@ class SurvivalEvaluator(Evaluator, frozen=True):
         return "c_index", *(horizon.key(metric) for horizon in self._horizons for metric in ("auc", "brier"))
 
     def influences(self, scored: Scored) -> Influences:
-        found = self._found(self.sums(scored._replace(linear=None), 1)[0].tables)
+        found = self._estimates(self.sums(scored._replace(linear=None), 1)[0].tables)
         return {key: moves * len(moves) for key, (_, moves) in found.items()}
 
     def metrics(self, totals: Totals, floor: int = 1, overall: bool = True) -> SurvivalMetrics:
         (sums, spread), n_tables = totals, 1 + len(self._horizons)
-        rows, found = sums.tables[0], self._found(sums.tables[:n_tables])
+        rows, found = sums.tables[0], self._estimates(sums.tables[:n_tables])
         events = int(rows.counts @ (rows.causes > 0))
         pairs = min(events, sums.n_rows // 2) / spread.effect("c_index")
         at_times = zip(self._horizons, sums.tables[1:], strict=False)
@@ -155,7 +155,7 @@ class SurvivalEvaluator(Evaluator, frozen=True):
             risk_groups=self._risk_groups(rows, spread.effect()) if overall else [],
             causes=list(self.causes),
             people=spread.repeated,
-            linear=self._comparisons(found, self._found(sums.tables[n_tables:]), spread) if self.linear else [],
+            linear=self._comparisons(found, self._estimates(sums.tables[n_tables:]), spread) if self.linear else [],
         )
 
     def size(self) -> int:
@@ -215,13 +215,13 @@ class SurvivalEvaluator(Evaluator, frozen=True):
             endings.append(np.where(causes == at % len(self.causes) + 1, 1, 2) * (causes > 0) * (times <= horizon.time))
         return [FollowUp(column, times, endings[at % len(endings)], counts) for at, column in enumerate(risks.T)]
 
-    def _found(self, tables: list[FollowUp]) -> Found:
+    def _estimates(self, tables: list[FollowUp]) -> Estimates:
         found = {"c_index": index} if (index := concordance(tables[0])) else {}
         for horizon, rows in zip(self._horizons, tables[1:], strict=True):
-            found |= horizon.found(rows)
+            found |= horizon.estimates(rows)
         return found
 
-    def _comparisons(self, ours: Found, theirs: Found, spread: Spread) -> list[Comparison]:
+    def _comparisons(self, ours: Estimates, theirs: Estimates, spread: Spread) -> list[Comparison]:
         wanted = {"c_index": Value("c_index", None)}
         for one in self._horizons:
             wanted |= {one.key(metric): Value(metric, None, one.cause, one.time) for metric in ("auc", "brier")}

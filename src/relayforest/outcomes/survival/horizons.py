@@ -16,7 +16,7 @@ from relayforest.metrics.results import CalibrationPoint
 from relayforest.outcomes.survival.censoring import FollowUp, LifeTable
 from relayforest.outcomes.survival.results import HorizonMetrics
 
-Found = dict[str, tuple[float, np.ndarray]]  # by metric: its value, and how far each entry moves it
+Estimates = dict[str, tuple[float, np.ndarray]]  # by metric: its value, and each entry's influence on it
 
 
 class Horizon(NamedTuple):
@@ -28,7 +28,7 @@ class Horizon(NamedTuple):
     def key(self, metric: str) -> str:
         return f"{metric} {self.time!r} {self.cause}"
 
-    def found(self, rows: FollowUp) -> Found:
+    def estimates(self, rows: FollowUp) -> Estimates:
         """Nothing, if follow-up ends before this time."""
         if not rows.event_free(self.time).any():
             return {}
@@ -41,7 +41,7 @@ class Horizon(NamedTuple):
             found[self.key(metric)] = mean, shares * weights * (values - mean)
         return found
 
-    def metrics(self, rows: FollowUp, found: Found, spread: Spread) -> HorizonMetrics:
+    def metrics(self, rows: FollowUp, found: Estimates, spread: Spread) -> HorizonMetrics:
         is_case, counts = self._cases(rows), rows.counts
         events, at_risk = int(counts @ is_case), int(counts @ rows.event_free(self.time))
         plain = HorizonMetrics(self.time, self.cause, events, at_risk, float(counts @ rows.risks / counts.sum()))
@@ -79,7 +79,7 @@ class Horizon(NamedTuple):
         ]
 
 
-def with_error(found: Found, key: str, rows: FollowUp, spread: Spread, pairs: float = 2) -> tuple[float, float]:
+def with_error(found: Estimates, key: str, rows: FollowUp, spread: Spread, pairs: float = 2) -> tuple[float, float]:
     """A metric and its standard error, which is infinite if it rests on a single pair."""
     value, moves = found[key]
     return value, float(np.sqrt((moves**2 / rows.counts).sum() * spread.effect(key))) if pairs > 1 else np.inf

@@ -91,14 +91,14 @@ class TimesReader(LabelReader):
         ends = Levels(np.arange(2, dtype=np.int32), (classes_in(labels)[0], CENSORED))
         return Times(np.quantile(labels.amounts(), EXTREMES), ends)
 
-    def pulls(self, labels: Labels, n_rows: int) -> np.ndarray:
+    def responses(self, labels: Labels, n_rows: int) -> np.ndarray:
         """The event less Nelson and Aalen's cumulative hazard."""
         events, times = ~labels.classes().missing(), labels.amounts()
         order = np.argsort(times[:n_rows])
         hazard = np.append(0, np.cumsum(events[order] / np.arange(n_rows, 0, -1)))
         return (events - hazard[np.searchsorted(times[order], times, "right")])[:, None]
 
-    def surprises(self, labels: Labels, pulls: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    def residuals(self, labels: Labels, responses: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         events = ~labels.classes().missing()[:, None]
-        expected = (events - pulls) * np.exp(predictions - predictions.max())
+        expected = (events - responses) * np.exp(predictions - predictions.max())
         return events - expected * events.sum() / expected.sum()

@@ -138,7 +138,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         """The events that are expected of each row, with the shape (spans, rows, causes)."""
         ratios = np.exp(self._log_ratios(scores))
         expected, (place, hazards) = target.parts[1] * ratios, self._in_piles(ratios, target)
-        expected[place] -= hazards * (1 - _waited(hazards.sum(axis=1)))[:, None]
+        expected[place] -= hazards * (1 - _share_at_risk(hazards.sum(axis=1)))[:, None]
         return expected
 
     def _in_piles(self, ratios: np.ndarray, target: Target) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
@@ -250,7 +250,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
             so_far, alive = so_far - at_stake * np.expm1(-whole), alive * np.exp(-whole)
         return found
 
-    def oddities(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
+    def mismatches(self, labels: Labels, classes: tuple[str, ...], weights: np.ndarray, least_gap: float) -> list[str]:
         """The grid's times are rough quantiles of all events, but for those in piles, which both sides leave out."""
         times, jumps = labels.amounts()[class_positions(labels.classes(), classes) >= 0], self.jumps.astype(np.int64)
         times = times[~np.isin(self.times.searchsorted(times), jumps)]
@@ -262,8 +262,8 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         return [f"a typical event at time {own:.3g} against about {float(f'{overall:.2g}'):g} in all"] * is_odd
 
 
-def _waited(hazards: np.ndarray) -> np.ndarray:
-    """The share of a pile's hazard that someone with an event in it bore, on average, before that event.
+def _share_at_risk(hazards: np.ndarray) -> np.ndarray:
+    """The share of a pile's hazard to which someone with an event in it was exposed, on average.
 
     With it the residual is that of the event's exact chance, 1 - exp(-hazard).
     """
