@@ -54,11 +54,11 @@ def _summary(by_site: dict[str, Value]) -> SiteSummary:
     n_sites, summary, prediction, i_squared = int(usable.sum()), None, None, None
     if n_sites >= 2:
         mean, variance, between, i_squared = random_effects(values[usable], variances[usable])
-        margin = stdtrit(n_sites - 1, 0.975) * np.sqrt(variance)  # Hartung and Knapp's, never narrowed
-        summary = Estimate(*inverse(mean + np.array([0, -margin, margin])).tolist())
+        half_width = stdtrit(n_sites - 1, 0.975) * np.sqrt(variance)  # Hartung and Knapp's, never narrowed
+        summary = Estimate(*inverse(mean + np.array([0, -half_width, half_width])).tolist())
         if n_sites >= 3:
-            margin = stdtrit(n_sites - 2, 0.975) * np.sqrt(variance + between)
-            prediction = float(inverse(mean - margin)), float(inverse(mean + margin))
+            half_width = stdtrit(n_sites - 2, 0.975) * np.sqrt(variance + between)
+            prediction = float(inverse(mean - half_width)), float(inverse(mean + half_width))
     about = first.metric, first.title, cast(float | None, first.at), first.of, METRICS[first.metric].ideal
     return SiteSummary(*about, estimates, n_sites, summary, prediction, i_squared)
 

@@ -72,18 +72,17 @@ def wald(value: float, error: float) -> Estimate:
 
 def on_log_scale(value: float, error: float) -> Estimate:
     """For a metric that is never negative."""
-    margin = Z_95 * error / value if value > 0 else 0
-    return Estimate(
-        float(value), float(value * math.exp(-margin)), float(value * math.exp(margin)) if margin < 50 else math.inf
-    )
+    half_width = Z_95 * error / value if value > 0 else 0
+    high = value * math.exp(half_width) if half_width < 50 else math.inf
+    return Estimate(float(value), float(value * math.exp(-half_width)), float(high))
 
 
 def on_logit_scale(share: float, error: float, pairs: float) -> Estimate:
     """For a share of pairs in the right order. At 0 or 1 no variance is seen, but this many disjoint pairs agreed."""
     if not 1e-12 < share < 1 - 1e-12:
         return rate(round(share) * pairs, pairs)
-    logit, margin = math.log(share / (1 - share)), Z_95 * error / (share * (1 - share))
-    return Estimate(float(share), float(expit(logit - margin)), float(expit(logit + margin)))
+    logit, half_width = math.log(share / (1 - share)), Z_95 * error / (share * (1 - share))
+    return Estimate(float(share), float(expit(logit - half_width)), float(expit(logit + half_width)))
 
 
 def rate(count: float, n_rows: float, effect: float = 1.0) -> Estimate:

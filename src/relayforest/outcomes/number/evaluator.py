@@ -176,8 +176,8 @@ class NumberEvaluator(Evaluator, frozen=True):
         rows, groups, predictions, errors, squares = (np.bincount(point, each) for each in (*sums.counts, *sums.cells))
         freedom = np.maximum(np.minimum(groups, rows / effect) - 1, 1)
         variances = np.maximum(squares / rows - (errors / rows) ** 2, 0) / freedom
-        margin, observed = stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
-        ends = np.column_stack([predictions / rows, observed, observed - margin, observed + margin])
+        half_width, observed = stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
+        ends = np.column_stack([predictions / rows, observed, observed - half_width, observed + half_width])
         return [
             CalibrationPoint(mean, seen, low, high, round(size))
             for (mean, seen, low, high), size in zip((self.centre + self.scale * ends).tolist(), rows, strict=True)

@@ -74,8 +74,8 @@ class LifeTable:
         if not 1e-12 < share < 1 - 1e-12:
             n_rows = self.at_risk[min(step, len(self.at_risk) - 1) if share > 0.5 else 0]
             return rate(round(share) * n_rows, n_rows, effect)
-        margin = min(Z_95 * math.sqrt(max(variance, 0) * effect) / (share * -math.log(share)), 50)
-        return Estimate(float(share), float(share ** math.exp(margin)), float(share ** math.exp(-margin)))
+        half_width = min(Z_95 * math.sqrt(max(variance, 0) * effect) / (share * -math.log(share)), 50)
+        return Estimate(float(share), float(share ** math.exp(half_width)), float(share ** math.exp(-half_width)))
 
 
 def concordance(rows: FollowUp) -> tuple[float, np.ndarray] | None:

@@ -109,7 +109,7 @@ class Examiner:
         request = AddMeans(*asked, _donors(forest.schema, counts[:-1].reshape(-1, 256), counts[-1]))
         margin, tree_margins, losses = request.read((yield from self._total(request)))
         outcomes = (yield from self._total(CountErrors(*asked))).reshape(-1, 2)
-        n_errors = evaluation.overall.n_errors() or 0
+        n_errors = int(evaluation.overall.number("errors") or 0)
         outcomes[-1] = evaluation.overall.rows - n_errors, n_errors
         stops = zip(stops_of(len(forest.trees)), outcomes.tolist(), strict=True)
         disagreement = None
