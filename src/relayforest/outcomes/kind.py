@@ -53,9 +53,9 @@ class OutcomeKind:
     ratio: str  # and as the report shows them
     is_ratio = True  # those are their exponentials
 
-    def subject(self, n_classes: int) -> str:
-        """What a model predicts, as a format string for the names of its columns."""
-        return "{}"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        """What a model of these columns predicts, for a methods paragraph."""
+        return repr(names[0])
 
     def regression_of(self, n_classes: int) -> str:
         return self.regression

@@ -21,8 +21,7 @@ _SCHEMES = {
 
 
 def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
-    names = OutcomeColumns.of_model(forest.schema).names
-    subject = forest.kind.subject(len(forest.schema.classes)).format(*map(repr, names))
+    subject = forest.kind.subject(OutcomeColumns.of_model(forest.schema).names, len(forest.schema.classes))
     versions = f"Python {platform.python_version()}, NumPy {np.__version__}, Numba {numba.__version__}"
     sentences = [
         f"{model_of(forest)} was trained at {counted(forest.n_sites, 'site')} "

@@ -11,8 +11,8 @@ class ClassesKind(OutcomeKind):
     predicts, prediction, category, categories = "classes", "probability", "class", "classes"
     regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"
 
-    def subject(self, n_classes: int) -> str:
-        return f"{{}} ({counted(n_classes, 'class')})"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        return f"{names[0]!r} ({counted(n_classes, 'class')})"
 
     def regression_of(self, n_classes: int) -> str:
         return "multinomial " * (n_classes > 2) + self.regression

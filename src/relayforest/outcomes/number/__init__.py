@@ -10,5 +10,5 @@ class NumberKind(OutcomeKind):
     predicts, prediction = "a number", "prediction"
     regression, coefficients, ratio = "linear regression", "slopes", "Slope"
 
-    def subject(self, n_classes: int) -> str:
-        return "the number {}"
+    def subject(self, names: list[str], n_classes: int) -> str:
+        return f"the number {names[0]!r}"

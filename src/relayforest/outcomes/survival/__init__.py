@@ -22,8 +22,9 @@ class SurvivalKind(OutcomeKind):
     predicts, prediction, category, categories = "a time to an event", "risk", "cause", "causes"
     regression, coefficients, ratio = "Cox regression", "log hazard ratios", "Hazard ratio"
 
-    def subject(self, n_classes: int) -> str:
-        return "the time {} to the event {}" + f" ({n_classes} competing causes)" * (n_classes > 1)
+    def subject(self, names: list[str], n_classes: int) -> str:
+        causes = f" ({n_classes} competing causes)" * (n_classes > 1)
+        return f"the time {names[0]!r} to the event {names[-1]!r}{causes}"
 
     def regression_of(self, n_classes: int) -> str:
         return "cause-specific " * (n_classes > 1) + self.regression

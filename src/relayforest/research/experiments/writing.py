@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from relayforest import __version__
 from relayforest.files import atomic_write, write_whole
 from relayforest.io.writing import write_csv
 from relayforest.metrics.grids import Cell, Grid, Line
@@ -27,7 +28,7 @@ def write_outcomes(folder: Path, outcomes: Sequence[Outcome], seed: int, quick: 
             _write_table(folder / f"{name}-{figure.name}.csv", header, _points(figure))
         for sheet in outcome.sheets:
             _write_table(folder / f"{name}-{sheet.name}.csv", sheet.header, sheet.rows)
-    run = {"seed": seed, "quick": quick}
+    run = {"seed": seed, "quick": quick, "version": __version__}
     run |= {"one_in": f"{1 / FALSE_ALARM:,.0f}", "level": f"{100 * (1 - FALSE_ALARM):g}%"}
     page = folder / "index.html"
     write_whole(page, render("experiments.html", outcomes=outcomes, drawing=_drawing, table=_table, **run).encode())
