@@ -14,7 +14,8 @@ import polars as pl
 from public_tables import print_details, print_table
 
 from relayforest.data.frames import as_table
-from relayforest.tables.reader import read_table
+from relayforest.data.options import ReadOptions
+from relayforest.tables.reader import read_tables
 
 SHAPES = (100, 20), (200_000, 20), (200, 5_000)
 MOST_SHEET_CELLS = 400_000
@@ -67,7 +68,7 @@ def _time_formats(folder: Path) -> None:
         for name, (write, peer) in formats.items():
             frame = whole.head(MOST_SHEET_CELLS // n_columns) if name.endswith("xlsx") else whole
             write(frame, path := folder / name)
-            ours, theirs = seconds(partial(read_table, path)), seconds(partial(peer, path))
+            ours, theirs = seconds(partial(read_tables, [path], ReadOptions())), seconds(partial(peer, path))
             rows.append([name, f"{frame.height:,}", f"{n_columns:,}", f"{ours:.3f}", f"{theirs:.3f}"])
             found[name] = ours, theirs
         slowest = max(found, key=found.__getitem__)

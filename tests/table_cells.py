@@ -1,5 +1,8 @@
 import numpy as np
 
+from relayforest.io.file import DEFAULT_OPTIONS
+from relayforest.tables.reader import read_tables
+
 
 def cells(column):
     """A column as a plain list, with None where missing."""
@@ -10,3 +13,7 @@ def cells(column):
 
 def contents(table):
     return {name: (table[name].kind, cells(table[name])) for name in table.names}
+
+
+def read_table(path, options=DEFAULT_OPTIONS, text=()):
+    return read_tables([path], options, text)[0][0]

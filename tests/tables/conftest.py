@@ -1,7 +1,7 @@
 import pytest
+from table_cells import read_table
 
 from relayforest.data.options import ReadOptions
-from relayforest.tables.reader import read_table
 
 
 @pytest.fixture

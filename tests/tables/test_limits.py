@@ -21,9 +21,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and
 READ = """
 import sys
 from relayforest.errors import DataError
-from relayforest.tables.reader import read_table
+from relayforest.tables.reader import ReadOptions, read_tables
 try:
-    read_table(sys.argv[1])
+    read_tables([sys.argv[1]], ReadOptions())
 except DataError as error:
     print(error)
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from table_cells import cells, contents
+from table_cells import cells, contents, read_table
 from table_files import parquet, workbook, zipped
 
 from relayforest import limits
@@ -18,7 +18,7 @@ from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, MissingExtraError, Notice, SettingsError
 from relayforest.io import delimited
 from relayforest.io.file import open_table
-from relayforest.tables.reader import read_labelled, read_table, read_tables
+from relayforest.tables.reader import read_labelled, read_tables
 
 CLEAN = "age,dose,town,seen,ill\n30,1234.5,Köln,1970-01-02,yes\n41,,Bonn,1970-01-31,no\n52,0.25,,,no\n"
 EXPECTED = {

@@ -11,16 +11,10 @@ from relayforest.data.rows import Rows
 from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import notice
 from relayforest.io.advice import notice_case_twins, notice_rare_classes, notice_useless, why_text
-from relayforest.io.file import DEFAULT_OPTIONS, Path, TableFile, open_table
+from relayforest.io.file import Path, TableFile, open_table
 from relayforest.io.forking import safe_after_fork
 from relayforest.io.identifiers import MIN_ROWS, is_identifier, names_people
 from relayforest.io.typed import SERIAL_NOTICE, serial_dates
-
-
-@safe_after_fork
-def read_table(path: Path, options: ReadOptions = DEFAULT_OPTIONS, text: Sequence[str] = ()) -> Table:
-    """A file (`-` for standard input), without its columns of IDs. `text` is as for `TableFile.read`."""
-    return read_tables([path], options, text)[0][0]
 
 
 @safe_after_fork
