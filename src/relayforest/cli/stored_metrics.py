@@ -1,24 +1,27 @@
-"""The metrics of a model's out-of-bag, validation and test rows, after the command that made it."""
+"""The metrics of a model's out-of-bag, validation and test rows. A model without any does not wait for SciPy."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from relayforest.evaluation.results import Evaluation
-    from relayforest.forest.forest import Forest
+from relayforest.diagnostics.sections import OUT_OF_BAG, SETTLING
+from relayforest.evaluation.results import TEST, VALIDATION, Evaluation
+from relayforest.forest.forest import Forest
+
+_SECTIONS = {SETTLING, OUT_OF_BAG, VALIDATION, TEST}
 
 
-def metrics_summary(forest: "Forest") -> dict[str, Any]:
-    if not forest.sections:  # a plain model does not pay for importing the metrics
+def metrics_summary(forest: Forest) -> dict[str, Any]:
+    if _SECTIONS.isdisjoint(forest.sections):
         return {}
     from relayforest.cli.diagnostics import diagnostics_summary
     from relayforest.evaluation.columns import evaluation_summary
 
-    evaluations = {name: evaluation_summary(evaluation) for name, evaluation in _evaluations(forest).items()}
-    return diagnostics_summary(forest) | evaluations
+    return diagnostics_summary(forest) | {name: evaluation_summary(one) for name, one in _evaluations(forest).items()}
 
 
-def print_metrics(forest: "Forest") -> None:
-    if not forest.sections:
+def print_metrics(forest: Forest, only_test: bool = False) -> None:
+    """A job that only scores shows its own results, and not those that the model had from training."""
+    forest = forest.without_sections(*_SECTIONS - {TEST}) if only_test else forest
+    if _SECTIONS.isdisjoint(forest.sections):
         return
     from relayforest.cli.diagnostics import print_diagnostics
     from relayforest.cli.evaluation import print_evaluation
@@ -28,7 +31,5 @@ def print_metrics(forest: "Forest") -> None:
         print_evaluation(evaluation)
 
 
-def _evaluations(forest: "Forest") -> dict[str, "Evaluation"]:
-    from relayforest.evaluation.results import TEST, VALIDATION, Evaluation
-
+def _evaluations(forest: Forest) -> dict[str, Evaluation]:
     return {name: found for name in (VALIDATION, TEST) if (found := forest.section(name, Evaluation))}

@@ -16,7 +16,6 @@ from relayforest.cli.options import KIT, column_option, list_option, output_opti
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
-from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import study_option, validate_option
 from relayforest.errors import SettingsError, listed
 from relayforest.outcomes.columns import OutcomeColumns
@@ -87,7 +86,7 @@ def command(
     relayforest coordinator kits/coordinator --label outcome -o m.forest --folder exchange --once
     """
     check_carrier(folder, attach, once=once)
-    from relayforest.evaluation.results import TEST
+    from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import fingerprint, read_forest, write_forest
     from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
     from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
@@ -140,8 +139,7 @@ def command(
         traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
         return print_json(summary | metrics_summary(forest) | traffic | {"finished": True})
     print_facts(summary)
-    from_training = forest.sections.keys() - {TEST} if saved else ()  # a job that scores shows only its own results
-    print_metrics(forest.without_sections(*from_training))
+    print_metrics(forest, only_test=bool(saved))
     if folder:
         click.echo()
         print_to_carry(files, "These hold the model, and nothing comes back. Then the folder's files may be deleted.")

@@ -10,7 +10,6 @@ from relayforest.cli.options import column_option, output_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cli.study_options import validate_option
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
@@ -49,6 +48,7 @@ def command(
     relayforest train a.csv b.csv --time days --event died -o m.forest
     relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
     """
+    from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
