@@ -24,6 +24,7 @@ from relayforest.evaluation.rows import evaluator_for, score_parts
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.results import Metrics
 from relayforest.outcomes.survival.results import SurvivalMetrics
+from relayforest.threads import ONE_THREAD
 
 SITES = ((50, 3), (200, 3), (2000, 3), (200, 10))  # the rows of each, and its floor
 
@@ -65,7 +66,8 @@ def binning(folder: Path) -> None:
             as_table(test.drop(outcome_columns(test))),
             kind_named(forest.schema.outcome).reader.read_to_train([*columns]),
         )
-        evaluator, scored = evaluator_for(forest), score_parts([forest], [rows])[0]
+        evaluator = evaluator_for(forest)
+        [scored] = score_parts([forest], [rows], ONE_THREAD, evaluator)
         layout, exact = ScoreLayout(evaluator), main_metrics(evaluator.metrics(evaluator.totals(scored)))
         lines.append([f"{name}, no floor", f"{len(test):,}", "", *(cell(value, ".3f") for value in exact)])
         for size, floor in SITES:

@@ -17,8 +17,6 @@ from relayforest.outcomes.outputs import Outputs
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned
 
-Columns = dict[str, Any]
-
 _BYTES_AT_ONCE = 1 << 24  # of CSV; several times as much is held while it is made
 _NUMBER_BYTES = 24
 
@@ -51,7 +49,7 @@ class Predictor(NamedTuple):
             bins = np.ascontiguousarray(rows.bins[:, first : first + step])
             yield slice(first, first + bins.shape[1]), rows._replace(bins=bins, n_rows=bins.shape[1])
 
-    def columns(self, rows: Binned) -> Columns:
+    def columns(self, rows: Binned) -> dict[str, Any]:
         columns = self.outputs.columns(predicted := self.forest.predicted(rows, self.workers))
         if self.stability:
             columns["settled"] = settled_rows(self.forest, Voters(rows, self.workers), predicted.scores)

@@ -1,5 +1,6 @@
 """The estimators' parameters, and the settings, study and threads that they stand for."""
 
+import inspect
 import os
 import textwrap
 from dataclasses import field, fields, make_dataclass
@@ -52,9 +53,8 @@ def with_parameters(estimator: Estimator) -> Estimator:
         + "\n"
         for name, (kind, default, text) in described.items()
     )
-    section = textwrap.indent(f"Parameters\n----------\n{entries}\n", "    " * ("\n    A" in (estimator.__doc__ or "")))
-    head, found, tail = (estimator.__doc__ or "").partition("Attributes\n")
-    estimator.__doc__ = head.rstrip(" ") + section + head[len(head.rstrip(" ")) :] + found + tail
+    sections = f"Parameters\n----------\n{entries}\nAttributes\n"
+    estimator.__doc__ = inspect.cleandoc(estimator.__doc__ or "").replace("Attributes\n", sections)
     return estimator
 
 

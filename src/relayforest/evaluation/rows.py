@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from relayforest.data.absent import lacked
 from relayforest.data.binning import count_unnamed, notice_unnamed
@@ -11,7 +12,7 @@ from relayforest.metrics.scored import Scored
 from relayforest.outcomes import require_option
 from relayforest.outcomes.evaluator import Evaluator
 from relayforest.study.rules import count_breaches, notice_breaches
-from relayforest.threads import ONE_THREAD, Workers
+from relayforest.threads import Workers
 
 
 def evaluator_for(forest: Forest, horizons: Sequence[float] = (), extra_classes: Sequence[str] = ()) -> Evaluator:
@@ -38,27 +39,21 @@ def positive_of(forest: Forest) -> int:
 
 
 def score_parts(
-    forests: Iterable[Forest],
-    parts: Iterable[Rows],
-    workers: Workers = ONE_THREAD,
-    evaluator: Evaluator | None = None,
-    quiet: bool = False,
+    forests: Iterable[Forest], parts: Iterable[Rows], workers: Workers, evaluator: Evaluator, quiet: bool = False
 ) -> list[Scored]:
     """Each part by its forest, with one notice of each kind for them all."""
-    scored, unnamed, breached, starts = [], Counter[str](), Counter[str](), {}
+    scored, unnamed, breached, regression_of = [], Counter[str](), Counter[str](), cache(Forest.linear_start)
     for forest, rows in zip(forests, parts, strict=True):
-        rows, own = forest.rules.apply_to_rows(rows), evaluator or evaluator_for(forest)
+        rows = forest.rules.apply_to_rows(rows)
         binned = forest.bin(rows.features, workers, quiet=True)
         unnamed.update(count_unnamed(forest.schema, binned.bins))
         breached.update(count_breaches(forest.rules.breaches(rows.features)))
-        if forest not in starts:
-            starts[forest] = forest.linear_start() if own.linear else None
         predicted = forest.predicted(binned, workers)
-        found = own.scored(own.predictions(predicted), rows, predicted.decided)
-        if start := starts[forest]:
+        found = evaluator.scored(evaluator.predictions(predicted), rows, predicted.decided)
+        if evaluator.linear and (start := regression_of(forest)):
             predicted = start.predicted(binned, workers)
-            linear = found._replace(predictions=own.predictions(predicted), predicted=forest.decide(predicted.values))
-            found = found._replace(linear=linear)
+            values, decided = evaluator.predictions(predicted), forest.decide(predicted.values)
+            found = found._replace(linear=found._replace(predictions=values, predicted=decided))
         scored.append(found)
     if not quiet:
         notice_unnamed(unnamed)

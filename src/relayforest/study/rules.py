@@ -179,7 +179,8 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def for_model(self, schema: Schema) -> "ColumnRules":
         """The rules of a model's columns, under its names and with every kind settled."""
-        outcome = dict(zip(self.outcome_names, OutcomeColumns.of_model(schema).names, strict=False))
+        trained = OutcomeColumns.of_model(schema)
+        outcome = dict(zip(self.outcome_names, trained.names, strict=False))
         names = [*self.columns, *(name for site in self.sites.values() for name in site.columns)]
         places = zip(names, match_names(names, schema.names, singly=True), strict=True)
         own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
@@ -194,12 +195,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         }
         optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
         return msgspec.structs.replace(
-            self,
-            **asdict(OutcomeColumns.of_model(schema)),
-            columns=columns,
-            features=tuple(schema.names),
-            sites=sites,
-            optional=optional,
+            self, **asdict(trained), columns=columns, features=tuple(schema.names), sites=sites, optional=optional
         )
 
     def check(self, schema: Schema) -> None:

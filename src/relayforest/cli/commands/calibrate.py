@@ -1,7 +1,7 @@
 """`relayforest calibrate`: correct a model's predictions on held-out rows, and set the risk at which it acts."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -17,11 +17,6 @@ from relayforest.metrics.results import metric_text
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
-
-if TYPE_CHECKING:
-    from relayforest.data.rows import Rows
-    from relayforest.forest.forest import Forest
-    from relayforest.outcomes.results import Metrics
 
 
 @click.command()
@@ -57,10 +52,15 @@ def command(
     relayforest calibrate m.forest held_out.csv --threshold 0.1 -o m2.forest
     relayforest calibrate m.forest my_site.csv --intercept-only -o mine.forest
     """
+    from msgspec.structs import replace
+
     from relayforest.evaluation.recalibrate import calibrated
-    from relayforest.evaluation.rows import positive_of
+    from relayforest.evaluation.rows import evaluator_for, positive_of, score_parts
     from relayforest.forest.calibration import CALIBRATION
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.forest.forest import Forest
+    from relayforest.metrics.scored import Scored
+    from relayforest.outcomes.results import Metrics
     from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
@@ -69,13 +69,19 @@ def command(
     if threshold is not None and len(classes) != 2:
         raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes) or 'none'}.")
     position = positive_of(raw) if positive is None else positive_position(positive, classes)
+    evaluator = replace(evaluator_for(raw), linear=False)
+
+    def metrics_of(forest: Forest) -> Metrics:
+        scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
+        return evaluator.metrics(evaluator.totals(scored), overall=False)
+
     with progress_bar("Calibrating"):
         parts = list(read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values())
         options = {"intercept_only": intercept_only, "held_out": held_out}
         forest = calibrated(raw, parts, workers, threshold=threshold, positive=position, **options)
-        before = _metrics(raw, parts, workers)
+        before = metrics_of(raw)
         with warnings.catch_warnings(action="ignore", category=Notice):  # they were given just now
-            after = _metrics(forest, parts, workers)
+            after = metrics_of(forest)
     write_forest(forest, output)
 
     assert forest.calibration
@@ -95,14 +101,3 @@ def command(
         for pair in zip(*values, strict=True)
     ]
     print_table(("", "before", "after"), lines, "On these rows, which flatter the fit; evaluate it on others")
-
-
-def _metrics(forest: "Forest", parts: list["Rows"], workers: Workers) -> "Metrics":
-    from msgspec.structs import replace
-
-    from relayforest.evaluation.rows import evaluator_for, score_parts
-    from relayforest.metrics.scored import Scored
-
-    evaluator = replace(evaluator_for(forest), linear=False)
-    scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
-    return evaluator.metrics(evaluator.totals(scored), overall=False)
