@@ -68,7 +68,7 @@ def test_survival_is_scored_at_the_median_event_and_a_site_without_events_has_no
     event = np.where((time < 2) & (site != "c"), random.choice([1, 2], 1600), 0)
     pl.DataFrame({"x": x, "days": time.clip(max=2), "died": event, "site": site}).write_csv("times.csv")
     options = "--time", "days", "--event", "died", "--site-column", "site", *QUICK[2:6], "--repeats", 1
-    assert "Brier score are at time" in run("compare", "times.csv", *options, "-o", "out.csv").stdout
+    assert "scored at time" in run("compare", "times.csv", *options, "-o", "out.csv").stdout
     table = pl.read_csv("out.csv")
     assert table["horizon"][0] == pytest.approx(np.median(time[event > 0]), rel=0.01)
     assert table.filter(pl.col("c_index").is_null())["site"].to_list() == ["c"]

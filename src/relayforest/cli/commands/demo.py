@@ -12,6 +12,7 @@ from relayforest.cli.output import json_option, print_json, print_table, progres
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice
+from relayforest.metrics.catalogue import METRICS
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -96,7 +97,8 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     click.echo(
         f"Four sites hold uneven shares of the ten digits. {test.features.n_rows} other rows test each forest.\n"
     )
-    print_table(list(results[0]), (list(line.values()) for line in results))
+    lines = [line | {"accuracy": format(line["accuracy"], METRICS["accuracy"].style)} for line in results]
+    print_table(list(lines[0]), (list(line.values()) for line in lines))
     click.echo(
         "\nBy default a federation adds noise that protects each row, which costs most on a table as small as this.\n"
         "With --exact it adds none, and its model can give single rows away.\n"
