@@ -11,7 +11,7 @@ from relayforest.data.absent import lacked, unmeasured
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
-from relayforest.data.table import Column, Table
+from relayforest.data.table import Table
 from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.rules import ColumnRules
@@ -73,7 +73,7 @@ def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
     """Stop at values that the study does not allow, once its rules are applied."""
     faults = []
     for rows in parts if rules.columns else ():
-        found = {name: rule.breaches(column) for name, rule, column in _outcome_rules(rows, rules)}
+        found = dict(_outcome_breaches(rows, rules))
         faults += [
             _fault(name, rules.columns[name], wrong, rows.features)
             for name, wrong in (found | rules.breaches(rows.features)).items()
@@ -85,13 +85,13 @@ def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
         raise DataError("\n".join(faults))
 
 
-def _outcome_rules(rows: Rows, rules: ColumnRules) -> Iterator[tuple[str, ColumnRule, Column]]:
+def _outcome_breaches(rows: Rows, rules: ColumnRules) -> Iterator[tuple[str, np.ndarray | None]]:
     roles = rules.outcome.roles if rules.outcome else {}
     for (name, role), column in zip(roles.items(), rows.labels.columns(), strict=False):
         rule = rules.columns.get(name, ColumnRule())
         if role.codes:  # the column holds its codes by now, however the study spells them
             rule = ColumnRule(levels=rule.levels and (role.codes.no_class, *(rules.classes or ())))
-        yield name, rule, column
+        yield name, rule.breaches(column)
 
 
 def _fault(name: str, rule: ColumnRule, wrong: np.ndarray, table: Table) -> str:

@@ -64,27 +64,23 @@ def outline(forest: "Forest") -> dict[str, Any]:
     """The facts that a command prints about a model that it made."""
     from relayforest.forest.forest import LOST_SITES
 
-    lost, calibration = forest.section(LOST_SITES, list[str]), forest.calibration
-    return {
-        **_outcome(forest),
+    schema, calibration = forest.schema, forest.calibration
+    positive = calibration.positive if calibration and calibration.threshold is not None else schema.positive
+    facts = {
+        **OutcomeColumns.of_model(schema).keys,
+        **({forest.kind.categories: list(schema.classes)} if forest.kind.categories else {}),
+        "positive": None if positive is None else schema.classes[positive],
         "sites": forest.n_sites,
-        **({"sites_lost": lost} if lost else {}),
-        "features": len(forest.schema.features),
+        "sites_lost": forest.section(LOST_SITES, list[str]) or None,
+        "features": len(schema.features),
         "trees": len(forest.trees),
         "leaves": int(forest.trees.sizes.sum()) + len(forest.trees),
         **_protection(forest),
-        **_uncovered(forest),
-        **({"calibration_rows": calibration.rows} if calibration else {}),
-        **({"threshold": calibration.threshold} if calibration and calibration.threshold is not None else {}),
+        "outside_the_budget": _uncovered(forest),
+        "calibration_rows": calibration and calibration.rows,
+        "threshold": calibration and calibration.threshold,
     }
-
-
-def _outcome(forest: "Forest") -> dict[str, Any]:
-    schema, calibration = forest.schema, forest.calibration
-    positive = calibration.positive if calibration and calibration.threshold is not None else schema.positive
-    facts: dict[str, Any] = dict(OutcomeColumns.of_model(schema).keys)
-    facts |= {forest.kind.categories: list(schema.classes)} if forest.kind.categories else {}
-    return facts if positive is None else facts | {"positive": schema.classes[positive]}
+    return {name: fact for name, fact in facts.items() if fact is not None}
 
 
 def _protection(forest: "Forest") -> dict[str, str]:
@@ -102,12 +98,12 @@ def _protection(forest: "Forest") -> dict[str, str]:
     return {"mode": "differentially private", "budget": size + runs}
 
 
-def _uncovered(forest: "Forest") -> dict[str, str]:
+def _uncovered(forest: "Forest") -> str | None:
     if not forest.is_private:
-        return {}
+        return None
     from relayforest.report.guarantee import exact_results
 
-    return {"outside_the_budget": "; ".join(results)} if (results := exact_results(forest)) else {}
+    return "; ".join(exact_results(forest)) or None
 
 
 def _training(forest: "Forest") -> dict[str, Any] | None:

@@ -150,10 +150,9 @@ class _Repeat:
     def _with_gain(self, predictions: np.ndarray, rows: Rows, reference: float | None) -> Record:
         """`reference` is the chosen method's main metric on these rows."""
         metrics = self._metrics(predictions, rows)
-        own = metrics[self._main]
-        is_higher_better = METRICS[self._main].higher_is_better
-        gain = None if own is None or reference is None else reference - own if is_higher_better else own - reference
-        return metrics | {"gain": gain}
+        if (own := metrics[self._main]) is None or reference is None:
+            return metrics | {"gain": None}
+        return metrics | {"gain": reference - own if METRICS[self._main].higher_is_better else own - reference}
 
 
 class _Cost:
