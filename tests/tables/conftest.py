@@ -1,7 +1,7 @@
 import pytest
+from table_cells import read_table
 
 from relayforest.data.options import ReadOptions
-from relayforest.tables.reader import read_table
 
 
 @pytest.fixture
@@ -15,6 +15,4 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    return lambda content, text=(), kinds=None, **options: read_table(
-        write(content), ReadOptions(**options), text, kinds
-    )
+    return lambda content, text=(), **options: read_table(write(content), ReadOptions(**options), text)

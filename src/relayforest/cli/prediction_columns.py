@@ -17,8 +17,6 @@ from relayforest.outcomes.outputs import Outputs
 from relayforest.threads import Workers
 from relayforest.trees.route import Binned
 
-Columns = dict[str, Any]
-
 _BYTES_AT_ONCE = 1 << 24  # of CSV; several times as much is held while it is made
 _NUMBER_BYTES = 24
 
@@ -43,7 +41,7 @@ class Predictor(NamedTuple):
     def parts(self, rows: Binned, n_reasons: int) -> Iterator[tuple[slice, Binned]]:
         """The rows, as many at a time as give a bounded amount of output. There is at least one part."""
         schema = self.forest.schema
-        n_numbers = self.outputs.n_columns + n_reasons
+        n_numbers = len(self.columns(rows.take(np.arange(0)))) + n_reasons
         n_letters = max(map(len, ["", *schema.classes])) + sum(sorted(map(len, schema.names))[::-1][:n_reasons])
         n_letters += sum(map(len, self.forest.rules.limits))
         step = max(1, _BYTES_AT_ONCE // (_NUMBER_BYTES * n_numbers + n_letters))
@@ -51,7 +49,7 @@ class Predictor(NamedTuple):
             bins = np.ascontiguousarray(rows.bins[:, first : first + step])
             yield slice(first, first + bins.shape[1]), rows._replace(bins=bins, n_rows=bins.shape[1])
 
-    def columns(self, rows: Binned) -> Columns:
+    def columns(self, rows: Binned) -> dict[str, Any]:
         columns = self.outputs.columns(predicted := self.forest.predicted(rows, self.workers))
         if self.stability:
             columns["settled"] = settled_rows(self.forest, Voters(rows, self.workers), predicted.scores)

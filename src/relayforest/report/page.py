@@ -6,9 +6,10 @@ from functools import cache
 import jinja2
 from markupsafe import Markup
 
+from relayforest import __version__
 from relayforest.errors import counted, printable
 from relayforest.metrics.catalogue import METRICS
-from relayforest.metrics.grids import capital
+from relayforest.metrics.grids import capital, cell
 from relayforest.metrics.results import metric_text
 from relayforest.outcomes import KINDS, kind_named
 
@@ -33,6 +34,8 @@ def _environment() -> jinja2.Environment:
         "text": metric_text,
         "kind_named": kind_named,
         "capital": capital,
+        "cell": cell,
         "METRICS": METRICS,
+        "version": __version__,
     }
     return environment

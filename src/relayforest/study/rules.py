@@ -59,7 +59,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     def classes(self) -> tuple[str, ...] | None:
         """The classes, or the causes of an event, if the study lists them."""
         rule = self.columns.get(self.outcome_names[-1]) if self.label else None
-        return kind_named(self.kind).classes_among(rule.levels) if rule and rule.levels else None
+        return (rule and kind_named(self.kind).classes_among(rule.levels)) or None
 
     @property
     def feature_rules(self) -> dict[str, ColumnRule]:
@@ -84,7 +84,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         return msgspec.structs.replace(self, **asdict(own), columns=columns, features=features)
 
     def site_of(self, path: str | os.PathLike[str], chosen: str | None = None) -> str | None:
-        """The site whose ways a file has when a model is given it: the chosen one, or else the one it is named for."""
+        """The site whose conventions a file to predict follows: the chosen one, or else the one it is named for."""
         names, recoding = list(self.sites), [name for name, site in self.sites.items() if site.columns]
         site = [*names, None][match_names([chosen or file_stem(path)], names)[0]]
         if chosen and site is None:
@@ -111,7 +111,6 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         return HeaderRule(headers, aliases=aliases, only=self.features)
 
     def reading(self, options: ReadOptions, site: str | None = None) -> ReadOptions:
-        """The options for a site's file."""
         if not self and self.features is None:
             return options
         options = self.format.added_to(self.sites.get(site or "", SiteRule()).format.added_to(options))
@@ -180,7 +179,8 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
 
     def for_model(self, schema: Schema) -> "ColumnRules":
         """The rules of a model's columns, under its names and with every kind settled."""
-        outcome = dict(zip(self.outcome_names, OutcomeColumns.of_model(schema).names, strict=False))
+        trained = OutcomeColumns.of_model(schema)
+        outcome = dict(zip(self.outcome_names, trained.names, strict=False))
         names = [*self.columns, *(name for site in self.sites.values() for name in site.columns)]
         places = zip(names, match_names(names, schema.names, singly=True), strict=True)
         own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
@@ -195,12 +195,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         }
         optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
         return msgspec.structs.replace(
-            self,
-            **asdict(OutcomeColumns.of_model(schema)),
-            columns=columns,
-            features=tuple(schema.names),
-            sites=sites,
-            optional=optional,
+            self, **asdict(trained), columns=columns, features=tuple(schema.names), sites=sites, optional=optional
         )
 
     def check(self, schema: Schema) -> None:

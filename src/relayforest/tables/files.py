@@ -24,11 +24,10 @@ class SiteFiles:
     reading: ReadOptions = field(default_factory=ReadOptions)
     id_column: str | None = None
     rules: "ColumnRules | None" = None
-    site: str | None = None  # the study's site whose ways all these files have, whatever they are called
+    site: str | None = None  # the study's site whose conventions these files follow, whatever they are called
     largest_weight: float | None = None  # a study's cap
 
     def under(self, study: "Study") -> Self:
-        """The files, to be read by the study's rules."""
         return replace(
             self, outcome=study.outcome, id_column=study.id, rules=study.rules, largest_weight=study.largest_weight
         )

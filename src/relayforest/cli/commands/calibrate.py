@@ -1,10 +1,11 @@
 """`relayforest calibrate`: correct a model's predictions on held-out rows, and set the risk at which it acts."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from relayforest.cli.options import output_option
 from relayforest.cli.outcome_options import outcome_options, site_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, print_table, progress_bar
 from relayforest.cli.reading import read_options
@@ -12,20 +13,16 @@ from relayforest.cli.scoring import Chance, positive_option, positive_position
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice, SettingsError
-from relayforest.metrics.catalogue import Value
+from relayforest.metrics.results import metric_text
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
-
-if TYPE_CHECKING:
-    from relayforest.data.rows import Rows
-    from relayforest.forest.forest import Forest
 
 
 @click.command()
 @click.argument("model")
 @click.argument("files", nargs=-1, required=True)
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the calibrated model.")
+@output_option(required=True, help="Where to write the calibrated model.")
 @click.option("--threshold", type=Chance(), metavar="RISK", help="Predict the positive class from this risk up.")
 @click.option("--intercept-only", is_flag=True, help="Only move the predictions to these rows' rate or mean.")
 @click.option("--held-out", is_flag=True, help="Vouch that no row trained the model, where it looks as if some did.")
@@ -55,10 +52,15 @@ def command(
     relayforest calibrate m.forest held_out.csv --threshold 0.1 -o m2.forest
     relayforest calibrate m.forest my_site.csv --intercept-only -o mine.forest
     """
+    from msgspec.structs import replace
+
     from relayforest.evaluation.recalibrate import calibrated
-    from relayforest.evaluation.rows import positive_of
+    from relayforest.evaluation.rows import evaluator_for, positive_of, score_parts
     from relayforest.forest.calibration import CALIBRATION
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.forest.forest import Forest
+    from relayforest.metrics.scored import Scored
+    from relayforest.outcomes.results import Metrics
     from relayforest.tables.held_out_files import read_test_files
 
     check_output(output, [model, *files])
@@ -67,37 +69,35 @@ def command(
     if threshold is not None and len(classes) != 2:
         raise SettingsError(f"--threshold is for a model with two classes, and this one has {len(classes) or 'none'}.")
     position = positive_of(raw) if positive is None else positive_position(positive, classes)
+    evaluator = replace(evaluator_for(raw), linear=False)
+
+    def metrics_of(forest: Forest) -> Metrics:
+        scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
+        return evaluator.metrics(evaluator.totals(scored), overall=False)
+
     with progress_bar("Calibrating"):
         parts = list(read_test_files(raw, SiteFiles(files, outcome, reading=reading, site=site))[0].values())
         options = {"intercept_only": intercept_only, "held_out": held_out}
         forest = calibrated(raw, parts, workers, threshold=threshold, positive=position, **options)
-        before = _metrics(raw, parts, position, workers)
+        before = metrics_of(raw)
         with warnings.catch_warnings(action="ignore", category=Notice):  # they were given just now
-            after = _metrics(forest, parts, position, workers)
+            after = metrics_of(forest)
     write_forest(forest, output)
 
     assert forest.calibration
     facts: dict[str, Any] = {"model": output, "rows": forest.calibration.rows, "slope": forest.calibration.slope}
     name = classes[position] if len(classes) == 2 else None
+    values = before.calibrated_values(position), after.calibrated_values(position)
     if as_json:
         facts |= {"threshold": threshold, "positive": name}
-        for key, values in ("before", before), ("after", after):
-            facts[key] = {one.title if one.at else one.metric: one.number for one in values}
+        for key, own in zip(("before", "after"), values, strict=True):
+            facts[key] = {one.title if one.at else one.metric: one.number for one in own}
         return print_json(facts)
     if classes:
         facts["predicts"] = "the likeliest class" if threshold is None else f"{name!r} from a risk of {threshold:g} up"
     print_facts(facts | ({} if name is None else {"positive class": name}))
-    lines = [(old.title, old.number, new.number) for old, new in zip(before, after, strict=True)]
+    lines = [
+        (pair[0].title, *(metric_text(one.number, after.style(one.metric)) for one in pair))
+        for pair in zip(*values, strict=True)
+    ]
     print_table(("", "before", "after"), lines, "On these rows, which flatter the fit; evaluate it on others")
-
-
-def _metrics(forest: "Forest", parts: list["Rows"], positive: int, workers: Workers) -> list[Value]:
-    from msgspec.structs import replace
-
-    from relayforest.evaluation.rows import evaluator_for, score_parts
-    from relayforest.metrics.scored import Scored
-
-    evaluator = replace(evaluator_for(forest), linear=False)
-    scored = Scored.join(score_parts([forest] * len(parts), parts, workers, evaluator))
-    metrics = evaluator.metrics(evaluator.totals(scored), overall=False)
-    return metrics.calibrated_values(positive)

@@ -4,11 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.options import split_names
+from relayforest.cli.options import list_option, output_option
 from relayforest.cli.output import check_output, json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import study_path
 from relayforest.files import atomic_write
 from relayforest.metrics.catalogue import METRICS
 from relayforest.outcomes import kind_named
@@ -38,11 +37,9 @@ def _sizes(text: str) -> list[float]:
     "--partition", metavar="HOW", help="How to deal the rows: iid (default), dirichlet:0.1, chunks:2 or feature."
 )
 @click.option("--sizes", type=_sizes, metavar="8,1,1", help="The relative sizes of the dealt sites. Default: equal.")
-@click.option(
+@list_option(
     "--without",
-    multiple=True,
     metavar="INGREDIENTS",
-    callback=split_names,
     help="Add a line with each of these parts of the method switched off: floor,node-bootstrap,... or each.",
 )
 @click.option(
@@ -51,7 +48,7 @@ def _sizes(text: str) -> list[float]:
 @click.option(
     "--test-share", default=0.25, show_default=True, metavar="P", help="The share of each site's rows to hold out."
 )
-@click.option("-o", "--output", metavar="FILE", help="Write the metrics as CSV too.")
+@output_option(help="Write the metrics as CSV too.")
 @settings_options
 @json_option
 def command(
@@ -78,15 +75,15 @@ def command(
     from relayforest.io.writing import write_csv
     from relayforest.research.comparison.methods import methods_for
     from relayforest.research.comparison.repeats import run_repeats
-    from relayforest.research.comparison.splits import Dealing, sites_drawer
+    from relayforest.research.comparison.splits import sites_drawer
     from relayforest.tables.training_files import read_sites
 
     methods = methods_for(study.resolve(settings), without, study.outcome.kind)
     if output:
-        check_output(output, [*files.paths, study_path()])
+        check_output(output, files.paths)
     with progress_bar("Reading") as progress:
         sites = read_sites(files, declared=settings.epsilon is not None)
-        draw = sites_drawer(sites.parts, Dealing(n_sites, partition, sizes))
+        draw = sites_drawer(sites.parts, n_sites, partition, sizes)
         table = run_repeats(
             draw, methods, study.given(sites.outcome, sites.lacked), repeats, test_share, workers, progress
         )
@@ -102,8 +99,9 @@ def command(
     lines, metrics = table.to_dicts(), kind_named(sites.outcome.kind).metrics.compared
     _print_sites([line for line in lines if line["site"] is not None], metrics[0], methods.chosen)
     _print_methods([line for line in lines if line["site"] is None], metrics)
-    at_time = f" It, the AUC and the Brier score are at time {lines[0]['horizon']:g}." if "horizon" in table else ""
-    click.echo(f"\nThe slope is the calibration slope, which is 1 at best.{at_time}")
+    notes = [f"The {one.title} is {one.ideal:g} at best." for one in map(METRICS.__getitem__, metrics) if one.ideal]
+    notes += [f"Risks are scored at time {lines[0]['horizon']:g}."] if "horizon" in table else []
+    click.echo("\n" + " ".join(notes))
 
 
 def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
@@ -111,7 +109,7 @@ def _print_sites(lines: list[Line], main: str, chosen: str) -> None:
     print_table(
         ("site", "rows", "on all test rows", "gain", "on its own", "gain"),
         ([line["site"], line["rows"], *(_text(line, column, main) for column in columns)] for line in lines),
-        f"Each site alone: its {_title(main)}, and what it gains by federating ({chosen})",
+        f"Each site alone: its {METRICS[main].title}, and what it gains by federating ({chosen})",
     )
 
 
@@ -120,23 +118,12 @@ def _print_methods(lines: list[Line], metrics: tuple[str, ...]) -> None:
         cost = ("", "") if line["rounds"] is None else (f"{line['rounds']:6,}", f"{line['bytes'] / 1e3:9,.0f}")
         return [line["method"], *(_text(line, name, name) for name in metrics), *cost]
 
-    header = "method", *(_title(name) for name in metrics), "rounds", "kB a site"
+    header = "method", *(METRICS[name].title for name in metrics), "rounds", "kB a site"
     print_table(header, map(cells, lines), "Together, on all test rows")
 
 
 def _text(line: Line, column: str, metric: str) -> str | None:
     if line[column] is None:
         return None
-    scale, sign, spread = 100 if _is_share(metric) else 1, "+" * column.endswith("gain"), line[f"{column}_sd"]
-    style = ".1f" if scale > 1 else "#.4g" if METRICS[metric].scale == "log" else ".3f"
-    mean = format(scale * line[column], sign + "z" + style)
-    return f"{mean:>6}" + ("" if spread is None else f" ± {scale * spread:{style}}")
-
-
-def _title(metric: str) -> str:
-    return (METRICS[metric].short_title or METRICS[metric].title) + " %" * _is_share(metric)
-
-
-def _is_share(metric: str) -> bool:
-    """Of rows or pairs that are right."""
-    return METRICS[metric].scale == "logit" and bool(METRICS[metric].higher_is_better)
+    style, sign, spread = METRICS[metric].style, "+" * column.endswith("gain"), line[f"{column}_sd"]
+    return format(line[column], sign + "z" + style).rjust(6) + ("" if spread is None else f" ± {spread:{style}}")

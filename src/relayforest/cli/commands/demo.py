@@ -3,21 +3,19 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from relayforest.cli.options import FOLDER, output_option
 from relayforest.cli.output import json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice
+from relayforest.metrics.catalogue import METRICS
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
-
-if TYPE_CHECKING:
-    from relayforest.data.rows import Rows
-    from relayforest.forest.forest import Forest
 
 
 @click.command()
@@ -28,11 +26,9 @@ if TYPE_CHECKING:
     metavar="N",
     help="The seed for dealing the rows and for training. Default: 0.",
 )
-@click.option(
-    "-o",
-    "--output",
+@output_option(
     "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="relayforest-demo",
     metavar="DIR",
     show_default=True,
@@ -43,8 +39,11 @@ if TYPE_CHECKING:
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
     """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
+    from relayforest.data.class_names import class_positions, classes_in
+    from relayforest.data.pooling import pool
     from relayforest.data.rows import Rows
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.forest.forest import Forest
     from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
     from relayforest.research.demo import LABEL, write_demo_files
@@ -54,6 +53,13 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     from relayforest.study.public import PublicSchema
     from relayforest.tables.reader import read_labelled
     from relayforest.tables.training_files import read_sites
+
+    def result(name: str, rows: Rows, trained: Forest | None = None) -> dict[str, Any]:
+        trained = trained or train({name: rows}, forest.settings, PublicSchema(), workers)
+        truth = class_positions(test.labels.classes(), trained.schema.classes)
+        accuracy = (trained.predict_classes(test.features, workers) == truth).mean()
+        n_digits = len(classes_in(rows.labels))
+        return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
 
     if network:
         require_engine()
@@ -72,14 +78,17 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
             forest = read_forest(model)
         else:
             write_forest(forest, model)
-        tested = {"test": Rows(test.features, test.labels)}
+        tested = {"test": test}
         write_report(
             report, forest, model.name, result_on_test_rows(forest, tested, evaluate_rows(forest, tested), workers)
         )
 
         exact = train(parts, replace(settings, exact=True), PublicSchema(LABEL), workers, progress)
         write_forest(exact, exact_model := folder / "exact.forest")
-        results = _results(parts, forest, exact, tested["test"], workers)
+        pooled = pool(list(parts.values()))
+        results = [result(f"{name} alone", rows) for name, rows in parts.items()]
+        results += [result("federation", pooled, forest), result("federation, exact", pooled, exact)]
+        results.append(result("central, rows pooled", pooled))
 
     if as_json:
         paths = {"model": model, "exact_model": exact_model, "report": report}
@@ -88,31 +97,11 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     click.echo(
         f"Four sites hold uneven shares of the ten digits. {test.features.n_rows} other rows test each forest.\n"
     )
-    print_table(list(results[0]), (list(line.values()) for line in results))
+    lines = [line | {"accuracy": format(line["accuracy"], METRICS["accuracy"].style)} for line in results]
+    print_table(list(lines[0]), (list(line.values()) for line in lines))
     click.echo(
         "\nBy default a federation adds noise that protects each row, which costs most on a table as small as this.\n"
         "With --exact it adds none, and its model can give single rows away.\n"
         f"\nThe default model is {model}, and {report} is a report on it. The exact one is {exact_model}."
     )
     click.echo(f"Try:\n  relayforest predict {model} {files.test}")
-
-
-def _results(
-    parts: dict[str, "Rows"], federated: "Forest", exact: "Forest", test: "Rows", workers: Workers
-) -> list[dict[str, Any]]:
-    from relayforest.data.class_names import class_positions
-    from relayforest.data.pooling import pool
-    from relayforest.runtime.local import train
-    from relayforest.study.public import PublicSchema
-
-    def result(name: str, rows: "Rows", forest: "Forest | None" = None) -> dict[str, Any]:
-        forest = forest or train({name: rows}, federated.settings, PublicSchema(), workers)
-        predicted = forest.decide(forest.predict(test.features, workers))
-        accuracy = (predicted == class_positions(test.labels.classes(), forest.schema.classes)).mean()
-        n_digits = len(rows.labels.classes().used().names)
-        return {"forest": name, "rows": rows.features.n_rows, "digits": n_digits, "accuracy": accuracy}
-
-    pooled = pool(list(parts.values()))
-    alone = [result(f"{name} alone", rows) for name, rows in parts.items()]
-    together = [result("federation", pooled, federated), result("federation, exact", pooled, exact)]
-    return [*alone, *together, result("central, rows pooled", pooled)]

@@ -11,15 +11,14 @@ from relayforest.cli.carrying import check_carrier, folder_options, print_to_car
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import consent_options, spending
 from relayforest.cli.messages import say
-from relayforest.cli.options import split_names
+from relayforest.cli.options import KIT, column_option, floor_option, list_option, output_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
 from relayforest.cli.settings import jobs_option
-from relayforest.cli.study_options import id_option, parse_scheme, study_option, study_path
+from relayforest.cli.study_options import id_option, parse_scheme, study_option
 from relayforest.data.options import ReadOptions
-from relayforest.limits import MAX_ROWS
-from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.outcomes.columns import OutcomeColumns, ways_to_name
 from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
 
@@ -32,22 +31,13 @@ _table = click.Path(exists=True, dir_okay=False)
 
 
 @click.command()
-@click.argument("kit", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("kit", type=KIT)
 @click.argument("file", type=_table, required=False)
 @click.option("--check", is_flag=True, help="Only show what this site would disclose, and test the connection.")
 @outcome_options
-@click.option(
-    "--columns",
-    multiple=True,
-    metavar="COLUMNS",
-    callback=split_names,
-    help="The columns that a job may use: a,b,c. Default: all.",
-)
-@click.option(
-    "--floor",
-    type=click.IntRange(1, MAX_ROWS),
-    metavar="N",
-    help=f"The minimum cell size: refuse a job that has a lower one. Default: the study's, or {DEFAULT_FLOOR}.",
+@list_option("--columns", help="The columns that a job may use: a,b,c. Default: all.")
+@floor_option(
+    help=f"The minimum cell size: refuse a job that has a lower one. Default: the study's, or {DEFAULT_FLOOR}."
 )
 @click.option(
     "--test",
@@ -56,17 +46,14 @@ _table = click.Path(exists=True, dir_okay=False)
     help="Rows on which to score the model. Exact totals leave, which the privacy guarantee does not cover.",
 )
 @click.option("--scores-by-site", is_flag=True, help="Let this site's scores be shown by themselves.")
-@click.option(
+@list_option(
     "--subgroup",
     "subgroups",
-    multiple=True,
-    metavar="COLUMNS",
-    callback=split_names,
     help="The columns by which a job may group exact scores. It learns their values that meet the floor.",
 )
 @study_option
 @id_option
-@click.option("--weight-column", metavar="COLUMN", help="Holds a weight for each row, against this site's other rows.")
+@column_option("--weight-column", help="Holds a weight for each row, against this site's other rows.")
 @click.option(
     "--allow-validation",
     "design",
@@ -76,7 +63,7 @@ _table = click.Path(exists=True, dir_okay=False)
     "training rows leave as exact totals, which the privacy guarantee does not cover.",
 )
 @consent_options
-@click.option("-o", "--output", metavar="FILE", help="Where to write the model. Default: a new file in KIT.")
+@output_option(help="Where to write the model. Default: a new file in KIT.")
 @click.option("--adapted", metavar="FILE", help="Also write a copy that is moved to this site's rate. Nothing is sent.")
 @click.option("--log", metavar="FILE", help="Where to add all that is sent. Default: sent.log in KIT.")
 @click.option(
@@ -149,8 +136,7 @@ def command(
     name, chosen = own_kit.card.name if own_kit else str(attach), study.completed(outcome, id_column, design)
     if chosen.rules.outcome is None:
         raise click.UsageError(
-            "A site names its outcome, and takes only jobs for that one. Give --label for classes, --target for a "
-            "number, or --time and --event; or a --study file that has them."
+            f"A site names its outcome, and takes only jobs for that one. Give {ways_to_name()}; or a --study file."
         )
     floor, ledger = floor or study.floor or DEFAULT_FLOOR, ledger or kit / "ledger"
     policy = replace(consent, floor=floor, scores_by_site=scores_by_site, subgroups=subgroups).under(chosen)
@@ -161,7 +147,7 @@ def command(
         return show_check(config, None if folder else own_kit, Ledger(ledger, config.first_path), as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, adapted, sent.path, sent.numbers]):
-        check_output(path, [file, test, study_path()])
+        check_output(path, [file, test])
     if adapted and output and Path(adapted).resolve() == Path(output).resolve():
         raise click.UsageError("--adapted and --output name the same file. Give each its own.")
 

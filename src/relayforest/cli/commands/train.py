@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.commands.describe import outline
+from relayforest.cli.options import column_option, output_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-from relayforest.cli.study_options import study_path, validate_option
+from relayforest.cli.study_options import validate_option
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("-o", "--output", required=True, metavar="FILE", help="Where to write the model.")
+@output_option(required=True, help="Where to write the model.")
 @site_options
 @validate_option
-@click.option("--subgroup", metavar="COLUMN", help="Give the validation's metrics by this column too.")
+@column_option("--subgroup", help="Give the validation's metrics by this column too.")
 @click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
 @settings_options
 @json_option
@@ -48,12 +48,13 @@ def command(
     relayforest train a.csv b.csv --time days --event died -o m.forest
     relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
     """
+    from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
     from relayforest.tables.training_files import read_sites
 
-    check_output(output, [*files.paths, study_path()])
+    check_output(output, files.paths)
     study = study.completed(validate=design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:

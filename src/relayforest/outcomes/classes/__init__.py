@@ -1,13 +1,12 @@
 """A class, such as a diagnosis."""
 
 from relayforest.errors import counted
-from relayforest.outcomes.kind import OutcomeKind, Parts, Role
+from relayforest.outcomes.kind import OutcomeKind, Role
 
 
 class ClassesKind(OutcomeKind):
     name, estimator = "classes", ("classifier", "RelayForestClassifier")
     roles = (Role("label", "text", "The outcome, if it is a class: a name, a position or last."),)
-    parts = Parts("ClassReader", "Classes", "ClassOutputs", "ClassEvaluator", "ClassifierMetrics")
     options, predicts_classes = ("extra classes", "stability"), True
     predicts, prediction, category, categories = "classes", "probability", "class", "classes"
     regression, coefficients, ratio = "logistic regression", "log odds", "Odds ratio"
