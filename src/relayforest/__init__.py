@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from relayforest.outcomes import KINDS
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 if TYPE_CHECKING:
     from relayforest.estimators.classifier import RelayForestClassifier as RelayForestClassifier

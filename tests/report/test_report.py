@@ -106,8 +106,8 @@ def test_the_positive_class_is_named_over_every_table(tmp_path):
     ("options", "said", "unsaid"),
     [
         ((), "differentially private (epsilon 8 with delta 1e-06)", "random_state"),
-        (("--seed", 3), "a trial without the privacy guarantee", "was differentially private"),
-        (("--epsilon", 2, "--seed", 3), "differentially private (epsilon 2 ", "trial"),
+        (("--seed", 3), "has no privacy guarantee", "was differentially private"),
+        (("--epsilon", 2, "--seed", 3), "differentially private (epsilon 2 ", "no privacy guarantee"),
         (("--exact",), "not differentially private", "Gaussian noise"),
         (("--preset", "classic"), "majority class", "regression"),
     ],
@@ -124,7 +124,7 @@ def test_the_page_and_its_methods_say_how_the_model_was_protected(tmp_path, opti
 
 
 def test_the_floor_is_the_one_that_training_had(tmp_path):
-    assert "group) of 7." in words(report(trained(tmp_path, "classes", "--floor", 7)[0]), "disclosed")
+    assert "minimum cell size of 7." in words(report(trained(tmp_path, "classes", "--floor", 7)[0]), "disclosed")
 
 
 @pytest.mark.parametrize("model", sorted(SAVED.glob("format-1-*.forest")), ids=lambda path: path.stem)
@@ -229,9 +229,9 @@ def test_a_class_that_training_lacked_can_be_named(tmp_path, mode):
 def test_the_error_curve_ends_at_the_error():
     parts = site_rows(ROWS)
     forest = train(site_rows(patients(600, 0)), Settings(n_estimators=20, vote="share"), PublicSchema())
-    trial = result_on_test_rows(forest, parts, evaluate_rows(forest, parts), ONE_THREAD)
-    assert (trial.errors[-1].trees, trial.sample_rows) == (20, 400)
-    assert trial.errors[-1].error == pytest.approx(1 - trial.evaluation.overall.accuracy.value)
+    tested = result_on_test_rows(forest, parts, evaluate_rows(forest, parts), ONE_THREAD)
+    assert (tested.errors[-1].trees, tested.sample_rows) == (20, 400)
+    assert tested.errors[-1].error == pytest.approx(1 - tested.evaluation.overall.accuracy.value)
 
 
 @pytest.mark.parametrize("vote", ["share", "fitted"])
@@ -257,6 +257,6 @@ def test_a_notebook_shows_a_fitted_model(kind, outcome):
     assert "relayforest-summary" not in model._repr_mimebundle_()["text/html"]
     html = model.fit(rows[:, :3], y, sites=rows["site"])._repr_mimebundle_()["text/html"]
     assert html == model._repr_html_()
-    for text in kind.__name__, "&lt;script&gt;", "were simulated", "trial without the privacy guarantee":
+    for text in kind.__name__, "&lt;script&gt;", "were simulated", "has no privacy guarantee":
         assert text in html
     assert "<script" not in html
