@@ -61,7 +61,7 @@ def fall_in_squares(right, residuals):
 
 
 def test_a_split_on_residuals_lowers_their_variance_as_far_as_any_can(monkeypatch):
-    monkeypatch.setattr("relayforest.tuning.ROWS_A_LEVEL", 0)  # the next test has the rule for small nodes
+    monkeypatch.setattr("relayforest.tuning.MIN_ROWS_PER_LEVEL", 0)  # the next test has the rule for small nodes
     X, y = noisy_table(900, 20)
     X = X.assign(gaps=X.gaps.fillna(0), ward=X.ward.fillna("e"))
     residuals = np.append([-127.5, 127.5], 10.0 * y[2:] - 95.5)  # which rounding to 256 steps leaves as they are
