@@ -53,7 +53,7 @@ def by_group(heading: str, groups: Mapping[str, Metrics], evaluation: Evaluation
         people = [Value("people", metrics.people or metrics.rows)] if overall.people else []
         found = {positive_class(evaluation): [Value("rows", metrics.rows), *people, *metrics.outcome_values(positive)]}
         for metric, value, of, at in metrics.group_values(positive):
-            caption = positive_class(evaluation) if at is None else f"The risk{time_title(float(at), of)}."
+            caption = positive_class(evaluation) if at is None else f"The risk{time_title(float(at), of)}:"
             found.setdefault(caption, []).append(Value(metric, value))
         return {caption: [one._replace(of=None) for one in values] for caption, values in found.items()}
 
