@@ -215,7 +215,7 @@ def test_the_results_in_a_model_of_format_1_are_shown():
 def test_real_sites_score_a_model_under_masks_and_adapt_it(outcome, tmp_path):
     federation, kind = DirectFederation(tmp_path), "causes" if outcome.event else "number"
     for seed, site in enumerate("abc"):
-        patients(kind, 600, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
+        patients(kind, 1200, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
         patients(kind, 300, 10 + seed).drop("site").write_csv(f"test-{site}.csv")
         federation.start(site, label=outcome, policy=Policy(scores_by_site=True), test_path=f"test-{site}.csv")
     federation.sites["a"].on_result = partial(write_adapted, "own.forest")
@@ -224,7 +224,7 @@ def test_real_sites_score_a_model_under_masks_and_adapt_it(outcome, tmp_path):
     assert stored[MAIN[kind]] == pytest.approx(exact[MAIN[kind]], rel=0.04)
     assert [one["rows"] for one in stored["by_site"].values()] == [300] * 3
     adapted = read_forest("own.forest").calibration
-    assert (adapted.slope, adapted.rows) == (1, pytest.approx(30, abs=22))  # 5% of 600, give or take 5
+    assert (adapted.slope, adapted.rows) == (1, pytest.approx(60, abs=32))  # 5% of 1,200, give or take 8
     assert np.mean(adapted.intercepts) > 0
 
 

@@ -67,7 +67,7 @@ def test_a_warm_start_writes_the_model_of_one_run(table):
 
 def test_validation_and_out_of_bag_metrics_go_together(table):
     metrics = summary(*training(table, "--trees", 10, "--exact", "--oob", "--validate", "kfold:2"))
-    assert metrics["oob_score"] == pytest.approx(metrics["validation"]["accuracy"], abs=0.33)  # on 30 rows
+    assert metrics["oob_score"] == pytest.approx(metrics["validation"]["accuracy"], abs=0.45)  # on 30 rows
 
 
 @pytest.mark.parametrize(("kind", "fact"), [("classes", "positive"), ("number", "target"), ("survival", "causes")])

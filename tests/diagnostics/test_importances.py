@@ -131,16 +131,15 @@ def test_real_sites_give_them_under_masks(exact):
 
 @pytest.mark.parametrize("exact", [True, False])
 def test_a_small_table_shares_them_among_all_features_that_matter(exact):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(500, 8))
-    forest = (
-        classifier(exact=exact)
-        .fit(X, X[:, :5].sum(axis=1) + rng.normal(size=500) > 0, sites=np.arange(500) % 4)
-        .forest_
-    )
-    found = importances(forest)
+    def forest_of(rng):
+        X = rng.normal(size=(500, 8))
+        y = X[:, :5].sum(axis=1) + rng.normal(size=500) > 0
+        return classifier(exact=exact).fit(X, y, sites=np.arange(500) % 4).forest_
+
+    forests = list(map(forest_of, np.random.default_rng(0).spawn(5)))
+    found = np.median(list(map(importances, forests)), axis=0)
     assert found[:5].min() > max(0.03, found[5:].max())
-    assert "made-up rows" in importance_basis(forest)
+    assert "made-up rows" in importance_basis(forests[0])
 
 
 def test_a_column_that_tells_only_by_being_missing_has_its_share():

@@ -101,7 +101,8 @@ def test_new_trees_are_fitted_to_what_the_old_ones_left(kind):
     model.set_params(n_estimators=40).fit(X[:1500], y[:1500], sites=sites)
     np.testing.assert_array_equal(model.apply(X)[:, :1], leaves)
     kept = model.forest_.fitted_votes.leaves.values()[: len(votes)]
-    np.testing.assert_allclose(kept, votes * abs(kept).sum() / abs(votes).sum(), atol=1e-3)  # but for the last scaling
+    scale = abs(kept).sum() / (abs(votes).sum() or 1)  # of the last fit; a first tree that did not help has no votes
+    np.testing.assert_allclose(kept, votes * scale, atol=1e-3)
     assert model.score(X[1500:], y[1500:]) > score + 0.02
     assert (model.n_estimators_, model.forest_.record.runs) == (40, 2)
 

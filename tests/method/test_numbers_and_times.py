@@ -202,7 +202,7 @@ def test_survival_drops_on_the_day_of_a_visit_and_the_default_times_are_those_da
     model, at = fit("survival", X, y, exact=exact), [0, 100, 170, 182, 350, 365, 730]
     expected = KaplanMeierFitter().fit(y["time"], y["event"]).predict(at)
     np.testing.assert_allclose(model.predict_survival(X, at).mean(axis=0), expected, atol=0.025)
-    assert set(model.forest_.outcome.horizons) <= {182, 365, 730}
+    assert set(np.round(model.forest_.outcome.horizons)) <= {182, 365, 730}
 
 
 def test_a_model_of_durations_is_asked_at_durations():

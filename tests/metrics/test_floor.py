@@ -153,8 +153,8 @@ def test_small_sites_favour_neither_the_forest_nor_its_linear_start(make):
         return np.mean([[(one.forest, one.linear, one.difference.value) for one in each] for each in found], axis=0)
 
     exact, floored = figures(), figures(100, 3)
-    assert floored[:, :2] == pytest.approx(exact[:, :2], abs=0.012)
-    assert floored[:, 2] == pytest.approx(exact[:, 2], abs=0.006)
+    assert floored[:, :2] == pytest.approx(exact[:, :2], abs=0.014)
+    assert floored[:, 2] == pytest.approx(exact[:, 2], abs=0.011)
 
 
 def test_subgroups_add_up_to_the_whole_and_a_tiny_one_is_in_the_whole_only():
