@@ -13,7 +13,7 @@ def mixed_rows(n_rows=400, n_classes=3, seed=0):
     X = pd.DataFrame(
         {
             "dose": np.where(random.random(n_rows) < 0.2, np.nan, random.normal(size=n_rows)),
-            "ward": random.permutation(np.resize([*"abcdefg", None], n_rows)),  # so that each is named
+            "ward": random.choice([*"abcdefg", None], n_rows),
             "stamp": 1.7e9 + random.integers(0, 40, n_rows),
             "grade": pd.Categorical(random.choice([0, 2, 10], n_rows)),
             "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 30, n_rows), "D"),

@@ -147,7 +147,7 @@ def test_onnxruntime_agrees_on_any_forest(seed):
 
 def test_the_files_metadata_is_enough_to_code_a_row(tmp_path):
     X, y = mixed_rows()
-    model, row = fitted(X, y), X[:1].assign(ward="unheard of", grade=0)
+    model, row = fitted(X, y, exact=True), X[:1].assign(ward="unheard of", grade=0)
     model.save(tmp_path / "m.forest")
     facts = summary("export", tmp_path / "m.forest", "-o", tmp_path / "m.onnx")
     assert facts["coded"] == ["ward", "grade"]

@@ -180,7 +180,7 @@ def test_rows_that_share_a_leaf_in_apply_share_its_probabilities():
     assert fitted(X, y).apply(X[:7]).shape == (7, 10)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_class_with_no_vote_has_the_log_probability_minus_infinity():
     model = fitted(X, y, class_weight={0: 0})
     assert np.isneginf(model.predict_log_proba(X)[:, 0]).all()

@@ -83,7 +83,7 @@ from relayforest.research.experiments.lab import Lab
 from relayforest.trees import split
 
 split.wilson_hilferty = lambda statistic, freedom: statistic
-choices = selection.useless_choices(Lab(np.random.default_rng(0), True), 150, "classic", **selection.NO_RESAMPLING)
+choices = selection.useless_choices(Lab(np.random.default_rng(0), True), 300, "classic", **selection.NO_RESAMPLING)
 print(selection.is_fair("", choices).verdict, "by feature", choices.value.argmax())
 """
 
