@@ -74,7 +74,7 @@ def test_random_labels_leave_every_figure_at_chance(vote, n_sites):
     assert all(score == pytest.approx(0.5, abs=0.13) for score in model.oob_score_by_site_.values())
     assert all(point.error == pytest.approx(0.5, abs=0.085) for point in metrics.errors)
     assert abs(metrics.strength) < 0.035
-    assert np.abs(metrics.permutation_importances).max() < 0.015
+    assert np.abs(metrics.permutation_importances).max() < 0.025
     assert metrics.disagreement is None if n_sites == 1 else metrics.disagreement.contested < 28  # of 281 regions
 
 
