@@ -5,9 +5,12 @@ from scored_rows import GRID, HORIZONS, metrics_of, scored_times
 from sksurv import metrics
 from sksurv.util import Surv
 
+from relayforest.evaluation.grids import by_group
 from relayforest.evaluation.layout import ScoreLayout
+from relayforest.evaluation.results import Evaluation
 from relayforest.outcomes.survival.censoring import FollowUp, concordance
 from relayforest.outcomes.survival.evaluator import SurvivalEvaluator
+from relayforest.outcomes.survival.results import HorizonMetrics, SurvivalMetrics
 
 EVALUATOR, ROWS = scored_times(3000)
 
@@ -96,3 +99,13 @@ def test_an_odd_time_is_hidden_among_its_neighbours():
     rows = ROWS.take(np.arange(30))._replace(truth=np.ones(30, np.int64), times=times)
     layout = ScoreLayout(EVALUATOR)
     assert layout.decode(layout.encode(rows, 3)).sums.tables[0].times.max() < 4
+
+
+def test_stored_sites_must_be_scored_at_the_times_of_all_rows():
+    """The tables by site have a part for each of those times, and the sites may come from a damaged file."""
+    overall, other = (
+        SurvivalMetrics(10, 2, None, [HorizonMetrics(time, None, 1, 5, 0.1)], [], ["1"]) for time in (365.0, 730.0)
+    )
+    assert len(by_group("Site", {"a": overall}, Evaluation(overall, {"a": overall}))) == 1
+    with pytest.raises(ValueError, match="its groups differ"):
+        Evaluation(overall, {"a": other})

@@ -25,8 +25,11 @@ class Evaluation(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         """It may come from a model file."""
         groups = [self.overall, *self.by_site.values(), *self.by_subgroup.values()]
-        kinds = {(type(one), len(one.class_names()), len(one.main(self.positive))) for one in groups}
-        require(len(kinds) == 1, "its groups differ in their outcome")
+        layouts = {
+            (type(one), len(one.class_names()), *(value._replace(value=None) for value in one.main(self.positive)))
+            for one in groups
+        }
+        require(len(layouts) == 1, "its groups differ in their outcome")
 
     @property
     def positive_class(self) -> str | None:
