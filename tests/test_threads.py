@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,3 +27,17 @@ def test_numpy_gets_its_threads_back_when_the_last_of_two_overlapping_trainings_
         assert counts() <= {1}
         second.__exit__(None, None, None)
         assert counts() == before
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_work_that_is_begun_gives_its_results_or_its_first_error_when_it_is_finished(n_threads):
+    assert Workers(n_threads).begin(abs, range(-9, 0))() == [*range(9, 0, -1)]
+    finish = Workers(n_threads).begin(int, ["1", "a", "b"])
+    with pytest.raises(ValueError, match="'a'"):
+        finish()
+
+
+def test_work_that_is_begun_goes_on_without_the_caller():
+    done = threading.Event()
+    Workers(2).begin(threading.Event.set, [done])
+    assert done.wait(60)

@@ -59,6 +59,15 @@ class Workers:
         """The results in order; on errors, the first item's. The caller works too, so calls may be nested."""
         if self.count == 1 or len(items) < 2:
             return [function(item) for item in items]
+        return self._begun(function, items, len(items) - 1)()
+
+    def begin(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Callable[[], list[Result]]:
+        """As `map`, but the other threads start alone. The caller joins them by calling the result."""
+        return self._begun(function, items, len(items))
+
+    def _begun(
+        self, function: Callable[[Item], Result], items: Sequence[Item], most_others: int
+    ) -> Callable[[], list[Result]]:
         results: list[Any] = [None] * len(items)
         errors: dict[int, BaseException] = {}
         turns = iter(range(len(items)))
@@ -70,14 +79,17 @@ class Workers:
                 except BaseException as error:
                     errors[turn] = error
 
-        others = [_pool().submit(drain) for _ in range(min(self.count, len(items)) - 1)]
-        drain()
-        for other in others:
-            if not other.cancel():
-                other.result()
-        if errors:
-            raise errors[min(errors)]
-        return results
+        def finish() -> list[Result]:
+            drain()
+            for other in others:
+                if not other.cancel():
+                    other.result()
+            if errors:
+                raise errors[min(errors)]
+            return results
+
+        others = [_pool().submit(drain) for _ in range(min(self.count - 1, most_others))]
+        return finish
 
     def shares(self, n_items: int, item_cost: int, least: int, most: int) -> list[slice]:
         """Equal slices, the same number for each thread, that cost from `least` to `most` where the items allow it."""

@@ -20,7 +20,7 @@ from relayforest.errors import ModelFileError
 from relayforest.evaluation.results import Evaluation
 from relayforest.forest.file import from_bytes, to_bytes
 from relayforest.settings import preset
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 HEAD = 48
 SAVED = Path(__file__).parent / "saved"

@@ -6,8 +6,9 @@ from hypothesis.extra.numpy import arrays
 from watched_run import watched_run
 
 from relayforest import RelayForestClassifier
-from relayforest.data.binning import bin_rows
+from relayforest.data.binning import bin_rows, stack_numbers
 from relayforest.data.frames import as_table
+from relayforest.data.schema import Feature, Schema
 from relayforest.protocol.schema.edges import CountCells
 from relayforest.trees.grid import key_of_bits, values_of
 
@@ -94,3 +95,25 @@ def test_a_site_uses_a_level_that_only_another_could_name():
     run = watched_run(column, np.arange(12) % 2, np.arange(12) >= 4, n_estimators=1, exact=True)
     assert run.forest.schema.features[0].levels == ("x", "y")
     assert list(run.bins["0"][0]) == [2, 2, 3, 1]
+
+
+@given(
+    st.lists(st.integers(0, 29), min_size=1, max_size=6),
+    st.none() | st.lists(st.integers(0, 6)),
+    st.sampled_from(["f8", "f4", ">f8", "i2", "u1", "?"]),
+)
+def test_columns_of_a_matrix_are_copied_alike_whichever_way_it_lies(columns, rows, dtype):
+    matrix, names = (np.arange(7 * 30).reshape(7, 30) % 11).astype(dtype), [f"x{at}" for at in columns]
+    for laid in matrix, np.asfortranarray(matrix):
+        table = as_table(laid) if rows is None else as_table(laid).take(np.array(rows, np.int64))
+        found = stack_numbers(table, names)
+        np.testing.assert_array_equal(found, matrix[slice(None) if rows is None else rows][:, columns].T)
+        assert found.dtype == np.float64
+        assert not np.shares_memory(found, laid)
+
+
+def test_every_one_of_the_most_bins_is_found():
+    edges = np.arange(254.0) ** 3
+    values = np.concatenate([edges, np.nextafter(edges, np.inf), [-np.inf, np.inf]])
+    found = bin_rows(Schema((Feature("x", "number", edges),), ("a",)), values[:, None]).bins[0]
+    np.testing.assert_array_equal(found, 1 + np.searchsorted(edges, values))

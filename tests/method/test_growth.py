@@ -14,22 +14,35 @@ from relayforest.settings import Settings
 from relayforest.threads import ONE_THREAD
 from relayforest.trees.nodes import Trees, offsets
 from relayforest.trees.partitions import add_cell_values, sum_by_side, sum_in_cells
+from relayforest.trees.scores import Scores, in_lanes, lane_zeros, move_scores
 
-SIZES = np.array([1, 7, 256])  # of three partitions
+SIZES = np.array([1, 7, 256, 2, 30, 3])  # of partitions: a group of four, and two more
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32])
 @pytest.mark.parametrize("width", [1, 2, 5, 15, 26])
 def test_rows_are_added_to_their_cells_and_cells_to_their_rows(width, dtype):
     random, first = np.random.default_rng(0), offsets(SIZES)
-    cells = random.integers(0, SIZES[:, None], (3, 500)).astype(dtype)
+    cells = random.integers(0, SIZES[:, None], (len(SIZES), 700)).astype(dtype)
     members = (first[:-1, None, None] + cells[:, :, None] == np.arange(first[-1])).sum(axis=0)
-    values, sums = random.normal(size=(500, width)).astype(np.float32), np.ones((first[-1], width))
-    sum_in_cells(cells, first, values, sums)
-    np.testing.assert_allclose(sums, 1 + members.T @ values, atol=1e-9)
-    steps, scores = random.integers(-999, 999, sums.shape, np.int16), np.ones((400, width), np.float32)
-    add_cell_values(cells, first, steps, 30, scores)
-    np.testing.assert_array_equal(scores, 1 + members[30:430] @ steps)
+    values, sums = random.normal(size=(700, width)).astype(np.float32), lane_zeros(first[-1], width, float) + 1
+    sum_in_cells(cells, first, in_lanes(np.asfortranarray(values)), sums)
+    np.testing.assert_allclose(sums[:, :width], 1 + members.T @ values, atol=1e-9)
+    steps, scores = random.integers(-999, 999, (first[-1], width), np.int16), lane_zeros(600, width) + 1
+    add_cell_values(cells, first, in_lanes(steps), 30, scores)
+    np.testing.assert_array_equal(scores[:, :width], 1 + members[30:630] @ steps)
+
+
+@pytest.mark.parametrize(("momentum", "keep"), [(0.0, 0.0), (0.8, 1.0), (0.5, 0.25), (0.5, 0.0)])
+@pytest.mark.parametrize("width", [1, 2, 11])
+def test_scores_move_as_an_update_says(width, momentum, keep):
+    now, step, totals = np.random.default_rng(0).normal(size=(3, 300, width)).astype(np.float32)
+    totals[0], intercepts = 1e9, np.arange(width) / 4
+    scores = Scores(now.T.copy(), step.T.copy())
+    move_scores(scores, in_lanes(totals), intercepts, momentum, keep)
+    own = momentum * step + totals + intercepts
+    np.testing.assert_allclose(scores.now.T, (keep * now + own).clip(-1e4, 1e4), atol=1e-5)
+    np.testing.assert_allclose(scores.step.T, own + (keep - 1) * now * (keep > 0), rtol=1e-6, atol=1e-5)
 
 
 @pytest.mark.parametrize("columns", [["skewed", "gaps"], ["whole", "gaps", "ward"]])
@@ -38,8 +51,7 @@ def test_rows_are_added_on_their_side_of_each_candidate(columns):
     forest = watched_run(X[columns], y, n_estimators=2).forest
     rows, splits = forest.bin(as_table(X)), random.choice(forest.trees.splits().splits, (5, 6))
     cells, values = random.integers(0, [[1], [4]], (2, 400), np.int32), random.normal(size=(400, 3)).astype(np.float32)
-    sums = np.zeros((5, 6, 2, 3))
-    sum_by_side(cells, first, splits, rows, values, sums.reshape(-1, 3))
+    sums = sum_by_side(cells, first, splits, rows, values)
     for cell, candidate, side in np.ndindex(5, 6, 2):
         inside = (first[:-1, None] + cells == cell).any(axis=0)
         chosen = inside & (plain.goes_right(splits[cell, candidate], rows.bins) == side)
@@ -102,3 +114,15 @@ def test_no_leaf_is_deeper_than_max_depth_whoever_grew_it(mode):
     run = watched_run(*noisy_table(4000, 3), np.arange(4000) % 4, n_estimators=4, max_depth=3, **mode)
     splits = [plain.tree_splits(run.forest.trees, tree) for tree in range(4)]
     assert max(plain.rows_at_nodes(one, run.bins["0"]).sum(axis=0).max() for one in splits) == 4
+
+
+@pytest.mark.parametrize("n_features", [4, 48])  # the weights are added up, or else rejection sampling is tried first
+def test_features_are_drawn_by_their_weights(n_features):
+    X = np.tile(np.arange(8.0)[:, None], n_features)
+    forest = watched_run(X, np.arange(8) % 2, n_estimators=1, max_depth=1).forest
+    plan = Plan(Settings(max_features=1, node_bootstrap=False), ("a",), 0, 1, 1, False, "fitted")
+    batch, weights = Batch(forest.schema, plan, Trees(8000, 2, 1)), np.resize([1, 0.5, 0.1, 0.01], n_features)
+    visits = Visits(forest.bin(X), X[:, 0], None, forest.schema, plan, 0, b"", ONE_THREAD, weights)
+    features = visits.grow(batch, np.arange(8000)).splits[:, 1] & 0xFFFF
+    expected = 8000 * weights[:4] / weights[:4].sum()
+    assert (abs(np.bincount(features % 4, minlength=4) - expected) < 4.5 * np.sqrt(expected)).all()

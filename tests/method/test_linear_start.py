@@ -8,7 +8,10 @@ from lifelines import CoxPHFitter
 from made_up_outcomes import EFFECTS, ESTIMATORS, fit, made_up, terms_of
 from sklearn.linear_model import LogisticRegression
 
+from relayforest import tuning
 from relayforest.data.frames import as_table
+from relayforest.forest.linear import LARGEST_VALUE
+from relayforest.protocol.training.regression.design import centers_and_scales
 
 
 def estimates_and_errors(model):
@@ -93,3 +96,23 @@ def test_noise_hardly_ever_invents_missing_values():
     X, y = pd.DataFrame(random.choice(["no", "yes"], (600, 80))).add_prefix("x"), random.normal(size=600)
     models = [fit("number", X, y, n_estimators=1, random_state=seed) for seed in range(6)]
     assert sum(one.level not in ("no", "yes") for model in models for one in model.forest_.coefficients) <= 4
+
+
+def plain_center_and_scale(values, rows, sigma):
+    each = np.repeat(values, rows)
+    gaps = np.sort(abs(each - values[rows.argmax()]))[rows.max() :]
+    tail = min(max(sigma / len(each), tuning.MIN_WINSORISED_SHARE), len(gaps) / len(each) / tuning.LARGE_RATIO)
+    each = each.clip(*np.quantile(each, [tail, 1 - tail], method="inverted_cdf"))
+    return each.mean(), max(each.std(), np.quantile(gaps, 0.5, method="inverted_cdf") / LARGEST_VALUE)
+
+
+@pytest.mark.parametrize("sigma", [0.0, 40.3])
+def test_all_columns_are_standardised_at_once_as_each_would_be_alone(sigma):
+    random = np.random.default_rng(0)
+    values = np.sort(random.lognormal(size=(12, 30)), axis=1) * 10.0 ** np.arange(-6, 6)[:, None]
+    rows = (2 * random.integers(1, 90, values.shape) * (np.arange(30) < np.arange(8, 32, 2)[:, None])).astype(int)
+    rows[::3, 0] += 20_000  # mostly one value
+    rows[:, 1] += 1  # so that no quantile falls between two rows
+    values *= rows > 0  # as a column with few bins is filled up
+    expected = [plain_center_and_scale(*column, sigma) for column in zip(values, rows, strict=True)]
+    np.testing.assert_allclose(np.transpose(centers_and_scales(values, rows, sigma)), expected)

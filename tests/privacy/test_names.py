@@ -47,6 +47,15 @@ def test_no_value_that_three_rows_share_reaches_a_default_model(ids):
     assert forest.record.levels_paid
 
 
+@pytest.mark.parametrize("epsilon", [None, 3, 8])
+@pytest.mark.parametrize("names_by_site", [False, True])
+def test_common_levels_are_named_whatever_was_paid_for_before(epsilon, names_by_site):
+    """Only people who can pay in full are counted, so no earlier step may cost more than was planned."""
+    data = training_set(X, Y, PLACES % 2)
+    forest = train(data.by_site(), Settings(1, epsilon=epsilon), data.given, names_by_site=names_by_site)
+    assert levels(forest) == ("east", "north", "west")
+
+
 def test_a_simulation_selects_on_the_pooled_count_unless_it_follows_real_sites():
     frame = X.assign(ward=np.where(PLACES < 80, "isolation", X.ward))
     data = training_set(frame, Y, PLACES % 40)

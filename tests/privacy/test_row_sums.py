@@ -11,6 +11,7 @@ from relayforest.errors import Refusal
 from relayforest.privacy.account import Account
 from relayforest.privacy.accounting import Budget
 from relayforest.privacy.allowance import Allowance
+from relayforest.privacy.noise import draw_noise, secret_generator
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.masks.federation import MaskedFederation
 from relayforest.protocol.policy import JobTerms, Policy
@@ -176,3 +177,11 @@ def test_a_simulation_with_noise_can_be_validated(settings):
     model = RelayForestClassifier(5, random_state=0, **settings).fit(rows, labels, sites=np.arange(3000) % 3)
     assert model.validation_.overall.rows == 3000
     assert model.validation_.overall.auc.value > 0.85
+
+
+@pytest.mark.parametrize("n_cells", [5000, 20_000, 150_000])  # drawn at once, ahead, and in several streams
+def test_every_cell_gets_noise_of_its_own_whatever_the_threads(n_cells):
+    alone, together = (draw_noise(n_cells, secret_generator(b"key"), Workers(n_threads))() for n_threads in (1, 3))
+    np.testing.assert_array_equal(alone, together)
+    np.testing.assert_allclose(alone.reshape(-1, 5000).std(axis=1), 1, atol=0.06)
+    assert len(np.unique(alone)) > 0.98 * n_cells

@@ -15,7 +15,7 @@ from relayforest.forest.reading import kinds_to_read, options_to_read, refuse_ot
 from relayforest.io.file import Chunk, TableFile, open_table
 from relayforest.outcomes.outputs import Outputs
 from relayforest.threads import Workers
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 _BYTES_AT_ONCE = 1 << 24  # of CSV; several times as much is held while it is made
 _NUMBER_BYTES = 24

@@ -11,7 +11,7 @@ from relayforest.forest.explain import Explainer
 from relayforest.forest.forest import Forest
 from relayforest.io.file import Chunk
 from relayforest.threads import Workers
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 
 def read_explainer(forest: Forest, background: Iterable[Chunk], workers: Workers) -> Explainer:

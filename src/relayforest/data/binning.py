@@ -6,15 +6,16 @@ import numpy as np
 
 from relayforest.data.names import match_names
 from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature, Schema
-from relayforest.data.table import Levels, Numbers, Table
+from relayforest.data.table import Levels, MatrixColumns, Numbers, Table
 from relayforest.errors import DataError, notice
 from relayforest.threads import ONE_THREAD, Workers
+from relayforest.trees.binned import Binned
 from relayforest.trees.bins import bin_values
-from relayforest.trees.route import Binned
 
 KIND_WORDS = {"number": "numbers", "date": "dates", "text": "text"}
 
 _LEAST_CELLS, _MOST_CELLS = 1 << 14, 1 << 18  # held as float64 by one thread at a time
+_CELLS_A_LINE = 8  # of the cache: reading one column of a matrix by rows reads as many
 _NOT_STANDARDISED = np.empty((0, 256), np.int16)
 
 
@@ -23,7 +24,15 @@ def column_blocks(n_columns: int, n_rows: int, workers: Workers) -> list[slice]:
 
 
 def stack_numbers(table: Table, names: Sequence[str]) -> np.ndarray:
-    """These columns as float64, one row a column. Of text, only whether it is missing."""
+    """A copy of these columns as float64, one row a column, in either layout. Of text, only whether it is missing."""
+    if isinstance(stored := table.stored, MatrixColumns) and names:
+        places = np.array([stored.places[name] for name in names])
+        span = stored.matrix[:, places.min() : places.max() + 1]
+        if span.shape[1] <= _CELLS_A_LINE * len(places):
+            rows = span if table.rows is None else _rows_of(span, table.rows)
+            if not np.array_equal(places := places - places.min(), np.arange(span.shape[1])):
+                rows = rows.take(places, axis=1)
+            return np.array(rows, np.float64, copy=rows is span or None).T
     block = np.empty((len(names), table.n_rows))
     for row, name in zip(block, names, strict=True):
         if isinstance(column := table.stored[name], Numbers):
@@ -31,6 +40,15 @@ def stack_numbers(table: Table, names: Sequence[str]) -> np.ndarray:
         else:
             row[:] = np.where(table[name].missing(), np.nan, 0)
     return block
+
+
+def _rows_of(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Taken as one item each, since NumPy is slow to index short rows."""
+    return (
+        matrix.view(f"V{matrix.shape[1] * matrix.itemsize}")[:, 0][rows]
+        .view(matrix.dtype)
+        .reshape(len(rows), matrix.shape[1])
+    )
 
 
 def bin_rows(
@@ -49,7 +67,7 @@ def bin_rows(
     bins = np.empty((len(schema.features), n_rows), np.uint8)
     if isinstance(rows, np.ndarray):
         workers.map(
-            lambda part: bin_values(rows[part], schema.numeric, *schema.padded_edges, bins, part.start),
+            lambda part: bin_values(rows[part], schema.numeric, schema.padded_edges, bins, part.start),
             workers.shares(n_rows, len(bins), _LEAST_CELLS, _MOST_CELLS),
         )
     else:
@@ -91,7 +109,7 @@ def _bin_table(schema: Schema, table: Table, workers: Workers, bins: np.ndarray)
     def bin_block(block: slice) -> None:
         features = schema.numeric[block]
         values = stack_numbers(table, [names[feature] for feature in features.tolist()])
-        bin_values(values.T, features, *schema.padded_edges, bins)
+        bin_values(values.T, features, schema.padded_edges, bins)
 
     workers.map(bin_block, column_blocks(len(schema.numeric), table.n_rows, workers))
 

@@ -13,7 +13,7 @@ import numpy as np
 from relayforest import limits
 from relayforest.data.checks import check_distinct, check_level_count, check_shape
 from relayforest.data.names import text_of
-from relayforest.data.table import Column, Levels, Numbers, Table
+from relayforest.data.table import Column, Levels, MatrixColumns, Numbers, Table
 from relayforest.data.units import DURATIONS
 from relayforest.errors import DataError
 
@@ -40,7 +40,9 @@ def as_table(X: Any, source: str = "X") -> Table:
         columns = [_numbers_if_spelled(values) for values in matrix.T]
     else:
         columns = [series for _, series in frame.items()] if _is_pandas(frame) else frame.get_columns()
-    return Table({name: as_column(values, name) for name, values in zip(names, columns, strict=True)}, n_rows, source)
+    stored = {name: as_column(values, name) for name, values in zip(names, columns, strict=True)}
+    is_by_row = frame is None and matrix.dtype.kind in "biuf" and matrix.flags.c_contiguous
+    return Table(MatrixColumns(stored, matrix) if is_by_row else stored, n_rows, source)
 
 
 def as_column(values: Any, name: str) -> Column:

@@ -57,12 +57,12 @@ class Feature(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True)
         return np.concatenate([[edges[0] - first / 2], edges[:-1] / 2 + edges[1:] / 2, [edges[-1] + last / 2]])
 
 
-def padded_edges(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
-    """256 edges a feature, padded with infinity, and the steps that a binary search of each takes."""
+def padded_edges(features: Sequence[Feature]) -> np.ndarray:
+    """256 edges a feature, padded with infinity."""
     padded = np.full((len(features), 256), np.inf)
     for row, feature in zip(padded, features, strict=True):
         row[: len(feature.edges)] = feature.edges
-    return padded, np.array([len(feature.edges).bit_length() for feature in features])
+    return padded
 
 
 class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
@@ -98,7 +98,18 @@ class Schema(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fi
         return np.cumsum([0, *(feature.n_bins for feature in self.features)])
 
     @cached_property
-    def padded_edges(self) -> tuple[np.ndarray, np.ndarray]:
+    def n_bins(self) -> np.ndarray:
+        return np.diff(self.first_bins)
+
+    def side_by_side(self, of_bins: np.ndarray) -> np.ndarray:
+        """From a value for every bin of every feature: a row for each feature, filled up with zeros."""
+        has_bin = np.arange(self.n_bins.max()) < self.n_bins[:, None]
+        rows = np.zeros(has_bin.shape, of_bins.dtype)
+        rows[has_bin] = of_bins
+        return rows
+
+    @cached_property
+    def padded_edges(self) -> np.ndarray:
         return padded_edges(self.features)
 
     @cached_property

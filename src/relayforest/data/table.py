@@ -125,6 +125,14 @@ class Levels(Labels):
 Column = Numbers | Levels
 
 
+class MatrixColumns(dict[str, Column]):
+    """The columns of a matrix of numbers that lies row by row. Several are read far sooner together than one by one."""
+
+    def __init__(self, columns: Mapping[str, Column], matrix: np.ndarray) -> None:
+        super().__init__(columns)
+        self.matrix, self.places = matrix, {name: place for place, name in enumerate(columns)}
+
+
 @dataclass(frozen=True)
 class Table:
     """Named columns of one length. Taking rows copies no cell until a column is asked for."""
@@ -146,8 +154,9 @@ class Table:
 
     def find(self, wanted: Iterable[str]) -> list[str]:
         """This table's spelling of each wanted column."""
-        wanted, names = list(wanted), self.names
-        if -1 in (found := match_names(wanted, names)):
+        if all(map(self.stored.__contains__, wanted := list(wanted))):
+            return wanted
+        if -1 in (found := match_names(wanted, names := self.names)):
             lacking = listed(map(repr, lacked(wanted, names)))
             raise DataError(f"{self.source} has no column {lacking}. Check the spelling and the header row.")
         return [names[position] for position in found]
@@ -159,7 +168,7 @@ class Table:
 
     def with_columns(self, names: Sequence[str]) -> Self:
         """With each of these columns that it lacks, missing in every row."""
-        if not (lacking := lacked(names, self.names)):
+        if all(map(self.stored.__contains__, names)) or not (lacking := lacked(names, self.names)):
             return self
         n_stored = self.n_rows if self.rows is None else int(self.rows.max(initial=-1)) + 1
         return replace(self, stored={**self.stored, **dict.fromkeys(lacking, Numbers(np.full(n_stored, np.nan)))})

@@ -7,8 +7,8 @@ import numpy as np
 
 from relayforest.diagnostics.split_importances import split_importances
 from relayforest.forest.forest import Forest
+from relayforest.trees.binned import Binned
 from relayforest.trees.replace import LeafTable, Replacements, add_leaf_changes
-from relayforest.trees.route import Binned
 
 _ALPHA = 0.05  # the family-wise error rate of the features' tests
 _SYNTHETIC_ROWS = 512

@@ -16,7 +16,7 @@ from relayforest.data.schema import MISSING_BIN
 from relayforest.diagnostics.shares import Sample, is_comparable, odd_columns, odd_outcome, site_critical_z
 from relayforest.errors import listed, notice
 from relayforest.forest.forest import Forest
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 QUICK, THOROUGH = 40_000, 5_000_000  # the table cells that are looked at, of all sites together
 _MIN_ROWS = 60  # of a site, however wide its table

@@ -22,6 +22,7 @@ _FEW_CODES = 8
 _SIGMA_OF_CLASSES, _SIGMA_OF_BINS = 80.0, 160.0  # in rows at an epsilon of 1; for bins, times the root of the features
 _MAX_SIGMA = 0.4
 _MAX_SIGMA_OF_NUMBERS = 0.2  # past it, a number's bins may miss its values altogether
+_MOST_CELLS = 1 << 16  # of the counts of sites that are compared at once
 _MAX_SITE_SHARE = 0.9  # past it, too few rows are left to estimate the other sites' shares
 
 
@@ -83,8 +84,11 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
     filled = np.mean([np.count_nonzero(sample.bins, axis=1) / sample.bins.shape[1] for sample in samples], axis=0)
     sigmas = sigma / np.maximum(filled, 1e-9)  # the fewer values a column has, the more noise moves its shares
     z = site_critical_z(forest, len(schema.features))
-    verdicts = [dict(_odd_columns(schema, sample, overall, sigmas, z)) for sample in samples]
-    odd = {kind: np.array([one[kind] for one in verdicts]) for kind in verdicts[0]}
+    is_sharp = (sigmas == 0) | _parts_whole_numbers(schema)  # noisy bins spread a common value over its neighbours
+    step = max(_MOST_CELLS // overall.size, 1)
+    groups = (samples[first : first + step] for first in range(0, len(samples), step))
+    verdicts = [dict(_odd_columns(schema, some, overall, sigmas, is_sharp, z)) for some in groups]
+    odd = {kind: np.vstack([one[kind] for one in verdicts]) for kind in verdicts[0]}
     odd["empty"] &= ~np.isin(schema.names, forest.rules.optional)  # reading the files gave a notice for these
     # A column that is seldom filled may be empty at a site by chance. A lone site uses the model's shares.
     usually = filled if len(samples) > 1 else 1 - forest.missing_shares - sigma
@@ -96,43 +100,56 @@ def odd_columns(forest: Forest, samples: Sequence[Sample]) -> list[dict[str, lis
 
 
 def _odd_columns(
-    schema: Schema, sample: Sample, overall: np.ndarray, sigma: np.ndarray, z: float
+    schema: Schema, samples: Sequence[Sample], overall: np.ndarray, sigma: np.ndarray, is_sharp: np.ndarray, z: float
 ) -> Iterator[tuple[str, np.ndarray]]:
-    n_features, width = overall.shape
-    places = sample.bins + np.arange(0, overall.size, width)[:, None]
-    weights = None if sample.weights is None else np.tile(sample.weights / sample.weights.mean(), n_features)
-    counts = np.bincount(places.ravel(), weights, overall.size).reshape(overall.shape)
-    counts[:, MISSING_BIN] = 0
-    counts[schema.is_text, :FIRST_LEVEL_BIN] = 0  # the model's shares are of its named levels
-    present, is_known, n_values = counts.sum(axis=1), overall.any(axis=1), np.count_nonzero(counts, axis=1)
-    own = counts / np.maximum(present, 1e-9)[:, None]
+    """Each kind of mismatch, and which features have it, with a row for each sample."""
+    counts, n_filled, inflation = map(np.array, zip(*(_counts(one, overall.shape) for one in samples), strict=True))
+    counts[..., MISSING_BIN] = 0
+    counts[:, schema.is_text, :FIRST_LEVEL_BIN] = 0  # the model's shares are of its named levels
+    present, is_known, n_values = counts.sum(axis=2), overall.any(axis=1), (counts > 0).sum(axis=2)
+    own, others = counts / np.maximum(present, 1e-9)[..., None], np.array([[one.others] for one in samples])
     difference = own - overall
-    gaps = np.where(schema.is_text, abs(difference).sum(axis=1) / 2, abs(difference.cumsum(axis=1)).max(axis=1))
+    gaps = abs(difference.cumsum(axis=2)).max(axis=2)
+    gaps[:, schema.is_text] = abs(difference[:, schema.is_text]).sum(axis=2) / 2
     # By chance, the gap in a column with many levels grows with the root of their number.
     spread = np.where(schema.is_text, np.sqrt(overall).sum(axis=1) / 2, 0.5)
-    size = np.maximum(present, 1) / sample.rows_per_person / (1 if weights is None else np.mean(weights**2))
+    size = np.maximum(present, 1) / inflation[:, None]
     is_significant = is_known & (present > 0) & (gaps > (spread + z / 2) / np.sqrt(size) + sigma * z / 3)
     is_significant &= schema.is_text | (sigma < _MAX_SIGMA_OF_NUMBERS)
-    is_far = is_significant & (gaps > _SHARE_GAP * sample.others)
-    # Noisy bins spread a common value over its neighbours, unless they part whole numbers.
-    is_sharp = (sigma == 0) | np.array([(feature.edges % 1 == 0.5).all() for feature in schema.features])
+    is_far = is_significant & (gaps > _SHARE_GAP * others)
     is_coded = schema.is_text | (is_sharp & (n_values <= _FEW_CODES))
-    scale = np.zeros(n_features, bool)
-    for position in np.flatnonzero(is_significant & ~is_coded & (gaps > _SCALE_GAP * sample.others)).tolist():
-        theirs = own[position].cumsum() - difference[position].cumsum() / sample.others
-        medians = [np.argmax(shares >= 0.5) - 1 for shares in (own[position].cumsum(), theirs)]
-        smaller, larger = np.sort(abs(schema.features[position].bin_values()[medians]))
-        scale[position] = schema.features[position].kind == "number" and larger >= _SCALE_RATIO * smaller > 0
-    is_unnamed = is_known & (present == 0) & ((sample.bins != MISSING_BIN).sum(axis=1) > 20) & (sigma < 0.1)
+    scale = is_significant & ~is_coded & (gaps > _SCALE_GAP * others)
+    for site, position in np.argwhere(scale).tolist():
+        ours, feature = own[site, position].cumsum(), schema.features[position]
+        theirs = ours - difference[site, position].cumsum() / others[site]
+        medians = [np.argmax(shares >= 0.5) - 1 for shares in (ours, theirs)]
+        smaller, larger = np.sort(abs(feature.bin_values()[medians]))
+        scale[site, position] = feature.kind == "number" and larger >= _SCALE_RATIO * smaller > 0
+    is_unnamed = is_known & (present == 0) & (n_filled > 20) & (sigma < 0.1)
     yield "levels", (is_far & is_coded & (n_values > 1)) | is_unnamed
     yield "scale", scale
     is_constant = is_significant & (n_values == 1)
-    for position in np.flatnonzero(is_constant & ~is_sharp & ~schema.is_text).tolist():
+    for position in np.flatnonzero(is_constant.any(axis=0) & ~is_sharp & ~schema.is_text).tolist():
         # Noisy bins may be all of a guess at one narrow range, so the others' values must lie well apart.
         values = schema.features[position].bin_values()[overall[position].cumsum().searchsorted([0.1, 0.9]) - 1]
-        is_constant[position] = np.ptp(values) > abs(values).max() / 2
+        is_constant[:, position] &= np.ptp(values) > abs(values).max() / 2
     yield "constant", is_constant
-    yield "empty", is_known & (np.count_nonzero(sample.bins, axis=1) == 0)
+    yield "empty", is_known & (n_filled == 0)
+
+
+def _counts(sample: Sample, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each feature's rows in each bin, its rows that have a value, and how many rows are worth one person."""
+    n_features, width = shape
+    places = sample.bins + np.arange(0, n_features * width, width)[:, None]
+    weights = None if sample.weights is None else np.tile(sample.weights / sample.weights.mean(), n_features)
+    counts = np.bincount(places.ravel(), weights, n_features * width).reshape(shape)
+    inflation = sample.rows_per_person * (1 if weights is None else np.mean(weights**2))
+    return counts, (sample.bins != MISSING_BIN).sum(axis=1), inflation
+
+
+def _parts_whole_numbers(schema: Schema) -> np.ndarray:
+    edges = schema.padded_edges[:, : schema.n_bins.max()]
+    return (np.isinf(edges) | (edges == np.floor(edges) + 0.5)).all(axis=1)
 
 
 def _shares(schema: Schema) -> np.ndarray:

@@ -14,8 +14,9 @@ from relayforest.forest.votes import Votes
 from relayforest.outcomes import require_option
 from relayforest.theory import lead_is_certain
 from relayforest.theory.conditions import require_chance
+from relayforest.trees.binned import Binned
 from relayforest.trees.nodes import offsets, spans
-from relayforest.trees.route import Binned, leaves
+from relayforest.trees.route import leaves
 
 
 def largest_vote(forest: Forest) -> int:

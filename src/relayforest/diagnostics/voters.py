@@ -7,8 +7,8 @@ import numpy as np
 
 from relayforest.forest.forest import Forest
 from relayforest.threads import Workers
+from relayforest.trees.binned import Binned
 from relayforest.trees.out_of_bag import Part, add_out_of_bag_squares, add_out_of_bag_votes
-from relayforest.trees.route import Binned
 
 _COPIES_AT_ONCE = 1 << 22  # of a row in a bag: 4 bytes each
 _MIN_VISITS, _MAX_ROWS = 20_000, 16_384  # for one call of a kernel

@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
+import scipy
 from msgspec.structs import astuple, replace
-from scipy.special import betaincinv, expit, gammaln, logit, ndtr
 
 from relayforest.evaluation.random_effects import Fit, fit_binomial, fit_normal, fit_shares
 from relayforest.evaluation.results import Evaluation
@@ -84,7 +84,9 @@ def _of_bounded(sites: _Sites) -> tuple:
     """Such as an AUC, which is taken for a share of as many trials as give it its variance."""
     shares = sites.ends[0].clip(0, 1)
     return _as_shares(
-        shares, _trials(shares, sites.variances(logit) * (shares * (1 - shares)) ** 2, sites.sizes), sites.floor
+        shares,
+        _trials(shares, sites.variances(scipy.special.logit) * (shares * (1 - shares)) ** 2, sites.sizes),
+        sites.floor,
     )
 
 
@@ -97,11 +99,18 @@ def _as_shares(shares: np.ndarray, trials: np.ndarray, floor: int) -> tuple:
         return len(shares), rate(round(shares[0]) * trials.sum(), trials.sum(), floor), None, 0.0
     fit, prediction = fit_shares(shares, trials), None
     of_one = fit.mean * (1 - fit.mean)
-    summary = Estimate(*expit(logit(fit.mean) + (fit.interval() - fit.mean) / of_one).tolist())
+    summary = Estimate(
+        *scipy.special.expit(scipy.special.logit(fit.mean) + (fit.interval() - fit.mean) / of_one).tolist()
+    )
     if fit.sites > 2:  # the ends of a beta distribution, as far out in its tails as those of a normal one would be
         variance = fit.variance + fit.between
-        tail, size = ndtr((fit.new_site()[0] - fit.mean) / np.sqrt(variance)), max(of_one / variance - 1, 1e-3)
-        low, rest = (betaincinv(size * share, size * (1 - share), tail) for share in (fit.mean, 1 - fit.mean))
+        tail, size = (
+            scipy.special.ndtr((fit.new_site()[0] - fit.mean) / np.sqrt(variance)),
+            max(of_one / variance - 1, 1e-3),
+        )
+        low, rest = (
+            scipy.special.betaincinv(size * share, size * (1 - share), tail) for share in (fit.mean, 1 - fit.mean)
+        )
         prediction = float(min(low, summary.low)), float(max(1 - rest, summary.high))
     return fit.sites, summary, prediction, fit.i_squared
 
@@ -113,8 +122,8 @@ def _of_intercepts(sites: _Sites) -> tuple:
         return _of_plain(sites)
     if used.sum() < 2 or _are_all_or_none(observed[used]):
         return (0,)
-    offsets = logit(observed) - sites.ends[0]
-    offsets = np.where(np.isfinite(offsets), offsets, logit(predicted.clip(LEAST_RISK, 1 - LEAST_RISK)))
+    offsets = scipy.special.logit(observed) - sites.ends[0]
+    offsets = np.where(np.isfinite(offsets), offsets, scipy.special.logit(predicted.clip(LEAST_RISK, 1 - LEAST_RISK)))
     trials = _trials(observed, sites.variances() * (observed * (1 - observed)) ** 2, sites.sizes)
     rarer = sites.sizes * np.minimum(share := np.average(observed[used], weights=sites.sizes[used]), 1 - share)
     return _reported(fit_binomial(observed[used], (trials / _rounding_effect(rarer, sites.floor))[used], offsets[used]))
@@ -123,7 +132,7 @@ def _of_intercepts(sites: _Sites) -> tuple:
 def _rounding_effect(means: np.ndarray, floor: int) -> np.ndarray:
     """By how many times the variance of a Poisson count grows, if one under the floor is shown as none or as that."""
     counts = np.arange(1, min(floor, _MOST_ROUNDED))[:, None]
-    chances = np.exp(counts * np.log(means) - means - gammaln(counts + 1))
+    chances = np.exp(counts * np.log(means) - means - scipy.special.gammaln(counts + 1))
     return 1 + (chances * counts * (floor - counts)).sum(axis=0) / means
 
 

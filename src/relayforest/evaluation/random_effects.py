@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import expit, logit, stdtrit
+import scipy
 
 _NEWTON_STEPS = 100
 _LEAST_BETWEEN, _MOST_BETWEEN = 1e-8, 25.0  # variances of a logit
@@ -20,11 +19,13 @@ class Fit(NamedTuple):
 
     def interval(self) -> np.ndarray:
         """The mean and its ends: Hartung and Knapp's, never narrowed."""
-        return self.mean + np.array([0, -1, 1]) * stdtrit(self.sites - 1, 0.975) * np.sqrt(self.variance)
+        return self.mean + np.array([0, -1, 1]) * scipy.special.stdtrit(self.sites - 1, 0.975) * np.sqrt(self.variance)
 
     def new_site(self) -> np.ndarray:
         """Needs three sites."""
-        return self.mean + np.array([-1, 1]) * stdtrit(self.sites - 2, 0.975) * np.sqrt(self.variance + self.between)
+        return self.mean + np.array([-1, 1]) * scipy.special.stdtrit(self.sites - 2, 0.975) * np.sqrt(
+            self.variance + self.between
+        )
 
     @property
     def i_squared(self) -> float:
@@ -60,7 +61,7 @@ def fit_shares(shares: np.ndarray, trials: np.ndarray) -> Fit:
     def excess(correlation: float) -> float:
         return fit_at(correlation).cochran - (len(shares) - 1)
 
-    correlation = 0 if excess(0) <= 0 else 1 if excess(1) >= 0 else brentq(excess, 0, 1)
+    correlation = 0 if excess(0) <= 0 else 1 if excess(1) >= 0 else scipy.optimize.brentq(excess, 0, 1)
     return fit_at(correlation)._replace(cochran=fit_at(0).cochran)
 
 
@@ -69,7 +70,7 @@ def fit_binomial(shares: np.ndarray, trials: np.ndarray, offsets: np.ndarray) ->
 
     A share of 0 or 1 has no logit and no variance, but it has a likelihood. They must not all be 0, or all be 1.
     """
-    mean = float(logit(trials @ shares / trials.sum()) - trials @ offsets / trials.sum())
+    mean = float(scipy.special.logit(trials @ shares / trials.sum()) - trials @ offsets / trials.sum())
 
     def settled(between: float) -> tuple[np.ndarray, np.ndarray]:
         """Moves the mean to where it is likeliest."""
@@ -91,7 +92,11 @@ def fit_binomial(shares: np.ndarray, trials: np.ndarray, offsets: np.ndarray) ->
     scores, weights = settled(between)
     cochran = float((scores**2 / weights).sum())
     if excess(between) > 0:
-        between = _MOST_BETWEEN if excess(_MOST_BETWEEN) > 0 else brentq(excess, between, _MOST_BETWEEN, rtol=1e-4)
+        between = (
+            _MOST_BETWEEN
+            if excess(_MOST_BETWEEN) > 0
+            else scipy.optimize.brentq(excess, between, _MOST_BETWEEN, rtol=1e-4)
+        )
     variance = float(1 / settled(between)[1].sum())
     return Fit(len(shares), mean, variance, between, cochran)
 
@@ -104,7 +109,7 @@ def _scores(shares: np.ndarray, trials: np.ndarray, logits: np.ndarray, between:
     # From the side of the steepest point, at a logit of 0, Newton's steps never overshoot.
     mode = np.clip(-logits, between * trials * (shares - 1), between * trials * shares)
     for _ in range(_NEWTON_STEPS):
-        fitted = expit(logits + mode)
+        fitted = scipy.special.expit(logits + mode)
         width = 1 / (trials * fitted * (1 - fitted) + 1 / between)
         mode += (step := width * (trials * (shares - fitted) - mode / between))
         if (step**2 < 1e-8 * width).all():

@@ -9,7 +9,8 @@ from relayforest.data.class_names import class_positions
 from relayforest.data.table import Labels
 from relayforest.forest.forest import Forest
 from relayforest.threads import Workers
-from relayforest.trees.route import Binned, leaves
+from relayforest.trees.binned import Binned
+from relayforest.trees.route import leaves
 
 _BEYOND_CHANCE = 3.0  # standard errors
 _STEEP, _ROWS_FOR_A_SLOPE = 1.6, 200  # fitted votes have a slope near 1 on new rows; counted ones may have 4

@@ -92,7 +92,7 @@ def _links(forest: Forest, splits: np.ndarray) -> _Links:
 
     edge = (cuts + kinds - 1)[on_numbers]
     only_missing_left = edge < 0  # then every number goes right, minus infinity too
-    thresholds = np.where(only_missing_left, np.inf, forest.schema.padded_edges[0][features[on_numbers], edge])
+    thresholds = np.where(only_missing_left, np.inf, forest.schema.padded_edges[features[on_numbers], edge])
     missing_right = (-kinds & 255)[on_numbers] > cuts[on_numbers]
     number_links: tuple[np.ndarray, ...] = on_numbers, thresholds, only_missing_left, missing_right == only_missing_left
 

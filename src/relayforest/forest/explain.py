@@ -17,7 +17,7 @@ from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_EXPLAINED_COLUMNS
 from relayforest.settings import is_whole
 from relayforest.threads import ONE_THREAD, Workers
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 DEFAULT_WALKS = 100
 _MOST_WALKS = 100_000

@@ -10,9 +10,10 @@ from relayforest.forest.linear import Linear
 from relayforest.outcomes import any_of
 from relayforest.outcomes.model import Outcome
 from relayforest.packing import require
+from relayforest.trees.binned import Binned
 from relayforest.trees.nodes import Trees
 from relayforest.trees.partitions import add_cell_values, add_leaf_values
-from relayforest.trees.route import Binned
+from relayforest.trees.scores import in_lanes, lane_zeros
 
 if TYPE_CHECKING:
     AnyOutcome = Outcome
@@ -75,11 +76,18 @@ class Scorer:
     def __init__(self, votes: FittedVotes, schema: Schema, trees: Trees) -> None:
         self.votes, self.trees, self.first_bins, self.first_nodes = votes, trees, schema.first_bins, trees.first_nodes()
         self.leaf_of = trees.leaf_numbers()  # int32: for each node that is a leaf, its row of `votes.leaves`
+        self._bins, self._leaves = in_lanes(votes.bins.steps), in_lanes(votes.leaves.steps)
+        self._has_splits = trees.sizes.any()
 
     def scores(self, rows: Binned, part: slice) -> np.ndarray:
-        votes = self.votes
-        of_bins, of_leaves = np.zeros((2, part.stop - part.start, len(votes.intercepts)), np.float32)
-        add_cell_values(rows.bins, self.first_bins, votes.bins.steps, part.start, of_bins)
-        layout = self.trees.layout
-        add_leaf_values(layout, self.first_nodes, self.leaf_of, votes.leaves.steps, rows, part.start, of_leaves)
-        return votes.intercepts + of_bins * np.float64(votes.bins.unit) + of_leaves * np.float64(votes.leaves.unit)
+        votes, width = self.votes, len(self.votes.intercepts)
+        of_bins, of_leaves = (lane_zeros(part.stop - part.start, width) for _ in range(2))
+        add_cell_values(rows.bins, self.first_bins, self._bins, part.start, of_bins)
+        if self._has_splits:
+            layout = self.trees.layout
+            add_leaf_values(layout, self.first_nodes, self.leaf_of, self._leaves, rows, part.start, of_leaves)
+        else:  # as in the regression alone, for which no kernel that routes need be compiled
+            of_leaves += self._leaves.sum(axis=0)
+        scores = of_bins * np.float64(votes.bins.unit)
+        scores += of_leaves * np.float64(votes.leaves.unit)
+        return scores[:, :width] + votes.intercepts

@@ -30,8 +30,8 @@ from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
 from relayforest.study.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
 from relayforest.threads import ONE_THREAD, Workers
+from relayforest.trees.binned import Binned
 from relayforest.trees.nodes import Trees
-from relayforest.trees.route import Binned
 from relayforest.trees.vote import LeafValues, add_votes, leaf_values_of
 
 Section = TypeVar("Section")

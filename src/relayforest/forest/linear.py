@@ -41,7 +41,7 @@ class DesignMatrix(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unkn
         require(all(one.shape == (features.size,) for one in arrays), "the terms do not fit each other")
         require([one.dtype.name for one in arrays] == ["int64"] * 2 + ["float64"] * 2, "the terms have the wrong type")
         require(len(self) <= MAX_TERMS and ((features >= 0) & (features < len(schema.features))).all(), "a term is bad")
-        highest = np.where(schema.is_text[features], np.diff(schema.first_bins)[features] - 1, MISSING_BIN)
+        highest = np.where(schema.is_text[features], schema.n_bins[features] - 1, MISSING_BIN)
         require(((bins >= SLOPE + schema.is_text[features]) & (bins <= highest)).all(), "a term is out of range")
         require(len(np.unique(features * 512 + bins)) == len(self), "a term is there twice")
         require(np.isfinite(self.centers).all() and np.isfinite(self.scales).all(), "a term is not finite")

@@ -45,6 +45,7 @@ class StoredSplits(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=
         splits = np.zeros((n_splits, width), np.int32)
         splits[:, NODE], splits[:, RULE] = nodes, pack_rules(features, kinds, cuts)
         splits[has_payload, PAYLOAD:] = self.payloads
-        terms = splits[oblique, PAYLOAD : PAYLOAD + n_terms] & 0xFFFF
-        require((cuts[oblique] == n_terms).all() and np.isin(terms, schema.numeric).all(), "a combination is not valid")
+        if n_terms:
+            are_numbers = np.isin(splits[oblique, PAYLOAD : PAYLOAD + n_terms] & 0xFFFF, schema.numeric).all()
+            require(are_numbers and (cuts[oblique] == n_terms).all(), "a combination is not valid")
         return Extension(counts, splits)

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import betaincinv, expit
+import scipy
 
 from relayforest.metrics.results import Estimate
 
@@ -83,14 +82,16 @@ def on_logit_scale(share: float, error: float, pairs: float) -> Estimate:
     if not 1e-12 < share < 1 - 1e-12:
         return rate(round(share) * pairs, pairs)
     logit, half_width = math.log(share / (1 - share)), Z_95 * error / (share * (1 - share))
-    return Estimate(float(share), float(expit(logit - half_width)), float(expit(logit + half_width)))
+    return Estimate(
+        float(share), float(scipy.special.expit(logit - half_width)), float(scipy.special.expit(logit + half_width))
+    )
 
 
 def rate(count: float, n_rows: float, effect: float = 1.0) -> Estimate:
     """With Clopper and Pearson's exact interval, at the effective number of rows."""
     hits, misses = count / effect, (n_rows - count) / effect
-    low = betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0
-    high = betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1
+    low = scipy.special.betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0
+    high = scipy.special.betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1
     return Estimate(float(count / n_rows), float(low), float(high))
 
 
@@ -101,4 +102,4 @@ def effective_rows(share: Estimate) -> float:
         found = rate(share.value * math.exp(log_rows), math.exp(log_rows))
         return found.high - found.low - (share.high - share.low)
 
-    return math.exp(brentq(too_wide, -5, 25, xtol=1e-9)) if too_wide(-5) > 0 > too_wide(25) else math.nan
+    return math.exp(scipy.optimize.brentq(too_wide, -5, 25, xtol=1e-9)) if too_wide(-5) > 0 > too_wide(25) else math.nan

@@ -1,7 +1,7 @@
 """Calibration slope and intercept: logistic regressions of the outcome on the logit of its risk."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from relayforest.metrics.curves import Histogram
 from relayforest.metrics.intervals import wald
@@ -55,7 +55,7 @@ def _last_coefficient(
     if has_slope and current > (flat := loss(0 * scores)):
         change[1], logits, current = -1, 0 * scores, flat
     for _ in range(_NEWTON_STEPS):
-        risks, rests = expit(logits), expit(-logits)
+        risks, rests = scipy.special.expit(logits), scipy.special.expit(-logits)
         covariance = np.linalg.inv(design * ((events + others) * risks * rests) @ design.T + ridge)
         gradient = design @ (events * rests - others * risks)
         step = covariance @ gradient

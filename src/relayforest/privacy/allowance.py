@@ -36,12 +36,14 @@ class Allowance:
         totals = np.abs(norms, dtype=np.float64)
         if not self._is_one_row_each:
             totals = np.bincount(self.people, totals, len(self.spent))
-        paid = min(spend_to, 1.0) * self.rho - self.spent
-        paid *= 2
-        np.fmin(totals, np.sqrt(paid.clip(0, np.inf, out=paid), out=paid), out=paid)
-        factors = np.divide(paid, totals, out=np.ones(len(paid)), where=paid != totals)
-        factors[np.isnan(factors)] = 0
-        paid *= paid
-        paid /= 2
-        self.spent += paid
+        limit, factors = min(spend_to, 1.0) * self.rho, np.ones(len(totals))
+        after = totals * totals
+        after *= 0.5
+        after += self.spent
+        if len(short := np.flatnonzero(~(after <= limit))):  # also where a norm is not a number
+            wanted, before = totals[short], self.spent[short]
+            paid = np.fmin(wanted, np.sqrt(2 * (limit - before).clip(0)))
+            factors[short] = np.fmax(np.divide(paid, wanted, out=np.ones(len(paid)), where=paid != wanted), 0)
+            after[short] = before + paid * paid / 2
+        self.spent[:] = after
         return factors if self._is_one_row_each else factors[self.people]

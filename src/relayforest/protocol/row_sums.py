@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from relayforest.packing import pack, require, unpack
-from relayforest.privacy.noise import add_noise_and_round
+from relayforest.privacy.noise import add_noise_and_round, draw_noise
 from relayforest.protocol.counts import LARGEST_COUNT
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import Basis
@@ -16,6 +16,7 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.wire.codec import content_digest
 
 MAX_CELLS = 1 << 27  # in one sum
+ROUNDING_MARGIN = 1.0001  # on a row's norm, so that float32's rounding cannot understate it
 _STEPS_PER_SIGMA = 4  # A site rounds to a quarter of its own sigma, which adds half a percent to the variance.
 _MIN_SCALE, _MAX_SCALE = 1e-9, 1e30  # of sigma or a unit. The noise must cover float32's rounding errors.
 _MIN_NORM = 1e-4  # Every row pays for this norm, since rounding may leave a trace of a row that adds nothing.
@@ -124,15 +125,17 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
 
     def vector(self, site: Site, step: float, sigma: float) -> np.ndarray:
         """The site's sum in whole steps, as float64. Unless it is exact, noise of this `sigma` is added."""
-        terms, factors = self.terms(site), site.row_factors
+        factors = site.row_factors
         if self.noise is None:
-            steps = np.multiply(terms.add_up(factors).reshape(-1), 1 / step, dtype=np.float64)
+            steps = np.multiply(self.terms(site).add_up(factors).reshape(-1), 1 / step, dtype=np.float64)
             return np.rint(steps, out=steps)
+        drawn = draw_noise(self.size(), site.random, site.workers)
+        terms = self.terms(site)
         norms = factors * np.maximum(terms.norms, _MIN_NORM)
         norms /= self.noise.sigma
         scaled = site.allowance.charge(norms, self.noise.spend_to)
         scaled *= factors
-        return add_noise_and_round(terms.add_up(scaled).reshape(-1), step, sigma, site.random, site.workers)
+        return add_noise_and_round(terms.add_up(scaled).reshape(-1), step, sigma, drawn())
 
     def check_common(self) -> None:
         require(0 <= self.size() <= MAX_CELLS, "the number of cells is out of range")

@@ -149,7 +149,7 @@ class Site:
 
     def draws(self, purpose: str) -> np.ndarray:
         """A secret uniform random number for each row, which a person's rows share."""
-        return person_draws(self.rows, purpose, self.name, self.secret)
+        return self.kept(f"draws for {purpose}", (), lambda: person_draws(self.rows, purpose, self.name, self.secret))
 
     def folds(self, n_folds: int) -> np.ndarray:
         """Each row's fold. An exact job stratifies by class; with noise, no row's fold may depend on another row."""

@@ -1,6 +1,7 @@
 """Several sums in one request, to save rounds."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
@@ -45,17 +46,25 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
 
     def terms(self, site: Site) -> RowTerms:
         parts = [(part.terms(site), _unit(part)) for part in self.parts]
-        # The lower bound keeps a tiny norm from underflowing when it is squared.
-        squares = ((np.maximum(terms.norms, 1e-15, dtype=np.float64) / unit) ** 2 for terms, unit in parts)
-        return RowTerms(
-            np.sqrt(sum(squares)) if self.noise else np.empty(0),
-            lambda factors: np.concatenate([terms.add_up(factors).ravel() / unit for terms, unit in parts]),
-        )
+
+        def add_up(factors: np.ndarray) -> np.ndarray:
+            vectors = [terms.add_up(factors).ravel() for terms, _ in parts]
+            joined = np.empty(sum(map(len, vectors)))
+            for vector, own, (_, unit) in zip(
+                vectors, pieces(joined, np.array([*map(len, vectors)])), parts, strict=True
+            ):
+                np.multiply(vector, 1 / unit, out=own, dtype=np.float64)
+            return joined
+
+        if self.noise is None:
+            return RowTerms(np.empty(0), add_up)
+        squares = (np.square(np.multiply(terms.norms, 1 / unit, dtype=np.float64)) for terms, unit in parts)
+        return RowTerms(np.sqrt(reduce(np.add, squares)), add_up)
 
     def totals(self, total: np.ndarray) -> list[np.ndarray]:
-        """Split the total into those of the parts, in their own units."""
+        """Split the total into those of the parts, in their own units. They take its place."""
         own = pieces(total, np.array([part.size() for part in self.parts]))
-        return [one * _unit(part) for one, part in zip(own, self.parts, strict=True)]
+        return [np.multiply(one, _unit(part), out=one) for one, part in zip(own, self.parts, strict=True)]
 
 
 def _unit(request: RowSum) -> float:

@@ -17,7 +17,7 @@ from relayforest.outcomes.outputs import Outputs
 from relayforest.report.charts import COLOURS, GREY, Series, chart
 from relayforest.report.intervals import Interval, interval_plot
 from relayforest.report.scales import Axis
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 _MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
 _COEFFICIENTS_SHOWN = 100

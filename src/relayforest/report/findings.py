@@ -31,8 +31,8 @@ from relayforest.protocol.training.plan import Plan
 from relayforest.study.folds import ValidationScheme
 from relayforest.theory import position_band
 from relayforest.threads import Workers
+from relayforest.trees.binned import Binned
 from relayforest.trees.nodes import offsets
-from relayforest.trees.route import Binned
 
 _SAMPLE_ROWS = 10_000
 

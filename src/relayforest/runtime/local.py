@@ -18,7 +18,9 @@ from relayforest.protocol.jobs.runner import ForestRunner
 from relayforest.protocol.messages import Request, Result, Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.pool import POOL
+from relayforest.protocol.training.defaults import resolved_vote
 from relayforest.protocol.training.warm import continued
+from relayforest.runtime.first_run import compile_on_two_cores
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
 from relayforest.study.checks import require_stated_unit
@@ -29,7 +31,7 @@ from relayforest.threads import ONE_THREAD, Workers, one_blas_thread
 Watcher = Callable[[Mapping[str, Request], Mapping[str, Any]], None]  # is shown each round's requests and replies
 
 _UNEVEN_WEIGHTS = 10  # the ratio of the largest weight to the mean that gets a notice
-_SLOW_SECONDS = 2e-4
+_SLOW_SECONDS = 6e-4
 _POSITIONS_A_BATCH = 1_600_000  # rows times trees. Each takes up to 25 bytes.
 _COLUMNS_A_TREE = 25  # a larger table may take a byte a cell for them, so that threads wait less for each other
 
@@ -129,6 +131,8 @@ def train(
             progress(done, 1, stage)
 
     sites = simulated_sites(parts, settings.random_state or 0, workers, terms)
+    if workers.count > 1:
+        compile_on_two_cores(resolved_vote(settings, job.federation, given.kind), not terms.rho, len(parts) == 1)
     forest = carry(job.steps(), {**sites, POOL: Pool(sites, job.federation)}, workers, after_round)
     if terms.budget is not None:
         notice_withheld(forest.schema, list(parts.values()), tuning.MIN_LEVEL_ROWS)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from relayforest.trees.jit import Pointer, at, helper, int64, kernel, raw
+from relayforest.trees.jit import Pointer, at, helper, int64, kernel, on_stack, raw
+from relayforest.trees.lanes import count_under
 
 MAX_BINS = 255
+_RUN = 16  # edges; a feature has as many runs
 
 
 def edges_of_sorted(columns: np.ndarray, weights: np.ndarray | None = None) -> list[np.ndarray]:
@@ -64,21 +66,16 @@ def _bin_capacity(weight_of: Pointer, n: int) -> float:
 
 
 def bin_values(
-    values: np.ndarray,
-    features: np.ndarray,
-    padded: np.ndarray,
-    halvings: np.ndarray,
-    out: np.ndarray,
-    first_row: int = 0,
+    values: np.ndarray, features: np.ndarray, padded: np.ndarray, out: np.ndarray, first_row: int = 0
 ) -> None:
     """Bin a matrix whose i-th column is `features[i]` into `out`, which has one row a feature.
 
-    `padded` has 256 edges per feature, padded with infinity. `halvings` is the steps of each one's binary search.
+    `padded` has 256 edges per feature, padded with infinity.
     """
     by_column = values.strides[0] < values.strides[1]
     cells = np.require(values.T if by_column else values, np.float64, ["C", "A", "W"]).reshape(-1)
     row_step, column_step = (1, len(values)) if by_column else (len(features), 1)
-    _search(cells, len(values), row_step, column_step, features, padded, halvings, out, first_row)
+    _search(cells, len(values), row_step, column_step, features, padded, out, first_row)
 
 
 @kernel
@@ -89,22 +86,19 @@ def _search(
     column_step: int,
     features: np.ndarray,
     padded: np.ndarray,
-    halvings: np.ndarray,
     out: np.ndarray,
     first_row: int,
 ) -> None:
+    """Two comparisons of vectors find a value's run of edges, and its place in that run."""
+    lasts = on_stack(np.float64, _RUN)
     for block in range(0, n_rows, 256):
-        end = min(block + 256, n_rows)
         for column in range(len(features)):
             feature = raw(features)[column]
             cells, edges = at(raw(values), column * column_step), at(raw(padded), 256 * feature)
             bins = at(raw(out), feature * out.shape[1] + first_row)
-            for row in range(block, end):
-                bins[row] = 0
-            # Each step is taken for all rows at once, so that the processor can overlap the searches.
-            for shift in range(raw(halvings)[feature] - 1, -1, -1):
-                for row in range(block, end):
-                    passed = int64(bins[row])
-                    bins[row] = passed + (int64(edges[passed + (1 << shift) - 1] < cells[row * row_step]) << shift)
-            for row in range(block, end):
-                bins[row] += cells[row * row_step] == cells[row * row_step]
+            for run in range(_RUN):
+                lasts[run] = edges[_RUN * run + _RUN - 1]
+            for row in range(block, min(block + 256, n_rows)):
+                value = cells[row * row_step]
+                passed = _RUN * count_under(lasts, _RUN, value)
+                bins[row] = passed + count_under(at(edges, passed), _RUN, value) + int64(value == value)

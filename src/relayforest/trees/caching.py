@@ -34,6 +34,13 @@ class KernelCache(caching.NullCache):
         assert function.__closure__ is None, "a kernel's name must say what it does"
         self._name = f"{function.__module__}.{function.__qualname__}"
 
+    def is_empty(self) -> bool:
+        return not any(file for folder in _folders() for file in folder.glob(f"{self._prefix}*.kernel"))
+
+    @property
+    def _prefix(self) -> str:
+        return ".".join(self._name.split(".")[-2:]) + "-"
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         name = self._file_name(sig, target_context.codegen())
         for folder in _folders():
@@ -53,7 +60,7 @@ class KernelCache(caching.NullCache):
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         key = repr((self._name, signature, codegen.magic_tuple()))
-        return f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
+        return f"{self._prefix}{hashlib.sha256(key.encode()).hexdigest()[:24]}.kernel"
 
 
 def _digest(name: str, content: bytes) -> bytes:

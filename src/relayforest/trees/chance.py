@@ -42,4 +42,18 @@ def uniform(state: Pointer) -> float:
 @inline
 def below(state: Pointer, n: int) -> int:
     """An integer in [0, n), for n under 2**28."""
-    return ((bits(state) & ((1 << 35) - 1)) * n) >> 35
+    return _scaled(bits(state), n)
+
+
+@inline
+def fill_below(state: Pointer, n: int, out: Pointer) -> None:
+    """As `n` calls of `below`. None waits for the one before, so the compiler can make vectors of them."""
+    start = _unsigned(state[0])
+    for i in range(n):
+        out[i] = _scaled(scramble(start + _unsigned(i + 1) * _STEP), n)
+    state[0] = int64(start + _unsigned(n) * _STEP)
+
+
+@inline
+def _scaled(random: int, n: int) -> int:
+    return ((random & ((1 << 35) - 1)) * n) >> 35

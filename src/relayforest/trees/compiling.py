@@ -1,21 +1,29 @@
-"""How kernels are compiled. This and `caching` rely on Numba's internals, so its version has an upper bound."""
+"""How kernels are compiled. This and `caching` rely on Numba's internals, so its version has an upper bound.
+
+Numba's own way is made for any Python function. Kernels use so little of the language that it can be much shorter.
+"""
 
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler, event, types
+from llvmlite import binding, ir
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager
 
 from relayforest.trees.caching import KernelCache
+from relayforest.trees.shortcuts import PlainMinAndMax, remembering_types
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def entry_point(function: Callable) -> Any:
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled: Any = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled
 
@@ -23,52 +31,99 @@ def entry_point(function: Callable) -> Any:
 def part(function: Callable, **options: Any) -> Any:
     options |= {"pipeline_class": _PartCompiler, "no_cpython_wrapper": True}
     compiled: Any = numba.njit(**_OPTIONS, **options)(function)
-    # Numba would compile it once more for each constant that it is called with: 5% more on a first run.
+    # Numba would compile it once more for each constant that it is called with.
     typed = compiled.get_call_template
     compiled.get_call_template = lambda arguments, named: typed(tuple(map(types.unliteral, arguments)), named)
     return compiled
 
 
-class _PartLibrary(codegen.JITCodeLibrary):
-    """Left as LLVM code for kernels to link in.
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """Optimised once, as a whole. Numba's two earlier rounds serve reference counts, which kernels do not have."""
 
-    Numba would optimise and assemble it anew at each level of calls, which makes a first run half as long again.
-    """
+    def add_linking_library(self, library: Any) -> None:
+        super().add_linking_library(library)
+        if isinstance(library, _PartLibrary):
+            self._linking_libraries += dict.fromkeys(library._linking_libraries)
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        for function in module.functions:
+            if function.is_declaration:
+                continue
+            if module.name == "wrapper":  # it only unpacks the arguments, and is as long as many a kernel
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+            elif "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")  # in one long function, loops would be short of registers
+                for argument in function.args:  # no store changes a record, so its fields may stay in registers
+                    if isinstance(getattr(argument.type, "pointee", None), ir.LiteralStructType):
+                        argument.add_attribute("noalias")
+        super().add_ir_module(module)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        tuning = binding.create_pipeline_tuning_options(speed_level=2)
+        # Most loops are short. Interleaving makes them slower, and the code twice as long.
+        tuning.loop_vectorization, tuning.loop_interleaving, tuning.slp_vectorization = True, False, False
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _PartLibrary(_KernelLibrary):
+    """Left as LLVM code for kernels to link in. Numba would link, optimise and assemble it at each level of calls."""
 
     codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
 
 
-class _PartCompiler(compiler.Compiler):
+class _KernelCompiler(compiler.CompilerBase):
+    _library = _KernelLibrary
+    _passes = (
+        untyped_passes.TranslateByteCode,
+        untyped_passes.FixupArgs,
+        untyped_passes.IRProcessing,
+        untyped_passes.GenericRewrites,
+        PlainMinAndMax,
+        typed_passes.NopythonTypeInference,
+        typed_passes.IRLegalization,
+        typed_passes.AnnotateTypes,
+        typed_passes.NativeLowering,
+        typed_passes.NoPythonBackend,
+    )
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for one in self._passes:
+            manager.add_pass(one)
+        manager.finalize()
+        return [manager]
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _PartLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+        self.state.library = self._library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        _say_once()
+        with _without_garbage_collection(), remembering_types():
+            return super().compile_extra(function)
 
 
-class _WhileCompiling(event.Listener):
-    """Says why the user waits, and pauses the garbage collector, which would add up to 5% to the wait."""
+class _PartCompiler(_KernelCompiler):
+    _library = _PartLibrary
 
-    said = False
-    paused_for: Any = None
 
-    def on_start(self, started: Any) -> None:
-        if not started.data["dispatcher"].py_func.__module__.startswith(__package__):
-            return
-        if not self.said:
-            self.said = True
-            print("relayforest: compiling for this processor, once for this installation.", file=sys.stderr)
-        if gc.isenabled():
-            gc.disable()
-            self.paused_for = started.data
-
-    def on_end(self, ended: Any) -> None:
-        if ended.data is self.paused_for:
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
             gc.enable()
 
 
-event.register("numba:compile", _WhileCompiling())
+@cache
+def _say_once() -> None:
+    print("relayforest: compiling for this processor, once for this installation.", file=sys.stderr)

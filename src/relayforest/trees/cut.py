@@ -1,39 +1,27 @@
-"""The best split, by Gini gain, of a candidate whose bins are in `work.values`."""
+"""The best split, by Gini gain, of a candidate whose `bins` are a lane of `work.bins`."""
 
 from relayforest.trees.chance import uniform
-from relayforest.trees.jit import Pointer, at, helper, inline, int64
+from relayforest.trees.jit import Pointer, at, helper, int64
 from relayforest.trees.nodes import MISSING_LEFT, MISSING_RIGHT, PAYLOAD, RULE, SUBSET, pack_rule
 from relayforest.trees.sample import Sample
-from relayforest.trees.table import WEIGHT, bin_total, clear, tabulate
+from relayforest.trees.table import WEIGHT, bin_total, clear, tabulate, tabulate_in_order
 from relayforest.trees.workspace import Scratch
 
 NO_SPLIT = -1.0
-_FEW_BINS = 20  # Up to this many, sorting the bins that occur is faster than scanning all 256.
 
 
 @helper
-def cut_numbers(work: Scratch, sample: Sample, feature: int, floor: int, split: Pointer) -> float:
+def cut_numbers(work: Scratch, sample: Sample, bins: Pointer, feature: int, floor: int, split: Pointer) -> float:
     """Write the best threshold's rule into `split`. Returns its gain, or NO_SPLIT."""
-    found, ascending = work.order, at(work.order, 258)
-    n_bins = tabulate(work, sample, found)
-    if n_bins <= _FEW_BINS:
-        for i in range(n_bins):
-            rank = 0
-            for j in range(n_bins):
-                rank += int64(found[j] < found[i])
-            ascending[rank] = found[i]
-    else:
-        rank = 0
-        for value in range(256):
-            ascending[rank] = value
-            rank += work.seen[value]
+    ascending = work.order
+    n_bins = tabulate_in_order(work, sample, bins, ascending)
 
     # Missing rows are tried on the left and then on the right. Under the floor, they join the larger side unscored.
     n_missing = bin_total(work, sample, 0) >> 32 if work.seen[0] else 0
     scored = n_missing >= floor
     best = NO_SPLIT
     for attempt in range(1 + int64(scored)):
-        skipped = attempt if scored else work.seen[0]
+        skipped = attempt if scored else int64(work.seen[0])
         order = at(ascending, skipped)
         ascending[n_bins] = 0
         gain, n_left, left_is_larger = _best_prefix(work, sample, order, n_bins - skipped + attempt, floor)
@@ -45,13 +33,20 @@ def cut_numbers(work: Scratch, sample: Sample, feature: int, floor: int, split: 
             split[RULE] = (
                 pack_rule(feature, MISSING_LEFT, cut) if missing_left else pack_rule(feature, MISSING_RIGHT, cut - 1)
             )
-    clear(work, sample, found, n_bins)
+    clear(work, sample, bins, ascending, n_bins)
     return best
 
 
 @helper
 def cut_levels(
-    work: Scratch, sample: Sample, feature: int, floor: int, min_rows_per_level: int, split: Pointer, width: int
+    work: Scratch,
+    sample: Sample,
+    bins: Pointer,
+    feature: int,
+    floor: int,
+    min_rows_per_level: int,
+    split: Pointer,
+    width: int,
 ) -> float:
     """Write the best subset's rule and payload into `split`. Returns its gain, or NO_SPLIT.
 
@@ -59,7 +54,7 @@ def cut_levels(
     per level that order is mostly chance, so they are sorted by name, which often has a meaning.
     """
     found, order = work.order, at(work.order, 258)
-    n_found = tabulate(work, sample, found)
+    n_found = tabulate(work, sample, bins, found)
     largest = 0
     for c in range(sample.n_classes):
         if work.class_inverses[c] < work.class_inverses[largest]:
@@ -93,11 +88,11 @@ def cut_levels(
         for i in range(n_left if left_is_larger else 0, n_levels if left_is_larger else n_left):
             bit = int64(order[i]) & 31
             split[PAYLOAD + (order[i] >> 5)] ^= -(1 << 31) if bit == 31 else 1 << bit
-    clear(work, sample, found, n_found)
+    clear(work, sample, bins, found, n_found)
     return gain
 
 
-@inline
+@helper
 def _best_prefix(work: Scratch, sample: Sample, order: Pointer, n_bins: int, floor: int) -> tuple[float, int, bool]:
     """The best gain from sending a prefix of these bins left, its length, and whether the left side is the larger.
 

@@ -1,15 +1,16 @@
 """One site's visit to some trees: grow every open leaf that its rows reach."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from relayforest.trees.binned import Binned
 from relayforest.trees.chance import start_stream
-from relayforest.trees.jit import Pointer, at, inline, int64, kernel, raw
+from relayforest.trees.jit import INTERPRETED, Pointer, at, helper, inline, int64, kernel, raw
 from relayforest.trees.nearby import copy_rows, restore_rows
 from relayforest.trees.nodes import NODE, Extension, TreeArrays, Trees, tree_of
 from relayforest.trees.route import Positions, partition
-from relayforest.trees.sample import draw_bag, group_by_leaf, own_sample, resample
+from relayforest.trees.sample import by_class, draw_bag, group_by_leaf, resample, weigh
 from relayforest.trees.split import choose_split
 from relayforest.trees.workspace import Rules, Scratch, Training
 
@@ -31,15 +32,17 @@ class Visit(NamedTuple):
 def new_splits(trees: Trees, visit: Visit, data: Training, rules: Rules, scratch: Scratch) -> Extension:
     counts = np.empty(len(visit.ids), np.int64)
     out = np.empty((len(counts) * (data.rows.n_rows // rules.floor) + 1, trees.layout.width), np.int32)
-    return Extension(counts, out[: _grow(trees.layout, visit, data, rules, scratch, counts, out)].copy())
+    return Extension(counts, out[: grow_kernel(trees.layout, visit, data, rules, scratch, counts, out)].copy())
 
 
 @kernel
-def _grow(
+def grow_kernel(
     trees: TreeArrays, visit: Visit, data: Training, rules: Rules, scratch: Scratch, counts: np.ndarray, out: np.ndarray
 ) -> int:
     """Write the new splits into `out`, and each tree's number of them into `counts`. Returns their total."""
     layout, work, n_rows, total = raw(trees), raw(scratch), data.rows.n_rows, 0
+    copied = Binned(work.nearby_bins, raw(data.rows.standard), work.n_nearby)
+    near = raw(Training(copied, work.nearby_words, *data[2:]))  # see `nearby`
     for turn in range(len(visit.ids)):
         tree, slot = raw(visit.ids)[turn], raw(visit.slots)[turn]
         position = at(raw(visit.positions.nodes), slot * n_rows)
@@ -48,7 +51,7 @@ def _grow(
         draw_bag(raw(data), rules.bag_size, work.random, work.copies)
         start_stream(work.random, visit.key, visit.first_tree + tree)
         for feature in range(data.n_features):
-            work.features[feature] = feature
+            work.features[feature], work.constant[2 * feature + 1] = feature, 0
 
         n_members = 0
         for row in range(n_rows):
@@ -61,11 +64,13 @@ def _grow(
             leaf = int64(work.leaves[i])
             end = int64(work.leaf_rows[leaf])
             work.leaf_rows[leaf] = 0
-            n_waiting = _push(raw(data), rules, work, n_waiting, leaf, start, end, int64(depth_left[leaf]))
+            n_waiting = _push(raw(data), raw(rules), work, n_waiting, leaf, start, end, int64(depth_left[leaf]))
             start = end
 
         new = at(raw(out), total * layout.width)
-        raw(counts)[turn] = _grow_waiting(raw(data), rules, work, n_waiting, layout.size[tree], new, layout.width)
+        raw(counts)[turn] = _grow_waiting(
+            raw(data), near, raw(rules), work, n_waiting, layout.size[tree], new, layout.width
+        )
         total += raw(counts)[turn]
 
         leaf = 0  # these rows' new leaves are known, so they need not be routed again
@@ -88,9 +93,9 @@ def _push(
     return n_waiting + int64((end - start >= 2 * rules.floor) & (depth_left > 0) & (mixed | rules.split_pure))
 
 
-@inline
+@helper
 def _grow_waiting(
-    whole: Training, rules: Rules, work: Scratch, n_waiting: int, n_old: int, out: Pointer, width: int
+    whole: Training, near: Training, rules: Rules, work: Scratch, n_waiting: int, n_old: int, out: Pointer, width: int
 ) -> int:
     resampled_over = _RESAMPLED_SHARE * (rules.bag_size or whole.rows.n_rows) if rules.node_bootstrap else np.inf
     data, copies = whole, work.copies
@@ -105,19 +110,21 @@ def _grow_waiting(
         node, start, end, depth_left = int64(entry[0]), int64(entry[1]), int64(entry[2]), int64(entry[3])
         members, split = at(work.members, start), at(out, n_new * width)
         if n_near == 0 and work.n_nearby // _MIN_NEARBY <= end - start <= work.n_nearby:
-            data, copies = copy_rows(whole, work, members, end - start)
+            copy_rows(whole, work, members, end - start)
+            data, copies = near, at(work.nearby_words, work.n_nearby)
             n_near, near_start, near_height = end - start, start, n_waiting
 
         # A resample that is pure or cannot be cut says nothing about the node, whose own rows then decide.
-        found = False
+        found, is_mixed = False, data.labels[members[0]] != data.labels[members[end - start - 1]] or data.max_label > 0
         for attempt in range(2):
-            sample = own_sample(data, work, copies, members, end - start)
-            again = attempt == 0 and sample.weight > resampled_over and sample.n_classes > 1
+            drawn, n_drawn, weight = members, end - start, weigh(work, copies, members, end - start)
+            again = attempt == 0 and weight > resampled_over and is_mixed
             if again:
-                sample = resample(data, work, sample)
-                if sample.n_classes == 1:
-                    continue
-            found = choose_split(data, rules, work, sample, int64(rules.bag_size > 0) + int64(again), split, width)
+                drawn, n_drawn = work.drawn, resample(work, members, n_drawn, weight)
+            sample = by_class(data, work, drawn, n_drawn, weight)
+            if again and sample.n_classes == 1:
+                continue
+            found = choose_split(data, rules, work, sample, start, again, split, width)
             if found or not again:
                 break
         if not found:
@@ -130,3 +137,8 @@ def _grow_waiting(
         n_waiting = _push(data, rules, work, n_waiting, left, start, middle, depth_left - 1)
         n_new += 1
     return n_new
+
+
+def growth_is_compiled() -> bool:
+    compiled: Any = grow_kernel
+    return INTERPRETED or bool(compiled.signatures) or not compiled._cache.is_empty()

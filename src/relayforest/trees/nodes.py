@@ -123,6 +123,9 @@ class Trees:
         """As `first_nodes`, for a list of the leaves alone."""
         return offsets((self.sizes if ids is None else self.sizes[ids]) + 1)
 
+    def n_leaves(self, first_tree: int, end_tree: int) -> int:
+        return int(self.sizes[first_tree:end_tree].sum()) + end_tree - first_tree
+
     def leaf_numbers(self, ids: np.ndarray | None = None) -> np.ndarray:
         """For each node of these trees that is a leaf, its index in the list of leaves, as int32."""
         ids = np.arange(len(self)) if ids is None else ids

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.trees.binned import Binned
 from relayforest.trees.chance import bits, scramble, start_stream
 from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw
 from relayforest.trees.nodes import OBLIQUE, PAYLOAD, TreeArrays, tree_of, unpack_rule
-from relayforest.trees.route import Binned, child_of, descend
+from relayforest.trees.route import child_of, descend
 from relayforest.trees.vote import LeafValues
 
 UNIT = 1 << 20  # sums are in fixed point, so that their order does not matter
@@ -47,8 +48,7 @@ def _route(layout: TreeArrays, turn: int, rows: Binned, part: Part) -> Pointer:
     tree, copies = part.first_tree + turn, at(part.copies, turn * rows.n_rows + part.first_row)
     for row in range(part.n_rows):
         part.scratch[row] = 2 * layout.size[tree] * int64(copies[row] > 0)  # the last node is a leaf: they stay there
-    block = Binned(at(rows.bins, part.first_row), rows.standard, rows.n_rows)
-    descend(layout, tree, block, part.n_rows, part.scratch, False)
+    descend(layout, tree, rows, part.first_row, part.n_rows, part.scratch, False)
     return copies
 
 

@@ -1,61 +1,74 @@
 """Sums and values over partitions of the rows: the leaves of a tree, or the bins of a feature.
 
 `cells` has a row for each partition, with each row's cell in it. Partition t's cells begin at `first[t]`.
+The kernels take matrices of values in lanes: see `scores`.
 """
+
+from functools import cache
 
 import numpy as np
 
-from relayforest.trees.jit import BLOCK, Pointer, add_2, add_4, add_8, at, inline, int64, kernel, raw, stack_block
-from relayforest.trees.nodes import PAYLOAD, RULE, TreeArrays, Trees, tree_of
-from relayforest.trees.route import Binned, descend, goes_right
+from relayforest.trees.binned import Binned
+from relayforest.trees.jit import BLOCK, Pointer, at, inline, int64, kernel, on_stack, raw
+from relayforest.trees.lanes import LANES, add_lanes
+from relayforest.trees.nodes import PAYLOAD, RULE, TreeArrays
+from relayforest.trees.route import descend, goes_right
+from relayforest.trees.scores import in_lanes, lane_zeros
+from relayforest.trees.vectors import store, vector
 
 _SCORES_AT_ONCE = 4096  # which stay in the first-level cache while every partition adds to them
+_GROUP = 4  # partitions that take turns, so that an addition need not wait for the last one to the same cell
 
 
 @kernel
 def sum_in_cells(cells: np.ndarray, first: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    """Add each row of `values` to the row of `sums` that belongs to its cell, in every partition."""
-    n_rows, width = values.shape
-    for partition in range(len(cells)):
-        own, out = at(raw(cells), partition * n_rows), at(raw(sums), raw(first)[partition] * width)
-        if width == 1:
-            for row in range(n_rows):
-                out[int64(own[row])] += raw(values)[row]
-        else:
-            for row in range(n_rows):
-                _add(at(out, int64(own[row]) * width), at(raw(values), row * width), width)
+    """Add each row of `values` to the row of `sums` that belongs to its cell, in every partition. `sums` is float64."""
+    (n_rows, width), n_grouped = values.shape, len(cells) & -_GROUP
+    for start in range(0, n_grouped, _GROUP):
+        _sum(at(raw(cells), start * n_rows), at(raw(first), start), _GROUP, n_rows, width, raw(values), raw(sums))
+    for start in range(n_grouped, len(cells)):
+        _sum(at(raw(cells), start * n_rows), at(raw(first), start), 1, n_rows, width, raw(values), raw(sums))
+
+
+@inline
+def _sum(cells: Pointer, first: Pointer, n_parts: int, n_rows: int, width: int, values: Pointer, sums: Pointer) -> None:
+    for row in range(n_rows if width == 1 else 0):
+        value = values[row]
+        for part in range(n_parts):
+            sums[first[part] + int64(cells[part * n_rows + row])] += value
+    for row in range(n_rows if width == 2 else 0):
+        for part in range(n_parts):
+            add_lanes(at(sums, 2 * (first[part] + int64(cells[part * n_rows + row]))), at(values, 2 * row), 2)
+    for row in range(n_rows if width == LANES else 0):
+        for part in range(n_parts):
+            cell = first[part] + int64(cells[part * n_rows + row])
+            add_lanes(at(sums, cell * LANES), at(values, row * LANES), LANES)
+    for part in range(n_parts if width > LANES else 0):  # a cell's lanes take turns enough
+        for row in range(n_rows):
+            cell = first[part] + int64(cells[part * n_rows + row])
+            for lane in range(0, width, LANES):
+                add_lanes(at(sums, cell * width + lane), at(values, row * width + lane), LANES)
+
+
+def cell_totals(cells: np.ndarray, first: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row, the sum of its cells' `values`, as float32."""
+    totals = lane_zeros(cells.shape[1], values.shape[1])
+    add_cell_values(cells, first, in_lanes(values), 0, totals)
+    return totals[:, : values.shape[1]]
 
 
 @kernel
 def add_cell_values(cells: np.ndarray, first: np.ndarray, values: np.ndarray, start: int, scores: np.ndarray) -> None:
     """For the `len(scores)` rows from `start` on, add the value of each row's cell in every partition to `scores`."""
-    n_rows, width = scores.shape
+    (n_rows, width), n_grouped = scores.shape, len(cells) & -_GROUP
     step = _SCORES_AT_ONCE // width + 16
     for block in range(0, n_rows, step):
-        for partition in range(len(cells)):
-            own = at(raw(cells), partition * cells.shape[1] + start + block)
-            table = at(raw(values), raw(first)[partition] * width)
-            _add_values(own, table, min(step, n_rows - block), width, at(raw(scores), block * width))
-
-
-def leaf_cells(trees: Trees, ids: np.ndarray, rows: Binned, cells: np.ndarray | None = None) -> np.ndarray:
-    """The number of each row's leaf within each of these trees, as int32 of shape (trees, rows)."""
-    cells = np.empty((len(ids), rows.n_rows), np.int32) if cells is None else cells
-    _find_leaves(trees.layout, ids, rows, np.empty(trees.most_nodes, np.int32), cells)
-    return cells
-
-
-@kernel
-def _find_leaves(trees: TreeArrays, ids: np.ndarray, rows: Binned, numbers: np.ndarray, cells: np.ndarray) -> None:
-    for turn in range(len(ids)):
-        tree, own, n_leaves = raw(ids)[turn], at(raw(cells), turn * rows.n_rows), 0
-        nodes = tree_of(raw(trees), tree)[0]
-        for node in range(2 * raw(trees.size)[tree] + 1):
-            raw(numbers)[node] = n_leaves
-            n_leaves += int64(nodes[2 * node] == node)
-        descend(raw(trees), tree, raw(rows), rows.n_rows, own, True)
-        for row in range(rows.n_rows):
-            own[row] = raw(numbers)[own[row]]
+        own, out = at(raw(cells), start + block), at(raw(scores), block * width)
+        stride, n_here = cells.shape[1], min(step, n_rows - block)
+        for part in range(0, n_grouped, _GROUP):
+            _add(at(own, part * stride), stride, at(raw(first), part), _GROUP, n_here, width, raw(values), out)
+        for part in range(n_grouped, len(cells)):
+            _add(at(own, part * stride), stride, at(raw(first), part), 1, n_here, width, raw(values), out)
 
 
 @kernel
@@ -69,52 +82,72 @@ def add_leaf_values(
     totals: np.ndarray,
 ) -> None:
     """Add the leaves' values to `totals`, for its rows from `first` on. `leaf_of` maps nodes to rows of `values`."""
-    position, width = stack_block(), totals.shape[1]
+    position, width = on_stack(np.int32, BLOCK), totals.shape[1]
+    zero = on_stack(np.int64, 1)
+    zero[0] = 0
     for tree in range(len(trees.size)):
         numbers = at(raw(leaf_of), raw(first_nodes)[tree])
         for start in range(0, len(totals), BLOCK):
-            block = Binned(at(raw(rows.bins), first + start), raw(rows.standard), rows.n_rows)
             n_rows = min(BLOCK, len(totals) - start)
-            descend(raw(trees), tree, block, n_rows, position, True)
+            descend(raw(trees), tree, raw(rows), first + start, n_rows, position, True)
             for row in range(n_rows):
                 position[row] = numbers[position[row]]
-            _add_values(position, raw(values), n_rows, width, at(raw(totals), start * width))
+            _add(position, 0, zero, 1, n_rows, width, raw(values), at(raw(totals), start * width))
 
 
 @inline
-def _add_values(cells: Pointer, table: Pointer, n_rows: int, width: int, scores: Pointer) -> None:
-    if width == 1:
+def _add(
+    cells: Pointer, stride: int, first: Pointer, n_parts: int, n_rows: int, width: int, table: Pointer, scores: Pointer
+) -> None:
+    """Each partition's `cells` lie `stride` after the last one's."""
+    for row in range(n_rows if width == 1 else 0):
+        total = scores[row]
+        for part in range(n_parts):
+            total += table[first[part] + int64(cells[part * stride + row])]
+        scores[row] = total
+    for row in range(n_rows if width == 2 else 0):
+        for part in range(n_parts):
+            add_lanes(at(scores, 2 * row), at(table, 2 * (first[part] + int64(cells[part * stride + row]))), 2)
+    for lane in range(0, width & -LANES, LANES):
         for row in range(n_rows):
-            scores[row] += table[int64(cells[row])]
-    else:
-        for row in range(n_rows):
-            _add(at(scores, row * width), at(table, int64(cells[row]) * width), width)
+            totals = vector(at(scores, row * width + lane), np.float32)
+            for part in range(n_parts):
+                cell = first[part] + int64(cells[part * stride + row])
+                totals = totals + vector(at(table, cell * width + lane), np.float32)
+            store(at(scores, row * width + lane), totals)
 
 
-@inline
-def _add(total: Pointer, part: Pointer, width: int) -> None:
-    done = 0
-    while done + 8 <= width:
-        add_8(at(total, done), at(part, done))
-        done += 8
-    if width & 4:
-        add_4(at(total, done), at(part, done))
-    if width & 2:
-        add_2(at(total, width & -4), at(part, width & -4))
-    if width & 1:
-        total[width - 1] += part[width - 1]
+def sum_by_side(
+    cells: np.ndarray, first: np.ndarray, splits: np.ndarray, rows: Binned, values: np.ndarray
+) -> np.ndarray:
+    """The sum of `values` on each side of each cell's few candidates: (cells, candidates, sides, columns).
+
+    `splits` has the shape (cells, candidates, words). Each row is added once, by its sides of all of them together.
+    """
+    (n_cells, n_candidates, _), width = splits.shape, values.shape[1]
+    finer, sums = np.empty_like(cells), lane_zeros(n_cells << n_candidates, width, np.float64)
+    _cut_cells(cells, first, splits, rows, finer)
+    sum_in_cells(finer, first << n_candidates, in_lanes(values), sums)
+    by_side = _is_on_side(n_candidates) @ sums.reshape(n_cells, -1, sums.shape[1])
+    return by_side[..., :width].reshape(n_cells, -1, 2, width)
+
+
+@cache
+def _is_on_side(n_candidates: int) -> np.ndarray:
+    """A row for each side of each candidate, and a column for each pattern of sides."""
+    sides = np.arange(1 << n_candidates) >> np.arange(n_candidates)[:, None] & 1
+    return (sides[:, None] == np.arange(2)[:, None]).reshape(2 * n_candidates, -1).astype(float)
 
 
 @kernel
-def sum_by_side(
-    cells: np.ndarray, first: np.ndarray, splits: np.ndarray, rows: Binned, values: np.ndarray, sums: np.ndarray
-) -> None:
-    """As `sum_in_cells`, on each side of each cell's candidates. `splits` has the shape (cells, candidates, words)."""
-    (_, n_candidates, n_words), (n_rows, width) = splits.shape, values.shape
+def _cut_cells(cells: np.ndarray, first: np.ndarray, splits: np.ndarray, rows: Binned, finer: np.ndarray) -> None:
+    """Append a binary digit for each candidate to each row's cell: the last for the first candidate."""
+    n_candidates, n_words, binned = splits.shape[1], splits.shape[2], raw(rows)
     for partition in range(len(cells)):
-        for row in range(n_rows):
-            cell = raw(first)[partition] + raw(cells)[partition * n_rows + row]
-            for place in range(cell * n_candidates, (cell + 1) * n_candidates):
-                split = at(raw(splits), place * n_words)
-                side = goes_right(raw(rows), at(split, RULE), split, PAYLOAD, row, n_words == PAYLOAD)
-                _add(at(raw(sums), (2 * place + side) * width), at(raw(values), row * width), width)
+        for row in range(rows.n_rows):
+            cell = int64(raw(cells)[partition * rows.n_rows + row])
+            own = at(raw(splits), (raw(first)[partition] + cell) * n_candidates * n_words)
+            for candidate in range(n_candidates - 1, -1, -1):
+                split = at(own, candidate * n_words)
+                cell = 2 * cell + goes_right(binned, at(split, RULE), split, PAYLOAD, row, n_words == PAYLOAD)
+            raw(finer)[partition * rows.n_rows + row] = cell

@@ -4,9 +4,10 @@ import numpy as np
 
 from relayforest.trees.chance import start_stream
 from relayforest.trees.jit import inline, int64, kernel, raw
-from relayforest.trees.sample import Sample, own_sample, resample
-from relayforest.trees.select import chi_square, wilson_hilferty
+from relayforest.trees.sample import by_class, resample
+from relayforest.trees.select import chi_squares, wilson_hilferty
 from relayforest.trees.table import gather
+from relayforest.trees.vectors import store
 from relayforest.trees.workspace import Rules, Scratch, Training
 
 
@@ -25,21 +26,23 @@ def root_resamples(data: Training, rules: Rules, key: int, n_draws: int) -> np.n
 
 
 @inline
-def _root(data: Training, work: Scratch) -> Sample:
+def _root(data: Training, work: Scratch) -> int:
     for row in range(data.rows.n_rows):
-        work.members[row], work.copies[row] = row, 1
-    return own_sample(data, work, work.copies, work.members, data.rows.n_rows)
+        work.members[row], work.weights[row] = row, 1
+    return data.rows.n_rows
 
 
 @kernel
 def _root_scores(training: Training, rules: Rules, scratch: Scratch, scores: np.ndarray) -> None:
     data, work, out = raw(training), raw(scratch), raw(scores)
-    sample = _root(data, work)
+    n_rows = _root(data, work)
+    sample = by_class(data, work, work.members, n_rows, n_rows)
     for feature in range(data.n_features):
-        if gather(data, work, sample, feature):
-            statistic, dof = chi_square(data, work, sample, feature, rules.on_values)
-            out[3 * feature], out[3 * feature + 1] = statistic, dof
-            out[3 * feature + 2] = wilson_hilferty(statistic, dof)
+        if gather(data, work, sample, feature, 0):
+            statistics, dof = chi_squares(data, work, sample, 1, rules.on_values)
+            for place, found in enumerate((statistics, dof, wilson_hilferty(statistics, dof))):
+                store(work.scores, found)
+                out[3 * feature + place] = work.scores[0]
 
 
 @kernel
@@ -47,6 +50,6 @@ def _root_resamples(training: Training, key: int, scratch: Scratch, copies: np.n
     data, work = raw(training), raw(scratch)
     for draw in range(len(copies)):
         start_stream(work.random, key, draw)
-        sample = resample(data, work, _root(data, work))
-        for i in range(sample.n_rows):
-            raw(copies)[draw * data.rows.n_rows + int64(sample.members[i])] = work.weights[i]
+        n_rows = _root(data, work)
+        for i in range(resample(work, work.members, n_rows, n_rows)):
+            raw(copies)[draw * n_rows + int64(work.drawn[i])] = work.weights[i]

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from relayforest.trees.binned import Binned
 from relayforest.trees.jit import Pointer, at, helper, inline, int64, kernel, raw
 from relayforest.trees.nodes import NODE, OBLIQUE, PAYLOAD, TreeArrays, Trees, tree_of, unpack_rule
-from relayforest.trees.route import Binned, child_of
+from relayforest.trees.route import child_of
 
 _PSEUDO_COUNT = 30  # A split of this many rows keeps half of its effect.
 WHOLE_VOTE = 8000

@@ -4,21 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.trees.jit import BLOCK, Pointer, at, helper, inline, int64, kernel, raw, stack_block, viewed
+from relayforest.trees.binned import Binned
+from relayforest.trees.jit import BLOCK, Pointer, at, helper, inline, int64, kernel, on_stack, raw, viewed
+from relayforest.trees.lanes import WORD
 from relayforest.trees.nodes import OBLIQUE, PAYLOAD, RULE, SUBSET, TreeArrays, Trees, tree_of, unpack_rule
+from relayforest.trees.row_sets import MOST_SPLITS, descend_top
 
-_MIN_GROUP = 48  # Fewer rows at a node are routed one by one.
-
-
-class Binned(NamedTuple):
-    """Rows as kernels see them."""
-
-    bins: np.ndarray  # uint8, one row a feature
-    standard: np.ndarray  # int16, 256 a feature: each bin's standardised value; empty without oblique splits
-    n_rows: int
-
-    def take(self, rows: np.ndarray) -> "Binned":
-        return Binned(self.bins.take(rows, axis=1), self.standard, len(rows))
+_NO_NUMBERS = np.empty(0, np.int32)
 
 
 @inline
@@ -57,80 +49,65 @@ def child_of(rows: Binned, nodes: Pointer, splits: Pointer, width: int, node: in
 @helper
 def partition(rows: Binned, split: Pointer, members: Pointer, n_rows: int, spare: Pointer) -> int:
     """Move the rows that go left to the front, keeping the order on both sides. Returns their number."""
-    rule = stack_block()  # a copy, so that the compiler knows that no store below changes it
+    rule = on_stack(np.int32, 1)  # a copy, so that the compiler knows that no store below changes it
     rule[0] = split[RULE]
-    plain = unpack_rule(int64(rule[0]))[1] < SUBSET
-    n_left = n_right = 0
-    for i in range(n_rows):
-        row = members[i]
-        right = goes_right(rows, rule, split, PAYLOAD, int64(row), plain)
-        members[n_left] = spare[n_right] = row
-        n_left += 1 - right
-        n_right += right
-    for i in range(n_right):
+    if unpack_rule(int64(rule[0]))[1] < SUBSET:
+        n_left = _part(rows, rule, split, members, n_rows, spare, True)
+    else:
+        n_left = _part(rows, rule, split, members, n_rows, spare, False)
+    for i in range(n_rows - n_left):
         members[n_left + i] = spare[i]
     return n_left
 
 
 @inline
-def _descend_in_groups(
-    layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, members: Pointer, reached: Pointer
+def _part(
+    rows: Binned, rule: Pointer, split: Pointer, members: Pointer, n_rows: int, spare: Pointer, plain: bool
 ) -> int:
-    """Partition these rows from the root down, while enough share a node to gain from reading its split only once.
-
-    Returns the number that are not yet in a leaf. They are left first in `members`, with their nodes in `reached`.
-    """
-    (nodes, splits, _), spare, waiting = tree_of(layout, tree), stack_block(), stack_block()
-    waiting[0], waiting[1] = 0, n_rows  # a node, and where its rows end
-    height, start, n_moving = 2, 0, 0
-    while height:
-        node, end = int64(waiting[height - 2]), int64(waiting[height - 1])
-        left = int64(nodes[2 * node])
-        if left == node:
-            for i in range(start, end):
-                position[members[i]] = node
-        elif end - start < _MIN_GROUP or height == BLOCK:
-            for i in range(start, end):
-                members[n_moving], reached[n_moving] = members[i], node
-                n_moving += 1
-        else:
-            n_left = partition(rows, at(splits, (left >> 1) * layout.width), at(members, start), end - start, spare)
-            waiting[height - 2], waiting[height], waiting[height + 1] = left + 1, left, start + n_left
-            height += 2
-            continue
-        height, start = height - 2, end
-    return n_moving
+    n_right = 0
+    for i in range(n_rows):
+        row = members[i]
+        right = goes_right(rows, rule, split, PAYLOAD, int64(row), plain)
+        members[i - n_right] = spare[n_right] = row
+        n_right += right
+    return n_rows - n_right
 
 
 @helper
-def descend(layout: TreeArrays, tree: int, rows: Binned, n_rows: int, position: Pointer, from_root: bool) -> None:
-    """Move the first `n_rows` rows to their leaves, from the root or else from the nodes in `position`.
+def descend(
+    layout: TreeArrays, tree: int, rows: Binned, first: int, n_rows: int, position: Pointer, from_root: bool
+) -> None:
+    """Move `n_rows` rows, from row `first` on, to their leaves: from the root, or else from the nodes in `position`.
 
     Each sweep moves all unfinished rows without a branch, so that the processor can overlap them.
     """
-    nodes, splits, _ = tree_of(layout, tree)
-    moving, reached, width, plain = stack_block(), stack_block(), layout.width, layout.width == PAYLOAD
+    if from_root and n_rows >= WORD:
+        if descend_top(layout, tree, rows, first, n_rows, position):
+            return
+    elif from_root:
+        for row in range(n_rows):
+            position[row] = 0
+    (nodes, splits, _), width, plain = tree_of(layout, tree), layout.width, layout.width == PAYLOAD
+    moving, reached = on_stack(np.int32, BLOCK), on_stack(np.int32, BLOCK)
     for block in range(0, n_rows, BLOCK):
         n_moving = min(BLOCK, n_rows - block)
         for i in range(n_moving):
-            moving[i], reached[i] = block + i, position[block + i]
-        if from_root:
-            n_moving = _descend_in_groups(layout, tree, rows, n_moving, position, moving, reached)
+            moving[i], reached[i] = first + block + i, position[block + i]
         while n_moving:
             n_left = 0
             for i in range(n_moving):
-                row, node = moving[i], reached[i]
-                position[row] = reached[n_left] = node
+                row, node = int64(moving[i]), int64(reached[i])
+                position[row - first] = reached[n_left] = node
                 moving[n_left] = row
-                n_left += int64(nodes[2 * int64(node)] != node)
+                n_left += int64(nodes[2 * node] != node)
             n_moving = n_left
-            for _ in range(2 if plain else 0):
+            for _sweep in range(2 if plain else 0):
                 for i in range(n_moving):
-                    node = child_of(rows, nodes, splits, width, int64(reached[i]), int64(moving[i]), plain)
-                    reached[i] = child_of(rows, nodes, splits, width, node, int64(moving[i]), plain)
-            for _ in range(0 if plain else 3):
+                    node = child_of(rows, nodes, splits, width, int64(reached[i]), int64(moving[i]), True)
+                    reached[i] = child_of(rows, nodes, splits, width, node, int64(moving[i]), True)
+            for _sweep in range(0 if plain else 3):
                 for i in range(n_moving):
-                    reached[i] = child_of(rows, nodes, splits, width, int64(reached[i]), int64(moving[i]), plain)
+                    reached[i] = child_of(rows, nodes, splits, width, int64(reached[i]), int64(moving[i]), False)
 
 
 class Positions(NamedTuple):
@@ -148,17 +125,41 @@ def leaves(trees: Trees, rows: Binned, ids: np.ndarray | None = None) -> np.ndar
     """The leaf of each row in these trees (all by default), as int32 of shape (trees, rows)."""
     ids = np.arange(len(trees)) if ids is None else ids
     positions = Positions.at_roots(len(ids), rows.n_rows)
-    advance(trees.layout, ids, rows, positions, np.arange(len(ids)))
+    advance(trees, ids, rows, positions, np.arange(len(ids)))
     return positions.nodes
 
 
-@kernel
-def advance(layout: TreeArrays, ids: np.ndarray, rows: Binned, positions: Positions, slots: np.ndarray) -> None:
+def leaf_cells(trees: Trees, ids: np.ndarray, rows: Binned, cells: np.ndarray | None = None) -> np.ndarray:
+    """As `leaves`, but with each leaf's number among those of its tree, in place of its node."""
+    cells = np.empty((len(ids), rows.n_rows), np.int32) if cells is None else cells
+    positions, numbers = Positions(cells, np.zeros(len(ids), np.int64)), np.empty(trees.most_nodes, np.int32)
+    _advance(trees.layout, ids, rows, positions, np.arange(len(ids)), numbers)
+    return cells
+
+
+def advance(trees: Trees, ids: np.ndarray, rows: Binned, positions: Positions, slots: np.ndarray) -> None:
     """Bring the positions in `slots[i]` down to the leaves of tree `ids[i]`."""
-    for i in range(len(ids)):
-        tree, slot = raw(ids)[i], raw(slots)[i]
-        position, size = at(raw(positions.nodes), slot * rows.n_rows), raw(layout.size)[tree]
+    _advance(trees.layout, ids, rows, positions, slots, _NO_NUMBERS)
+
+
+@kernel
+def _advance(
+    trees: TreeArrays, ids: np.ndarray, rows: Binned, positions: Positions, slots: np.ndarray, numbers: np.ndarray
+) -> None:
+    """Given room for the `numbers` of a tree's nodes, it ends with the leaves' numbers."""
+    layout, n_rows = raw(trees), rows.n_rows
+    for turn in range(len(ids)):
+        tree, slot = raw(ids)[turn], raw(slots)[turn]
+        position, size = at(raw(positions.nodes), slot * n_rows), layout.size[tree]
         held = raw(positions.sizes)[slot]  # more than `size` if the site's last splits never arrived
-        if size or held:  # even if they are equal, since growth moves only the rows of the bag
-            descend(raw(layout), tree, raw(rows), rows.n_rows, position, held == 0 or size < held)
+        is_quick = (size < MOST_SPLITS // 2) & (n_rows >= WORD) & (layout.width == PAYLOAD)  # from the root
+        # Even if they are equal some rows may move, since growth moves only the rows of the bag.
+        descend(layout, tree, raw(rows), 0, n_rows, position, (held == 0) | (size < held) | is_quick)
         raw(positions.sizes)[slot] = size
+        if len(numbers):
+            nodes, n_leaves = tree_of(layout, tree)[0], 0
+            for node in range(2 * size + 1):
+                raw(numbers)[node] = n_leaves
+                n_leaves += int64(nodes[2 * node] == node)
+            for row in range(n_rows):
+                position[row] = raw(numbers)[position[row]]

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.trees.chance import below, start_stream, uniform
+from relayforest.trees.chance import below, fill_below, start_stream, uniform
 from relayforest.trees.jit import Pointer, helper, inline, int64, kernel, raw
 from relayforest.trees.workspace import Scratch, Training
+
+_ROWS_TO_SEARCH = 64  # With more, the classes' ends are found sooner by bisection than row by row.
 
 
 class Sample(NamedTuple):
@@ -61,50 +63,55 @@ def _bag(data: Training, bag_size: int, key: int, tree: int, random: np.ndarray,
 
 
 @inline
-def own_sample(data: Training, work: Scratch, copies: Pointer, members: Pointer, n_rows: int) -> Sample:
+def weigh(work: Scratch, copies: Pointer, members: Pointer, n_rows: int) -> int:
+    """Put these rows' copies into `work.weights`. Returns their total."""
+    total = 0
     for i in range(n_rows):
-        work.weights[i] = copies[members[i]]
-    return _by_class(data, work, members, n_rows)
+        work.weights[i] = weight = copies[members[i]]
+        total += weight
+    return total
 
 
 @helper
-def resample(data: Training, work: Scratch, own: Sample) -> Sample:
-    """The second bootstrap: as many rows as the node has, drawn from it with replacement."""
-    tickets, weights, n_tickets = work.spare, work.weights, 0
-    for i in range(own.n_rows):
-        # Four copies are nearly always enough, and writing them all saves a branch.
-        for copy in range(4):
-            tickets[n_tickets + copy] = i
-        for copy in range(4, weights[i]):
-            tickets[n_tickets + copy] = i
-        n_tickets += weights[i]
-        weights[i] = 0
-    for _ in range(n_tickets):
-        weights[tickets[below(work.random, n_tickets)]] += 1
-    n_drawn = 0
-    for i in range(own.n_rows):
-        weight = weights[i]
-        work.drawn[n_drawn] = own.members[i]
-        weights[n_drawn] = weight
-        n_drawn += int64(weight > 0)
-    return _by_class(data, work, work.drawn, n_drawn)
+def resample(work: Scratch, members: Pointer, n_rows: int, n_copies: int) -> int:
+    """The second bootstrap: as many copies as the node has, drawn from them with replacement.
+
+    The rows go to `work.drawn`, and their new weights replace the old. Returns their number.
+    """
+    picks, hits, weights = work.drawn, work.spare, work.weights
+    fill_below(work.random, n_copies, picks)
+    for copy in range(n_copies + 1):
+        hits[copy] = 0
+    for i in range(n_copies):
+        hits[picks[i] + 1] += 1
+    total = 0
+    for copy in range(n_copies + 1):
+        hits[copy] = total = total + hits[copy]
+    n_drawn = end = before = 0
+    for i in range(n_rows):
+        end += weights[i]
+        total = int64(hits[end])
+        work.drawn[n_drawn], weights[n_drawn] = members[i], total - before
+        n_drawn, before = n_drawn + int64(total > before), total
+    return n_drawn
 
 
-@inline
-def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
+@helper
+def by_class(data: Training, work: Scratch, members: Pointer, n_rows: int, weight: int) -> Sample:
+    """The sample of these rows, whose `work.weights` add up to `weight`."""
     if data.max_label:
-        sample = _by_residual(data, work, members, n_rows)
-        if sample.scale:
-            return sample
-    last, previous, weight = 0, data.labels[members[0]], 0
+        return _by_residual(data, work, members, n_rows, weight)
+    if n_rows > _ROWS_TO_SEARCH:
+        return Sample(members, n_rows, weight, _search_classes(data, work, members, n_rows), 0.0)
+    last, previous, total = 0, data.labels[members[0]], 0
     for i in range(n_rows):
         label = data.labels[members[i]]
         last += int64(label != previous)
         previous = label
-        weight += work.weights[i]
+        total += work.weights[i]
         work.classes[i] = last
         work.class_ends[last] = i + 1
-        work.class_sums[last] = weight
+        work.class_sums[last] = total
     before = 0
     for c in range(last + 1):
         work.class_inverses[c] = 1.0 / (work.class_sums[c] - before)
@@ -112,18 +119,36 @@ def _by_class(data: Training, work: Scratch, members: Pointer, n_rows: int) -> S
     return Sample(members, n_rows, weight, last + 1, 0.0)
 
 
-@helper
-def _by_residual(data: Training, work: Scratch, members: Pointer, n_rows: int) -> Sample:
-    """The sample as two pseudo-classes: see `Training`. Its scale is 0 if all residuals are equal."""
-    weight = total = squares = 0
+@inline
+def _search_classes(data: Training, work: Scratch, members: Pointer, n_rows: int) -> int:
+    """Find where each class ends by bisection. Returns the number of classes."""
+    start = n_classes = 0
+    while start < n_rows:
+        label, last, span, total = data.labels[members[start]], start, n_rows - start, 0
+        while span > 1:
+            last += (span >> 1) * int64(data.labels[members[last + (span >> 1)]] == label)
+            span -= span >> 1
+        for i in range(start, last + 1):
+            work.classes[i] = n_classes
+            total += work.weights[i]
+        work.class_ends[n_classes], work.class_inverses[n_classes] = last + 1, 1.0 / total
+        start, n_classes = last + 1, n_classes + 1
+    return n_classes
+
+
+@inline
+def _by_residual(data: Training, work: Scratch, members: Pointer, n_rows: int, weight: int) -> Sample:
+    """The sample as two pseudo-classes: see `Training`. If all residuals are equal, it has one class."""
+    total = squares = 0
     for i in range(n_rows):
         label, copies = int64(data.labels[members[i]]), int64(work.weights[i])
         work.parts[i], work.parts[n_rows + i] = copies * (data.max_label - label), copies * label
-        weight += copies
+        work.classes[i] = 0
         total += copies * label
         squares += copies * label * label
     scatter = weight * squares - total * total
     if scatter == 0:
+        work.class_inverses[0] = 1.0 / weight
         return Sample(members, n_rows, weight, 1, 0.0)
     work.class_inverses[0], work.class_inverses[1] = 1.0 / (weight * data.max_label - total), 1.0 / total
     return Sample(members, n_rows, weight, 2, total * (weight * data.max_label - total) / scatter)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relayforest.trees.jit import int64, kernel, raw, top_bit
+from relayforest.trees.jit import int64, kernel, low_bit, raw
 
 _WINDOW_BITS = 12  # cells are summed this many bits' worth at a time, in the first-level cache
 _WINDOW = 1 << _WINDOW_BITS
@@ -45,7 +45,7 @@ def _sum_by_cell(
         for word in range(_WINDOW >> 5 if ends[w] > start else 0):
             met, sums[_WINDOW + word] = sums[_WINDOW + word], 0
             while met:
-                cell = 32 * word + top_bit(met & -met)
+                cell = 32 * word + low_bit(met)
                 cells[n], values[n], sums[cell] = w * _WINDOW + cell, sums[cell], 0
                 n, met = n + 1, met & (met - 1)
         start = ends[w]

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.trees.jit import BLOCK, Pointer, at, inline, int64, kernel, prefetch, raw, stack_block
+from relayforest.trees.binned import Binned
+from relayforest.trees.jit import BLOCK, Pointer, at, inline, int64, kernel, on_stack, prefetch, raw
 from relayforest.trees.nodes import NODE, TreeArrays, Trees, tree_of
-from relayforest.trees.route import Binned, descend
+from relayforest.trees.route import descend
 
 _SEVERAL = -1
 
@@ -55,7 +56,7 @@ def _fill(trees: TreeArrays, n_classes: int, bounds: np.ndarray, votes: LeafValu
 @kernel
 def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, end: int, totals: np.ndarray) -> None:
     """Add every tree's votes for rows `first` to `end` to `totals`, which has those rows alone."""
-    leaf_values, position, n_classes = raw(votes), stack_block(), totals.shape[1]
+    leaf_values, position, n_classes = raw(votes), on_stack(np.int32, BLOCK), totals.shape[1]
     for tree in range(len(trees.size)):
         first_node, n_nodes = leaf_values.first_nodes[tree], 2 * raw(trees.size)[tree] + 1
         if 4 * (end - first) > n_nodes:  # the rows will need most of the tree, and reading it in order is far faster
@@ -63,8 +64,8 @@ def add_votes(trees: TreeArrays, votes: LeafValues, rows: Binned, first: int, en
                 prefetch(at(tree_of(raw(trees), tree)[0], word))
                 prefetch(at(leaf_values.pairs, 2 * first_node + word))
         for start in range(first, end, BLOCK):
-            block, n_rows = Binned(at(raw(rows.bins), start), raw(rows.standard), rows.n_rows), min(BLOCK, end - start)
-            descend(raw(trees), tree, block, n_rows, position, True)
+            n_rows = min(BLOCK, end - start)
+            descend(raw(trees), tree, raw(rows), start, n_rows, position, True)
             _add(leaf_values, first_node, position, n_rows, n_classes, at(raw(totals), (start - first) * n_classes))
 
 

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
+from relayforest.trees.lanes import LANES
 
+FULL_WEIGHT = 4096
 _CACHED_BYTES = 1 << 23  # a table up to this size is quick to read in any order
 _NEARBY_SHARE = 16  # Copying a node with 1/16 of the rows still reads the table in long runs.
 _MAX_FEATURES_PER_CANDIDATE = 16  # With more, most of a copy would never be read.
@@ -25,8 +27,9 @@ class Training(NamedTuple):
     people: np.ndarray  # int32, two a row: the next row of its person, in a ring, and that person's rows
     by_person: bool  # else `people` is empty
     is_text: np.ndarray  # uint8, one a feature
+    has_text: bool
     values: np.ndarray  # float64, 256 a feature: what each bin stands for, then infinity; empty unless `on_values`
-    feature_weights: np.ndarray  # float64, one a feature: its relative chance of being a candidate, up to 1
+    feature_weights: np.ndarray  # int64, one a feature: its relative chance of being a candidate, up to FULL_WEIGHT
     n_features: int
     n_classes: int
     max_label: int = 0
@@ -57,7 +60,8 @@ class Scratch(NamedTuple):
     drawn: np.ndarray
     weights: np.ndarray  # these three: one for each row of the node's sample
     classes: np.ndarray  # numbered within the node
-    values: np.ndarray
+    bins: np.ndarray  # LANES for each: one for each candidate
+    gathered: np.ndarray  # the feature in each lane
     parts: np.ndarray  # with residuals: each row's weight in the first class, and then each one's in the second
     class_ends: np.ndarray
     class_inverses: np.ndarray  # one over the weight of each class
@@ -67,6 +71,7 @@ class Scratch(NamedTuple):
     order: np.ndarray
     keys: np.ndarray
     features: np.ndarray
+    constant: np.ndarray  # two a feature: the range of `members` in which it was last found to be constant
     scores: np.ndarray
     terms: np.ndarray
     stack: np.ndarray
@@ -93,17 +98,19 @@ class Scratch(NamedTuple):
             drawn=words(n),
             weights=words(n),
             classes=words(n),
-            values=words(n),
+            bins=np.zeros(n * LANES, np.uint8),
+            gathered=words(LANES),
             parts=words(2 * n if data.max_label else 0),
             class_ends=words(n_classes + 1),
             class_inverses=np.empty(n_classes),
             class_sums=np.empty(2 * n_classes, np.int64),
             cells=np.zeros(256 * n_classes, np.int64),
-            seen=np.zeros(256, np.int32),
+            seen=np.zeros(256, np.uint8),
             order=words(3 * 258),
             keys=np.empty(256),
             features=words(p),
-            scores=np.empty(rules.n_candidates),
+            constant=words(2 * p),
+            scores=np.empty(rules.n_candidates + LANES),
             terms=words(rules.n_candidates * (rules.n_terms + 1)),
             stack=words(4 * (n // 2)),  # a waiting node has two rows or more
             starting=words(n),

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from relayforest.data.class_names import classes_in
 from relayforest.data.names import case_twins
@@ -183,7 +183,7 @@ class ClassEvaluator(Evaluator, frozen=True):
         Whole percentages are among them, so that a score on such a threshold stays on it.
         """
         logits = logit_grid(min(_FINEST_GRID, _GRID_BUDGET // len(self.classes)), _LARGEST_LOGIT)
-        return np.sort(np.concatenate([expit(logits), np.arange(101) / 100]))
+        return np.sort(np.concatenate([scipy.special.expit(logits), np.arange(101) / 100]))
 
     @property
     def _is_binary(self) -> bool:

@@ -42,9 +42,6 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
             return Target(positions >= 0, (places.astype(np.float32),))
         return Target(positions >= 0, (places,))
 
-    def _own_cells(self, target: Target) -> np.ndarray:
-        return np.arange(0, len(target.known) * self.n_classes, self.n_classes) + target.parts[0]
-
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         if self.n_outputs == 1:
             risks = 1 / (1 + np.exp(-bounded(scores[:, 0])))
@@ -52,14 +49,14 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
         values = _softmax(scores, -1.0)
         # Half the chance that two draws differ: between two likely classes, the curvature of either.
         curvature = (1 - np.einsum("ij,ij->i", values, values)) / 2
-        values.reshape(-1)[self._own_cells(target)] += 1
+        values += (np.arange(self.n_classes, dtype=np.int32)[:, None] == target.parts[0]).T
         return Residuals(values, curvature.clip(0))
 
     def losses(self, scores: np.ndarray, target: Target) -> np.ndarray:
         scores = bounded(scores)
         if self.n_outputs == 1:
             return np.log1p(np.exp(scores[:, 0])) - target.parts[0] * scores[:, 0]
-        return np.log(row_totals(np.exp(scores))) - scores.reshape(-1)[self._own_cells(target)]
+        return np.log(row_totals(np.exp(scores))) - scores[np.arange(len(scores)), target.parts[0]]
 
     def predict(self, scores: np.ndarray) -> np.ndarray:
         if self.n_classes == 1:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy
 from msgspec.structs import astuple
-from scipy.special import stdtrit
 
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels
@@ -182,7 +182,7 @@ class NumberEvaluator(Evaluator, frozen=True):
         rows, groups, predictions, errors, squares = (np.bincount(point, each) for each in (*sums.counts, *sums.cells))
         freedom = np.maximum(np.minimum(groups, rows / effect) - 1, 1)
         variances = np.maximum(squares / rows - (errors / rows) ** 2, 0) / freedom
-        half_width, observed = stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
+        half_width, observed = scipy.special.stdtrit(freedom, 0.975) * np.sqrt(variances), (predictions + errors) / rows
         ends = np.column_stack([predictions / rows, observed, observed - half_width, observed + half_width])
         return [
             CalibrationPoint(mean, seen, low, high, round(size))

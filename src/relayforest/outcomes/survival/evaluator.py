@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from relayforest.data.class_names import classes_in
 from relayforest.data.rows import Rows
@@ -230,7 +230,7 @@ class SurvivalEvaluator(Evaluator, frozen=True):
 
     def _risk_values(self, table: int, cells: np.ndarray) -> np.ndarray:
         logits = self._logits.take(cells, mode="clip")
-        return logits if self._is_overall(table) else expit(logits)
+        return logits if self._is_overall(table) else scipy.special.expit(logits)
 
     def _tables(self, risks: np.ndarray, times: np.ndarray, causes: np.ndarray, counts: np.ndarray) -> list[FollowUp]:
         endings = [causes]

@@ -1,10 +1,12 @@
 """The cells of many columns' noisy histograms, and how they are cut finer."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from relayforest import tuning
+from relayforest.arrays import rolled
 from relayforest.data.schema import MAX_EDGES
 from relayforest.trees.nodes import offsets, spans
 
@@ -55,6 +57,13 @@ class Cells(NamedTuple):
         inherited = np.where(is_cell, -np.inf if inherited is None else inherited[at], -np.inf)
         return cls(np.where(is_cell, low[at], high[at]), high[at], rows[at] * is_cell, variances[at], inherited)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        kept = [part.widths() > 0 for part in parts]
+        counts = np.concatenate([own.sum(axis=1) for own in kept])
+        fields = ([field[own] for field, own in zip(same, kept, strict=True)] for same in zip(*parts, strict=True))
+        return cls.of(np.arange(len(counts)).repeat(counts), *map(np.concatenate, fields))
+
     def widths(self) -> np.ndarray:
         return self.high - self.low
 
@@ -81,7 +90,7 @@ class Cells(NamedTuple):
 
     def spreads(self, rows: np.ndarray) -> np.ndarray:
         """The distance between each column's 10% and 90% quantiles, by these counts."""
-        first, last = self._quantile_cells(rows, 0.1), self._quantile_cells(rows, 0.9)
+        first, last = _middle_cells(rows, 0.1)
         return (self.high[last] - self.low[first])[:, None].clip(TINY)
 
     def strays(self) -> tuple[np.ndarray, np.ndarray]:
@@ -91,9 +100,9 @@ class Cells(NamedTuple):
         it is left out of the quartiles.
         """
         rows = self.clear_rows()
-        first, last = self._quantile_cells(rows, 0.25), self._quantile_cells(rows, 0.75)
+        first, last = _middle_cells(rows, 0.25)
         rows[first] *= last[1] > first[1]
-        first, last = self._quantile_cells(rows, 0.25), self._quantile_cells(rows, 0.75)
+        first, last = _middle_cells(rows, 0.25)
         low, high = self.low[first][:, None], self.high[last][:, None]
         return (self.widths() > 2 * (high - low)) & (last[1] > first[1])[:, None], low / 2 + high / 2
 
@@ -103,11 +112,6 @@ class Cells(NamedTuple):
         low = np.where(is_stray & (self.high < middles), np.maximum(self.low, 2 * self.high - middles), self.low)
         high = np.where(is_stray & (self.low > middles), np.minimum(self.high, 2 * self.low - middles), self.high)
         return self._replace(low=low, high=high)
-
-    def _quantile_cells(self, rows: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
-        """The index of the cell that holds this quantile of each column."""
-        cumulative = rows.cumsum(axis=1)
-        return np.arange(len(rows)), (cumulative >= share * cumulative[:, -1:]).argmax(axis=1)
 
     def snapped(self, is_whole: np.ndarray) -> Self:
         """With the bounds of the `is_whole` columns at half-integers. Cells that hold no integer are dropped."""
@@ -133,6 +137,12 @@ class Cells(NamedTuple):
         is_far &= (np.sign(near) == np.sign(far)) & (last != _UNDER_ZERO) & (shares > 0)
         low[is_far] = origin[is_far] + near[is_far] * (far[is_far] / near[is_far]) ** shares[is_far]
         low = np.where(is_whole[column] & (shares > 0), np.floor(low) + 0.5, low)
-        high = np.where(np.roll(shares, -1) > 0, np.roll(low, -1), last)
+        high = np.where(rolled(shares, -1) > 0, rolled(low, -1), last)
         kept = low < high
         return Parts(column[kept], cell[kept], low[kept], high[kept])
+
+
+def _middle_cells(rows: np.ndarray, tail: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The indices of the cells that hold the quantiles `tail` and `1 - tail` of each column."""
+    cumulative, each = rows.cumsum(axis=1), np.arange(len(rows))
+    return [(each, (cumulative >= share * cumulative[:, -1:]).argmax(axis=1)) for share in (tail, 1 - tail)]

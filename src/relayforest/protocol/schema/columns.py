@@ -1,13 +1,14 @@
 """Agreeing on the columns, their levels and the classes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 
 from relayforest.data.absent import lacked, shared_columns
-from relayforest.data.binning import KIND_WORDS
+from relayforest.data.binning import KIND_WORDS, stack_numbers
 from relayforest.data.checks import check_class_count
 from relayforest.data.conventions import NO_CONVENTIONS, Convention, Conventions, merged, shown_by
 from relayforest.data.names import case_twins, match_names, merge_names
@@ -30,7 +31,7 @@ _MAX_SINGLETON_CLASSES = 25
 _HEAD_ROWS = 32  # These first rows usually show that a column has enough values, which saves counting all.
 
 
-class Described(msgspec.Struct, frozen=True, array_like=True):
+class Described(msgspec.Struct, frozen=True, array_like=True, gc=False):
     name: str
     kind: Kind | None  # None where every cell is missing
     levels: tuple[str, ...] = ()
@@ -68,7 +69,7 @@ class Describe(Request, frozen=True, eq=False):
         if count_people(rows)[0] < least:
             return Description()
         is_exact = not site.policy.objection("exact", site.terms)
-        columns = tuple(_described(rows, name, least, floor if is_exact else None) for name in rows.features.names)
+        columns = tuple(_described(rows, least, floor if is_exact else None))
         classes = _class_names(rows, 1 if is_exact else floor, site.terms.simulated) if self.name_classes else ()
         conventions = conventions_of(rows, 1 if is_exact and least == 1 else floor, by_person=not is_exact)
         if not is_exact:  # a value label is a level's name
@@ -95,18 +96,21 @@ def conventions_of(rows: Rows, floor: int, *, by_person: bool = True) -> Convent
     return shown_by(rows.features.conventions, floor * most_rows, rows.features.names)
 
 
-def _described(rows: Rows, name: str, least: int, floor: int | None) -> Described:
+def _described(rows: Rows, least: int, floor: int | None) -> Iterator[Described]:
     """A column in which too few people have a value is reported as empty. Without a `floor`, no level is named."""
     table = rows.features
-    if isinstance(stored := table.stored[name], Levels):
-        counts = count_people(rows, table[name].as_levels().codes, len(stored.names))
-        levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor)) if floor else []
-        return Described(name, "text" if counts.sum() >= least else None, tuple(levels))
-    head = stored.values[:_HEAD_ROWS] if table.rows is None else stored.values[table.rows[:_HEAD_ROWS]]
-    has_enough = rows.ids is None and np.count_nonzero(head == head) >= least
-    has_enough = has_enough or count_people(rows, -table[name].missing().astype(np.int64))[0] >= least
-    written_in = stored.written_in if stored.unit else ""
-    return Described(name, stored.kind, (), written_in) if has_enough else Described(name, None)
+    numbers = [name for name, stored in table.stored.items() if not isinstance(stored, Levels)]
+    head = stack_numbers(table.take(np.arange(min(_HEAD_ROWS, table.n_rows))), numbers)
+    filled = set(compress(numbers, ((head == head).sum(axis=1) >= least).tolist())) if rows.ids is None else ()
+    for name, stored in table.stored.items():
+        if isinstance(stored, Levels):
+            counts = count_people(rows, table[name].as_levels().codes, len(stored.names))
+            levels = sorted(stored.names[level] for level in np.flatnonzero(counts >= floor)) if floor else []
+            yield Described(name, "text" if counts.sum() >= least else None, tuple(levels))
+        elif name in filled or count_people(rows, -table[name].missing().astype(np.int64))[0] >= least:
+            yield Described(name, stored.kind, (), stored.written_in if stored.unit else "")
+        else:
+            yield Described(name, None)
 
 
 def _class_names(rows: Rows, least: int, may_refuse: bool) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ _MIN_DEPTH, _MAX_DEPTH = 3, 11  # In each round, a column's open cells are cut i
 
 
 def _sorted_columns(rows: Rows, names: Sequence[str]) -> np.ndarray:
-    block = measurements(rows, names)
+    block = np.ascontiguousarray(measurements(rows, names))
     if (infinite := np.isinf(block)).any():
         raise DataError(
             f"Column {names[infinite.any(axis=1).argmax()]!r} of {rows.features.source} contains infinity. "

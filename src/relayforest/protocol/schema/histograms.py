@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from relayforest import tuning
+from relayforest.arrays import rolled
 from relayforest.data.histogram import EVENT_TIMES, OUTCOME_NAMES, TARGET, Histogram
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.cells import ANY_NUMBER, TINY, Cells
@@ -49,6 +50,16 @@ class Histograms:
         some._cells = Cells(*(own[chosen] for own in self._cells))
         return some
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The columns of all of these, to be finished."""
+        whole = copy.copy(parts[0])
+        names = [name for name, own in vars(whole).items() if isinstance(own, np.ndarray)]
+        vars(whole).update({name: np.concatenate([vars(part)[name] for part in parts]) for name in names})
+        whole.features = [feature for part in parts for feature in part.features]
+        whole._cells = Cells.joined([part._cells for part in parts])
+        return whole
+
     @property
     def is_cut(self) -> bool:
         """Whether the next count would split any cell."""
@@ -69,8 +80,8 @@ class Histograms:
         # Neighbouring parts that seem empty are merged, since together they may hold enough rows to show.
         has_rows = found > tuning.Z_STRONG * sigmas[column]
         is_sibling = np.diff(column * MAX_EDGES + cell, prepend=-1) == 0
-        seems_empty = ~(has_rows | (is_sibling & np.roll(has_rows, 1)) | np.roll(is_sibling & has_rows, -1))
-        starts = np.flatnonzero(~(is_sibling & seems_empty & np.roll(seems_empty, 1)))
+        seems_empty = ~(has_rows | (is_sibling & rolled(has_rows, 1)) | rolled(is_sibling & has_rows, -1))
+        starts = np.flatnonzero(~(is_sibling & seems_empty & rolled(seems_empty, 1)))
         ends = np.append(starts[1:], len(found))
         rows, variances = np.add.reduceat(found, starts), (ends - starts) * sigmas[column[starts]] ** 2
         # Move the parts' sum towards the earlier estimate of their parent cell, as in a Kalman update.

@@ -51,8 +51,7 @@ def search(
         if EVENT_TIMES in surveyed:
             yield from counts.find_piles()
         yield from counts.zoom(share / tuning.LARGE_RATIO)
-    counts.finish(counts.open)
-    return first._replace(classes=counts.by_class), counts.finished
+    return first._replace(classes=counts.by_class), counts.finished()
 
 
 class _Counts:
@@ -60,7 +59,7 @@ class _Counts:
 
     def __init__(self, spending: Spending, classes: tuple[str, ...], histograms: Histograms) -> None:
         self._spending, self._classes, self.open = spending, classes, histograms
-        self.finished: dict[str, Histogram] = {}
+        self._closed: list[Histograms] = []
 
     @property
     def n_rows(self) -> float:
@@ -87,18 +86,19 @@ class _Counts:
         events.refine()
         if events.is_cut:
             yield from self._count(events, SHARES["piles"])
-        self.finish(events)
+        self._closed.append(events)
 
     def zoom(self, share: float) -> Steps[None]:
         for _ in range(tuning.MAX_ZOOM_ROUNDS):
-            self.finish(self._close(~(self.open.is_crowded(self.n_rows) | self.open.is_piled_target(self.n_rows))))
+            is_open = self.open.is_crowded(self.n_rows) | self.open.is_piled_target(self.n_rows)
+            self._closed.append(self._close(~is_open))
             if not self.open.features:
                 break
             yield from self.refine(share)
 
-    def finish(self, histograms: Histograms) -> None:
-        if names := [one.name for one in histograms.features]:
-            self.finished.update(zip(names, histograms.finished(self.n_rows), strict=True))
+    def finished(self) -> dict[str, Histogram]:
+        whole = Histograms.joined([*self._closed, self.open])
+        return dict(zip((one.name for one in whole.features), whole.finished(self.n_rows), strict=True))
 
     def _named(self, name: str) -> np.ndarray:
         return np.array([one.name == name for one in self.open.features])

@@ -6,6 +6,7 @@ The values are taken to lie in one *span* of cells. An empty *guard* cell at eit
 import numpy as np
 
 from relayforest import tuning
+from relayforest.arrays import padded
 from relayforest.data.histogram import Histogram
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
@@ -97,11 +98,11 @@ class Spans:
 
     def _widened(self, is_sure: np.ndarray, min_z: float) -> np.ndarray:
         """The sure cells, extended outwards while their z-scores average `min_z`. A far cell needs more."""
-        (first, end), growth = self._ends(is_sure), np.pad(self._growth(is_sure), ((0, 0), (1, 1)))
+        (first, end), growth = self._ends(is_sure), padded(self._growth(is_sure), 1, 1)
         own_growth = growth[:, 1:-1] - np.where(np.arange(is_sure.shape[1]) < first, growth[:, 2:], growth[:, :-2])
         min_z_here = np.where(growth[:, 1:-1] < np.log(tuning.LARGE_RATIO), min_z, 1.0)
         gains = (self._cells.scores() - min_z_here - 2 * own_growth.clip(0)) * self._counts
-        gained, places = np.pad(gains.cumsum(axis=1), ((0, 0), (1, 0))), np.arange(is_sure.shape[1] + 1)
+        gained, places = padded(gains.cumsum(axis=1), 1, 0), np.arange(is_sure.shape[1] + 1)
         first = len(places) - 1 - np.where(places <= first, gained, np.inf)[:, ::-1].argmin(axis=1)[:, None]
         end = np.where(places >= end, gained, -np.inf).argmax(axis=1)[:, None]
         return (places[:-1] >= first) & (places[:-1] < end)
@@ -109,9 +110,9 @@ class Spans:
     def _guarded(self, rows: np.ndarray, limits: np.ndarray) -> Cells:
         """The span with each run of empty cells merged, between guards that are as wide as its outer cells."""
         cells, each, (first, end) = self._cells.trimmed(), self._each, self._ends(self._in_span)
-        is_empty = np.pad(self._in_span & (rows == 0), ((0, 0), (1, 1)))
+        is_empty = padded(self._in_span & (rows == 0), 1, 1)
         begins, ends = (self._in_span & ~(is_empty[:, 1:-1] & other) for other in (is_empty[:, :-2], is_empty[:, 2:]))
-        begins, ends = (np.pad(chosen, ((0, 0), (1, 1)), constant_values=True) for chosen in (begins, ends))
+        begins, ends = (padded(chosen, 1, 1, True) for chosen in (begins, ends))
         low, high = self._cells.low.copy(), self._cells.high.copy()
         low[each, first], high[each, end - 1] = lowest, highest = cells.low[each, first], cells.high[each, end - 1]
         below, above = (cells.widths()[each, at].clip(TINY) for at in (first, end - 1))
@@ -121,7 +122,7 @@ class Spans:
         # At a declared limit, the guard is very narrow.
         below = np.where(limits[:, :1] < lowest - below / 2, below, _NEGLIGIBLE * below)
         above = np.where(limits[:, 1:] > highest + above / 2, above, _NEGLIGIBLE * above)
-        rows = np.pad(rows, ((0, 0), (1, 1)))[begins]
+        rows = padded(rows, 1, 1)[begins]
         low, high = np.hstack([lowest - below, low, highest])[begins], np.hstack([lowest, high, highest + above])[ends]
         return Cells.of(np.nonzero(begins)[0], low, high, rows, 1 + 0 * rows)
 
@@ -129,7 +130,7 @@ class Spans:
 def _evidence(cells: Cells, is_point: np.ndarray) -> np.ndarray:
     """Twice the log odds that each cell holds rows, alone or pooled with its neighbours. Points are not pooled."""
     scores = cells.scores()
-    beside = np.pad(scores * ~is_point, ((0, 0), (1, 1)))
+    beside = padded(scores * ~is_point, 1, 1)
     together = np.minimum((beside[:, :-2] + 2 * scores + beside[:, 2:]) / 6**0.5, 2 * scores)
     return np.maximum(scores, together * ~is_point).clip(0) ** 2
 

@@ -20,7 +20,6 @@ from relayforest.protocol.schema.values import ValueCounts, count_values
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.public import PublicSchema
-from relayforest.trees.nodes import pieces
 
 
 class Survey(NamedTuple):
@@ -54,9 +53,6 @@ class Survey(NamedTuple):
     def is_outcome_found(self) -> bool:
         """Whether the range of a numeric outcome or of the times is known."""
         return not self.targets or self.targets[0].is_found
-
-    def by_feature(self) -> list[np.ndarray]:
-        return pieces(self.bin_rows, np.diff(self.schema.first_bins))
 
 
 Counted = dict[str, tuple[Feature, np.ndarray]]  # by name: a feature with its bins, and the rows in each

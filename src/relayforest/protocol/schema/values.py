@@ -14,12 +14,13 @@ from relayforest.data.schema import FIRST_LEVEL_BIN, UNNAMED_BIN, Feature, Schem
 from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_names
-from relayforest.protocol.row_sums import RowSum, RowTerms
+from relayforest.protocol.row_sums import ROUNDING_MARGIN, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import Spending
 from relayforest.trees.bins import bin_values
 from relayforest.trees.nodes import offsets, pieces
 from relayforest.trees.partitions import sum_in_cells
+from relayforest.trees.scores import in_lanes
 
 _USUAL_ROWS = 1 << 20
 
@@ -78,7 +79,7 @@ class CountValues(RowSum, frozen=True, eq=False):
     def sensitivity(self) -> float:
         """The L2 norm of what a row adds."""
         squares = (self.weights() ** 2).sum() + (self.fraction_weights() ** 2).sum()
-        return float(squares + self.class_weight() ** 2) ** 0.5
+        return float(squares + self.class_weight() ** 2) ** 0.5 * ROUNDING_MARGIN
 
     def class_weight(self) -> float:
         """It is halved for an outcome without classes, where only the number of rows is counted."""
@@ -108,13 +109,13 @@ class CountValues(RowSum, frozen=True, eq=False):
             def count(block: slice) -> None:
                 values = measurements(rows, [feature.name for feature in numeric[block]])
                 bins = np.empty(values.shape, np.uint8)
-                bin_values(values.T, np.arange(len(bins)), *padded_edges(numeric[block]), bins)
+                bin_values(values.T, np.arange(len(bins)), padded_edges(numeric[block]), bins)
                 sum_in_cells(bins, bounds[len(texts) + block.start :], weights, total)
                 if self.count_fractions:
                     fractions = np.einsum("ij,j->i", np.floor(values) < values, factors)
                     total[bounds[-3] + block.start : bounds[-3] + block.stop, 0] = fractions
 
-            weights = factors[:, None]
+            weights = in_lanes(factors[:, None])
             site.workers.map(count, column_blocks(len(numeric), table.n_rows, site.workers))
             positions = class_positions(rows.labels.classes(), self.classes) % (len(self.classes) + 1)
             total[bounds[-2] :, 0] = np.bincount(positions, factors, len(self.classes) + 1) * self.class_weight()

@@ -3,6 +3,7 @@
 Those rows are drawn from totals that it already has, so they cost no privacy.
 """
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import NormalDist
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.data.binning import binned
+from relayforest.data.schema import MISSING_BIN
 from relayforest.forest.linear import SLOPE
 from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.training.fit import Fit
@@ -18,7 +20,8 @@ from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.protocol.training.visits import BLIND, Visits
 from relayforest.threads import Workers
 from relayforest.trees.bins import bin_values
-from relayforest.trees.partitions import add_cell_values
+from relayforest.trees.nodes import Extension
+from relayforest.trees.partitions import cell_totals
 
 _Z = np.array([NormalDist().inv_cdf((step + 0.5) / 1024) for step in range(1024)])  # the normal quantiles
 
@@ -33,15 +36,15 @@ def synthetic_bins(survey: Survey, start: LinearStart, n_rows: int, random: np.r
     normal = random.standard_normal((n_features, n_rows), np.float32)
     normal[design.features[slopes]] = (axes * np.sqrt(eigenvalues.clip(0))).astype(np.float32) @ normal[: len(slopes)]
     bins = np.empty((n_features, n_rows), np.uint8)
-    by_feature, bounds = survey.by_feature(), np.full((n_features, 256), np.inf)
-    for column, rows in zip(bounds, by_feature, strict=True):
-        cumulative = (rows[1:] + 1e-9).cumsum()
-        column[: len(cumulative) - 1] = _Z.take((cumulative[:-1] * (1024 / cumulative[-1])).astype(int), mode="clip")
-    halvings = np.array([(len(rows) - 2).bit_length() for rows in by_feature])
-    bin_values(normal.T, np.arange(n_features), bounds, halvings, bins)
-    for column, rows in zip(bins, by_feature, strict=True):
-        if rows[0]:
-            column[random.random(n_rows) * rows.sum() < rows[0]] = 0
+    schema, bounds = survey.schema, np.full((n_features, 256), np.inf)
+    rows, n_edges = schema.side_by_side(survey.bin_rows + 1e-9), schema.n_bins - 2
+    cumulative = rows[:, 1:].cumsum(axis=1)
+    quantiles = _Z.take((cumulative * (1024 / cumulative[:, -1:])).astype(int), mode="clip")
+    np.copyto(bounds[:, : quantiles.shape[1]], quantiles, where=np.arange(quantiles.shape[1]) < n_edges[:, None])
+    bin_values(normal.T, np.arange(n_features), bounds, bins)
+    missing = rows[:, MISSING_BIN] / rows.sum(axis=1)
+    for feature in np.flatnonzero(missing * survey.n_rows > 1e-3).tolist():
+        bins[feature, random.random(n_rows) < missing[feature]] = MISSING_BIN
     return bins
 
 
@@ -61,12 +64,20 @@ class BlindSplitter:
     ) -> None:
         self._fit, self._n_leaves, self._random, self._workers = fit, n_leaves, random, workers
         self._rows = binned(fit.batch.schema, synthetic, oblique=fit.batch.plan.settings.oblique > 0)
-        self._scores = np.tile(fit.intercepts.astype(np.float32), (synthetic.shape[1], 1))
-        add_cell_values(synthetic, fit.batch.schema.first_bins, fit.bins.astype(np.float32), 0, self._scores)
+        self._scores = cell_totals(synthetic, fit.batch.schema.first_bins, fit.bins) + fit.intercepts.astype(np.float32)
 
-    def split(self, ids: np.ndarray) -> None:
+    def split(self, groups: Sequence[np.ndarray]) -> Iterator[None]:
+        """Each step splits a group of trees. The next group grows meanwhile, on cores that a round leaves idle."""
         if self._n_leaves == 1:
             return
+        finish = self._begin(groups[0])
+        for ids, following in zip(groups, [*groups[1:], None], strict=True):
+            self._fit.batch.trees.extend(ids, finish())
+            if following is not None:
+                finish = self._begin(following)
+            yield
+
+    def _begin(self, ids: np.ndarray) -> Callable[[], Extension]:
         batch, plan, n_candidates = self._fit.batch, self._fit.batch.plan, tuning.BLIND_MAX_FEATURES
         bag_size = _bag_size(self._fit, self._n_leaves)
         floor = round(bag_size / self._n_leaves / 1.5)  # a leaf gets from one to two times its floor
@@ -80,7 +91,7 @@ class BlindSplitter:
         plan = msgspec.structs.replace(plan, settings=settings, floor=floor, bootstrap=True)
         weights = self._fit.feature_weights
         visits = Visits(self._rows, self._targets(), None, batch.schema, plan, BLIND, b"", self._workers, weights)
-        batch.trees.extend(ids, visits.grow(batch, ids))
+        return visits.begin_growth(batch, ids)
 
     def _targets(self) -> np.ndarray:
         """Labels drawn from the model, anew for each group of trees. A numeric one is half signal and half noise."""

@@ -18,7 +18,8 @@ from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.protocol.wire.mirror import checked_ids
 from relayforest.trees.nodes import MISSING_LEFT, NODE, PAYLOAD, RULE, SUBSET, Extension, pack_rules
-from relayforest.trees.partitions import leaf_cells, sum_by_side
+from relayforest.trees.partitions import sum_by_side
+from relayforest.trees.route import leaf_cells
 
 _CANDIDATES = tuning.RELAY_CANDIDATES
 
@@ -62,9 +63,8 @@ class ChooseSplits(Paid, frozen=True, eq=False):
         factors = site.row_factors * scored.target.known * np.minimum(self.clip / norms, 1)
         costs = factors * norms * len(self.ids) ** 0.5 / self.noise.sigma * 1.00001
         factors = (factors * site.allowance.charge(costs, self.noise.spend_to)).astype(np.float32)
-        sums = np.zeros((len(candidates), _CANDIDATES, 2, residuals.shape[1]))
         first, cells = self.batch.trees.first_leaves(self.ids), leaf_cells(self.batch.trees, self.ids, scored.rows)
-        sum_by_side(cells, first, candidates, scored.rows, residuals * factors[:, None], sums)
+        sums = sum_by_side(cells, first, candidates, scored.rows, residuals * factors[:, None])
         return np.sqrt((sums**2).sum(axis=3)).sum(axis=2)
 
     def answer(self, site: Site) -> np.ndarray:

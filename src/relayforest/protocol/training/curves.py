@@ -15,7 +15,7 @@ from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.plan import MIN_FEATURE_WEIGHT
 from relayforest.protocol.training.sums import SumByBin
 from relayforest.trees.nodes import offsets, spans
-from relayforest.trees.partitions import add_cell_values
+from relayforest.trees.partitions import cell_totals
 
 
 class Ranges(NamedTuple):
@@ -32,7 +32,9 @@ class NoisyCurves:
         """The first bin of each range. Each range gets noise, so bins are merged into ranges of about equal rows."""
         before = rows.cumsum() - rows / 2 - np.repeat(np.append(0, rows.cumsum())[first[:-1]], np.diff(first))
         positions = (before * tuning.FINE_BINS / rows[: first[1]].sum()).astype(np.int64)
-        return np.union1d(np.flatnonzero(np.diff(positions)) + 1, [*first[:-1], *(first[:-1] + 1)])
+        is_first = np.diff(positions, prepend=-1) != 0
+        is_first[first[:-1]] = is_first[first[:-1] + 1] = True
+        return np.flatnonzero(is_first)
 
     def read(self, fit: Fit, sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and the curvature in each range."""
@@ -58,7 +60,7 @@ def fit_curves(
     fit: Fit, curves: NoisyCurves, synthetic: np.ndarray, shares: Sequence[float], rate: float = 1.0
 ) -> Steps[np.ndarray]:
     """A round for each of the budget's `shares`. Returns each feature's chi-square in excess of chance."""
-    schema, n_bins = fit.batch.schema, np.diff(fit.batch.schema.first_bins)
+    schema, n_bins = fit.batch.schema, fit.batch.schema.n_bins
     n_filled = np.add.reduceat(fit.survey.bin_rows > 0.5, schema.first_bins[:-1], dtype=np.int64)
     features, gains = np.flatnonzero(~schema.is_text & (n_filled > 2)), np.zeros(len(schema.features))
     for share in shares:
@@ -101,7 +103,7 @@ def _shrunk_steps(fit: Fit, ranges: Ranges) -> tuple[np.ndarray, np.ndarray]:
         halves = totals[middle] - totals[low], totals[high] - totals[middle]
         (left, right), excess = _contrast_steps(fit, halves, (middle - low, high - middle), ranges.sigma)
         for positions, change in (low, left), (middle, right - left), (high, -right):
-            np.add.at(jumps, positions, change)
+            jumps[positions] += change  # the halves do not overlap, so no position is there twice
         gains += np.bincount(features, excess, len(gains))
         features, low, high = np.tile(features, 2), np.append(low, middle), np.append(middle, high)
         features, low, high = (part[high - low > 1] for part in (features, low, high))
@@ -131,9 +133,8 @@ def _contrast_steps(
 def _overlap(synthetic: np.ndarray, first: np.ndarray, step: np.ndarray) -> float:
     """Correlated features would each correct the same error. This is the factor by which they would overshoot."""
     synthetic = np.ascontiguousarray(synthetic[:, : tuning.MIN_SYNTHETIC_ROWS])
-    together, apart = np.zeros((synthetic.shape[1], step.shape[1]), np.float32), np.zeros((synthetic.shape[1], 1), "f4")
-    add_cell_values(synthetic, first, step.astype(np.float32), 0, together)
-    add_cell_values(synthetic, first, (step**2).sum(axis=1, keepdims=True).astype(np.float32), 0, apart)
+    together = cell_totals(synthetic, first, step)
+    apart = cell_totals(synthetic, first, (step**2).sum(axis=1, keepdims=True))
     return max(float((together**2).sum() / (apart.sum() + 1e-12)), 1.0)
 
 

@@ -24,7 +24,7 @@ class LeafSteps:
         fit = self._fit
         also = [fit.measure_variance("votes")] * fit.outcome.has_own_variance
         (total, sigma), *_ = yield from fit.together(fit.total(request), *also)
-        n_leaves = fit.batch.trees.first_leaves(np.arange(request.first_tree, request.end_tree))[-1]
+        n_leaves = fit.batch.trees.n_leaves(request.first_tree, request.end_tree)
         return total.reshape(n_leaves, -1), sigma
 
 
@@ -66,11 +66,11 @@ class ExactLeafSteps(LeafSteps):
         request = SumByLeaf(fit.batch, 0.0, first, end, noise=None, largest=largest, unit=0.01 * fit.dispersion**0.5)
         sums, _ = yield from self._sums(request)
         self._largest = max(sums.max(), -sums.min())
-        residuals = sums[:, :-1].astype(np.float32)
-        curvature = (sums[:, -1:].clip(0) + tuning.LEAF_RIDGE).astype(np.float32)
+        rates = tuning.EXACT_LEARNING_RATE / (sums[:, -1:].clip(0) + tuning.LEAF_RIDGE)
+        steps = np.multiply(sums[:, :-1], rates, dtype=np.float32)
         # Bound the step: a leaf with far more events than expected has too slight a curvature for Newton's method.
-        denominators = np.maximum(curvature, abs(residuals) / fit.outcome.largest_step)
-        return np.float32(tuning.EXACT_LEARNING_RATE) * residuals / denominators
+        longest = np.float32(tuning.EXACT_LEARNING_RATE * fit.outcome.largest_step)
+        return steps.clip(-longest, longest, out=steps)
 
 
 def _leaf_rows(counts: np.ndarray, sigma: float, n_rows: float) -> np.ndarray:

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from relayforest import tuning
+from relayforest.arrays import keep_freed_memory
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import Stages
 from relayforest.forest.splits import split_width
@@ -39,6 +40,7 @@ def fit_forest(
 ) -> Steps[Fitted]:
     """`start` is the model of a warm start. Its trees and votes stay, and the new trees add to them."""
     schema, turns = survey.schema, count(1)
+    keep_freed_memory()
     outcome = survey.first_outcome() if start is None else start.outcome
     batch = Batch(schema, plan, start.trees if start else Trees(1, split_width(schema, plan.settings.oblique)))
     fit = mode.fit(batch, spending, survey, outcome, lambda: progress(1 - 0.5 ** (next(turns) / _ROUNDS_TO_HALF)))

@@ -15,14 +15,17 @@ from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Update
 from relayforest.protocol.training.visits import Visits
+from relayforest.trees.binned import Binned
+from relayforest.trees.lanes import LANES
 from relayforest.trees.nodes import offsets
-from relayforest.trees.partitions import add_cell_values, leaf_cells, sum_in_cells
-from relayforest.trees.route import Binned
+from relayforest.trees.partitions import add_cell_values, sum_in_cells
+from relayforest.trees.route import leaf_cells
+from relayforest.trees.scores import Scores, in_lanes, lane_zeros, move_scores
 
 _KEPT_POSITIONS = 1 << 28  # rows times trees whose leaves are cached: a gigabyte. Past that, they are routed anew.
-_MIN_WORK, _MAX_POSITIONS = 200_000, 1 << 22  # for one thread
-_MIN_SCORES, _MAX_SCORES = 30_000, 100_000  # in a block of rows, so that it stays in the processor's cache
-_LARGEST_SCORE = 1e4
+_MIN_WORK = 200_000  # additions of a vector, which take about as long as waking a thread
+_MAX_POSITIONS = 1 << 22
+_MIN_SCORES, _MAX_SCORES = 250_000, 500_000  # in a block. With fewer, threads would mostly wait for the GIL.
 
 
 class RowResiduals(NamedTuple):
@@ -35,7 +38,7 @@ class RowResiduals(NamedTuple):
 
 def set_aside(site: Site, share: float) -> np.ndarray:
     """For each row, whether it is kept out of the fit, for early stopping. A person's rows stay together."""
-    return site.kept("set aside", (), lambda: site.draws("set aside")) < share
+    return site.draws("set aside") < share
 
 
 def bins_at(site: Site, schema: Schema, oblique: bool) -> Binned:
@@ -58,8 +61,7 @@ class ScoredRows:
         self.set_aside = set_aside(site, batch.plan.set_aside)
         self.outcome = batch.updates[-1].outcome
         self.target = self.outcome.target(site.rows.labels, schema.classes)
-        self.scores, self.step = np.zeros((2, self.rows.n_rows, self.outcome.n_outputs), np.float32)
-        self._blocks = site.workers.shares(self.rows.n_rows, self.outcome.n_outputs, _MIN_SCORES, _MAX_SCORES)
+        self._scores = Scores(*np.zeros((2, self.outcome.n_outputs, self.rows.n_rows), np.float32))
         self._n_updates = 0
         self._residuals: RowResiduals | None = None
         self._visits: Visits | None = None
@@ -82,27 +84,38 @@ class ScoredRows:
         else:
             with place.lock:
                 pooled = cls.at(pool, batch)
-            scored.scores, scored.step = pooled.scores[place.rows].copy(), pooled.step[place.rows].copy()
+            scored._scores = Scores(*(one[:, place.rows].copy() for one in pooled._scores))
         if (outcome := batch.updates[-1].outcome) is not scored.outcome:
             scored.outcome, scored._set_aside_rows = outcome, None
             scored.target = outcome.target(site.rows.labels, batch.schema.classes)
         scored._n_updates, scored._residuals, scored._visits = len(batch.updates), None, None
         return scored
 
+    @property
+    def scores(self) -> np.ndarray:
+        """A row for each of the site's rows. Each column lies in one piece."""
+        return self._scores.now.T
+
+    @property
+    def step(self) -> np.ndarray:
+        """The last change in the scores."""
+        return self._scores.step.T
+
     def used(self, all_rows: bool) -> np.ndarray:
         """Which rows count in a sum over all rows, or over those that are not set aside."""
         return self.target.known if all_rows else self.target.known & ~self.set_aside
 
     def residuals(self) -> RowResiduals:
+        def of_block(block: slice) -> RowResiduals:
+            values, curvature = self.outcome.residuals(self.scores[block], self.outcome.part_of(self.target, block))
+            return RowResiduals(values, curvature, row_norms(values))
+
         if self._residuals is None:
-            found = self._residuals = RowResiduals(np.empty_like(self.scores), *np.empty((2, len(self.scores)), "f4"))
-
-            def fill(block: slice) -> None:
-                values, curvature = self.outcome.residuals(self.scores[block], self.outcome.part_of(self.target, block))
-                for whole, own in zip(found, (values, curvature, row_norms(values)), strict=True):
-                    whole[block] = own
-
-            self._workers.map(fill, self._blocks)
+            blocks = self._workers.shares(self.rows.n_rows, self.scores.shape[1], _MIN_SCORES, _MAX_SCORES)
+            parts = self._workers.map(of_block, blocks)
+            self._residuals = (
+                parts[0] if len(parts) == 1 else RowResiduals(*map(np.concatenate, zip(*parts, strict=True)))
+            )
         return self._residuals
 
     def weighted_residuals(self, noise: Noise | None) -> RowResiduals:
@@ -138,33 +151,42 @@ class ScoredRows:
             )
         return self._visits
 
-    def sum_by_bin(self, values: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def sum_by_bin(self, values: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Sum the rows' float32 `values` in each bin of these features."""
-        bins, first = self.rows.bins[features], offsets(np.diff(self._batch.schema.first_bins)[features])
-        sums = np.zeros((first[-1], values.shape[1]), np.float64)
-        parts = self._workers.shares(len(bins), values.size, _MIN_WORK, 1 << 62)
-        self._workers.map(lambda part: sum_in_cells(bins[part], first[part], values, sums), parts)
-        return sums
+        first = offsets(self._batch.schema.n_bins[features])
+        return self._sums([(self._bins_of(features), first)], first[-1], values)
 
     def sum_by_leaf(self, first_tree: int, end_tree: int, values: np.ndarray) -> np.ndarray:
         """Sum the rows' float32 `values` in each leaf of these trees."""
-        sums = np.zeros((self._batch.trees.first_leaves(np.arange(first_tree, end_tree))[-1], values.shape[1]))
-        for cells, own in self._leaf_cells(first_tree, end_tree):
-            parts = self._workers.shares(len(cells), values.size, _MIN_WORK, 1 << 62)
-            self._workers.map(lambda job: sum_in_cells(*job, values, sums), [(cells[one], own[one]) for one in parts])
-        return sums
+        n_leaves = self._batch.trees.n_leaves(first_tree, end_tree)
+        return self._sums(self._leaf_cells(first_tree, end_tree), n_leaves, values)
+
+    def _sums(
+        self, partitions: Iterable[tuple[np.ndarray, np.ndarray]], n_cells: int, values: np.ndarray
+    ) -> np.ndarray:
+        sums, wide = lane_zeros(n_cells, values.shape[1], np.float64), in_lanes(values)
+        for cells, first in partitions:
+            parts = self._workers.shares(len(cells), len(wide) * _n_vectors(wide), _MIN_WORK, 1 << 62)
+            self._workers.map(lambda job: sum_in_cells(*job, wide, sums), [(cells[one], first[one]) for one in parts])
+        return sums[:, : values.shape[1]]
 
     def of_bins(self, table: np.ndarray) -> np.ndarray:
-        """For each row, the sum over the features of its bin's entry in `table`."""
-        return self._totals([(self.rows.bins, self._batch.schema.first_bins)], table)
-
-    def _totals(self, partitions: Iterable[tuple[np.ndarray, np.ndarray]], table: np.ndarray) -> np.ndarray:
-        totals = np.zeros((self.rows.n_rows, table.shape[1]), np.float32)
-        for cells, first in partitions:
-            parts = self._workers.shares(len(totals), len(cells) * table.shape[1], _MIN_WORK, 1 << 62)
-            jobs = [(cells, first, table, part.start, totals[part]) for part in parts]
-            self._workers.map(lambda job: add_cell_values(*job), jobs)
+        """For each row, the sum over the features of its bin's entry in `table`, in lanes."""
+        totals, first = lane_zeros(self.rows.n_rows, table.shape[1]), self._batch.schema.first_bins[:-1]
+        features = np.flatnonzero(np.logical_or.reduceat(table.ravel() != 0, first * table.shape[1]))
+        self._add([(self._bins_of(features), first[features])], table, totals)
         return totals
+
+    def _bins_of(self, features: np.ndarray) -> np.ndarray:
+        """These must ascend."""
+        return self.rows.bins if len(features) == len(self.rows.bins) else self.rows.bins[features]
+
+    def _add(self, partitions: Iterable[tuple[np.ndarray, np.ndarray]], table: np.ndarray, totals: np.ndarray) -> None:
+        wide = in_lanes(table)
+        for cells, first in partitions:
+            parts = self._workers.shares(len(totals), len(cells) * _n_vectors(wide), _MIN_WORK, 1 << 62)
+            jobs = [(cells, first, wide, part.start, totals[part]) for part in parts]
+            self._workers.map(lambda job: add_cell_values(*job), jobs)
 
     def _leaf_cells(self, first_tree: int, end_tree: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For a few trees at a time: each row's leaf, and the index of each tree's first leaf among all."""
@@ -175,30 +197,21 @@ class ScoredRows:
             some = ids[start : start + step]
             cells = np.empty((len(some), n_rows), np.int32) if kept is None else kept[some[0] : some[-1] + 1]
             if kept is None or (self._sizes[some] != trees.sizes[some]).any():
-                parts = self._workers.shares(len(some), n_rows, _MIN_WORK // 10, 1 << 62)
+                parts = self._workers.shares(len(some), n_rows, _MIN_WORK // 4, 1 << 62)
                 jobs = [(trees, some[part], self.rows, cells[part]) for part in parts]
                 self._workers.map(lambda job: leaf_cells(*job), jobs)
                 self._sizes[some] = trees.sizes[some]
             yield cells, first[start:]
 
     def _apply(self, update: Update) -> None:
-        parts = [(self.of_bins(update.bins.steps), update.bins.unit)] if update.bins else []
+        totals = (
+            self.of_bins(update.bins.values()) if update.bins else lane_zeros(self.rows.n_rows, self.scores.shape[1])
+        )
         if update.leaves:
-            cells = self._leaf_cells(update.first_tree, update.end_tree)
-            parts.append((self._totals(cells, update.leaves.steps), update.leaves.unit))
+            self._add(self._leaf_cells(update.first_tree, update.end_tree), update.leaves.values(), totals)
+        move_scores(self._scores, totals, np.array(update.intercepts), float(update.momentum), float(update.keep))
 
-        def move(block: slice) -> None:
-            step, scores = self.step[block], self.scores[block]
-            step *= np.float32(update.momentum)
-            if update.intercepts.any():
-                step += update.intercepts.astype(np.float32)
-            for totals, unit in parts:
-                step += np.multiply(totals[block], np.float32(unit), out=totals[block])
-            if update.keep == 0:
-                scores[:] = 0
-            elif update.keep != 1:
-                step += np.float32(update.keep - 1) * scores
-            scores += step
-            scores.clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=scores)  # keeps them finite, whatever is sent
 
-        self._workers.map(move, self._blocks)
+def _n_vectors(wide: np.ndarray) -> int:
+    """In a row of a matrix in lanes, counting one more for finding it."""
+    return wide.shape[1] // LANES + 1

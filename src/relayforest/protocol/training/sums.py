@@ -8,15 +8,18 @@ import numpy as np
 
 from relayforest.outcomes.model import row_norms
 from relayforest.packing import integers, require
-from relayforest.protocol.row_sums import RowSum, RowTerms
+from relayforest.protocol.row_sums import ROUNDING_MARGIN, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.trees.nodes import offsets
 
-ROUNDING_MARGIN = 1.0001  # on a row's norm, so that float32's rounding cannot understate it
-
 _by_column = partial(np.einsum, "ij->j", dtype=float)
+
+
+def _side_by_side(*parts: np.ndarray) -> np.ndarray:
+    """As `np.column_stack`, but each column lies in one piece, as those of the scores do."""
+    return np.vstack([part.T for part in parts]).T
 
 
 class FitSum(RowSum, frozen=True, eq=False):
@@ -48,18 +51,19 @@ class FitSum(RowSum, frozen=True, eq=False):
         self,
         site: Site,
         values: np.ndarray,
+        weights: np.ndarray | float,
         norms: np.ndarray,
         sums: Callable[[np.ndarray], np.ndarray] = _by_column,
         grain: int = 1,
     ) -> RowTerms:
-        """`sums` is a linear map of the rows' `values`, to which each row adds a vector with its entry of `norms`.
-        Given integers, it must return multiples of 1 / `grain`."""
+        """`sums` is a linear map of the rows' `values` times their `weights`. Unweighted, a row adds a vector with
+        its entry of `norms`. Given integers, `sums` must return multiples of 1 / `grain`."""
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            found = sums(self.rounded(site, values * factors.astype(np.float32)[:, None], grain))
-            return found.reshape(-1) * self.scale(grain)
+            weighted = values * np.multiply(factors, weights, dtype=np.float32)[:, None]
+            return np.multiply(sums(self.rounded(site, weighted, grain)), self.scale(grain)).reshape(-1)
 
-        return RowTerms(norms * ROUNDING_MARGIN, add_up)
+        return RowTerms(norms * (weights * ROUNDING_MARGIN), add_up)
 
 
 class SumVariances(FitSum, frozen=True, eq=False):
@@ -77,11 +81,11 @@ class SumVariances(FitSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         variances = scored.outcome.variances(*scored.residuals()[:2]) * scored.used(self.all_rows)
         variances = variances.clip(0, np.float32(self.clip))
-        values = np.column_stack([variances, variances * (variances / np.float32(max(self.clip, 1e-20)))])
+        values = _side_by_side(variances, variances * (variances / np.float32(max(self.clip, 1e-20))))
         if self.noise is None:
             people = site.allowance.people
-            values = np.column_stack([values, variances * np.bincount(people)[people] * site.row_factors]).astype("f4")
-        return self.row_terms(site, values, row_norms(values))
+            values = _side_by_side(values, variances * np.bincount(people)[people] * site.row_factors).astype("f4")
+        return self.row_terms(site, values, 1.0, row_norms(values))
 
 
 class SumByBin(FitSum, frozen=True, eq=False):
@@ -97,7 +101,7 @@ class SumByBin(FitSum, frozen=True, eq=False):
 
     def check(self) -> None:
         features = integers(self.features, "the features", len(self.batch.schema.features))
-        first = offsets(np.diff(self.batch.schema.first_bins)[features])
+        first = offsets(self.batch.schema.n_bins[features])
         for places in self.features, self.starts:
             require(places.dtype == np.int64 and places.shape == (places.size,), "the ranges have the wrong type")
             require(len(places) and (np.diff(places) > 0).all(), "the ranges are out of order")
@@ -108,12 +112,12 @@ class SumByBin(FitSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         values, curvature, norms = scored.weighted_residuals(self.noise)
         factors = self.clip_factors(norms) * scored.used(False)
-        values = (values if self.noise else np.column_stack([values, curvature])) * factors[:, None]
+        values = values if self.noise else _side_by_side(values, curvature)
 
         def sums(weighted: np.ndarray) -> np.ndarray:
             return np.add.reduceat(scored.sum_by_bin(weighted, self.features), self.starts)
 
-        return self.row_terms(site, values, norms * factors * len(self.features) ** 0.5, sums)
+        return self.row_terms(site, values, factors, norms * len(self.features) ** 0.5, sums)
 
 
 class SumByLeaf(FitSum, frozen=True, eq=False):
@@ -128,8 +132,8 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
     row_weight: float = 0.0  # what each row adds to its leaf's count; 0 leaves the count out
 
     def size(self) -> int:
-        leaves = self.batch.trees.first_leaves(np.arange(self.first_tree, self.end_tree))[-1]
-        return int(leaves) * (self.width + (self.noise is None or self.row_weight > 0))
+        n_leaves = self.batch.trees.n_leaves(self.first_tree, self.end_tree)
+        return n_leaves * (self.width + (self.noise is None or self.row_weight > 0))
 
     def check(self) -> None:
         require(0 <= self.first_tree < self.end_tree <= len(self.batch.trees), "the trees are out of range")
@@ -137,15 +141,18 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         (values, curvature, norms), used = scored.weighted_residuals(self.noise), scored.used(False)
-        factors = self.clip_factors(norms) * used
-        values, norms = values * factors[:, None], norms * factors
+        factors = self.clip_factors(norms)
         if self.noise is None:
-            values = np.column_stack([values, curvature * factors])
-        elif self.row_weight:
-            counted = used * np.float32(self.row_weight)
-            values, norms = np.column_stack([values, counted]), np.hypot(norms, counted)
+            values = _side_by_side(values, curvature)
+        elif self.row_weight:  # the count is not clipped
+            counted = np.full(len(norms), self.row_weight, np.float32)
+            values, norms = (
+                _side_by_side((values.T * factors).T, counted),
+                np.sqrt((norms * factors) ** 2 + counted**2),
+            )
+            factors = np.float32(1)
         sums = partial(scored.sum_by_leaf, self.first_tree, self.end_tree)
-        return self.row_terms(site, values, norms * (self.end_tree - self.first_tree) ** 0.5, sums)
+        return self.row_terms(site, values, factors * used, norms * (self.end_tree - self.first_tree) ** 0.5, sums)
 
 
 class SumErrors(FitSum, frozen=True, eq=False):
@@ -160,7 +167,7 @@ class SumErrors(FitSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         values, _, norms = scored.residuals()
         factors = self.clip_factors(norms) * scored.used(True)
-        return self.row_terms(site, values * factors[:, None], norms * factors)
+        return self.row_terms(site, values, factors, norms)
 
 
 class CheckStep(FitSum, frozen=True, eq=False):
@@ -176,7 +183,7 @@ class CheckStep(FitSum, frozen=True, eq=False):
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         (rows, target), norms = scored.set_aside_rows(), np.zeros(len(scored.scores))
-        scores, step = scored.scores.take(rows, axis=0), scored.step.take(rows, axis=0)
+        scores, step = (one.T.take(rows, axis=1).T for one in (scored.scores, scored.step))
         changes = scored.outcome.losses(scores - step, target) - scored.outcome.losses(scores, target)
         changes *= self.clip_factors(abs(changes))
         norms[rows] = abs(changes) * ROUNDING_MARGIN

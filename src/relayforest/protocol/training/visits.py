@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Self, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -18,15 +19,16 @@ from relayforest.errors import SettingsError
 from relayforest.packing import require
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.threads import Workers
+from relayforest.trees.binned import Binned
 from relayforest.trees.grow import Visit, new_splits
 from relayforest.trees.nodes import Extension, Trees, offsets
-from relayforest.trees.route import Binned, Positions, advance
-from relayforest.trees.workspace import Rules, Scratch, Training
+from relayforest.trees.route import Positions, advance
+from relayforest.trees.workspace import FULL_WEIGHT, Rules, Scratch, Training
 
 Result = TypeVar("Result")
 
 _KEPT_POSITIONS = 1 << 26  # rows times trees whose nodes are cached. Past that, each visit starts at the root.
-_MIN_FULL_VISITS, _MIN_VISITS, _MAX_VISITS = 3_000, 50_000, 1 << 20  # rows times trees in one kernel call
+_MIN_FULL_VISITS, _MIN_VISITS, _MAX_VISITS = 8_000, 50_000, 1 << 20  # rows times trees in one kernel call
 BLIND = "blind"  # stands in for a site's name when the coordinator grows trees on synthetic rows
 _MAX_RESIDUAL_LABEL = 255
 _LARGEST_BAG = 100  # times the site's rows
@@ -81,8 +83,11 @@ class Visits:
             people=np.empty((0, 2), np.int32) if people is None else _rings(people[self.order]),
             by_person=people is not None,
             is_text=schema.is_text.view(np.uint8),
+            has_text=len(schema.numeric) < len(schema.features),
             values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
-            feature_weights=np.empty(0) if feature_weights is None else feature_weights,
+            feature_weights=np.ceil(FULL_WEIGHT * (np.empty(0) if feature_weights is None else feature_weights)).astype(
+                np.int64
+            ),
             n_features=len(schema.features),
             n_classes=2 if max_label else len(schema.classes),
             max_label=max_label,
@@ -103,11 +108,15 @@ class Visits:
 
     def grow(self, batch: Batch, ids: np.ndarray) -> Extension:
         """The splits that these rows add to these trees."""
+        return Extension.join(self.run(batch, ids, self.key("grow", 0), partial(self._grow, batch)))
 
-        def grow(visit: Visit, scratch: Scratch, _: slice) -> Extension:
-            return new_splits(batch.trees, visit, self.data, self.rules, scratch)
+    def begin_growth(self, batch: Batch, ids: np.ndarray) -> Callable[[], Extension]:
+        """As `grow`, on other threads until the result is called. Until then, no tree of the batch may change."""
+        finish = self._workers.begin(*self._tasks(batch, ids, self.key("grow", 0), partial(self._grow, batch)))
+        return lambda: Extension.join(finish())
 
-        return Extension.join(self.run(batch, ids, self.key("grow", 0), grow))
+    def _grow(self, batch: Batch, visit: Visit, scratch: Scratch, _: slice) -> Extension:
+        return new_splits(batch.trees, visit, self.data, self.rules, scratch)
 
     def key(self, *stream: object) -> int:
         if stream not in self._keys:
@@ -118,6 +127,11 @@ class Visits:
         self, batch: Batch, ids: np.ndarray, key: int, work: Callable[[Visit, Scratch, slice], Result]
     ) -> list[Result]:
         """Bring the rows down to the leaves of these trees, and call `work` on each slice of them."""
+        return self._workers.map(*self._tasks(batch, ids, key, work))
+
+    def _tasks(
+        self, batch: Batch, ids: np.ndarray, key: int, work: Callable[[Visit, Scratch, slice], Result]
+    ) -> tuple[Callable[[slice], Result], list[slice]]:
         trees, n_rows = batch.trees, self.data.rows.n_rows
         if trees is not self._trees:
             self._trees, self._positions = trees, None
@@ -128,7 +142,7 @@ class Visits:
             some = slots = ids[part]
             if (positions := self._positions) is None:
                 slots, positions = np.arange(len(some)), Positions.at_roots(len(some), n_rows)
-            advance(trees.layout, some, self.data.rows, positions, slots)
+            advance(trees, some, self.data.rows, positions, slots)
             scratch = self._scratch(trees.most_nodes)
             result = work(Visit(some, positions, slots, batch.first_tree, self.bag_key, key), scratch, part)
             self._scratches.append(scratch)
@@ -137,7 +151,7 @@ class Visits:
         # Only a lone site and the coordinator grow most of a tree in one visit. All other visits are quick.
         is_full = self._name == BLIND or (len(self.plan.sites) == 1 and not trees.sizes[ids].any())
         least = _MIN_FULL_VISITS if is_full else _MIN_VISITS
-        return self._workers.map(visit, self._workers.tapering_shares(len(ids), n_rows, least, _MAX_VISITS))
+        return visit, self._workers.tapering_shares(len(ids), n_rows, least, _MAX_VISITS)
 
     def _scratch(self, n_nodes: int) -> Scratch:
         with suppress(IndexError):

@@ -31,9 +31,9 @@ def fit_votes(fit: Fit, leaf_steps: LeafSteps, splitter: BlindSplitter, evidence
     stopping = EarlyStopping(fit, leaf_steps.share)
     variances = fit.variance, fit.peak_variance
     rate = fit.multiclass_factor if leaf_steps.n_rounds == 1 else 1  # a single step gets no momentum
+    splitting = splitter.split([np.arange(*group) for group in groups])
     for turn, (first, end) in zip(range(leaf_steps.n_rounds), cycle(groups), strict=False):
-        if turn < len(groups):
-            splitter.split(np.arange(first, end))
+        next(splitting, None)
         steps, *_ = yield from fit.together(leaf_steps.newton(first, end), *[stopping.check_last_step()] * (turn > 0))
         if stopping.should_stop():
             break

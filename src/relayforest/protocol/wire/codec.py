@@ -7,7 +7,7 @@ Of a batch, only what the site lacks is sent: for the trees in the request's `id
 import hashlib
 import zlib
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, get_args, get_origin
 
 import msgspec
@@ -46,7 +46,7 @@ class RequestWriter:
     def write(self, request: Request) -> bytes:
         content = pack(_Message(self._last, self.fields(request)))
         self._last = _short_hash(content)
-        return zlib.compress(content, 1)
+        return _deflated(content)
 
     def fields(self, request: Request) -> _Fields:
         values = []
@@ -133,6 +133,12 @@ def read_reply(request: Request, data: bytes, site: str) -> Any:
         return request.read_reply(unpack(inflate(data) if request.compress_reply else data, request.reply_type))
     except ValueError as error:
         raise ProtocolError(f"Site {site!r} sent a malformed reply: {_brief(error)}.") from None
+
+
+@lru_cache(maxsize=1)
+def _deflated(content: bytes) -> bytes:
+    """Cached, since most rounds send every site the same."""
+    return zlib.compress(content, 1)
 
 
 def inflate(data: bytes) -> bytes:

@@ -15,7 +15,7 @@ from relayforest.research.experiments.lab import Data, Lab, bundled, votes_of
 from relayforest.theory.concentration import error_margin
 from relayforest.theory.votes import disagreement_bound, gap_lower_bound, trees_needed, vote_deviation_bound
 from relayforest.threads import ONE_THREAD
-from relayforest.trees.route import Binned
+from relayforest.trees.binned import Binned
 
 _FEDERATION = (
     "Trees must be independent given the data, as with counted votes. Here the vote is share, on 500 digits "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from relayforest import tuning
+from relayforest.arrays import padded
 from relayforest.forest.linear import DesignMatrix, Linear, reference_terms
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
@@ -137,4 +138,4 @@ class Regression:
 
     def _padded(self, matrix: np.ndarray) -> np.ndarray:
         """With columns of zeros for the scores that the regression does not fit."""
-        return np.pad(matrix, ((0, 0), (0, self.fit.outcome.n_outputs - matrix.shape[1])))
+        return padded(matrix, 0, self.fit.outcome.n_outputs - matrix.shape[1])

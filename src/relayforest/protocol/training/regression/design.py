@@ -17,32 +17,44 @@ from relayforest.protocol.training.regression.terms import Terms
 
 def design_of(survey: Survey) -> DesignMatrix:
     """A term for each number that varies, and an indicator for each level or missing value with enough rows."""
-    terms, min_rows = [], tuning.MIN_INDICATOR_ROWS
-    for position, (feature, rows) in enumerate(zip(survey.schema.features, survey.by_feature(), strict=True)):
-        indicators = np.flatnonzero((rows >= min_rows) & (rows <= rows.sum() - min_rows))
-        indicators = indicators if feature.kind == "text" else indicators[indicators == MISSING_BIN]
-        terms += [(position, bin_number, rows[bin_number] / rows.sum(), 1.0) for bin_number in indicators.tolist()]
-        if feature.kind != "text" and rows[1:].sum() - rows[1:].max() >= min(max(survey.sigma, 0.5), min_rows):
-            center, scale = center_and_scale(feature.bin_values(), rows[1:], survey.sigma)
-            terms += [(position, SLOPE, center, scale)] * bool(0 < scale < np.inf)
-    features, bins, centers, scales = np.array(terms, float).reshape(-1, 4).T.copy()
-    return DesignMatrix(features.astype(np.int64), bins.astype(np.int64), centers, scales)
+    schema, min_rows = survey.schema, tuning.MIN_INDICATOR_ROWS
+    rows = schema.side_by_side(survey.bin_rows)
+    totals = rows.sum(axis=1, keepdims=True)
+    has_term = (rows >= min_rows) & (rows <= totals - min_rows)
+    has_term[schema.numeric, MISSING_BIN + 1 :] = False
+    centers, scales, present = rows / totals, np.ones(rows.shape), rows[:, 1:]
+    varies = present.sum(axis=1) - present.max(axis=1) >= min(max(survey.sigma, 0.5), min_rows)
+    # A number has no indicator for its first bin, so its slope takes that place.
+    slopes, values = np.flatnonzero(varies & ~schema.is_text), schema.side_by_side(schema.bin_values)[:, 1:]
+    centers[slopes, 1], scales[slopes, 1] = centers_and_scales(values[slopes], present[slopes], survey.sigma)
+    has_term[slopes, 1] = (scales[slopes, 1] > 0) & (scales[slopes, 1] < np.inf)
+    features, bins = np.nonzero(has_term)
+    bins = np.where(schema.is_text[features] | (bins == MISSING_BIN), bins, SLOPE)
+    return DesignMatrix(features.astype(np.int64), bins.astype(np.int64), centers[has_term], scales[has_term])
 
 
-def center_and_scale(values: np.ndarray, rows: np.ndarray, sigma: float) -> tuple[float, float]:
-    """The winsorised mean and standard deviation. Each tail is cut by as many rows as noise could have put there.
+def centers_and_scales(values: np.ndarray, rows: np.ndarray, sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """The winsorised mean and standard deviation of each column, from its bins' values and rows.
 
-    In a column that is mostly one value, the other values must survive the winsorising and stay under `LARGEST_VALUE`.
+    Each tail is cut by as many rows as noise could have put there. In a column that is mostly one value, the other
+    values must survive the winsorising and stay under `LARGEST_VALUE`.
     """
-    shares, unit = rows / rows.sum(), np.abs(values).max() or 1.0
+    each, commonest, totals = np.arange(len(rows))[:, None], rows.argmax(axis=1)[:, None], rows.sum(axis=1)[:, None]
+    shares, unit = rows / totals, np.abs(values).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
     values = values / unit  # so that squares stay finite
-    gaps, others = abs(values - values[rows.argmax()]), np.where(np.arange(len(rows)) == rows.argmax(), 0, rows)
-    order = np.argsort(gaps)
-    usual_gap = gaps[order][others[order].cumsum().searchsorted(others.sum() / 2)]
-    tail = min(max(sigma / rows.sum(), tuning.MIN_WINSORISED_SHARE), others.sum() / rows.sum() / tuning.LARGE_RATIO)
-    values = values.clip(*values[shares.cumsum().searchsorted([tail, 1 - tail]).clip(max=len(values) - 1)])
-    mean = values @ shares
-    return float(mean * unit), float(max(np.sqrt((values - mean) ** 2 @ shares), usual_gap / LARGEST_VALUE) * unit)
+    gaps, others = abs(values - values[each, commonest]), shares * (np.arange(rows.shape[1]) != commonest)
+    order, other_share = np.argsort(gaps, axis=1), others.sum(axis=1, keepdims=True)
+
+    def quantile(weights: np.ndarray, reached: np.ndarray) -> np.ndarray:
+        cumulative = weights.cumsum(axis=1)
+        return (cumulative >= np.minimum(reached, cumulative[:, -1:])).argmax(axis=1)[:, None]
+
+    usual_gap = gaps[each, order[each, quantile(others[each, order], other_share / 2)]]
+    tail = np.minimum(np.maximum(sigma / totals, tuning.MIN_WINSORISED_SHARE), other_share / tuning.LARGE_RATIO)
+    values = values.clip(values[each, quantile(shares, tail)], values[each, quantile(shares, 1 - tail)])
+    means = (values * shares).sum(axis=1, keepdims=True)
+    sds = np.sqrt(((values - means) ** 2 * shares).sum(axis=1, keepdims=True))
+    return (means * unit)[:, 0], (np.maximum(sds, usual_gap / LARGEST_VALUE) * unit)[:, 0]
 
 
 def term_variances(survey: Survey, design: DesignMatrix) -> np.ndarray:

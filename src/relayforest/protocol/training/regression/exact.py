@@ -48,7 +48,8 @@ class ExactRegression(Regression):
 
     def _quasi_newton(self, gradient: np.ndarray, pairs: list[Pair]) -> np.ndarray:
         """L-BFGS's two-loop recursion, with the Newton step as its first guess of the inverse Hessian."""
-        pairs = [(step, change + self.posterior.penalty_gradient(step)) for step, change in pairs]
+        penalties = self.posterior.penalty_gradient(np.array([step for step, _ in pairs])) if pairs else ()
+        pairs = [(step, change + penalty) for (step, change), penalty in zip(pairs, penalties, strict=True)]
         pairs, alphas = [(step, change) for step, change in pairs if (step * change).sum() > 1e-9], []
         for step, change in reversed(pairs):
             alphas.append((step * gradient).sum() / (step * change).sum())

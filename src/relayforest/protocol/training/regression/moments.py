@@ -1,5 +1,6 @@
 """The coordinator's estimate of the terms' means and covariance, from noisy sums of X'X."""
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Self
 
@@ -73,8 +74,7 @@ class Moments:
         innovation, error = _denoised(measured - expected, sigma)
         # The constant's row holds the means and the mean weight. They were well known already, so it moves less.
         gains = np.append(np.ones(len(innovation) - 1), 1 / (1 + 2 * (sigma / tuning.FORECAST_ERROR) ** 2))
-        eigenvalues, axes = np.linalg.eigh(expected + innovation * np.outer(gains, gains))
-        estimate = (axes * eigenvalues.clip(0)) @ axes.T
+        estimate = _semidefinite(expected + innovation * np.outer(gains, gains))
         estimate[-1, -1] = max(estimate[-1, -1], expected[-1, -1] / 2)  # noise must not make the mean weight vanish
         # A sum that is mostly noise leaves the error about as it was.
         before = np.einsum("ij,ij->", whitening[:-1, :-1], self.uncertainty @ whitening[:-1, :-1])
@@ -96,3 +96,12 @@ def _denoised(matrix: np.ndarray, sigma: float) -> tuple[np.ndarray, float]:
     signal = max((eigenvalues**2).mean() - noise, noise / len(eigenvalues) ** 0.5)
     cleaned = np.where(abs(as_spike) > abs(in_bulk), as_spike, in_bulk)
     return (axes * cleaned) @ axes.T, float(np.sqrt(signal * noise / (signal + noise)))
+
+
+def _semidefinite(matrix: np.ndarray) -> np.ndarray:
+    """The nearest matrix with no negative eigenvalue. Cholesky's method shows quickly whether it has none."""
+    with suppress(np.linalg.LinAlgError):
+        np.linalg.cholesky(matrix)
+        return matrix
+    eigenvalues, axes = np.linalg.eigh(matrix)
+    return (axes * eigenvalues.clip(0)) @ axes.T

@@ -66,9 +66,13 @@ class Posterior:
         return self.gradient - self.penalty_gradient(beta)
 
     def penalty_gradient(self, beta: np.ndarray) -> np.ndarray:
-        """That of the ridge penalty, which is stronger along the axes where the gradient is noisier."""
-        axes = self.moments.axes
-        return np.vstack([axes @ (self._ridge() * (axes.T @ beta[:-1])), 0 * beta[-1]])
+        """That of the ridge penalty, which is stronger along the axes where the gradient is noisier.
+
+        `beta` may be a stack of several.
+        """
+        axes, gradient = self.moments.axes, np.zeros(beta.shape)
+        gradient[..., :-1, :] = axes @ (self._ridge() * (axes.T @ beta[..., :-1, :]))
+        return gradient
 
     def newton(self, gradient: np.ndarray) -> np.ndarray:
         """The Newton step. It uses an upper confidence bound on each eigenvalue, so that it does not overshoot."""

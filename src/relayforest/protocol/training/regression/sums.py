@@ -6,12 +6,13 @@ import numpy as np
 
 from relayforest.outcomes.model import row_norms
 from relayforest.packing import pack, require
-from relayforest.protocol.row_sums import RowTerms
+from relayforest.protocol.row_sums import ROUNDING_MARGIN, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.terms import MAX_WHITENED_TERMS, DesignRows, Terms
 from relayforest.protocol.training.scoring import ScoredRows
-from relayforest.protocol.training.sums import ROUNDING_MARGIN, FitSum
+from relayforest.protocol.training.sums import FitSum
+from relayforest.trees.nodes import spans
 
 _TERM_GRAIN = 4096  # An exact gradient rounds each term to a multiple of one over this.
 
@@ -87,15 +88,18 @@ class SumGradient(_TermSum, frozen=True, eq=False):
         if self.noise is None:
             values, means = (np.rint(one * _TERM_GRAIN) / _TERM_GRAIN for one in (values, means))
 
+        schema, features = self.batch.schema, np.union1d(0, self.of.design.features)
+        bins = spans(schema.first_bins[features], schema.n_bins[features])
+
         def sums(weighted: np.ndarray) -> np.ndarray:
-            by_bin, places = scored.sum_by_bin(weighted), terms[:, None] * width + np.arange(width)
-            gradient = np.bincount(places.ravel(), (by_bin * values[:, None]).ravel(), len(means) * width)
+            by_bin, places = scored.sum_by_bin(weighted, features), terms[bins, None] * width + np.arange(width)
+            gradient = np.bincount(places.ravel(), (by_bin * values[bins, None]).ravel(), len(means) * width)
             gradient[-width:] = 0
-            total = by_bin[: self.batch.schema.features[0].n_bins].sum(axis=0)
+            total = by_bin[: schema.n_bins[0]].sum(axis=0)
             gradient = gradient.reshape(-1, width) - np.outer(means, total)
             return gradient if self.of.whitening is None else self.of.whitening.T @ gradient
 
-        return self.row_terms(site, residuals * factors[:, None], norms * factors * rows.norms, sums, _TERM_GRAIN)
+        return self.row_terms(site, residuals, factors, norms * rows.norms, sums, _TERM_GRAIN)
 
 
 def gradient_request(fit: Fit, terms: Terms, share: float, all_rows: bool) -> SumGradient:
