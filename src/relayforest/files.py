@@ -1,6 +1,7 @@
 """Writing a file so that a failure leaves the old one whole."""
 
 import errno
+import hashlib
 import os
 import secrets
 import stat
@@ -115,3 +116,8 @@ def make_private_folder(folder: Path) -> None:
         make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
         sync_folder(folder.parent)
+
+
+def content_hash(path: str | os.PathLike[str]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

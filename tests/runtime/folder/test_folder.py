@@ -92,8 +92,9 @@ def test_the_words_say_which_file_goes_to_whom(federation):
     assert "goes with --folder" in error("site", kits / "a", federation.files["a"], "--once", status=2)
 
 
-def test_parties_that_watch_one_folder_need_no_nvflare(federation, simulated):
-    program = "import sys; sys.modules['nvflare'] = None; from relayforest.cli import main; main()"
+def test_parties_that_watch_one_folder_need_no_nvflare_and_no_slow_part_of_scipy(federation, simulated):
+    program = "import sys; sys.modules['nvflare'] = sys.modules['scipy.special'] = None; "
+    program += "from relayforest.cli import main; main()"
     commands = {"coordinator": ["coordinator", federation.kits / "coordinator", *EXACT]}
     for name, file in federation.files.items():
         commands[name] = ["site", federation.kits / name, file, "--label", "outcome", *federation.terms[name]]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 
 import msgspec
 import pytest
@@ -10,6 +11,7 @@ from direct_federation import SEED, DirectFederation, Stopped, trained, write_pa
 from network_support import PATIENCE
 
 import relayforest
+from relayforest.data.options import ReadOptions
 from relayforest.diagnostics.sections import OUT_OF_BAG, OutOfBag
 from relayforest.errors import DataError, Notice, ProtocolError, Refusal, RelayForestError, SettingsError
 from relayforest.evaluation.results import TEST, Evaluation
@@ -24,6 +26,7 @@ from relayforest.runtime.parties import PartyError, envelopes
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, seal, unseal
 from relayforest.runtime.parties.journal import CheckpointError
+from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.settings import Settings
 
 
@@ -342,3 +345,13 @@ def test_what_would_stop_the_scoring_stops_the_first_round(federation, subgroup,
     with pytest.raises(Refusal, match=cause):
         CoordinatorRun(job, federation.folder / "coordinator", None, 1).compute(federation)
     assert federation.exchanges == 1
+
+
+def test_a_site_reads_its_table_again_only_if_the_bytes_have_changed(tmp_path):
+    path = write_patients(tmp_path / "a.csv", 0)
+    config, before = SiteConfig(str(path), Policy(), ReadOptions(), "outcome"), path.stat()
+    first = config.read()
+    assert config.read() is first
+    path.write_text(path.read_text().replace("east", "EAST"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # the same size and time
+    assert "EAST" in config.read().rows.features["ward"].names

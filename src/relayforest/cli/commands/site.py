@@ -119,7 +119,6 @@ def command(
     relayforest site kits/new --test patients.csv --label outcome    # only scores the model
     """
     check_carrier(folder, bool(attach), once=once, restart=restart)
-    from relayforest.cli.site_check import show_check
     from relayforest.runtime.folder.site_end import FolderSite
     from relayforest.runtime.folder.tray import Tray
     from relayforest.runtime.network.site_end import identity_in, serve, serve_attached
@@ -144,6 +143,8 @@ def command(
         file, policy, reading, chosen.outcome, columns, test, workers, study, chosen.id, name, weight_column
     )
     if check:
+        from relayforest.cli.site_check import show_check
+
         return show_check(config, None if folder else own_kit, Ledger(ledger, config.first_path), as_json)
     sent = SentLog(Path(log or kit / "sent.log"))
     for path in filter(None, [output, adapted, sent.path, sent.numbers]):

@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography import x509
@@ -11,11 +12,13 @@ from cryptography import x509
 from relayforest.errors import listed
 from relayforest.files import write_whole
 from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, UnrelatedFile, sealed_file
+from relayforest.runtime.parties.carrying import pause_after
 from relayforest.runtime.parties.identity import Identity
 from relayforest.runtime.parties.kits import COORDINATOR, Kit, why_invalid
 
 OF_EARLIER_TRIP = "A repeat or a late copy from an earlier trip, which is no longer needed."
 _LONGEST_PAUSE = 2  # seconds between two looks
+_GLANCES = 5  # at the folder's own time, in a pause
 
 
 def party(name: str) -> str:
@@ -31,9 +34,11 @@ class Tray:
         self._dealt_with: set[Path] = set()
         self._passed: dict[str, list[str]] = defaultdict(list)
         self._said: set[str] = set()
+        self._last_change: int | None = None  # of the folder, before the last look
 
     def incoming(self) -> list[SealedFile]:
         """The files for this party, the last written first."""
+        self._last_change = self._changed_at()
         try:
             entries = [entry for entry in os.scandir(self.folder) if entry.name[0] != "." and entry.is_file()]
             marks = [(entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries]
@@ -92,8 +97,17 @@ class Tray:
         self._passed.clear()
 
     def pause(self, since: float) -> None:
-        """Sleep before the next look at the folder: the longer the wait has been, the longer the sleep."""
-        time.sleep(min(_LONGEST_PAUSE, 0.02 + max(time.time() - since, 0) / 20))
+        """Sleep before the next look at the folder, or until it is seen to change. A share may not show that."""
+        seconds = pause_after(time.time() - since, _LONGEST_PAUSE)
+        for _ in range(_GLANCES):
+            time.sleep(seconds / _GLANCES)
+            if self._changed_at() != self._last_change:
+                return
+
+    def _changed_at(self) -> int | None:
+        with suppress(OSError):
+            return self.folder.stat().st_mtime_ns
+        return None
 
     def _open(self, path: Path) -> SealedFile | None:
         try:

@@ -139,6 +139,7 @@ def own_carrier(kit: Kit, state: Path, say: Callable[[str], None]) -> Iterator[N
     process.engine_log(workspace).unlink(missing_ok=True)
     write_server_workspace(kit, workspace)
     with link.listening(workspace) as listener, process.running_engine("server", workspace) as engine:
+        process.release(engine)
 
         def check_engine() -> None:
             if engine.poll() is not None:

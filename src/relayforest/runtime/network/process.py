@@ -25,7 +25,7 @@ def engine_log(workspace: Path) -> Path:
 def running_engine(
     role: str, workspace: Path, *variables: str, proxy: str | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Run the engine, and its jobs, in one process group that ends with the block.
+    """Run the engine, and its jobs, in one process group that ends with the block. It waits for `release`.
 
     They share a standard input that only this process can write, and end when it closes: so also after SIGKILL.
     """
@@ -39,6 +39,7 @@ def running_engine(
     with open(engine_log(workspace), "ab") as log:
         engine = subprocess.Popen(
             engine_command(role, arguments),
+            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -51,3 +52,10 @@ def running_engine(
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(engine.pid, signal.SIGKILL)  # they hold nothing that a resumed run needs
+
+
+def release(engine: subprocess.Popen[bytes]) -> None:
+    """Let it go on from its imports to its workspace."""
+    assert engine.stdin
+    with suppress(BrokenPipeError):  # its end is noticed by those who wait for it
+        engine.stdin.write(b"\n")

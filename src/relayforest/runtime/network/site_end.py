@@ -14,7 +14,7 @@ from relayforest.runtime.network import link, process
 from relayforest.runtime.network.probe import Unreachable, not_admitted, probe, proxy_for
 from relayforest.runtime.network.workspace import write_site_workspace
 from relayforest.runtime.parties import PartyError
-from relayforest.runtime.parties.carrying import Responder
+from relayforest.runtime.parties.carrying import Responder, pause_after
 from relayforest.runtime.parties.identity import Identity
 from relayforest.runtime.parties.kits import Kit, open_kit, read_certificate, read_key
 
@@ -37,15 +37,18 @@ def serve(kit: Kit, state: Path, responder: Responder, say: Callable[[str], None
     process.engine_log(workspace).unlink(missing_ok=True)
     with link.listening(workspace) as listener:
         while not responder.finished:
-            _wait_for_coordinator(kit, say)
-            kit = open_kit(kit.folder, coordinator=False)  # it may have expired, or been renewed, while we waited
-            write_site_workspace(kit, workspace)
-            variables = f"uid={kit.card.name}", "heart_beat_interval=4"
+            variables, card = (f"uid={kit.card.name}", "heart_beat_interval=4"), kit.card
             with process.running_engine("site", workspace, *variables, proxy=proxy_for(kit)) as engine:
+                _wait_for_coordinator(kit, say)
+                kit = open_kit(kit.folder, coordinator=False)  # it may have expired, or been renewed, while we waited
+                if kit.card != card:
+                    continue
+                write_site_workspace(kit, workspace)
+                process.release(engine)
                 say(f"Connected to the coordinator at {kit.card.address}.")
                 deadline = math.inf
                 while engine.poll() is None and time.monotonic() < deadline:
-                    if select.select([listener], [], [], 0.2)[0]:
+                    if select.select([listener], [], [], 0.05)[0]:
                         _respond_once(listener, responder, say)
                         deadline = time.monotonic() + _LINGER_SECONDS if responder.finished else math.inf
             if engine.returncode == process.NOT_ADMITTED:
@@ -75,7 +78,7 @@ def identity_in(workspace: Path) -> Identity:
 
 
 def _wait_for_coordinator(kit: Kit, say: Callable[[str], None]) -> None:
-    told = False
+    told, began = False, time.monotonic()
     while True:
         try:
             return probe(kit)
@@ -83,7 +86,7 @@ def _wait_for_coordinator(kit: Kit, say: Callable[[str], None]) -> None:
             if not told:
                 say(f"{error} Waiting for it.")
             told = True
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(pause_after(time.monotonic() - began, _RETRY_SECONDS))
 
 
 def _respond_once(listener: socket.socket, responder: Responder, say: Callable[[str], None]) -> None:

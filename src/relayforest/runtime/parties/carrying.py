@@ -6,6 +6,11 @@ from typing import Protocol
 Heard = Callable[[str, bytes], None]  # is given a site and its reply
 
 
+def pause_after(waited: float, longest: float) -> float:
+    """The seconds until the next look for something. The longer the wait has been, the less a delay adds to it."""
+    return min(0.02 + max(waited, 0) / 20, longest)
+
+
 class Carrier(Protocol):
     """The coordinator's connection to the sites."""
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -101,9 +102,15 @@ def read_key(path: Path) -> rsa.RSAPrivateKey:
     if os.name == "posix" and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
         notice(f"Other users of this machine can read the private key. Run: chmod 600 {shlex.quote(str(path))}")
     with suppress(ValueError, TypeError):
-        if isinstance(key := serialization.load_pem_private_key(path.read_bytes(), None), rsa.RSAPrivateKey):
+        if isinstance(key := _loaded_key(path.read_bytes()), rsa.RSAPrivateKey):
             return key
     raise PartyError(f"{path} is not a kit's private key. Copy the kit again.")
+
+
+@lru_cache(maxsize=1)
+def _loaded_key(pem: bytes) -> object:
+    """Cached, since checking its primes is slow."""
+    return serialization.load_pem_private_key(pem, None)
 
 
 def read_certificate(path: Path) -> x509.Certificate:

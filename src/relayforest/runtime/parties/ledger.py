@@ -5,12 +5,13 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import filelock
 import platformdirs
 
-from relayforest.files import make_private_folder, require_writable
+from relayforest.files import content_hash, make_private_folder, require_writable
 from relayforest.privacy.account import Account
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.journal import START_AFRESH, CheckpointError
@@ -38,8 +39,7 @@ class Ledger:
     """The union of the site's own folder and two of the user's: one for the table's path, and one for its bytes."""
 
     def __init__(self, own: Path, table: str) -> None:
-        with open(table, "rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        content = content_hash(table)[:32]
         place, ledgers = _hashed(os.path.realpath(table)), state_folder() / "ledgers"
         self.folders = ledgers / f"path-{place}", ledgers / f"bytes-{content}", own
 
@@ -88,9 +88,12 @@ class OpenJob:
                 shutil.rmtree(folder / "account")
 
 
+_require_writable_once = cache(require_writable)  # the trial takes as long as a small answer
+
+
 def _lock(folder: Path) -> filelock.BaseFileLock:
     make_private_folder(folder)
-    require_writable(folder)
+    _require_writable_once(folder)
     return filelock.FileLock(folder / ".lock")
 
 

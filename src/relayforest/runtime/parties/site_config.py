@@ -3,10 +3,10 @@
 import hashlib
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels, Numbers, Table
 from relayforest.errors import DataError, Notice, Refusal, notice
+from relayforest.files import content_hash
 from relayforest.io.file import TableFile, open_table
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.privacy.account import Account
@@ -29,6 +30,8 @@ from relayforest.tables.files import SiteFiles
 from relayforest.tables.training_files import Sites, read_sites
 from relayforest.threads import ONE_THREAD, Workers
 
+Kept = TypeVar("Kept")
+
 
 class Offer(NamedTuple):
     rows: Rows  # to train on
@@ -38,7 +41,7 @@ class Offer(NamedTuple):
 
 @dataclass(frozen=True)
 class SiteConfig:
-    """Files are read anew for each job, so a fault in one can be put right while the site waits."""
+    """A file that has changed is read anew, so a fault in it can be put right while the site waits."""
 
     path: str | None  # None at a site that only scores
     policy: Policy
@@ -51,6 +54,7 @@ class SiteConfig:
     id_column: str | None = None
     name: str = ""  # by which the study knows the site
     weight_column: str | None = None  # of the rows to train on
+    _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
         """The site as it serves this job, or a Refusal. How the rows are read never depends on the job."""
@@ -67,6 +71,19 @@ class SiteConfig:
         return Site(name, offer.rows, self.policy, secret, self.workers, offer.test_rows, account, job.terms, identity)
 
     def read(self) -> Offer:
+        return self._while_unchanged(self._offer)
+
+    def _while_unchanged(self, make: Callable[[], Kept]) -> Kept:
+        """Through a folder, each request brings its job again. Hashing the files is far quicker than reading them."""
+        contents = [content_hash(path) for path in (self.path, self.test_path) if path]
+        if self._kept.get("contents") != contents:
+            self._kept.clear()
+            self._kept["contents"] = contents
+        if make.__name__ not in self._kept:
+            self._kept[make.__name__] = make()
+        return self._kept[make.__name__]
+
+    def _offer(self) -> Offer:
         outcome, weights = outcome_columns(self.label), self.weight_column if self.path else None
         reading = self._reading([*outcome.names, *filter(None, [weights])])
         sites = self._read(self.first_path, reading, outcome, self.id_column, weights)
@@ -90,19 +107,21 @@ class SiteConfig:
         return offer
 
     def _require_outcome(self, wanted: OutcomeColumns) -> None:
-        own = outcome_columns(self.label)
-        with self._open() as file:
-            names = list(map(file.find, own.names))
+        own, names = outcome_columns(self.label), self._while_unchanged(self._outcome_names)
         if list(own.keys) != list(wanted.keys) or match_names(wanted.names, names) != list(range(len(names))):
             raise Refusal(f"The job's outcome is the {wanted}, and the site offers only the {own}.")
 
+    def _outcome_names(self) -> list[str]:
+        with self._open() as file:
+            return list(map(file.find, outcome_columns(self.label).names))
+
+    def _fingerprint_as_declared(self) -> bytes:
+        with warnings.catch_warnings(action="ignore", category=Notice):
+            return fingerprint(replace(self, reading=replace(self.reading, declared=True)).read().rows)
+
     def require_declared(self, rows: Rows) -> None:
         """The guarantee of a job with `epsilon` needs each row to be read without regard to the other rows."""
-        if self.policy.budget is not None:
-            return
-        with warnings.catch_warnings(action="ignore", category=Notice):
-            declared = replace(self, reading=replace(self.reading, declared=True)).read().rows
-        if fingerprint(declared) != fingerprint(rows):
+        if self.policy.budget is None and self._while_unchanged(self._fingerprint_as_declared) != fingerprint(rows):
             raise DataError(
                 "The job has epsilon, and this table is read right only if its cells settle how. Start the site with "
                 "--epsilon, and look at what --check then says."

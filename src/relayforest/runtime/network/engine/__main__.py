@@ -1,5 +1,6 @@
 """One of NVFlare's four processes, locked down before it starts: a site, the server, or a job at either."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,10 +11,10 @@ from importlib import import_module
 from relayforest.runtime.network.process import NOT_ADMITTED
 
 _PROGRAMS = {
-    "site": "client.client_train",
-    "site-job": "client.worker_process",
-    "server": "server.server_train",
-    "server-job": "server.runner_process",
+    "site": "nvflare.private.fed.app.client.client_train",
+    "site-job": "nvflare.private.fed.app.client.worker_process",
+    "server": "nvflare.private.fed.app.server.server_train",
+    "server-job": "nvflare.private.fed.app.server.runner_process",
 }
 
 
@@ -53,14 +54,22 @@ def _send_replies_once() -> None:
 
 
 def main() -> None:
-    threading.Thread(target=_end_with_the_command, daemon=True).start()
-
+    gc.disable()  # imports leave no garbage
     from nvflare.fuel.f3.mpm import MainProcessMonitor
 
-    from relayforest.runtime.network.engine import lockdown
+    from relayforest.runtime.network.engine import lockdown, polling, spare
 
-    role = sys.argv.pop(1)
-    program = import_module(f"nvflare.private.fed.app.{_PROGRAMS[role]}")
+    lockdown.leave_out_unused_parts()
+    if (role := sys.argv[1]) in ("site", "server"):
+        for either in role, f"{role}-job":
+            import_module(_PROGRAMS[either])
+        gc.freeze()
+        if not spare.fork_spare() and not os.read(0, 1):  # see `process.release`
+            return
+    gc.enable()
+    threading.Thread(target=_end_with_the_command, daemon=True).start()
+    program = import_module(_PROGRAMS[role := sys.argv.pop(1)])
+    polling.shorten_sleeps(role.startswith("site"))
     arguments = program.parse_arguments()
     lockdown.restrict_deserialiser()
     _send_replies_once()

@@ -17,6 +17,7 @@ from nvflare.fuel.f3.message import Message
 
 from relayforest.runtime.network import job, link
 from relayforest.runtime.network.engine.lockdown import party_of, screen_messages
+from relayforest.runtime.network.engine.polling import Clock, wake
 from relayforest.runtime.network.probe import ADMITTED, MEMBERSHIP
 from relayforest.runtime.parties.kits import SERVER
 
@@ -69,12 +70,12 @@ class Dispatcher(FLComponent):
         )
 
     def _serve(self, command: link.Link) -> None:
-        told = None
+        told, clock = None, Clock(0.2)
         with command, suppress(EOFError, OSError):
             while True:
                 if (presence := self._presence()) != told:
                     command.send(told := presence)
-                if command.poll(0.2):
+                if command.poll(clock.pause()):
                     asked = command.recv()
                     assert isinstance(asked, link.StartJob)
                     self._submit(asked.sites)
@@ -105,3 +106,4 @@ class Dispatcher(FLComponent):
         with self._engine.new_context() as fl_ctx:
             created = self._engine.get_component(SystemComponents.JOB_MANAGER).create(meta, content.getvalue(), fl_ctx)
         self._jobs.append(created[JobMetaKey.JOB_ID.value])
+        wake()

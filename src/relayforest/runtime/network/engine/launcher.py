@@ -1,6 +1,7 @@
 """Starts a job's process as NVFlare would, but locked down, in its parent's process group, and without a shell."""
 
 import os
+import signal
 import subprocess
 from typing import Any
 
@@ -11,12 +12,14 @@ from nvflare.apis.job_launcher_spec import JobLauncherSpec, JobProcessArgs, add_
 from nvflare.app_common.job_launcher.process_launcher import ProcessHandle
 from nvflare.utils import job_launcher_utils
 
+from relayforest.runtime.network.engine.spare import start_spare
 from relayforest.runtime.network.process import engine_command
 
 
 class _Handle(ProcessHandle):
     def terminate(self) -> None:
-        self.adapter.process.kill()  # NVFlare would end the whole group
+        if self.adapter.poll() is None:
+            os.kill(self.adapter.pid, signal.SIGKILL)  # NVFlare would end the whole group
 
 
 class JobLauncher(JobLauncherSpec):
@@ -36,4 +39,6 @@ class JobLauncher(JobLauncherSpec):
         arguments = [str(word) for name in names if name in given for word in given[name]]
         arguments += ["--set", *given[JobProcessArgs.OPTIONS][1].split()]
         environment = os.environ | job_launcher_utils.get_credential_env(given)
+        if spare := start_spare([self._role, *arguments], environment):
+            return _Handle(pid=spare)
         return _Handle(subprocess.Popen(engine_command(self._role, arguments), env=environment))

@@ -13,8 +13,12 @@ from functools import partial
 from typing import Any, NoReturn
 
 from nvflare.apis.job_def import is_valid_job_id
+from nvflare.app_common.decomposers import common_decomposers
+from nvflare.fuel.f3 import communicator
 from nvflare.fuel.f3.cellnet.core_cell import CoreCell
 from nvflare.fuel.f3.cellnet.defs import CellChannel, MessageHeaderKey
+from nvflare.fuel.f3.drivers.grpc_driver import GrpcDriver
+from nvflare.fuel.f3.drivers.tcp_driver import TcpDriver
 from nvflare.fuel.f3.message import Message as CellMessage
 from nvflare.fuel.f3.streaming.byte_receiver import ByteReceiver
 from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL
@@ -24,6 +28,7 @@ from nvflare.private.admin_defs import Message, error_reply
 from nvflare.private.defs import RequestHeader, TrainingTopic
 from nvflare.private.fed import authenticator
 from nvflare.private.fed.client.admin import FedAdminAgent
+from nvflare.private.fed.client.client_json_config import ClientJsonConfigurator
 
 from relayforest.runtime.network import job, link
 from relayforest.runtime.network.process import DISCONNECTED
@@ -53,6 +58,19 @@ _JOB_CONTROL = {
 }
 _META_KEPT = ("name", "submitter_name", "submitter_org", "submitter_role", "job_clients")
 _MAX_APP_BYTES = 1 << 16
+
+
+def leave_out_unused_parts() -> None:
+    """The other transports, arrays, and other executors. Their imports would be half of the time to start."""
+
+    def load_drivers() -> None:  # not before NVFlare asks: gRPC's reads the configuration, which is then fixed
+        for driver in GrpcDriver, TcpDriver:
+            communicator.driver_mgr.register(driver)
+        communicator.driver_loaded = True
+
+    communicator.load_comm_drivers = load_drivers
+    common_decomposers.register = lambda: None
+    ClientJsonConfigurator._validate_client_api_executors = lambda _: None
 
 
 def restrict_deserialiser() -> None:

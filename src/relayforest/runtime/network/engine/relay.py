@@ -18,6 +18,7 @@ from nvflare.fuel.f3.streaming.stream_const import STREAM_CHANNEL, StreamDataTyp
 from relayforest.runtime.network import link
 from relayforest.runtime.network.engine.lockdown import party_of
 from relayforest.runtime.network.link import CHUNK_BYTES, JobStarted, Link, Moving, Parcel
+from relayforest.runtime.parties.carrying import pause_after
 
 _TOPIC, _DATA = "relayforest", "data"
 _RETRY_SECONDS = 0.2
@@ -67,6 +68,7 @@ class RelayController(Controller):
 
     def _carry(self, parcel: Parcel, command: Link) -> None:
         """Ask until the site answers. It gives the same answer however often it is asked."""
+        began = time.monotonic()
         while not self._ended.triggered:
             # A site's job may still be starting, and a request sent to it then would be lost without an error.
             if parcel.site in self._answering or self._ask(parcel.site, b"", _GREETING_SECONDS) is not None:
@@ -76,7 +78,7 @@ class RelayController(Controller):
                         command.send(Parcel(reply, parcel.site, parcel.serial))
                     return
                 self._answering.discard(parcel.site)
-            time.sleep(_RETRY_SECONDS)
+            time.sleep(pause_after(time.monotonic() - began, _RETRY_SECONDS))
 
     def _ask(self, site: str, data: bytes, timeout: float) -> bytes | None:
         with self._engine.new_context() as fl_ctx:
