@@ -58,7 +58,7 @@ def _features(n_rows: int, folder: Path) -> dict[str, tuple[Callable | None, str
         "`export`": (partial(model.export, folder / "out.onnx"), "export classes.forest -o out.onnx"),
         "`evaluate`": (None, "evaluate classes.forest new.csv"),
         "`calibrate`": (None, "calibrate classes.forest new.csv -o out"),
-        "`report`": (None, "report classes.forest new.csv -o out.html"),
+        "`report`": (None, "report classes.forest new.csv --held-out -o out.html"),
         "`audit`, one repeat": (None, f"audit {table} --repeats 1"),
         "`compare`, one repeat": (partial(compare, rows.X, rows.y, sites, repeats=1), f"compare {table} --repeats 1"),
     }
@@ -112,10 +112,18 @@ def start_up(_: Path) -> None:
 
 def first_run(_: Path) -> None:
     script = "import numpy as np, relayforest; X = np.random.default_rng(0).normal(size=(1000, 5)); "
-    script += "relayforest.RelayForestClassifier().fit(X, X[:, 0] * X[:, 1] > 0, sites={}).predict(X)"
-    lines = []
-    for name, sites in ("One site", "None"), ("Four sites", "np.arange(1000) % 4"):
-        with tempfile.TemporaryDirectory() as empty:
-            run = partial(process_seconds, [sys.executable, "-c", script.format(sites)], NUMBA_CACHE_DIR=empty)
+    script += "relayforest.RelayForestClassifier().fit(X, X[:, 0] * X[:, 1] > 0, sites=np.arange(1000) % 4).predict(X)"
+    train = [*PROGRAM, "train", "t.csv", "--label", "label", "-o", "m.forest"]
+    rows, lines = made_up("classes", SMALL), []
+    commands = {
+        "`train` at four sites": [*train, "--site-column", "site"],
+        "With `--exact`": [*train, "--site-column", "site", "--exact"],
+        "`train` at one site": [*train, "--drop", "site"],
+        "Python's `fit` at four sites, and `predict`": [sys.executable, "-c", script],
+    }
+    for name, words in commands.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            with_outcome(rows.X, rows.y).with_columns(site=np.arange(SMALL) % 4).write_csv(Path(scratch, "t.csv"))
+            run = partial(process_seconds, words, Path(scratch), NUMBA_CACHE_DIR=str(Path(scratch, "cache")))
             lines.append([name, f"{run():.1f}", f"{run():.1f}"])
-    print_table(["Seconds for a process that fits and predicts", "First run", "Second run"], lines)
+    print_table(["Seconds", "First run", "Second run"], lines)

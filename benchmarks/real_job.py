@@ -39,7 +39,7 @@ def xgboost_job(rows: Split, dealt: np.ndarray, folder: Path, python: Path) -> d
     return found | {"seconds": found["written"] - start}
 
 
-def own_job(rows: Split, dealt: np.ndarray, kits: Path, *options: str) -> dict:
+def own_job(rows: Split, dealt: np.ndarray, kits: Path, *options: str, by_folder: bool = False) -> dict:
     Authority.found(kits, "localhost", free_port(), list(SITES), days=60)
     commands = {COORDINATOR: ["coordinator", kits / COORDINATOR, "--json", *options]}
     for number, site in enumerate(SITES):
@@ -50,18 +50,18 @@ def own_job(rows: Split, dealt: np.ndarray, kits: Path, *options: str) -> dict:
         running = []
         for name, words in commands.items():
             words += ["--label", "label", "--jobs", 1, "-o", kits / f"{name}.forest"]
+            words += ["--folder", kits / "exchange"] if by_folder else []
             running.append(stack.enter_context(running_command(words, kits / f"{name}.out")))
         failed, printed = running[0].wait(), (kits / f"{COORDINATOR}.out").read_text()
         if failed:
             raise SystemExit(printed)
     summary = json.JSONDecoder().raw_decode(printed, printed.index("{\n"))[0]
     model = load(kits / f"{COORDINATOR}.forest")
-    return {
+    traffic = {} if by_folder else {"bytes": max(summary["bytes_from"].values()), "rounds": summary["rounds"]}
+    return traffic | {
         "seconds": max(path.stat().st_mtime for path in kits.glob("*.forest")) - start,
         "accuracy": model.score(rows.X_test, rows.y_test),
         "trees": model.n_estimators_,
-        "bytes": max(summary["bytes_from"].values()),
-        "rounds": summary["rounds"],
     }
 
 
@@ -76,11 +76,12 @@ def adult(folder: Path, python: Path) -> None:
             "NVFlare's XGBoost": peer,
             "relayforest, default": own_job(rows, dealt, Path(scratch, "default")),
             "relayforest, exact": own_job(rows, dealt, Path(scratch, "exact"), "--exact"),
+            "relayforest, default, in a watched folder": own_job(rows, dealt, Path(scratch, "folder"), by_folder=True),
         }
     lines = []
     for name, job in jobs.items():
         speed = f"{job['seconds']:.1f}", f"{peer['seconds'] / job['seconds']:.1f}"
-        traffic = f"{job['bytes'] / 1e6:.1f}", f"{job['rounds']:,}"
+        traffic = (f"{job['bytes'] / 1e6:.1f}", f"{job['rounds']:,}") if "bytes" in job else ("", "")
         lines.append([name, job["trees"], *speed, f"{job['accuracy']:.1%}", *traffic])
     print_table(["Job", "Trees", "Seconds", "Times as fast", "Accuracy", "MB from a site", "Rounds"], lines)
 

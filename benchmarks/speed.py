@@ -22,8 +22,8 @@ from timing import CORES, fastest, geometric_mean, seconds
 
 from relayforest import RelayForestClassifier
 
-TUNED = "german_credit", "madelon", "spambase", "satellite", "dry_bean", "letter", "electricity", "adult"
-UNTUNED = "soybean", "splice", "mushroom", "diabetes130", "skin"
+TUNED = "german_credit", "madelon", "splice", "spambase", "satellite", "dry_bean", "letter", "electricity", "adult"
+UNTUNED = "soybean", "waveform", "optdigits", "mushroom", "pendigits", "bank", "diabetes130", "skin"
 MADE_UP = {"made up, wide": (5_000, 300, 5), "made up, tall": (50_000, 20, 2)}  # rows, columns and classes
 OURS = "One site", "Ten sites", "Ten sites, exact"
 BASE_ROWS = 10_000
