@@ -46,8 +46,6 @@ def notice_lacking(by_site: Mapping[str, Sequence[str]]) -> None:
 
 
 def lacked(wanted: Sequence[str], own: Sequence[str]) -> list[str]:
-    if wanted == own:
-        return []
     return [name for name, position in zip(wanted, match_names(wanted, own), strict=True) if position < 0]
 
 

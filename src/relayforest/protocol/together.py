@@ -48,12 +48,9 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
         parts = [(part.terms(site), _unit(part)) for part in self.parts]
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            vectors = [terms.add_up(factors).ravel() for terms, _ in parts]
-            joined = np.empty(sum(map(len, vectors)))
-            for vector, own, (_, unit) in zip(
-                vectors, pieces(joined, np.array([*map(len, vectors)])), parts, strict=True
-            ):
-                np.multiply(vector, 1 / unit, out=own, dtype=np.float64)
+            joined = np.empty(self.size())
+            for own, (terms, unit) in zip(self._pieces(joined), parts, strict=True):
+                np.multiply(terms.add_up(factors).ravel(), 1 / unit, out=own, dtype=np.float64)
             return joined
 
         if self.noise is None:
@@ -63,8 +60,11 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
 
     def totals(self, total: np.ndarray) -> list[np.ndarray]:
         """Split the total into those of the parts, in their own units. They take its place."""
-        own = pieces(total, np.array([part.size() for part in self.parts]))
+        own = self._pieces(total)
         return [np.multiply(one, _unit(part), out=one) for one, part in zip(own, self.parts, strict=True)]
+
+    def _pieces(self, joined: np.ndarray) -> list[np.ndarray]:
+        return pieces(joined, np.array([part.size() for part in self.parts]))
 
 
 def _unit(request: RowSum) -> float:

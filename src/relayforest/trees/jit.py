@@ -51,13 +51,13 @@ def _at(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, types.int64), lambda _context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
-def _cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def bit_cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
 
 @intrinsic
 def _viewed(_: Any, pointer: Any, dtype: Any) -> Any:
-    return types.CPointer(dtype.instance_type)(pointer, dtype), _cast
+    return types.CPointer(dtype.instance_type)(pointer, dtype), bit_cast
 
 
 @intrinsic(prefer_literal=True)

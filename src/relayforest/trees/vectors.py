@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from relayforest.trees.jit import INTERPRETED, Pointer
+from relayforest.trees.jit import INTERPRETED, Pointer, bit_cast
 from relayforest.trees.lanes import LANES, as_vector, repeated
 
 Vector = Any
@@ -112,10 +112,7 @@ def _sqrt(_: Any, values: Any) -> Any:
 
 @intrinsic
 def _bits_as(_: Any, values: Any, dtype: Any) -> Any:
-    def cast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
-
-    return _Vector(dtype.instance_type)(values, dtype), cast
+    return _Vector(dtype.instance_type)(values, dtype), bit_cast
 
 
 def _plain_vector(source: Pointer | Vector | float, dtype: Any) -> Vector:

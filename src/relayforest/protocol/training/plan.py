@@ -13,7 +13,7 @@ from relayforest.packing import pack
 from relayforest.settings import Settings
 from relayforest.trees.nodes import Trees
 
-MIN_FEATURE_WEIGHT = 0.01  # Candidates are drawn by rejection sampling, which would be slow with less.
+MIN_FEATURE_WEIGHT = 0.01  # Every feature keeps a chance, and the weights that are drawn from never add up to 0.
 
 
 class Plan(msgspec.Struct, frozen=True, eq=False, weakref=True):

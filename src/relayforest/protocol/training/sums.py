@@ -17,7 +17,7 @@ from relayforest.trees.nodes import offsets
 _by_column = partial(np.einsum, "ij->j", dtype=float)
 
 
-def _side_by_side(*parts: np.ndarray) -> np.ndarray:
+def _column_stack(*parts: np.ndarray) -> np.ndarray:
     """As `np.column_stack`, but each column lies in one piece, as those of the scores do."""
     return np.vstack([part.T for part in parts]).T
 
@@ -81,10 +81,10 @@ class SumVariances(FitSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         variances = scored.outcome.variances(*scored.residuals()[:2]) * scored.used(self.all_rows)
         variances = variances.clip(0, np.float32(self.clip))
-        values = _side_by_side(variances, variances * (variances / np.float32(max(self.clip, 1e-20))))
+        values = _column_stack(variances, variances * (variances / np.float32(max(self.clip, 1e-20))))
         if self.noise is None:
             people = site.allowance.people
-            values = _side_by_side(values, variances * np.bincount(people)[people] * site.row_factors).astype("f4")
+            values = _column_stack(values, variances * np.bincount(people)[people] * site.row_factors).astype("f4")
         return self.row_terms(site, values, 1.0, row_norms(values))
 
 
@@ -112,7 +112,7 @@ class SumByBin(FitSum, frozen=True, eq=False):
         scored = ScoredRows.at(site, self.batch)
         values, curvature, norms = scored.weighted_residuals(self.noise)
         factors = self.clip_factors(norms) * scored.used(False)
-        values = values if self.noise else _side_by_side(values, curvature)
+        values = values if self.noise else _column_stack(values, curvature)
 
         def sums(weighted: np.ndarray) -> np.ndarray:
             return np.add.reduceat(scored.sum_by_bin(weighted, self.features), self.starts)
@@ -143,11 +143,11 @@ class SumByLeaf(FitSum, frozen=True, eq=False):
         (values, curvature, norms), used = scored.weighted_residuals(self.noise), scored.used(False)
         factors = self.clip_factors(norms)
         if self.noise is None:
-            values = _side_by_side(values, curvature)
+            values = _column_stack(values, curvature)
         elif self.row_weight:  # the count is not clipped
             counted = np.full(len(norms), self.row_weight, np.float32)
             values, norms = (
-                _side_by_side((values.T * factors).T, counted),
+                _column_stack((values.T * factors).T, counted),
                 np.sqrt((norms * factors) ** 2 + counted**2),
             )
             factors = np.float32(1)

@@ -73,6 +73,7 @@ class Visits:
         split_pure = targets.dtype.kind == "f" or name == BLIND or has_one_class
         self.rules = _rules(plan, len(schema.features), len(self.order), feature_weights is not None, split_pure)
         labels, max_label = _labels(targets[self.order], max(self.rules.bag_size, len(self.order)))
+        chances = np.empty(0) if feature_weights is None else feature_weights
         self.data = Training(
             rows=rows.take(self.order),
             labels=labels,
@@ -85,9 +86,7 @@ class Visits:
             is_text=schema.is_text.view(np.uint8),
             has_text=len(schema.numeric) < len(schema.features),
             values=schema.values if plan.settings.intervals == "values" else np.empty((0, 256)),
-            feature_weights=np.ceil(FULL_WEIGHT * (np.empty(0) if feature_weights is None else feature_weights)).astype(
-                np.int64
-            ),
+            feature_weights=np.ceil(FULL_WEIGHT * chances).astype(np.int64),
             n_features=len(schema.features),
             n_classes=2 if max_label else len(schema.classes),
             max_label=max_label,
