@@ -21,7 +21,7 @@ from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.runtime.simulation import Pool, simulated_sites
 from relayforest.settings import Settings
-from relayforest.study.folds import Fold, ValidationScheme
+from relayforest.study.folds import Fold, SiteGroup, ValidationScheme
 from relayforest.threads import ONE_THREAD, Workers
 
 X, Y = patients(600)
@@ -110,7 +110,7 @@ def test_each_training_of_the_jobs_validation_has_an_allowance_and_no_other_does
     site, request = real(terms, validation="any")["a"], AddAges(noise=Noise(0.1), largest=600.0)
     assert all(site.answer(replace(request, held_out=part))[0] > 300 for part in (None, Fold(0, 3), Fold(2, 3)))
     assert site.site.account.spent().rho == pytest.approx(3 * NOISY.cost.rho)
-    for part in Fold(0, 4), Fold(3, 3), "b":
+    for part in Fold(0, 4), Fold(3, 3), SiteGroup(("b",)):
         with pytest.raises(Refusal, match="no training without"):
             site.answer(replace(request, held_out=part))
 

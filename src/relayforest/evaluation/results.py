@@ -27,6 +27,8 @@ class Evaluation(msgspec.Struct, frozen=True):
     positive: Annotated[int, msgspec.Meta(ge=0, le=1)] = 1  # of two classes, the one whose risk is of interest
     is_marked: bool = False  # its metrics say what the floor may have changed, which those of earlier releases do not
     sites_left_out: int = 0  # that had rows to score, but too few people or too few others to hide among
+    site_groups: int | None = None  # in which leave-site-out left the sites out, if not singly
+    fold_share: float = 1.0  # the privacy budget of each fold's model, against that of the model itself
 
     def __post_init__(self) -> None:
         """It may come from a model file."""

@@ -66,8 +66,9 @@ class Coordinator:
         self._naming_floor = DEFAULT_FLOOR if self._least_rows == 1 else max(federation.terms.floor, DEFAULT_FLOOR)
         self.stage, self.done = "Agreeing on columns", 0.0  # for a progress bar; `done` goes from 0 to 1
 
-    def run(self) -> Steps[Forest]:
-        agreed = yield from self._names()
+    def run(self, columns: Agreed | None = None) -> Steps[Forest]:
+        """`columns` are those that were agreed on already."""
+        agreed = yield from self._with_levels(columns or (yield from self.columns()))
         if self._start is not None:
             schema = kept_schema(self._start, self._given.schema(agreed.features, agreed.classes), self._given.rules)
             require_same_unit(self._start, agreed.unit)
@@ -80,12 +81,17 @@ class Coordinator:
         forest, rules = forest.with_section(CONVENTIONS, conventions) if conventions else forest, self._given.rules
         return forest.with_rules(structs.replace(rules, optional=tuple(sorted({*rules.optional, *agreed.lacked}))))
 
-    def _names(self) -> Steps[Agreed]:
-        """The columns, classes and levels. With noise, a level that is not declared costs privacy budget."""
+    def columns(self) -> Steps[Agreed]:
+        """The columns and the classes."""
+        if self._federation.terms.few_trips:
+            return self._declared()
+        return (yield from self._not_described() if self._federation.terms.has_epsilon else self._described())
+
+    def _with_levels(self, agreed: Agreed) -> Steps[Agreed]:
+        """With noise, a level that is not declared costs privacy budget."""
         federation, floor = self._federation, self._naming_floor
         if federation.terms.few_trips:
-            return self._declared()
-        agreed = yield from self._not_described() if federation.terms.has_epsilon else self._described()
+            return agreed
         if not federation.rho:
             return agreed._replace(features=(yield from count_levels(federation, agreed.features, floor)))
         return agreed if self._start else (yield from select_levels(self._spending, agreed, floor))

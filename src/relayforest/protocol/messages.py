@@ -25,8 +25,9 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     option: ClassVar[str | None] = None  # the option of `relayforest site` without which no row goes into the answer
     reply_type: ClassVar[Any] = None  # the type in which the reply travels, for `unpack`
     compress_reply: ClassVar[bool] = True
+    may_be_joined: ClassVar[bool] = True  # with other requests in one message
 
-    held_out: HeldOut = None  # in validation: the fold or the site that this training leaves out
+    held_out: HeldOut = None  # in validation: the fold or the sites that this training leaves out
 
     def answer(self, site: Site) -> Any:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 from relayforest.data.names import match_names
@@ -10,7 +10,7 @@ from relayforest.errors import Refusal
 from relayforest.outcomes import DEFAULT_KIND, kind_named
 from relayforest.privacy.accounting import Budget, Cost
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
-from relayforest.study.folds import ValidationScheme
+from relayforest.study.folds import MOST_SITE_GROUPS, VALIDATION_TRAININGS, Fold, HeldOut, SiteGroup, ValidationScheme
 from relayforest.study.study import Study
 
 # Why an answer may leave a site.
@@ -78,10 +78,25 @@ class JobTerms:
         """Only classes can have counted votes, so a job on another outcome asks nothing that serves those."""
         return kind_named(self.outcome).predicts_classes
 
+    @cached_property
+    def folds(self) -> tuple[Fold | SiteGroup, ...]:
+        """What each of the validation's trainings goes without. Sites are dealt to groups by their names' order."""
+        if self.design is None:
+            return ()
+        if n_folds := self.design.n_folds:
+            return tuple(Fold(index, n_folds) for index in range(n_folds))
+        n_groups = min(len(self.sites), MOST_SITE_GROUPS) if self.budget else len(self.sites)
+        return tuple(SiteGroup(self.sites[first::n_groups]) for first in range(n_groups))
+
     @property
-    def n_allowances(self) -> int:
-        """Of one person: one for all rows, and one for each fold of a validation but the person's own."""
-        return 1 if self.design is None else self.design.n_folds or len(self.sites)
+    def fold_share(self) -> float:
+        """A fold's allowance, against that of the model itself. A person trains every fold but their own."""
+        return min(VALIDATION_TRAININGS / max(len(self.folds) - 1, 1), 1.0)
+
+    @property
+    def n_allowances(self) -> float:
+        """Of one person, over the model and all folds."""
+        return 1 + min(max(len(self.folds) - 1, 0), VALIDATION_TRAININGS)
 
     @property
     def share(self) -> float:
@@ -95,12 +110,15 @@ class JobTerms:
 
     @property
     def rho(self) -> float:
-        """The size of each allowance."""
+        """A person's allowance, apart from the validation."""
         return (1 - _SHARE_FOR_SIZE) * self.base_share * self._budget_rho
+
+    def rho_without(self, held_out: HeldOut) -> float:
+        return self.rho if held_out is None else self.rho * self.fold_share
 
     @property
     def names_delta(self) -> float:
-        """The delta that goes with each allowance."""
+        """The delta that goes with `rho`."""
         return self.base_share * self._names_delta
 
     @property

@@ -19,7 +19,7 @@ from relayforest.privacy.allowance import Allowance
 from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.training.plan import Batch
 from relayforest.protocol.training.visits import Visits
-from relayforest.study.folds import MAX_FOLDS, Fold, HeldOut, ValidationScheme
+from relayforest.study.folds import ByTraining, Fold, HeldOut, SiteGroup, ValidationScheme, sites_in
 from relayforest.threads import ONE_THREAD, Workers
 
 Kept = TypeVar("Kept")
@@ -72,9 +72,10 @@ class Site:
         self.name, self.rows, self.policy, self.secret, self.workers = name, rows, policy, secret, workers
         self.test_rows, self.account, self.identity = test_rows, account or Account(), identity
         self.terms = terms or JobTerms()
-        self.held_out: HeldOut = None  # in validation: the fold or site that this training leaves out
+        self.held_out: HeldOut = None  # in validation: the fold or sites that this training leaves out
         self._kept: dict[str, tuple[object, Sequence[object], Any]] = {}
-        self._rest: Site | None = None
+        # A simulation trains one fold after the other, and real sites train them side by side.
+        self._rests = ByTraining[Site](1) if self.terms.simulated else ByTraining[Site]()
         self.in_pool: InPool | None = None
 
     def answer(self, request: Servable) -> Any:
@@ -124,7 +125,8 @@ class Site:
 
     @cached_property
     def allowance(self) -> Allowance:
-        return self.account.restored(repr(self.held_out), Allowance(self.terms.rho, person_numbers(self.rows)))
+        unspent = Allowance(self.terms.rho_without(self.held_out), person_numbers(self.rows))
+        return self.account.restored(repr(self.held_out), unspent)
 
     @cached_property
     def row_factors(self) -> np.ndarray:
@@ -163,26 +165,23 @@ class Site:
 
     def without(self, held_out: HeldOut) -> "Site":
         """The site as it takes part in one of validation's trainings, each of which has allowances of its own."""
-        if held_out is None:
-            return self
-        if self._rest is None or self._rest.held_out != held_out:
-            self._require_part_of_job(held_out)
-            self._kept, self._rest, rows = {}, None, self.rows  # frees the old bins first
-            if isinstance(held_out, Fold):
-                rows = rows.take(np.flatnonzero(self.folds(held_out.n_folds) != held_out.index))
-            self._rest = Site(
-                self.name, rows, self.policy, self.secret, self.workers, None, self.account, self.terms, self.identity
-            )
-            self._rest.held_out, self._rest.largest_weight = held_out, self.largest_weight
-        return self._rest
+        return self if held_out is None else self._rests.get(held_out, lambda: self._rest(held_out))
 
-    def _require_part_of_job(self, held_out: Fold | str) -> None:
+    def _rest(self, held_out: Fold | SiteGroup) -> "Site":
+        self._require_part_of_job(held_out)
+        if self.terms.simulated:
+            self._kept = {}  # frees the bins of the training before
+        rows = self.rows
         if isinstance(held_out, Fold):
-            part, design = "fold", ValidationScheme(held_out.n_folds)
-            is_valid = 0 <= held_out.index < held_out.n_folds <= MAX_FOLDS
-        else:
-            part, design = "site", ValidationScheme()
-            is_valid = held_out != self.name and (self.terms.budget is None or held_out in self.terms.sites)
-        self.policy.require_validation(design)
-        if not is_valid or (self.terms.budget is not None and design != self.terms.design):
-            raise Refusal(f"The job has no training without such a {part}.")
+            rows = rows.take(np.flatnonzero(self.folds(held_out.n_folds) != held_out.index))
+        rest = Site(
+            self.name, rows, self.policy, self.secret, self.workers, None, self.account, self.terms, self.identity
+        )
+        rest.held_out, rest.largest_weight = held_out, self.largest_weight
+        return rest
+
+    def _require_part_of_job(self, held_out: Fold | SiteGroup) -> None:
+        n_folds = held_out.n_folds if isinstance(held_out, Fold) else None
+        self.policy.require_validation(ValidationScheme(n_folds))
+        if held_out not in self.terms.folds or self.name in sites_in(held_out):
+            raise Refusal(f"The job has no training without such a {'fold' if n_folds else 'site'}.")

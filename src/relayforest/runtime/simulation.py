@@ -37,7 +37,7 @@ def simulated_sites(
 
 
 class Pool:
-    """Answers as one site with the rows of all that take part in the federation's present training."""
+    """Answers as one site with the rows of all that take part in a request's training."""
 
     def __init__(self, sites: Mapping[str, Site], federation: Federation) -> None:
         self._sites, self._federation = sites, federation
@@ -45,7 +45,8 @@ class Pool:
         self._pooled: tuple[object, PooledSite] | None = None
 
     def answer(self, request: Request) -> Any:
-        training = names, held_out = tuple(self._federation.sites), self._federation.held_out
+        with self._federation.without(request.held_out):
+            training = names, held_out = tuple(self._federation.sites), request.held_out
         if self._pooled is None or self._pooled[0] != training:
             self._pooled = training, PooledSite([self._sites[name].without(held_out) for name in names], self._account)
         return self._pooled[1].answer(request)

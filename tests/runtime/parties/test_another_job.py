@@ -35,6 +35,7 @@ from relayforest.runtime.parties.ledger import Ledger
 from relayforest.runtime.parties.sent_log import SentLog
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.settings import Settings
+from relayforest.study.folds import SiteGroup
 
 
 class Census(msgspec.Struct, frozen=True):
@@ -171,7 +172,7 @@ def test_a_coordinator_cannot_spend_more_than_the_quarter(parties):
     assert isinstance(ask(site, job.as_dict() | {"base_share": 1e-3}, greedy), Answer)
     spent = site._joined.site.allowance.spent
     assert 0.99 * QUARTER.rho < spent.min() <= spent.max() <= QUARTER.rho == parties.spent("a").rho
-    assert isinstance(ask(site, job, msgspec.structs.replace(greedy, held_out="b"), 1), Refused)
+    assert isinstance(ask(site, job, msgspec.structs.replace(greedy, held_out=SiteGroup(("b",))), 1), Refused)
     training = TrainingJob("outcome", Settings(), SITES, masked=False)
     assert "job has changed" in ask(site, training, greedy, 1).reason
 

@@ -172,7 +172,7 @@ class ScoreAlone(_AboutScore, frozen=True, eq=False):
         _require_consent(site)
         if site.terms.masked:  # the rest of the total must still hide the sites that do not consent
             keys = last_total(site, type(self.score).__name__)
-            if site.name not in _willing_to_show({name: key.shows_scores for name, key in keys.items()}):
+            if site.name not in willing_to_show({name: key.shows_scores for name, key in keys.items()}):
                 raise Refusal("This site's own scores could be subtracted from the total, to show another site's.")
         return self.score.answer(site)
 
@@ -281,13 +281,16 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
-    total = yield from federation.dense_total(score)
+    alone = federation.ask(dict.fromkeys(_safe_to_show(offers), ScoreAlone(score)))
+    total, own = yield from federation.side_by_side(federation.dense_total(score), alone)
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
         return None
     if (overall := _metrics(layout, total, floor, True)) is None:
         return None
-    own = yield from federation.ask(dict.fromkeys(_safe_to_show(offers), ScoreAlone(score)))
+    own = {
+        site: own[site] for site in willing_to_show({site: one.by_site for site, one in offers.items()}) if site in own
+    }
     by_site = {site: _metrics(layout, counts.dense(layout.size), floor, False) for site, counts in own.items()}
     by_subgroup = {level: _metrics(layout, total, floor, False, at) for at, level in enumerate(score.levels)}
     return Evaluation(
@@ -313,14 +316,14 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
     return {site: offer for site, offer in offers.items() if offer.by_site}
 
 
-def _willing_to_show(consents: Mapping[str, bool]) -> list[str]:
+def willing_to_show(consents: Mapping[str, bool]) -> list[str]:
     """The consenting sites, less those that must stay in the remaining total to hide the others."""
     willing = sorted(site for site, consent in consents.items() if consent)
     return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
 
 
 def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
-    shown = _willing_to_show({site: offer.by_site for site, offer in offers.items()})
+    shown = willing_to_show({site: offer.by_site for site, offer in offers.items()})
     if held_back := ", ".join(repr(site) for site, offer in offers.items() if offer.by_site and site not in shown):
         notice(f"No metrics of their own are given for {held_back}: another site's could then be had by subtraction.")
     return shown

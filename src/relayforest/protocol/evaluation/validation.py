@@ -12,12 +12,14 @@ from relayforest.evaluation.results import VALIDATION
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
+from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.evaluation.scores import WHETHER_WHOLE, Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.site import Site
-from relayforest.study.folds import MAX_FOLDS, Fold, ValidationScheme
+from relayforest.settings import LEAST_EXCHANGES
+from relayforest.study.folds import MAX_FOLDS, SCORING_TRIPS, HeldOut, SiteGroup, ValidationScheme, sites_in
 from relayforest.study.public import PublicSchema
 
 
@@ -32,25 +34,27 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     over: ClassVar[str] = "training rows"
 
     design: ValidationScheme = ValidationScheme()
-    sites: tuple[str, ...] = ()  # with leave-site-out, the one that each forest was trained without
+    groups: tuple[SiteGroup, ...] = ()  # with leave-site-out, the sites that each forest was trained without
 
     def tested(self, site: Site) -> list[Rows]:
         site.policy.require_validation(self.design)
         if self.design != site.terms.design:
             raise ProtocolError("The coordinator asks for the scores of a validation that the job did not announce.")
         if (n_folds := self.design.n_folds) is None:
-            return [site.rows] if site.name in self.sites else []
+            return [site.rows] if any(site.name in group.names for group in self.groups) else []
         folds = site.folds(n_folds)
         return [site.rows.take(np.flatnonzero(folds == fold)) for fold in range(n_folds)]
 
     def forests_for(self, site: Site) -> Sequence[Forest]:
         if self.design.n_folds is not None:
             return self.forests
-        return [forest for forest, without in zip(self.forests, self.sites, strict=False) if without == site.name]
+        return [
+            forest for forest, without in zip(self.forests, self.groups, strict=False) if site.name in without.names
+        ]
 
     def check(self) -> None:
         super().check()
-        check_names(self.sites, "sites", MAX_SITES, least=0)
+        check_names([name for group in self.groups for name in group.names], "sites", MAX_SITES, least=0)
         require(self.design.n_folds is None or 2 <= self.design.n_folds <= MAX_FOLDS, "the folds are out of range")
 
     @classmethod
@@ -58,50 +62,46 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
         return terms.design is not None
 
 
-def check_scheme(design: ValidationScheme, n_sites: int) -> None:
+def check_scheme(design: ValidationScheme, n_sites: int, exchanges: int | None = None) -> None:
     if design.n_folds is None and n_sites < 2:
         raise SettingsError(f"{design} needs at least two sites with rows. Name the sites, or validate with kfold:5.")
+    if exchanges is not None and exchanges < LEAST_EXCHANGES + SCORING_TRIPS:
+        raise SettingsError(
+            f"Validation takes {SCORING_TRIPS} of the exchanges, so it needs at least "
+            f"{LEAST_EXCHANGES + SCORING_TRIPS}. Give --exchanges 8, or leave the validation out."
+        )
 
 
-class Validation:
-    """Its `run` gives the forest of all rows, with the metrics of the folds in it."""
+def validated(
+    federation: Federation,
+    design: ValidationScheme,
+    coordinator_for: Callable[[PublicSchema], Coordinator],
+    given: PublicSchema,
+    subgroup: str | None,
+) -> Steps[Forest]:
+    """The forest of all rows, with the metrics of the folds in it."""
+    main, terms = coordinator_for(given), federation.terms
+    agreed = yield from main.columns()
+    check_scheme(design, len(sites := set(federation.sites)))
+    if subgroup is not None and subgroup.casefold() not in (one.name.casefold() for one in agreed.features):
+        raise SettingsError(f"There is no feature {subgroup!r} to make subgroups by. Check its spelling.")
+    folds = [fold for fold in terms.folds if design.n_folds or sites.intersection(sites_in(fold))]
+    # The classes are carried over, since the folds' probabilities must have the same columns to be added up. So are
+    # the columns' types under noise, which saves a trip. Without noise they come with all sites' levels.
+    given = msgspec.structs.replace(given, classes=agreed.classes, declared=True)
 
-    def __init__(self, federation: Federation, design: ValidationScheme, subgroup: str | None = None) -> None:
-        check_scheme(design, len(federation.sites))
-        self._federation, self._design, self._subgroup = federation, design, subgroup
-        self._n_folds, self._turn = design.n_folds or len(federation.sites), 0  # the current fold, from 1
+    def train(fold: HeldOut) -> Steps[Forest]:
+        try:
+            return (yield from coordinator_for(given).run(agreed if terms.budget else None))
+        except DataError as error:
+            raise DataError(f"In the validation, without {fold}: {error}") from None
 
-    def progress(self, stage: str, done: float) -> tuple[str, float]:
-        """The stage and the share done of the whole validation, given those of the current training."""
-        if self._turn > self._n_folds:
-            return "Scoring the folds", 1.0
-        stage = f"Fold {self._turn} of {self._n_folds}: {stage.lower()}" if self._turn else stage
-        return stage, (self._turn + done) / (self._n_folds + 1)
-
-    def run(self, train: Callable[[PublicSchema], Steps[Forest]], given: PublicSchema) -> Steps[Forest]:
-        federation, design = self._federation, self._design
-        forest = yield from train(given)
-        check_scheme(design, len(federation.sites))
-        if self._subgroup is not None and self._subgroup.casefold() not in map(str.casefold, forest.schema.names):
-            raise SettingsError(f"There is no feature {self._subgroup!r} to make subgroups by. Check its spelling.")
-
-        # Only the classes are carried over: the folds' probabilities must have the same columns to be added up.
-        given = msgspec.structs.replace(given, classes=forest.schema.classes, declared=True)
-        sites, n_folds = () if design.n_folds else tuple(federation.sites), design.n_folds or 0
-        held_out: list[str | Fold] = [*sites, *(Fold(index, n_folds) for index in range(n_folds))]
-        self._n_folds = len(held_out)
-        forests: list[Forest] = []
-        for part in held_out:
-            self._turn += 1
-            try:
-                with federation.without(part):
-                    forests.append((yield from train(given)))
-            except DataError as error:
-                raise DataError(f"In fold {self._turn} of the validation: {error}") from None
-
-        self._turn += 1
-        score = ScoreHeldOut(tuple(forests), federation.terms.floor, self._subgroup, design=design, sites=sites)
-        evaluation = yield from evaluate_at_sites(federation, score, forest)
-        if evaluation is None:
-            return forest
-        return forest.with_section(VALIDATION, msgspec.structs.replace(evaluation, design=str(design)))
+    forest, *forests = yield from federation.side_by_side(main.run(agreed), *map(train, folds), held_out=[None, *folds])
+    groups = tuple(fold for fold in folds if isinstance(fold, SiteGroup))
+    score = ScoreHeldOut(tuple(forests), terms.floor, subgroup, design=design, groups=groups)
+    if (evaluation := (yield from evaluate_at_sites(federation, score, forest))) is None:
+        return forest
+    n_groups = len(groups) if any(len(group.names) > 1 for group in groups) else None
+    share = terms.fold_share if terms.budget else 1.0
+    evaluation = msgspec.structs.replace(evaluation, design=str(design), site_groups=n_groups, fold_share=share)
+    return forest.with_section(VALIDATION, evaluation)

@@ -13,6 +13,7 @@ from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import digest_at
+from relayforest.protocol.side_by_side import parts_of
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
 from relayforest.trees.nodes import NotOnLeaf, Trees
@@ -31,7 +32,8 @@ def require_bounded(site: Site, job: Job, request: Request) -> None:
             )
         if isinstance(model, Batch) and len(model.updates) > MAX_NOISY_QUESTIONS:
             raise Refusal("The coordinator sent more steps than a fit with noise takes.")
-    _count_question(site, request)
+    for part in parts_of(request):
+        _count_question(site, part)
 
 
 def _models(value: object) -> Iterator[Batch | Forest]:
@@ -62,7 +64,6 @@ def _count_question(site: Site, request: Request) -> None:
     mark = hashlib.sha256(pack((digest_at(site, question), sites, repr(request.held_out)))).digest()[:16]
     if mark in (asked := unpack(site.account.recall("questions") or pack([]), list[bytes])):
         return
-    n_trainings = 1 if site.terms.design is None else site.terms.n_allowances + 1
-    if len(asked) >= MAX_NOISY_QUESTIONS * n_trainings:
+    if len(asked) >= MAX_NOISY_QUESTIONS * (1 + len(site.terms.folds)):
         raise Refusal(f"A job with noise asks up to {MAX_NOISY_QUESTIONS} questions for each training, and no more.")
     site.account.note("questions", pack([*asked, mark]))

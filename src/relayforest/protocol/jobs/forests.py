@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
-from relayforest.errors import SettingsError
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.protocol.evaluation.validation import check_scheme
@@ -49,9 +48,7 @@ class TrainingJob(_ForestJob, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.design is not None:
-            check_scheme(self.design, len(self.sites))
-        if self.design is not None and self.terms.few_trips:
-            raise SettingsError("Validation trains several times, which --exchanges has no trips for. Give only one.")
+            check_scheme(self.design, len(self.sites), self.settings.exchanges)
 
     @property
     def terms(self) -> JobTerms:

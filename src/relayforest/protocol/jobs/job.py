@@ -23,6 +23,7 @@ class Delivery(Request, frozen=True, eq=False):
     """A job's last request, which gives the site the result to keep. A subclass declares the type of `result`."""
 
     basis: ClassVar[Basis] = "free"
+    may_be_joined: ClassVar[bool] = False
     noun: ClassVar[str]  # what messages and the file's name call the result
     suffix: ClassVar[str]  # of that file
 

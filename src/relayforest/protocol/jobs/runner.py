@@ -1,6 +1,6 @@
 """The coordinator's part in a job, from its first request to its result, in a simulation or between real parties."""
 
-from typing import TYPE_CHECKING, Generic
+from typing import Generic
 
 from relayforest.errors import DataError, notice
 from relayforest.forest.forest import LOST_SITES, Forest
@@ -11,9 +11,6 @@ from relayforest.protocol.policy import JobTerms
 from relayforest.settings import Settings
 from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers
-
-if TYPE_CHECKING:
-    from relayforest.protocol.evaluation.validation import Validation
 
 # Masks and scores are imported where they are needed, so that a plain fit does not wait for cryptography and SciPy.
 
@@ -59,15 +56,17 @@ class ForestRunner(Runner[Forest]):
         super().__init__(terms, min_sites)
         self._settings, self._given, self._subgroup = settings, given, subgroup
         self._batch_size, self._start, self._saved, self._workers = batch_size, start, saved, workers
-        self._coordinator: Coordinator | None = None  # of the current training
-        self._validation: Validation | None = None
+        self._trainings: list[Coordinator] = []  # the model's, and then those of a validation
         self._is_scoring = False
 
     def progress(self) -> tuple[str, float]:
         if self._is_scoring:
             return "Scoring test rows", 1.0
-        now = (self._coordinator.stage, self._coordinator.done) if self._coordinator else super().progress()
-        return self._validation.progress(*now) if self._validation else now
+        if not self._trainings:
+            return super().progress()
+        done = sum(one.done for one in self._trainings) / (1 + len(self.federation.terms.folds))
+        is_validating = any(one.done for one in self._trainings[1:])
+        return "Fitting and validating" if is_validating else self._trainings[0].stage, done
 
     def steps(self) -> Steps[Forest]:
         federation = self.federation
@@ -76,8 +75,8 @@ class ForestRunner(Runner[Forest]):
             forest = forest.with_section(LOST_SITES, sorted(federation.lost))
         return forest if federation.simulated else (yield from self._scored(forest))
 
-    def _train(self, given: PublicSchema) -> Steps[Forest]:
-        self._coordinator = Coordinator(
+    def _coordinator_for(self, given: PublicSchema) -> Coordinator:
+        coordinator = Coordinator(
             self.federation,
             self._settings,
             given,
@@ -85,15 +84,16 @@ class ForestRunner(Runner[Forest]):
             start=self._start,
             workers=self._workers,
         )
-        return self._coordinator.run()
+        self._trainings.append(coordinator)
+        return coordinator
 
     def _validated(self) -> Steps[Forest]:
-        if self.federation.terms.design is None:
-            return self._train(self._given)
-        from relayforest.protocol.evaluation.validation import Validation
+        if (design := self.federation.terms.design) is None:
+            return self._coordinator_for(self._given).run()
+        from relayforest.protocol.evaluation.validation import check_scheme, validated
 
-        self._validation = Validation(self.federation, self.federation.terms.design, self._subgroup)
-        return self._validation.run(self._train, self._given)
+        check_scheme(design, len(self.federation.sites), self._settings.exchanges)
+        return validated(self.federation, design, self._coordinator_for, self._given, self._subgroup)
 
     def _scored(self, forest: Forest) -> Steps[Forest]:
         """The forest with the metrics of the test rows that sites offer, if any do."""

@@ -16,6 +16,7 @@ from relayforest.protocol.masks.masked import MAX_REPLY_CELLS, Masked
 from relayforest.protocol.messages import Result, Steps, Sum
 from relayforest.protocol.policy import LEAST_SITES, JobTerms
 from relayforest.protocol.row_sums import RowSum
+from relayforest.study.folds import sites_in
 
 _CELLS_PER_ROUND = 1 << 26  # in all its replies, which the coordinator holds at once
 _SPARE_BITS = 8
@@ -29,7 +30,7 @@ class MaskedFederation(Federation):
         super().__init__(sites, min_sites, terms)
         self._keys: dict[str, Key] = {}
         # If the job's first request is a total, it is masked with the keys in these certificates.
-        self.kit_certificates: Callable[[], dict[str, bytes]] | None = None
+        self.kit_certificates: Callable[[Iterable[str]], dict[str, bytes]] | None = None
         # Gives a site's signature with its present certificate: a job may outlast the one that it had.
         self.renewed: Callable[[str, bytes], bytes] = lambda site, signature: signature
         self._passed_on: set[str] = set()  # the sites whose keys have been sent to all others
@@ -71,8 +72,8 @@ class MaskedFederation(Federation):
         if self.terms.few_trips:  # an overflow would cost a trip
             bits = min(bits + _SPARE_BITS, cells.MAX_BITS)
         while True:
-            self._check_enough(self.sites)
             if not self._uses_kits():
+                self._check_enough(self.sites)
                 self._check_hidden(request)
             asked = [self._asked[quantity] for quantity in request.quantities()]
             if exposed := self._not_consenting(set().union(*asked).difference(self.sites)):
@@ -100,7 +101,7 @@ class MaskedFederation(Federation):
         for first in range(0, size, step):
             while True:
                 new_keys = {} if self._passed_on.issuperset(sites) else self._keys_to_pass_on()
-                certificates = self.kit_certificates() if self.kit_certificates and not self._keys else {}
+                certificates = self.kit_certificates(sites) if self.kit_certificates and not self._keys else {}
                 masked = Masked(request, sites, bits, first, min(step, size - first), new_keys, certificates)
                 self._passed_on.update(new_keys and sites)
                 replies = yield from self.ask_all(masked)
@@ -128,8 +129,11 @@ class MaskedFederation(Federation):
         super()._lose(site, reason)
 
     def _not_consenting(self, sites: Iterable[str]) -> list[str]:
-        """A site without a key has not consented, which matters only once it has been asked for a total."""
-        asked, keys = set().union(*self._asked.values()), self._keys
+        """A site without a key has not consented, which matters only once it has been asked for a total.
+
+        One that is left out of a validation's training consents by taking the job, before its key can have come.
+        """
+        asked, keys = set().union(*self._asked.values()).difference(sites_in(self.held_out)), self._keys
         return sorted(site for site in sites if (not keys[site].may_be_seen if site in keys else site in asked))
 
     def _check_hidden(self, request: Sum) -> None:

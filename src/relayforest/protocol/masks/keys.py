@@ -1,5 +1,6 @@
 """The keys of a job's masks, and what a site requires of the other sites in a total before it adds its part."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from relayforest.privacy import masks
 from relayforest.protocol.messages import Request, Sum
 from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms
 from relayforest.protocol.site import Site
+from relayforest.study.folds import sites_in
 
 _MIN_SHARE = 1 / 20  # The sites that hide a site must together have this share of its number of people.
 _MARGIN_SIGMAS = 3  # The sizes are noisy, so they must fall short of that by this many sigmas.
@@ -152,11 +154,14 @@ def keys_from_kits(
 ) -> tuple[bytes, dict[str, bytes]]:
     """The private key and the public ones, for a job's first total if no round has gone before it.
 
-    No sizes are known yet, so that total is over all of the job's sites, and it is the only one of its kind.
+    No sizes are known yet, so that total is over all sites of its training, which has no other of its kind.
     """
-    is_first = not _known_keys(site) and site.account.pinned("first-total", purpose) == purpose
-    if not (site.identity and site.terms.few_trips and is_first and certificates.keys() == set(site.terms.sites)):
-        raise Refusal("The kits' keys serve only the first total of a job with --exchanges, over all of its sites.")
+    pinned = site.account.pinned(f"first-total-{hashlib.sha256(repr(site.held_out).encode()).hexdigest()}", purpose)
+    is_first, left_out = not _known_keys(site) and pinned == purpose, sites_in(site.held_out)
+    if not (
+        site.identity and site.terms.few_trips and is_first and certificates.keys() == {*site.terms.sites} - {*left_out}
+    ):
+        raise Refusal("The kits' keys serve only the first total of a job of few trips, over all of its sites.")
     site.policy.require_cover(len(certificates))
     try:
         private, public = site.identity.kit_keys(certificates)
@@ -164,7 +169,8 @@ def keys_from_kits(
         raise Refusal(f"The job's mask keys cannot be trusted: {error}.") from None
     if public[site.name] != masks.public_key(private) or len(set(public.values())) < len(public):
         raise Refusal("The job's certificates do not give each site a mask key of its own, and this site its kit's.")
-    _pin_total(site, certificates, request, {})
+    if not left_out:  # those sites have consented: the masks of the whole total cancel only if all took these terms
+        _pin_total(site, certificates, request, {})
     return private, public
 
 

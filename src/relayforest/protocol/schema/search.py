@@ -84,17 +84,19 @@ class _Counts:
         events.refine_for_piles(end=everyone.bounds[-2])
         yield from self._count(events, SHARES["piles"])
         events.refine()
-        if events.is_cut:
+        if events.is_cut and not self._spending.federation.is_behind("piles"):
             yield from self._count(events, SHARES["piles"])
+        self._spending.federation.finish("piles")
         self._closed.append(events)
 
     def zoom(self, share: float) -> Steps[None]:
         for _ in range(tuning.MAX_ZOOM_ROUNDS):
             is_open = self.open.is_crowded(self.n_rows) | self.open.is_piled_target(self.n_rows)
             self._closed.append(self._close(~is_open))
-            if not self.open.features:
+            if not self.open.features or self._spending.federation.is_behind("zoom"):
                 break
             yield from self.refine(share)
+        self._spending.federation.finish("zoom")
 
     def finished(self) -> dict[str, Histogram]:
         whole = Histograms.joined([*self._closed, self.open])

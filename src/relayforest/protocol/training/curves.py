@@ -84,6 +84,9 @@ def fit_curves(
         fit.move(bins=step * rate / _overlap(synthetic, schema.first_bins, step))
         gains[features] = np.maximum(gains[features], excess)
         features = features[excess > 0]  # the next round's sensitivity, and so its noise, falls with their number
+        if fit.federation.is_behind("curves"):
+            break
+    fit.federation.finish("curves")
     return gains
 
 

@@ -23,6 +23,7 @@ from relayforest.protocol.training.regression.base import LinearStart
 from relayforest.protocol.training.regression.design import design_of, most_varied, screened
 from relayforest.protocol.training.stages import Fitted, LaterStages
 from relayforest.settings import LEAST_EXCHANGES
+from relayforest.study.folds import SCORING_TRIPS
 from relayforest.threads import Workers
 from relayforest.trees.nodes import Trees
 
@@ -48,7 +49,8 @@ def fit_forest(
         return (yield from _warm_start(start, mode, fit, workers))
     fit.send_model()
     if plan.settings.exchanges is not None:
-        return (yield from _in_few_trips(mode, fit, plan.settings.exchanges, workers))
+        n_trips = plan.settings.exchanges - SCORING_TRIPS * bool(spending.federation.terms.design)
+        return (yield from _in_few_trips(mode, fit, n_trips, workers))
     linear = yield from _regression(mode, fit)
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
     if fit.has_many_classes:

@@ -41,6 +41,9 @@ def fit_votes(fit: Fit, leaf_steps: LeafSteps, splitter: BlindSplitter, evidence
         momentum = tuning.MOMENTUM * (turn > 0)
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, Rounded.of(steps), first, end, 1.0, momentum))
         fit.batch.updates.append(updates[-1])
+        if fit.federation.is_behind("votes"):
+            break
+    fit.federation.finish("votes")
     round_weights = stopping.round_weights(len(updates), evidence)
     _add_up(fit, updates, round_weights)
     fit.variance, fit.peak_variance = variances

@@ -20,6 +20,7 @@ from relayforest.protocol.schema.edges import CountCells
 from relayforest.protocol.schema.level_counts import CountClasses, CountLevels
 from relayforest.protocol.schema.paid_names import SelectNames
 from relayforest.protocol.schema.values import CountValues
+from relayforest.protocol.side_by_side import SideBySide
 from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
@@ -41,6 +42,7 @@ ALLOWED: tuple[type[Request], ...] = (
     Describe,
     OfferKey,
     Masked,
+    SideBySide,
     CountLevels,
     CountClasses,
     CountCells,

@@ -74,7 +74,7 @@ class CoordinatorRun(Generic[Result]):
         if kit and isinstance(federation := self.runner.federation, MaskedFederation):
             federation.renewed = partial(with_renewed_certificate, kit)
             if job.terms.few_trips:
-                federation.kit_certificates = partial(mask_certificates, kit, job.sites)
+                federation.kit_certificates = partial(mask_certificates, kit)
         self.resumed_after = len(self._journal)
         self.rounds = 0
         self.bytes_to: Counter[str] = Counter()  # this and the next count from this start of the command

@@ -14,6 +14,7 @@ from relayforest.protocol.jobs.disclosure import disclosure_of
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
+from relayforest.protocol.side_by_side import SideBySide
 from relayforest.protocol.together import SumsAtOnce
 from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records
 from relayforest.trees.nodes import Extension
@@ -21,6 +22,8 @@ from relayforest.trees.nodes import Extension
 
 def in_words(request: Request) -> str:
     """What the reply discloses. It follows from the request alone."""
+    if isinstance(request, SideBySide):
+        return " ".join([request.discloses, *(f"[{at}] {in_words(part)}" for at, part in enumerate(request.parts, 1))])
     disclosure, inner = disclosure_of(request), request.counts if isinstance(request, Masked) else request
     parts = [
         f"({at}) {part.discloses}" for at, part in enumerate(inner.parts if isinstance(inner, SumsAtOnce) else (), 1)
@@ -59,6 +62,12 @@ class SentLog:
 
 def _contents(request: Request, reply: Any) -> tuple[str, object]:
     """In brief, and in full."""
+    if isinstance(request, SideBySide):
+        briefs, wholes = zip(*map(_contents, request.parts, reply), strict=True)
+        names = (disclosure_of(part).request for part in request.parts)
+        return "; ".join(
+            f"[{at}] {' '.join(pair)}" for at, pair in enumerate(zip(names, briefs, strict=True), 1)
+        ), wholes
     if isinstance(request, Masked):  # what is sent looks random, so the record has the counts that are under it
         counts = Counts.of_dense(reply.under)
         reply = counts._replace(cells=counts.cells + request.first_cell)
