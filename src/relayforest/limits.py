@@ -20,4 +20,5 @@ MAX_NOISY_DEPTH, MAX_NOISY_SPLITS = 64, 8_000  # of a tree that a real site is s
 MAX_NOISY_QUESTIONS = 100  # that it answers for one training
 MIN_EPSILON, MAX_EPSILON = 0.001, 1000.0
 MAX_HORIZONS = 20  # the times at which a model of survival is scored
+MAX_COHORT_COLUMNS, MAX_COHORT_GROUPS = 2_000, 50  # that Table 1 has: lines, and classes, levels of `by` or sites
 MAX_UNIT_LENGTH = 40

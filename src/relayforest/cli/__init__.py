@@ -15,6 +15,7 @@ from relayforest.cli.messages import plain_messages
 # The line that --help shows for each, so that listing the commands imports none of them.
 COMMANDS = {
     "demo": "Train four simulated sites on handwritten digits, alone and together.",
+    "cohort": "Describe the sites' people: the flow, Table 1 and survival curves.",
     "train": "Train one forest on the sites' files, on this machine.",
     "predict": "Write a prediction for each row of a file.",
     "evaluate": "Score models on test rows: overall, by site and by subgroup.",
@@ -24,11 +25,11 @@ COMMANDS = {
     "export": "Write a model as an ONNX file.",
     "compare": "Set each site alone, the federation and a central forest side by side.",
     "audit": "Test how much a job's model would give away about the people in your table.",
-    "study": "Draft a study file, check tables against it, and write its annex.",
+    "study": "Draft a study file, plan it, check tables against it, and write its annex.",
     "experiments": "Test each result of the theory, and write a page of figures.",
     "federation": "Make the kits with which sites and a coordinator know each other.",
     "site": "Take part in a job across machines with the rows in one file.",
-    "coordinator": "Train one forest across the sites of a federation.",
+    "coordinator": "Describe the cohort, or train one forest, across a federation's sites.",
     "inspect": "Show what a file discloses, before it is carried out of a site.",
 }
 

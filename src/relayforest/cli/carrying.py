@@ -23,7 +23,7 @@ folder_options = together(
 )
 
 
-def check_carrier(folder: Path | None, attach: bool, **folder_only: bool) -> None:
+def check_carrier(folder: Path | None, attach: bool, connects: bool = True, **folder_only: bool) -> None:
     from relayforest.runtime.network import require_engine
 
     if folder and attach:
@@ -31,7 +31,8 @@ def check_carrier(folder: Path | None, attach: bool, **folder_only: bool) -> Non
     if not folder:
         if given := [name for name in folder_only if folder_only[name]]:
             raise click.UsageError(f"--{given[0]} goes with --folder. Add that, or leave it out.")
-        require_engine()
+        if connects:
+            require_engine()
 
 
 def to_carry(folder: Path, addresses: Iterable["Address"]) -> list[dict[str, str]]:

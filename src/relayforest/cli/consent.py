@@ -44,6 +44,12 @@ consent_options = together(
         help="Give exact totals of out-of-bag scores on the training rows, which the privacy guarantee does not cover.",
     ),
     click.option(
+        "--share-checks",
+        "shares_checks",
+        is_flag=True,
+        help="Tell the coordinator which columns the cohort shows to be in a wrong unit here. That has no noise.",
+    ),
+    click.option(
         "--epsilon",
         type=float,
         metavar="E",
@@ -54,7 +60,8 @@ consent_options = together(
         "--total-epsilon",
         type=float,
         metavar="E",
-        help="The most that all jobs on these rows may spend together. Default: --epsilon if given, or else 25.",
+        help="The most that all jobs on these rows may spend together. Default: --epsilon if given, or else 25. "
+        "A study's total_epsilon can only lower it.",
     ),
     click.option(
         "--delta",
@@ -69,7 +76,9 @@ consent_options = together(
         metavar="FOLDER",
         help="Where the budget spent on these rows is counted, beside the user's state folder. Default: ledger in KIT.",
     ),
-    as_one("consent", _policy, ["epsilon", "total_epsilon", "delta", "exact", "unmasked", "out_of_bag"]),
+    as_one(
+        "consent", _policy, ["epsilon", "total_epsilon", "delta", "exact", "unmasked", "out_of_bag", "shares_checks"]
+    ),
 )
 
 

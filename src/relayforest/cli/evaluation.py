@@ -16,7 +16,7 @@ def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
     title = title or (f"Validation, {evaluation.design}" if evaluation.design else "Test rows")
     floor = f", from totals under a floor of {evaluation.floor}" if evaluation.floor > 1 else ""
     print_grid(grids.summary(evaluation, f"{title}{floor} (95% intervals in brackets)"))
-    for note in filter(None, [evaluation.omission, grids.note_on_marks([evaluation])]):
+    for note in filter(None, [evaluation.about_folds, evaluation.omission, grids.note_on_marks([evaluation])]):
         click.echo("\n" + textwrap.fill(note, _WIDTH))
     for grid in (
         *evaluation.overall.detail_grids(evaluation.positive),

@@ -122,6 +122,15 @@ def check_output(path: str | Path, inputs: Iterable[str | os.PathLike[str] | Non
         raise SettingsError(f"The output {path} is also an input, and would be lost. Choose another name.")
 
 
+def check_outputs(paths: Iterable[str | Path | None], inputs: Iterable[str | os.PathLike[str] | None] = ()) -> None:
+    """The same for each that is given. No two may be one file."""
+    given, inputs = list(filter(None, paths)), list(inputs)
+    for path in given:
+        check_output(path, inputs)
+    if len({Path(path).resolve() for path in given}) < len(given):
+        raise click.UsageError("Two of the outputs name the same file. Give each its own.")
+
+
 def _is_same_file(target: Path, other: str | os.PathLike[str]) -> bool:
     try:
         return os.path.samestat(target.stat(), os.stat(sys.stdin.fileno() if other == "-" else other))

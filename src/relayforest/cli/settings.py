@@ -56,7 +56,7 @@ _preset_option = click.option(
 )
 
 
-def _option(name: str) -> Decorator:
+def setting_option(name: str) -> Decorator:
     flags, metavar, _, text, _ = DESCRIBED[name]
     if "/" in flags:
         return click.option(flags, name, help=text)
@@ -77,5 +77,8 @@ def _settings(preset_name: str, **values: Any) -> Settings:
 
 
 settings_options = together(
-    _preset_option, jobs_option, *map(_option, DESCRIBED), as_one("settings", _settings, ["preset_name", *DESCRIBED])
+    _preset_option,
+    jobs_option,
+    *map(setting_option, DESCRIBED),
+    as_one("settings", _settings, ["preset_name", *DESCRIBED]),
 )

@@ -9,12 +9,16 @@ import msgspec
 
 from relayforest.cli.consent import spending
 from relayforest.cli.output import print_facts, print_json, print_table
+from relayforest.cli.site_brief import brief_of, print_brief
 from relayforest.digits import significant
 from relayforest.errors import listed, printable
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import outcome_columns
+from relayforest.privacy.account import Account
+from relayforest.protocol.jobs.cohorts import DeliverCohort
 from relayforest.protocol.jobs.disclosure import Disclosure, disclosures
 from relayforest.protocol.policy import JOB_LIMIT, JobTerms
+from relayforest.runtime.network import require_engine
 from relayforest.runtime.network.probe import Unreachable, probe, require_admitted
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.ledger import Ledger, state_folder
@@ -26,31 +30,40 @@ _WIDTH = 110
 _LEVELS_LISTED, _WITHHELD_LISTED = 254, 3
 
 
-def show_check(config: SiteConfig, kit: Kit | None, ledger: Ledger, as_json: bool) -> None:
+def show_check(config: SiteConfig, kit: Kit | None, ledger: Ledger, verbose: bool, as_json: bool) -> None:
+    """With a `kit`, it also tests the connection."""
     jobs, spent = _jobs(config), spending(ledger, config.policy)
     leaving = {title: disclosures(terms, _options(config)) for title, terms in jobs.items()}
-    shown = preview(config, list(jobs.values())[-1])
-    if not as_json:
+    shown = preview(config, [terms for terms in jobs.values() if terms.subject == "model"][-1])
+    brief = brief_of(config, Account(ledger=ledger.entries).spent().epsilon(config.policy.limit.delta))
+    connection = _connection(kit) if kit else {}
+    if as_json:
+        plain = {title: [one._asdict() | {"protection": one.protection} for one in leaving[title]] for title in jobs}
+        return print_json(msgspec.to_builtins(shown) | {"leaves": plain, "read": brief._asdict()} | spent | connection)
+    last = [connection.get("why", "The coordinator admits this site.")] * bool(connection)
+    last += ["--verbose shows all that could leave."] * (not verbose)
+    print_brief(brief, " ".join(last), verbose)
+    if verbose:
         _print_preview(shown, config)
         for title, kinds in leaving.items():
             _print_disclosures(title, kinds, config)
         print_facts(spent | {"ledgers": f"{ledger.folders[-1]}, and one in {state_folder()}"}, "Privacy budget")
-    connection = _connection(kit) if kit else {}
-    if as_json:
-        plain = {title: [one._asdict() | {"protection": one.protection} for one in leaving[title]] for title in jobs}
-        print_json(msgspec.to_builtins(shown) | {"leaves": plain} | spent | connection)
-    elif connection:
-        print_facts({name.replace("_", " "): value for name, value in connection.items()}, "Connection")
+        if connection:
+            print_facts({name.replace("_", " "): value for name, value in connection.items()}, "Connection")
 
 
 def _jobs(config: SiteConfig) -> dict[str, JobTerms]:
-    """The kinds of job that the site takes, with the one that discloses most last."""
+    """The kinds of job that the site takes. Of those for a model, the one that discloses most is last."""
     policy = config.policy
     design = policy.validation if isinstance(policy.validation, ValidationScheme) else None
     exact = JobTerms(design=design, masked=True, outcome=outcome_columns(config.label).kind)
     jobs = {"with noise": replace(exact, budget=policy.budget or JOB_LIMIT, has_epsilon=bool(policy.budget))}
     if policy.exact and not policy.budget:
         jobs["without noise"] = exact
+    cohort = replace(jobs["with noise"], design=None, delivery=DeliverCohort.__name__, subject="cohort")
+    jobs["that describes the cohort with noise"] = cohort
+    if policy.exact or policy.exact_cohort:
+        jobs["that describes the cohort without noise"] = replace(cohort, budget=None)
     return jobs
 
 
@@ -60,6 +73,7 @@ def _options(config: SiteConfig) -> set[str]:
         "--scores-by-site": config.policy.scores_by_site,
         "--allow-validation": config.policy.validation,
         "--allow-oob": config.policy.out_of_bag,
+        "--share-checks": config.policy.shares_checks,
     }
     return {option for option, value in given.items() if value}
 
@@ -108,7 +122,7 @@ def _levels(column: Column) -> str:
 def _print_disclosures(title: str, kinds: list[Disclosure], config: SiteConfig) -> None:
     click.secho(f"\nWhat can leave in a job {title}", bold=True)
     for one in kinds:
-        _echo(f"{one.request}: {one.sentence} {one.protection}", "- ")
+        _echo(f"{one.sentence} {one.protection}", "- ")
     if config.policy.unmasked:
         _echo("This site lets its own sums be known, so the coordinator may also see each of them for this site alone.")
 
@@ -121,6 +135,7 @@ def _echo(text: str, bullet: str = "") -> None:
 def _connection(kit: Kit) -> dict[str, Any]:
     """It is no error if nobody answers: the coordinator may not have started."""
     facts = {"site": kit.card.name, "certificate_ends": f"{kit.ends:%Y-%m-%d}", "coordinator": kit.card.address}
+    require_engine()
     try:
         probe(kit)
         require_admitted(kit)

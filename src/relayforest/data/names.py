@@ -4,6 +4,7 @@ Spellings that differ only in case are the same name, unless one table has both:
 but the genotypes `Aa` and `AA` stay apart.
 """
 
+import difflib
 import os
 import re
 from collections import Counter
@@ -68,3 +69,11 @@ def in_class_order(names: Sequence[str]) -> tuple[str, ...]:
     """By value if all are numbers, else by text."""
     numeric = all(re.fullmatch(r"-?\d+(\.\d+)?", name) for name in names)
     return tuple(sorted(sorted(names), key=float) if numeric else sorted(names))
+
+
+def is_misspelling(known: str, name: str, likeness: float = 0.85) -> bool:
+    """`hospital_10` and `hospital_11` are two names."""
+    has_same_numbers = re.findall(r"\d+", known) == re.findall(r"\d+", name)
+    return known in name.split(".") or (
+        has_same_numbers and difflib.SequenceMatcher(a=known, b=name).ratio() >= likeness
+    )

@@ -48,6 +48,8 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         "sites": evaluation.n_sites,
         "sites_left_out": evaluation.sites_left_out,
         "design": evaluation.design,
+        "site_groups": evaluation.site_groups,
+        "fold_share": evaluation.fold_share,
     }
 
 

@@ -73,6 +73,18 @@ class Evaluation(msgspec.Struct, frozen=True):
         )
 
     @property
+    def about_folds(self) -> str:
+        """Sentences on how a validation's models differ from the one that it stands for, if they do."""
+        groups = (
+            f"The sites were left out in {self.site_groups} groups, so each was scored by a model that never saw it."
+        )
+        noise = (
+            f"Each fold's model had {self.fold_share:.0%} of the privacy budget of the final one. The folds are thus "
+            "noisier than the model, and their results are likely to be a little worse than its own."
+        )
+        return " ".join([groups] * bool(self.site_groups) + [noise] * (self.fold_share < 1))
+
+    @property
     def positive_class(self) -> str | None:
         return names[self.positive] if len(names := self.overall.class_names()) == 2 else None
 

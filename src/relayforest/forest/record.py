@@ -26,6 +26,9 @@ class TrainingRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     seeded_trial: bool = False  # the noise followed a seed, so the privacy guarantee does not hold
     epsilon: float | None = None  # of one training run, unless it is exact
     delta: float | None = None
+    job_epsilon: float | None = None  # of that run and its validation together
+    study_epsilon: float | None = None  # that its study planned for: the cohort, this job and a rerun of it
+    limit_epsilon: float | None = None  # that the study set over all jobs
     names_paid: bool = False  # classes and levels were declared or selected with noise, not by the floor
     levels_paid: bool = False  # the same, for the levels alone
     runs: int = 1  # each warm start is one more run on the same rows, and under noise spends as much again

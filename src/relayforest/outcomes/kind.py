@@ -73,6 +73,11 @@ class OutcomeKind:
     def all_roles(self) -> list[Role]:
         return [*self.roles, *filter(None, [self.censored, self.start])]
 
+    @property
+    def has_follow_up(self) -> bool:
+        """Whether it is a time, which may be censored."""
+        return self.censored is not None
+
     def regression_of(self, n_classes: int) -> str:
         return self.regression
 

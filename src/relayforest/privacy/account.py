@@ -74,7 +74,8 @@ class Account:
             raise Refusal(
                 f"The site allows {limit} over all its jobs. It has spent epsilon {spent}, "
                 f"and this job would bring that to {in_all}. Give the job a lower epsilon or "
-                "delta, or fewer folds. Only the site's operator can raise its limit, with --total-epsilon."
+                "delta, or no validation. The limit is the lower of the study's total_epsilon and the site's "
+                "--total-epsilon, and only the site's operator can raise it."
             )
 
     def reserve(self, cost: Cost, limit: Budget) -> None:

@@ -7,21 +7,20 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from relayforest.data.conventions import CONVENTIONS, NO_CONVENTIONS, merged
+from relayforest.data.conventions import CONVENTIONS, merged
 from relayforest.data.schema import Schema
-from relayforest.data.units import DURATIONS
-from relayforest.errors import DataError, SettingsError, listed
+from relayforest.errors import SettingsError
 from relayforest.forest.calibration import CALIBRATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import RECORD, TrainingRecord
-from relayforest.limits import MAX_ROWS
 from relayforest.protocol.evaluation.out_of_bag.importances import MeasureImportances
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
-from relayforest.protocol.schema.columns import Agreed, agree_on_columns
+from relayforest.protocol.schema.agreement import columns_and_classes, require_declared
+from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
-from relayforest.protocol.schema.paid_names import select_classes, select_levels
+from relayforest.protocol.schema.paid_names import select_levels
 from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
@@ -85,7 +84,7 @@ class Coordinator:
         """The columns and the classes."""
         if self._federation.terms.few_trips:
             return self._declared()
-        return (yield from self._not_described() if self._federation.terms.has_epsilon else self._described())
+        return (yield from columns_and_classes(self._spending, self._given, self._least_rows, self._naming_floor))
 
     def _with_levels(self, agreed: Agreed) -> Steps[Agreed]:
         """With noise, a level that is not declared costs privacy budget."""
@@ -96,54 +95,12 @@ class Coordinator:
             return agreed._replace(features=(yield from count_levels(federation, agreed.features, floor)))
         return agreed if self._start else (yield from select_levels(self._spending, agreed, floor))
 
-    def _described(self) -> Steps[Agreed]:
-        federation, given, floor = self._federation, self._given, self._naming_floor
-        agreed = yield from agree_on_columns(federation, given, self._least_rows, floor)
-        least_classes = 2 if federation.rho and len(given.classes or ()) != 1 else 1
-        if given.kind.predicts_classes and len(agreed.classes) < least_classes:
-            raise DataError(
-                f"A class is named only if {floor} people{' at one site' * (not federation.simulated)} have it, and "
-                "fewer than two classes are. Declare them as the label's `levels` in a study file, or train an exact "
-                "model."
-            )
-        return agreed
-
-    def _not_described(self) -> Steps[Agreed]:
-        """With `epsilon`, the classes too are either declared or selected with noise."""
-        federation, given = self._federation, self._given
-        features, classes = given.features(), given.public_classes
-        if not federation.simulated and (features is None or classes is None):
-            raise SettingsError(
-                "With epsilon, the sites do not describe their tables. Give a --study file with the outcome's levels, "
-                "a list of the features, and the type of each."
-            )
-        conventions, unit = NO_CONVENTIONS, given.rules.unit or ""
-        if federation.simulated:  # no count meets this floor, so only conventions from options are returned
-            described = yield from agree_on_columns(federation, given, 1, MAX_ROWS)
-            features, conventions = features or described.features, described.conventions
-            unit = described.unit if described.unit in DURATIONS else unit  # one cell could decide on a sign
-        assert features is not None
-        if classes is None:
-            classes = yield from select_classes(self._spending, given, self._naming_floor)
-        return Agreed(features, classes, False, conventions=conventions, unit=unit)
-
     def _declared(self) -> Agreed:
         """With `exchanges`, no trip is spent on names."""
         settings, given = self._settings, self._given
         if self._vote != "fitted" or self._start or settings.oob_score:
             raise SettingsError("exchanges goes only with fitted votes, and not with a warm start or oob_score.")
-        features, classes, rules = given.features(), given.public_classes, given.rules.columns
-        names = [one.name for one in features or () if not one.levels and one.kind != "date"]
-        names += [given.label, *filter(None, [given.rules.start])] * (given.kind.roles[0].type == "number")
-        lacking = [repr(name) for name in names if name not in rules or not rules[name].range]
-        if features is None or classes is None or lacking:
-            raise SettingsError(
-                "With exchanges, the sites do not describe their tables. Give a study file with a list of the "
-                "features, the `levels` of each text column and of the outcome, and the `range` of each number."
-                + f" It lacks that for {listed(lacking)}."
-                * bool(features and classes is not None)
-            )
-        return Agreed(features, classes, False, unit=given.rules.unit or "")
+        return require_declared(given)
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
         federation, settings, start = self._federation, self._settings, self._start
@@ -222,6 +179,7 @@ class Coordinator:
             seeded_trial=terms.seeded_trial or bool(before and before.seeded_trial),
             epsilon=terms.budget.epsilon if terms.budget else None,
             delta=terms.budget.delta if terms.budget else None,
+            job_epsilon=terms.spent.epsilon if terms.spent and terms.design else None,
             names_paid=terms.has_epsilon,
             levels_paid=terms.budget is not None and (not before or before.levels_paid),
             runs=before.runs + 1 if before else 1,

@@ -10,7 +10,7 @@ from relayforest.errors import Refusal
 from relayforest.limits import MAX_ROWS
 from relayforest.packing import require
 from relayforest.protocol.counts import Counts, StoredCounts
-from relayforest.protocol.policy import Basis, JobTerms
+from relayforest.protocol.policy import Basis, JobTerms, Subject
 from relayforest.protocol.site import Site
 from relayforest.study.folds import HeldOut
 
@@ -23,6 +23,7 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     discloses: ClassVar[str]  # what the answer holds, as a sentence for the site's operator and its board
     basis: ClassVar[Basis] = "exact"  # the grounds on which the answer may leave a site
     option: ClassVar[str | None] = None  # the option of `relayforest site` without which no row goes into the answer
+    subjects: ClassVar[tuple[Subject, ...]] = ("model",)  # of the jobs that may ask it
     reply_type: ClassVar[Any] = None  # the type in which the reply travels, for `unpack`
     compress_reply: ClassVar[bool] = True
     may_be_joined: ClassVar[bool] = True  # with other requests in one message
@@ -55,6 +56,10 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
         """False if no job on these terms asks this, even though its basis is allowed. A real site then refuses it."""
         return True
 
+    @classmethod
+    def may_be_asked(cls, terms: JobTerms) -> bool:
+        return terms.subject in cls.subjects and cls.is_part_of(terms)
+
     def own_basis(self) -> Basis:
         """The `basis`, unless it depends on the fields."""
         return self.basis
@@ -66,7 +71,7 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
         """The site that is to answer, or a Refusal."""
         site.policy.require_basis(type(self).__name__, self.own_basis(), site.terms)
-        if not site.terms.simulated and not self.is_part_of(site.terms):
+        if not site.terms.simulated and not self.may_be_asked(site.terms):
             raise Refusal(f"The request {type(self).__name__} is no part of the job that was announced.")
         site.policy.require_floor(self.least_floor())
         return site.without(held_out)
@@ -78,6 +83,7 @@ class Sum(Request, frozen=True, eq=False):
     reply_type: ClassVar[Any] = StoredCounts
     signed: ClassVar[bool] = False  # whether a cell may be negative
     over: ClassVar[str] = "training rows"  # or "test rows", or "out-of-bag rows"
+    is_own: ClassVar[bool] = False  # the coordinator is to see each site's vector, and not a total
 
     def size(self) -> int:
         """The number of cells in the vector."""

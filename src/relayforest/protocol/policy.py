@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from relayforest.data.names import match_names
 from relayforest.errors import Refusal
+from relayforest.limits import MIN_EPSILON
 from relayforest.outcomes import DEFAULT_KIND, kind_named
 from relayforest.privacy.accounting import Budget, Cost
 from relayforest.settings import DEFAULT_DELTA, DEFAULT_EPSILON, DEFAULT_FLOOR, Settings
@@ -18,6 +19,8 @@ from relayforest.study.study import Study
 #   "names": it holds what `site --check` shows, and no count.   "exact": it needs the site's consent to exact jobs.
 #   "scores": it holds exact totals that the site offers by choice, outside any guarantee.
 Basis = Literal["free", "noisy", "names", "exact", "scores"]
+
+Subject = Literal["model", "cohort"]  # what a job is about
 
 LEAST_SITES = 3  # in a masked total: with two, each could subtract its own part and learn the other's
 JOB_LIMIT = Budget(DEFAULT_EPSILON, DEFAULT_DELTA)  # for one training, unless the site names its own
@@ -42,10 +45,11 @@ class JobTerms:
     masked: bool = False
     simulated: bool = False  # the sites are in the coordinator's own process
     seeded_trial: bool = False  # the noise follows a seed, so there is no guarantee
-    few_trips: bool = False  # the job has `exchanges`, and no round to spare for keys or scores
+    few_trips: bool = False  # the job has no round to spare for keys, as with `exchanges`
     base_share: float = 1.0  # of the budget, which the job spends without validation
     delivery: str = "HandOver"  # the request that ends the job
     outcome: str = DEFAULT_KIND
+    subject: Subject = "model"
 
     @classmethod
     def of(
@@ -109,6 +113,11 @@ class JobTerms:
         return Cost(self.share * self._budget_rho, self.share * self._names_delta)
 
     @property
+    def spent(self) -> Budget | None:
+        """That cost as an epsilon at the job's delta. None in an exact job."""
+        return self.budget and Budget(max(self.cost.epsilon(self.budget.delta), MIN_EPSILON), self.budget.delta)
+
+    @property
     def rho(self) -> float:
         """A person's allowance, apart from the validation."""
         return (1 - _SHARE_FOR_SIZE) * self.base_share * self._budget_rho
@@ -153,6 +162,9 @@ class Policy:
     out_of_bag: bool = False  # it gives totals of scores on its training rows
     validation: ValidationScheme | Literal["any"] | None = None  # the one in which it takes part
     subgroups: tuple[str, ...] | None = ()  # the columns by which its scores may be grouped; None for any
+    by: str | None = None  # the column by which the cohort may be described
+    exact_cohort: bool = False  # it takes jobs without noise that describe the cohort, even if it takes no others
+    shares_checks: bool = False  # it tells the coordinator of columns that seem to be in a wrong unit
 
     @property
     def limit(self) -> Budget:
@@ -163,13 +175,20 @@ class Policy:
         """With the consents that a site gives by holding a copy of this study."""
         settings = study.resolve(Settings())
         budget = None if settings.epsilon is None else Budget(*map(float, settings.budget()))
+        total = self.total
+        if study.total_epsilon:  # which cannot raise the limit past the owner's own, or the default
+            own = self.total or self.budget
+            total = Budget(min(study.total_epsilon, (own or TOTAL_LIMIT).epsilon), (own or budget or TOTAL_LIMIT).delta)
         return replace(
             self,
             floor=max(self.floor, study.floor or 1),
             unmasked=self.unmasked or study.shows_own_counts,
             exact=self.exact or study.settings.get("exact") is True,
             budget=self.budget or budget,
+            total=total,
             validation=study.validate,
+            by=study.by,
+            exact_cohort=self.exact_cohort or study.exact_cohort is True,
         )
 
     def require_basis(self, kind: str, basis: Basis, terms: JobTerms) -> None:

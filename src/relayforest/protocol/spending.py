@@ -7,6 +7,7 @@ from relayforest.protocol.row_sums import Noise
 SHARES = {
     "classes": 0.02,  # with epsilon, to name them. It quadruples while many rows are of no named class.
     "levels": 0.06,  # to name those that no study declares
+    "levels of a cohort": 0.25,  # of its far smaller allowance, so that it names about as many
     "bins": 0.07,  # a little less in a large table of classes
     "bins at most": 0.25,  # where there are few rows for each column
     "piles": 0.025,  # to count the times of events in fine cells, and as much again if a cell stands out

@@ -39,7 +39,12 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
     def check(self) -> None:
         require(0 < len(self.parts) <= _MAX_PARTS, "the number of sums is out of range")
         for part in self.parts:
-            is_plain = part.basis == "noisy" and part.option is None and not isinstance(part, SumsAtOnce)
+            is_plain = (
+                part.basis == "noisy"
+                and part.option is None
+                and "model" in part.subjects
+                and not isinstance(part, SumsAtOnce)
+            )
             require(is_plain, "a sum cannot be joined")
             require((part.noise is None) == (self.noise is None), "only some of the sums have noise")
             require(1e-9 < _unit(part) < 1e12, "a unit is out of range")

@@ -2,10 +2,11 @@
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import replace
 
+from relayforest.protocol.jobs.cohorts import cohort_terms
+from relayforest.protocol.jobs.costs import model_terms, study_costs
 from relayforest.protocol.jobs.disclosure import disclosures
-from relayforest.protocol.policy import LEAST_SITES, JobTerms, Policy
+from relayforest.protocol.policy import LEAST_SITES, TOTAL_LIMIT
 from relayforest.report.glossary import terms_in
 from relayforest.report.page import render
 from relayforest.settings import Settings
@@ -13,13 +14,20 @@ from relayforest.study.column_rule import ColumnRule
 from relayforest.study.study import Study
 
 
-def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], coordinator: str | None) -> str:
-    """`fingerprint` is the SHA-256 of the study's `file`. Names that are not given get a line to write on."""
+def annex_page(
+    study: Study, file: str, fingerprint: str, sites: Sequence[str], are_all: bool, coordinator: str | None
+) -> str:
+    """`fingerprint` is the SHA-256 of the study's `file`. Names that are not given get a line to write on.
+
+    Unless the `sites` are said to be all, the figures are those of as many sites as spend the most.
+    """
     rules = study.rules
     names = dict.fromkeys([*(rules.outcome.names if rules.outcome else ()), *(rules.features or ()), *rules.columns])
-    roster = sites if len(sites) > 1 else [str(number) for number in range(LEAST_SITES)]
-    terms = JobTerms.of(study.resolve(Settings()), roster, study.validate, masked=study.masked(False))
-    terms = replace(terms, outcome=rules.kind)
+    settings, may_lack = study.resolve(Settings()), not are_all or len(sites) < max(len(rules.sites), 2)
+    terms = model_terms(study, settings, None if may_lack else len(sites))
+    described = study.for_cohort()
+    cohort = cohort_terms(described, study.cohort_settings(Settings()), terms.sites, masked=terms.masked)
+    names |= dict.fromkeys(filter(None, [study.by]))
     return render(
         "annex.html",
         study=study,
@@ -29,9 +37,14 @@ def annex_page(study: Study, file: str, fingerprint: str, sites: Sequence[str], 
         coordinator=coordinator,
         today=datetime.date.today(),
         terms=terms,
+        may_lack=may_lack,
+        cohort=cohort,
+        costs=study_costs(study, settings, len(terms.sites)),
+        most=study_costs(study, settings, None),
         disclosures=disclosures(terms),
-        columns={name: rules.columns.get(name, ColumnRule()).in_words() for name in names},
+        of_cohort=[one for one in disclosures(cohort) if one not in disclosures(terms)],
+        columns={name: described.rules.columns.get(name, ColumnRule()).in_words() for name in names},
         least_sites=LEAST_SITES,
-        total_limit=Policy().under(study).limit,
+        default_limit=TOTAL_LIMIT.epsilon,
         terms_in=terms_in,
     )

@@ -9,6 +9,8 @@ _TERMS = {
     "bin|band|range": ("Bin, band or range", "A stretch of a column's values, such as the ages from 60 to 64."),
     "cause": ("Cause", "One of several kinds of event, such as death from the disease and death from anything else."),
     "class": ("Class", "One of the outcomes that the model tells apart, such as “died” and “survived”."),
+    "cell": ("Cell", "One number in a table, such as the count of women who died."),
+    "cohort": ("Cohort", "All the patients in the study."),
     "column|feature": ("Column", "One item that is recorded for each patient, such as age. Also called a feature."),
     "coordinator": ("Coordinator", "The party that asks the sites for totals and puts the model together."),
     "differential privacy|epsilon|delta": (
@@ -17,6 +19,7 @@ _TERMS = {
         "says how much it may differ, and delta is the tiny chance that this limit fails. Smaller values protect more. "
         "An epsilon of 1 is a strict limit, and one of 8 a loose one.",
     ),
+    "deviation": ("Deviation", "A measure of how widely the values of a column are spread round their average."),
     "exact": ("Exact", "Without noise."),
     "fingerprint": ("Fingerprint", "A code that is worked out from a file, and changes if anything in the file does."),
     "minimum cell size|floor": (
@@ -63,7 +66,7 @@ _TERMS = {
     "settled": ("Settled", "Of a prediction: unlikely to change if more trees were added."),
     "shuffled": ("Shuffled", "Swapped among patients at random, to see how much the model relies on a column."),
     "site": ("Site", "A hospital that takes part, or the computer there that holds its table."),
-    "study file": ("Study file", "A short text file, the same at every site, that states what was agreed."),
+    "study file": ("Study file", "A short text file, held by every site, that states what was agreed."),
     "subgroup": ("Subgroup", "The patients who share a level, such as all women."),
     "tree|split|lea[fv]|node|root|vote": (
         "Tree, split, node, leaf and vote",

@@ -1,6 +1,7 @@
 """What a model's privacy guarantee covers, and what stands outside it."""
 
 from relayforest.diagnostics.sections import OUT_OF_BAG
+from relayforest.digits import significant
 from relayforest.evaluation.results import TEST, VALIDATION
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
@@ -35,10 +36,22 @@ def protection_of(forest: Forest) -> str:
     runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
     sentences = [
         f"Training was differentially private ({budget_of(forest)}{runs}).",
+        *spending_of(record),
         f"That guarantee does not cover {_joined(_read_without_noise(forest, record))}.",
         f"Nor does it cover {_joined(results)}, which had no noise." if results else "",
     ]
     return " ".join(filter(None, sentences))
+
+
+def spending_of(record: TrainingRecord) -> list[str]:
+    """Beyond the one training."""
+    job, study, limit = (
+        significant(one or 0, 3) for one in (record.job_epsilon, record.study_epsilon, record.limit_epsilon)
+    )
+    return [f"Training and validation together spent epsilon {job}."] * bool(record.job_epsilon) + [
+        f"The study's planned total, for the cohort, the model and one rerun, was epsilon {study}, and its limit at "
+        f"each site was {limit}."
+    ] * bool(record.study_epsilon)
 
 
 def exact_results(forest: Forest) -> list[str]:

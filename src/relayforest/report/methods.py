@@ -16,6 +16,7 @@ from relayforest.report.guarantee import protection_of
 from relayforest.report.training import method_of, model_of, origin_of, rows_left_out
 
 _TESTED = "The model was evaluated on {rows}"
+_IN_GROUPS = "The training procedure was evaluated by leaving sites out, on {rows}"
 _SCHEMES = {
     "leave-site-out": "Each site in turn was left out of training and scored by a model trained on the others: {rows}",
     "kfold": "The training procedure was evaluated by {folds}-fold cross-validation within the sites, on {rows}",
@@ -77,7 +78,8 @@ def _design(evaluation: Evaluation) -> list[str]:
     rows = f"{counted(overall.rows, 'row')} from {counted(evaluation.n_sites, 'site')}"
     rows += f" ({counts})" if (counts := overall.counts_in_words()) else ""
     design, _, folds = (evaluation.design or "").partition(":")
-    sentences = [_SCHEMES.get(design, _TESTED).format(rows=rows, folds=folds) + ".", evaluation.omission]
+    scheme = _IN_GROUPS if evaluation.site_groups else _SCHEMES.get(design, _TESTED)
+    sentences = [scheme.format(rows=rows, folds=folds) + ".", evaluation.about_folds, evaluation.omission]
     groups = [f"for {counted(len(evaluation.by_site), 'site')}"] if evaluation.by_site else []
     if evaluation.by_subgroup:
         groups.append(f"for {counted(len(evaluation.by_subgroup), 'subgroup')} by {evaluation.subgroup!r}")

@@ -8,19 +8,21 @@ _KEYS_LISTED = 5
 
 
 def require_same(own: Study, theirs: Study) -> None:
+    own, theirs = own.without_sites(), theirs.without_sites()
     if own == theirs:
         return
     if NO_STUDY in (own, theirs):
-        has, lacks = ("job", "site") if own == NO_STUDY else ("site", "job")
-        raise Refusal(f"The {has} has a study file, and the {lacks} has none. Give both the agreed one, with --study.")
+        has, lacks, who = ("job", "site", "site") if own == NO_STUDY else ("site", "job", "coordinator")
+        raise Refusal(f"The {has} has a study file, and the {lacks} has none. Add --study FILE to the {who}'s command.")
     keys = listed(own.differences(theirs), _KEYS_LISTED)
     raise Refusal(f"The job's study differs from the site's copy in {keys}. Give both the agreed file.")
 
 
-def require_kept(study: Study, settings: Settings, masked: bool) -> None:
+def require_kept(study: Study, settings: Settings, masked: bool, is_cohort: bool = False) -> None:
     """A job may name the study and yet not keep to it."""
     try:
-        is_kept = study.resolve(settings) == settings and study.masking in (None, masked)
+        resolved = study.cohort_settings(settings) if is_cohort else study.resolve(settings)
+        is_kept = resolved == settings and study.masking in (None, masked)
     except SettingsError:
         is_kept = False
     if not is_kept:

@@ -1,14 +1,12 @@
 """Bringing training rows under a study's rules, and stopping at those that break them."""
 
-import difflib
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from relayforest.data.absent import lacked, unmeasured
-from relayforest.data.names import match_names
+from relayforest.data.names import is_misspelling, match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Table
@@ -140,12 +138,6 @@ def check_site_names(rules: ColumnRules, names: Sequence[str]) -> None:
     """A run may leave some of the study's sites out, but a name that is nearly right is misspelt."""
     unlisted = [name for name in names if name not in rules.sites]
     for absent in sorted(rules.sites.keys() - set(names)):
-        if close := [name for name in unlisted if _is_misspelling(absent.casefold(), name.casefold())]:
+        if close := [name for name in unlisted if is_misspelling(absent.casefold(), name.casefold())]:
             raise SettingsError(f"The study has a site {absent!r}, but here it is called {close[0]!r}. Correct one.")
         notice(f"The study's site {absent!r} is not among the sites here.")
-
-
-def _is_misspelling(known: str, name: str) -> bool:
-    """`hospital_10` and `hospital_11` are two sites."""
-    has_same_numbers = re.findall(r"\d+", known) == re.findall(r"\d+", name)
-    return known in name.split(".") or (has_same_numbers and difflib.SequenceMatcher(a=known, b=name).ratio() >= 0.85)

@@ -4,12 +4,16 @@ import os
 from dataclasses import fields
 from typing import Any
 
+from msgspec.structs import replace
+
+from relayforest.data.absent import lacked
 from relayforest.errors import SettingsError
-from relayforest.limits import MAX_ROWS
+from relayforest.limits import MAX_EPSILON, MAX_ROWS, MIN_EPSILON
 from relayforest.outcomes.columns import ROLES
 from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
 from relayforest.study.folds import ValidationScheme
+from relayforest.study.rules import ColumnRules
 from relayforest.study.sections import Section, parse_toml
 from relayforest.study.study import Study
 
@@ -23,7 +27,17 @@ _OPTIONS = {  # whose names on the command line differ from those in Python
 }
 _SETTINGS = _OPTIONS | {field.name: field.name for field in fields(Settings)}
 _OWN_KEYS = "title", *ROLES, "id", "features", "masking", "validate", "columns", "sites"
-_KEYS = *_OWN_KEYS, *FORMAT_KEYS, "largest_weight", "horizons", "preset", *_SETTINGS
+_KEYS = (
+    *_OWN_KEYS,
+    *FORMAT_KEYS,
+    "largest_weight",
+    "total_epsilon",
+    "by",
+    "exact_cohort",
+    "horizons",
+    "preset",
+    *_SETTINGS,
+)
 
 
 def read_study(path: str | os.PathLike[str]) -> Study:
@@ -45,18 +59,44 @@ def read_study(path: str | os.PathLike[str]) -> Study:
 
 
 def _study(top: Section) -> Study:
+    rules, cohort_rules = _rules(top)
     study = Study(
-        rules=(rules := column_rules(top)),
+        rules=rules,
         title=top.text("title"),
         id=top.text("id"),
         masking=top.get("masking", lambda value: isinstance(value, bool), "true or false"),
         validate=ValidationScheme.parse(design[:100]) if (design := top.text("validate")) else None,
         settings=_settings(top),
         largest_weight=top.get("largest_weight", _is_weight, "a number above 0"),
+        total_epsilon=top.get("total_epsilon", _is_epsilon, f"a number from {MIN_EPSILON:g} to {MAX_EPSILON:g}"),
+        by=top.text("by"),
+        exact_cohort=top.get("exact_cohort", lambda value: isinstance(value, bool), "true or false"),
+        cohort_rules=cohort_rules,
     )
+    if study.by and not lacked([study.by], [*rules.outcome_names, study.id or ""]):
+        top.fail("by", "names the outcome or the IDs. Name another column: the cohort is described by outcome anyway.")
     if study.id is not None and study.id in (*rules.outcome_names, *rules.columns, *(rules.features or ())):
         top.fail("id", "names the outcome or a feature. A column of IDs is neither.")
     return study
+
+
+def _rules(top: Section) -> tuple[ColumnRules, ColumnRules | None]:
+    """The model's; and the cohort's, if its column `by` is not among the features."""
+    by, features = top.text("by"), top.names("features")
+    if not (by and features and lacked([by], [*features, *filter(None, map(top.text, ROLES))])):
+        return column_rules(top), None
+    rules = column_rules(Section({**top.values, "features": [*features, by]}, _KEYS))
+
+    def without_by(columns: dict[str, Any]) -> dict[str, Any]:
+        return {name: rule for name, rule in columns.items() if name != by}
+
+    sites = {name: replace(site, columns=without_by(site.columns)) for name, site in rules.sites.items()}
+    features = tuple(name for name in rules.features or () if name != by)
+    return replace(rules, features=features, columns=without_by(rules.columns), sites=sites), rules
+
+
+def _is_epsilon(value: Any) -> bool:
+    return type(value) in (int, float) and MIN_EPSILON <= value <= MAX_EPSILON
 
 
 def _is_weight(value: Any) -> bool:

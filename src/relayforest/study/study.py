@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from relayforest.data.absent import lacked
 from relayforest.data.names import in_class_order, match_names
 from relayforest.data.schema import Schema
 from relayforest.errors import SettingsError
@@ -31,6 +32,10 @@ class Study:
     validate: ValidationScheme | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # those that it fixes, by the fields of `Settings`
     largest_weight: float | None = None  # of a row; a larger one counts as this
+    total_epsilon: float | None = None  # the sites' limit over all jobs
+    by: str | None = None  # a column by which the cohort is described
+    exact_cohort: bool | None = None
+    cohort_rules: ColumnRules | None = None  # `rules` with that column too, if it is no feature
 
     @property
     def floor(self) -> int | None:
@@ -44,7 +49,9 @@ class Study:
     @property
     def outcome(self) -> OutcomeColumns:
         if self.rules.outcome is None:
-            raise SettingsError(f"Name the outcome: {ways_to_name()}. A study file has the same keys.")
+            raise SettingsError(
+                f"Name the outcome: {ways_to_name()}. If a study file names it, give that with --study."
+            )
         return self.rules.outcome
 
     def completed(
@@ -63,6 +70,32 @@ class Study:
             id=_agreed("id", self.id, id),
             validate=_agreed("validate", self.validate, validate),
         )
+
+    def for_cohort(self, by: str | None = None) -> Self:
+        """For a job that describes the cohort, which also reads the column `by`."""
+        by, rules = _agreed("by", self.by, by), self.rules if self.cohort_rules is None else self.cohort_rules
+        if by and rules.features and lacked([by], [*rules.features, *rules.outcome_names]):
+            rules = msgspec.structs.replace(rules, features=(*rules.features, by))
+        if by and by in (rules.features or ()) and by not in rules.columns:
+            rules = msgspec.structs.replace(rules, columns=rules.columns | {by: ColumnRule("text")})
+        return replace(self, rules=rules, by=by, cohort_rules=None)
+
+    def cohort_settings(self, chosen: Settings) -> Settings:
+        """Those of the study and of a job's own choices that bear on the cohort. `exact` is then True or False.
+
+        An exact cohort has no `epsilon`, even where the study's models do.
+        """
+        exact = self.settings.get("exact") if self.exact_cohort is None else self.exact_cohort
+        key = "exact" if self.exact_cohort is None else "exact_cohort"
+        exact = _agreed(key, None if exact == "auto" else exact, None if chosen.exact == "auto" else chosen.exact)
+        own = self.resolve(replace(chosen, exact="auto"))
+        shared = Settings(exact=bool(exact), min_samples_leaf=own.min_samples_leaf, random_state=own.random_state)
+        return shared if exact else replace(shared, epsilon=own.epsilon, delta=own.delta)
+
+    def without_sites(self) -> Self:
+        """All that the sites must agree on. How a site reads its own file is its own affair."""
+        own = None if self.cohort_rules is None else msgspec.structs.replace(self.cohort_rules, sites={})
+        return replace(self, rules=msgspec.structs.replace(self.rules, sites={}), cohort_rules=own)
 
     def for_scoring(self, schema: Schema, rules: ColumnRules, outcome: OutcomeColumns | str | None) -> Self:
         """For a job that scores a saved model. The sites apply their study's rules in place of the model's."""
@@ -104,10 +137,8 @@ class Study:
     def differences(self, other: "Study") -> list[str]:
         """The keys in which two studies differ, much as their files spell them."""
         own, theirs = (msgspec.to_builtins(study) for study in (self, other))
-        return [
-            re.sub(r"^(rules|settings)\.", "", key).replace("min_samples_leaf", "floor")
-            for key in _differences(own, theirs, "")
-        ]
+        keys = (re.sub(r"^(rules|cohort_rules|settings)\.", "", key) for key in _differences(own, theirs, ""))
+        return list(dict.fromkeys(key.replace("min_samples_leaf", "floor") for key in keys))
 
 
 NO_STUDY = Study()

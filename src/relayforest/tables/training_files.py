@@ -42,6 +42,7 @@ from relayforest.tables.reader import read_tables
 class Sites(NamedTuple):
     parts: dict[str, Rows]  # in the order of their names, all with the same columns
     outcome: OutcomeColumns  # as the files name them
+    whole: dict[str, Rows]  # `parts` with the rows that have no outcome
     lacked: tuple[str, ...] = ()  # the columns that some site's file does not have
     subgroup: str | None = None  # the name of the column that was asked for
     id_column: str | None = None  # of the first file, whether it was named or found
@@ -108,7 +109,7 @@ def read_sites(
     notice_lacking(lacking)
     columns = shared_columns({name: one.rows.features.names for name, one in tables.items()})
     gaps = [lacked(columns, one.rows.features.names) for one in tables.values()]
-    parts = with_outcomes(sites_of(tables, columns, files.largest_weight))
+    parts = with_outcomes(whole := sites_of(tables, columns, files.largest_weight))
 
     agreed_unit({site: rows.labels.unit for site, rows in parts.items() if rows.features.n_rows}, outcome.label)
     labels = joined_labels([rows.labels for rows in parts.values()])
@@ -122,7 +123,8 @@ def read_sites(
     some_lack = tuple(sorted({name for own in (*lacking.values(), *gaps) for name in own}))
     heaviest = [float(one.weights.max(initial=0)) for one in tables.values() if one.weights is not None]
     largest = (files.largest_weight or max(heaviest)) if heaviest else None
-    return Sites(parts, outcome, some_lack, subgroup and file.find(subgroup), tables[min(tables)].id_column, largest)
+    id_column = tables[min(tables)].id_column
+    return Sites(parts, outcome, whole, some_lack, subgroup and file.find(subgroup), id_column, largest)
 
 
 def file_rows(

@@ -5,16 +5,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from relayforest.cli.carrying import check_carrier, folder_options, print_to_carry, to_carry
-from relayforest.cli.commands.describe import outline
 from relayforest.cli.messages import say
 from relayforest.cli.options import KIT, column_option, list_option, output_option
 from relayforest.cli.outcome_options import outcome_options
-from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
+from relayforest.cli.output import check_outputs, json_option, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.study_options import study_option, validate_option
 from relayforest.errors import SettingsError, listed
@@ -23,7 +22,6 @@ from relayforest.settings import Settings
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.forest.forest import Forest
     from relayforest.runtime.parties.carrying import Carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
     from relayforest.study.folds import ValidationScheme
@@ -36,7 +34,11 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @click.command()
 @click.argument("kit", type=KIT)
 @outcome_options
-@output_option(required=True, help="Where to write the model.")
+@output_option(required=True, help="Where to write the model, or the cohort's page.")
+@click.option(
+    "--cohort", is_flag=True, help="Train nothing: describe the cohort, with its flow, Table 1 and any curves."
+)
+@click.option("--csv", metavar="FILE", help="With --cohort: also write every number, a line each.")
 @list_option("--sites", metavar="A,B,C", help="The sites that take part. Default: all that KIT lists.")
 @click.option(
     "--min-sites", type=click.IntRange(1), metavar="N", help="Go on without sites that stay away, while N are left."
@@ -61,6 +63,8 @@ def command(
     kit: Path,
     outcome: OutcomeColumns | None,
     output: str,
+    cohort: bool,
+    csv: str | None,
     sites: tuple[str, ...],
     min_sites: int | None,
     timeout: float | None,
@@ -79,70 +83,70 @@ def command(
 ) -> None:
     """Train one forest across the sites of KIT's federation, and give each of them the model.
 
+    With --cohort, describe their people instead. Do that first: it shows wrong units before any training.
+
     Every round is saved. If the run stops, give the same command again to resume.
 
     \b
+    relayforest coordinator kits/coordinator --study study.toml --cohort -o cohort.html
     relayforest coordinator kits/coordinator --label outcome -o m.forest
     relayforest coordinator kits/coordinator --label outcome -o m.forest --folder exchange --once
     """
     check_carrier(folder, attach, once=once)
-    from relayforest.cli.stored_metrics import metrics_summary, print_metrics
-    from relayforest.forest.file import fingerprint, read_forest, write_forest
-    from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
+    if cohort and (design or score or subgroup):
+        raise click.UsageError("--cohort trains and scores nothing, so it takes no --validate, --score or --subgroup.")
+    if csv and not cohort:
+        raise click.UsageError(
+            "--csv goes with --cohort. For a model's metrics, run: relayforest evaluate MODEL --csv FILE"
+        )
+    from relayforest.cli.jobs import cohort_task, forest_task
     from relayforest.runtime.folder.carrier import FolderCarrier, StillOut
-    from relayforest.runtime.folder.tray import Tray
+    from relayforest.runtime.folder.tray import Tray, refuse_misspelt
     from relayforest.runtime.network.carrier import attached_carrier, own_carrier
     from relayforest.runtime.parties.coordinator_run import CoordinatorRun
     from relayforest.runtime.parties.kits import hold_state, open_kit
 
     own_kit = None if attach else open_kit(kit, coordinator=True)
-    invited = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites)
-    saved = read_forest(score) if score else None
-    chosen = (study.for_scoring(saved.schema, saved.rules, outcome) if saved else study).completed(
-        outcome, validate=design
-    )
-    shared = chosen.outcome, study.resolve(settings), invited, study.masked(no_masking), study, subgroup
-    job = ScoringJob(*shared, scored=fingerprint(saved)) if saved else TrainingJob(*shared, chosen.validate)
-    if saved and (chosen.validate or job.settings.epsilon):
-        raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
-    check_output(output, [score])
-    start, files = time.perf_counter(), []
+    invited, masked = _invited(sites, own_kit.card.sites if own_kit else sites, min_sites), study.masked(no_masking)
+    if cohort:
+        task = cohort_task(study, outcome, settings, invited, masked, output, csv)
+    else:
+        task = forest_task(study, outcome, settings, invited, masked, output, design, subgroup, score)
+    check_outputs([output, csv], [score])
+    if folder:
+        refuse_misspelt(folder)
+    job, noun, start, files = task.job, task.job.delivery.noun, time.perf_counter(), []
 
-    def train(carrier: "Carrier") -> "Forest":
+    def compute(carrier: "Carrier") -> Any:
         with _progress(run) as after_round:
-            write_forest(forest := run.compute(carrier, after_round), output)
-        return forest
+            return task.save(run.compute(carrier, after_round))
 
     with hold_state(kit) as state:
         timeout = timeout or (float("inf") if folder else _NETWORK_TIMEOUT)
-        run = CoordinatorRun(job, state, min_sites, timeout, restart, saved, folder, own_kit)
+        run = CoordinatorRun(job, state, min_sites, timeout, restart, task.saved, folder, own_kit)
         if run.was_delivered:
-            say("This job is finished. Its model is written again; to train anew, add --restart.")
+            say(f"This job is finished. Its {noun} is written again; to run it anew, add --restart.")
         elif run.resumed_after:
             say(f"Resuming after round {run.resumed_after:,}.")
         if folder and own_kit:
             by_folder = FolderCarrier(Tray(folder, own_kit, say), own_kit, state, run, once)
             try:
-                forest = train(by_folder)
+                result = compute(by_folder)
             except StillOut as out:
                 return _show_trip(run.rounds + 1, to_carry(folder, out.requests), as_json)
-            files = to_carry(folder, by_folder.deliver(run.deliveries(forest)))
+            files = to_carry(folder, by_folder.deliver(run.deliveries(result)))
         else:
             with own_carrier(own_kit, state, say) if own_kit else attached_carrier(kit, say) as carrier:
                 say(f"Waiting {f'at {own_kit.card.address} ' if own_kit else ''}for {listed(job.sites)}.")
-                forest = train(carrier)
+                result = compute(carrier)
                 say(f"Wrote {output}. Handing it to the sites.")
-                run.hand_over(carrier, forest)
-
-    summary = {"model": output, **outline(forest), "rounds": run.rounds, "seconds": round(time.perf_counter() - start)}
-    if as_json:
-        traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
-        return print_json(summary | metrics_summary(forest) | traffic | {"finished": True})
-    print_facts(summary)
-    print_metrics(forest, only_test=bool(saved))
-    if folder:
+                run.hand_over(carrier, result)
+    traffic = {"carry": files} if folder else {"bytes_to": run.bytes_to, "bytes_from": run.bytes_from}
+    facts = {"rounds": run.rounds, "seconds": round(time.perf_counter() - start)}
+    task.show(result, facts, traffic | {"finished": True} if as_json else None)
+    if folder and not as_json:
         click.echo()
-        print_to_carry(files, "These hold the model, and nothing comes back. Then the folder's files may be deleted.")
+        print_to_carry(files, f"These hold the {noun}, and nothing comes back. Then the folder's files may be deleted.")
 
 
 def _show_trip(number: int, files: list[dict[str, str]], as_json: bool) -> None:

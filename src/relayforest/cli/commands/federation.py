@@ -36,7 +36,7 @@ def init(host: str | None, port: int, sites: tuple[str, ...], output: Path, days
     """Start a federation: one kit for the coordinator, and one a site."""
     from relayforest.runtime.parties.authority import Authority
 
-    _show(Authority.found(output, host or "localhost", port, sites, days), as_json)
+    _show(Authority.found(output, host, port, sites, days), as_json)
     if host is None:
         say("Without --host these kits serve jobs with --folder, and rehearsals on this machine.")
     say(f"Give each site its own folder, privately. Keep {output / 'authority'} to yourself: it can admit anyone.")

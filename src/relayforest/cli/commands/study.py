@@ -1,7 +1,8 @@
-"""`relayforest study`: draft a study file, check tables against it, and write its page for an ethics board."""
+"""`relayforest study`: draft a study file, plan it, check tables against it, and write its page for an ethics board."""
 
 import hashlib
 import os
+import re
 import warnings
 from functools import partial
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.messages import say
-from relayforest.cli.options import floor_option, output_option
+from relayforest.cli.options import floor_option, output_option, split_names
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_output, json_option, print_json
 from relayforest.cli.reading import read_options
-from relayforest.cli.settings import jobs_option
+from relayforest.cli.scoring import Chance
+from relayforest.cli.settings import jobs_option, setting_option
 from relayforest.cli.sites import site_options
+from relayforest.cli.study_options import validate_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import DataError, Notice, SettingsError
 from relayforest.files import write_whole
+from relayforest.limits import MAX_ROWS, MAX_SITES
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.settings import DEFAULT_FLOOR, Settings
@@ -26,12 +30,13 @@ from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
+    from relayforest.study.folds import ValidationScheme
     from relayforest.study.study import Study
 
 
 @click.group()
 def command() -> None:
-    """Draft a study file, check tables against it, and write its page for an ethics board."""
+    """Draft a study file, plan it, check tables against it, and write its page for an ethics board."""
 
 
 @command.command()
@@ -76,6 +81,64 @@ def init(file: str, outcome: OutcomeColumns | None, floor: int | None, output: s
         return click.echo(text, nl=False)
     write_whole(output, text.encode())
     say(f"Wrote {output}. Read it through before it goes to the other sites.")
+
+
+def _people(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, int]:
+    pairs = [re.fullmatch(r"(.+?)\s*=\s*([0-9]{1,9})", text) for text in split_names(ctx, param, values)]
+    people = {found[1]: int(found[2]) for found in pairs if found and 0 < int(found[2]) <= MAX_ROWS}
+    if not 0 < len(people) == len(pairs) <= MAX_SITES:
+        raise click.BadParameter("Give each site once, with its people and no separator of thousands: a=400,b=1200.")
+    return people
+
+
+@command.command()
+@click.argument("file")
+@click.option(
+    "--people",
+    required=True,
+    multiple=True,
+    metavar="SITE=N,...",
+    callback=_people,
+    help="About how many people each site has.",
+)
+@click.option(
+    "--rate",
+    type=Chance(),
+    metavar="SHARE",
+    help="The share of people who have the event, or the rarer class, such as 0.2.",
+)
+@setting_option("exchanges")
+@validate_option
+@json_option
+def plan(
+    file: str,
+    people: dict[str, int],
+    rate: float | None,
+    exchanges: int | None,
+    design: "ValidationScheme | None",
+    as_json: bool,
+) -> None:
+    """Say what the study in FILE will take in trips and privacy budget, and whether its people are enough.
+
+    It needs no rows.
+
+    \b
+    relayforest study plan study.toml --people a=400,b=900,c=250 --rate 0.2
+    """
+    from relayforest.cli.plan import show_plan
+    from relayforest.protocol.evaluation.validation import check_scheme
+    from relayforest.protocol.schema.agreement import require_declared
+    from relayforest.study.file import read_study
+
+    study = read_study(file).completed(validate=design)
+    if study.rules.outcome is None:
+        raise SettingsError(f"{file} names no outcome. Give it `label`, `target`, or `time` and `event`.")
+    settings = study.resolve(Settings(exchanges=exchanges))
+    if study.validate:
+        check_scheme(study.validate, len(people), settings.exchanges)
+    if settings.exchanges:
+        require_declared(study.given())
+    show_plan(study, settings, people, rate, as_json)
 
 
 @command.command()
@@ -131,7 +194,7 @@ def annex(file: str, output: str | None, sites: tuple[str, ...], coordinator: st
     study, output = read_study(file), output or str(Path(file).with_suffix(".html"))
     check_output(output, [file])
     named, fingerprint = list(dict.fromkeys(sites or study.rules.sites)), hashlib.sha256(Path(file).read_bytes())
-    page = annex_page(study, Path(file).name, fingerprint.hexdigest(), named, coordinator)
+    page = annex_page(study, Path(file).name, fingerprint.hexdigest(), named, bool(sites), coordinator)
     write_whole(output, page.encode(errors="replace"))
     say(f"Wrote {output}.")
     if not sites:

@@ -10,7 +10,7 @@ from relayforest.cli.options import column_option, output_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
 from relayforest.cli.sites import site_options
-from relayforest.cli.study_options import validate_option
+from relayforest.cli.study_options import study_path, validate_option
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
@@ -50,6 +50,7 @@ def command(
     """
     from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import read_forest, write_forest
+    from relayforest.protocol.jobs.costs import with_planned_total
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
     from relayforest.tables.training_files import read_sites
@@ -70,7 +71,7 @@ def command(
     left_out = sum(rows.left_out for rows in sites.parts.values())
     if left_out and forest.record and forest.record.exact:  # no budget pays for an exact count
         forest = forest.with_section(LEFT_OUT, left_out)
-    write_forest(forest, output)
+    write_forest(forest := with_planned_total(forest, study) if study_path() else forest, output)
 
     n_rows = sum(rows.features.n_rows for rows in sites.parts.values())
     summary = {"model": output, "rows": n_rows, **outline(forest), "seconds": round(time.perf_counter() - start, 2)}

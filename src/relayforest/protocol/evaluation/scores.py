@@ -1,6 +1,6 @@
 """Scoring a forest on the sites' test rows. Only totals that meet the floor leave a site."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -29,7 +29,7 @@ from relayforest.protocol.evaluation.subgroups import (
     subgroup_numbers,
 )
 from relayforest.protocol.federation import Federation
-from relayforest.protocol.masks.keys import last_total
+from relayforest.protocol.masks.keys import require_hidden_rest, safe_to_show, willing_to_show
 from relayforest.protocol.messages import Request, Steps, Sum, check_floor, check_names
 from relayforest.protocol.policy import LEAST_SITES, Basis
 from relayforest.protocol.site import Site
@@ -170,10 +170,7 @@ class ScoreAlone(_AboutScore, frozen=True, eq=False):
 
     def answer(self, site: Site) -> Counts:
         _require_consent(site)
-        if site.terms.masked:  # the rest of the total must still hide the sites that do not consent
-            keys = last_total(site, type(self.score).__name__)
-            if site.name not in willing_to_show({name: key.shows_scores for name, key in keys.items()}):
-                raise Refusal("This site's own scores could be subtracted from the total, to show another site's.")
+        require_hidden_rest(site, type(self.score).__name__)
         return self.score.answer(site)
 
     def store_reply(self, reply: Counts) -> StoredCounts:
@@ -281,7 +278,9 @@ def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None 
         score = msgspec.structs.replace(score, subgroup=None, levels=())
     layout = score.layout()
 
-    alone = federation.ask(dict.fromkeys(_safe_to_show(offers), ScoreAlone(score)))
+    alone = federation.ask(
+        dict.fromkeys(safe_to_show({site: one.by_site for site, one in offers.items()}), ScoreAlone(score))
+    )
     total, own = yield from federation.side_by_side(federation.dense_total(score), alone)
     offers = {site: offer for site, offer in offers.items() if site in federation.sites}
     if not offers or _safe_to_sum(offers) != offers:  # a site was lost
@@ -314,19 +313,6 @@ def _safe_to_sum(offers: dict[str, Offer]) -> dict[str, Offer]:
             "its own metrics, which it does not allow."
         )
     return {site: offer for site, offer in offers.items() if offer.by_site}
-
-
-def willing_to_show(consents: Mapping[str, bool]) -> list[str]:
-    """The consenting sites, less those that must stay in the remaining total to hide the others."""
-    willing = sorted(site for site, consent in consents.items() if consent)
-    return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
-
-
-def _safe_to_show(offers: Mapping[str, Offer]) -> list[str]:
-    shown = willing_to_show({site: offer.by_site for site, offer in offers.items()})
-    if held_back := ", ".join(repr(site) for site, offer in offers.items() if offer.by_site and site not in shown):
-        notice(f"No metrics of their own are given for {held_back}: another site's could then be had by subtraction.")
-    return shown
 
 
 def _require_consent(site: Site) -> None:

@@ -40,7 +40,7 @@ def disclosures(terms: JobTerms, options: Collection[str] | None = None) -> list
     listed = []
     for kind in ALLOWED:
         basis = "exact" if issubclass(kind, RowSum) and terms.budget is None else kind.basis
-        if Policy().objection(basis, terms) or not kind.is_part_of(terms):
+        if Policy().objection(basis, terms) or not kind.may_be_asked(terms):
             continue
         if kind.option is None or options is None or kind.option in options:
             listed.append(_disclosure(kind, basis, terms.masked))
@@ -54,4 +54,6 @@ def disclosure_of(request: Request) -> Disclosure:
 
 
 def _disclosure(kind: type[Request], basis: Basis, masks: bool) -> Disclosure:
-    return Disclosure(kind.__name__, kind.discloses, basis, masks and issubclass(kind, Sum), kind.option)
+    return Disclosure(
+        kind.__name__, kind.discloses, basis, masks and issubclass(kind, Sum) and not kind.is_own, kind.option
+    )

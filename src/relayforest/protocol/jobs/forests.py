@@ -1,10 +1,13 @@
 """The jobs that end in a forest: training one, and scoring a saved one."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, Self
+
+import msgspec
 
 from relayforest.diagnostics.mismatches import THOROUGH, mismatches, notice_mismatches
 from relayforest.diagnostics.withheld import notice_withheld
+from relayforest.errors import notice
 from relayforest.forest.file import to_bytes
 from relayforest.forest.forest import Forest
 from relayforest.protocol.evaluation.validation import check_scheme
@@ -14,6 +17,7 @@ from relayforest.protocol.policy import JobTerms, Policy
 from relayforest.protocol.site import Site
 from relayforest.settings import Settings
 from relayforest.study.folds import ValidationScheme
+from relayforest.study.rules import RULES, ColumnRules
 
 
 class HandOver(Delivery, frozen=True, eq=False):
@@ -24,6 +28,15 @@ class HandOver(Delivery, frozen=True, eq=False):
 
     def file_content(self) -> bytes:
         return to_bytes(self.result)
+
+    def corrected(self, site: str, rules: ColumnRules) -> Self:
+        forest, others = self.result, {name: own for name, own in self.result.rules.sites.items() if name != site}
+        sites = others | {name: own for name, own in rules.sites.items() if name == site}
+        own = msgspec.structs.replace(forest.rules, sites=sites).for_model(forest.schema)
+        if own.sites == forest.rules.sites:
+            return self
+        notice(f"This site's copy of the model has its own [sites.{site}] rules, which the coordinator's study lacks.")
+        return type(self)(forest.without_sections(RULES).with_rules(own))
 
     def review(self, site: Site) -> None:
         if site.terms.budget is not None:

@@ -1,7 +1,7 @@
 """What every job between real sites has. Each kind of job is one class, which `wire/allowed.py` lists."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, Self
 
 import msgspec
 
@@ -11,11 +11,12 @@ from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.privacy.account import Account
 from relayforest.protocol.jobs.runner import Runner
 from relayforest.protocol.messages import Request, Result
-from relayforest.protocol.policy import Basis, JobTerms, Policy
+from relayforest.protocol.policy import Basis, JobTerms, Policy, Subject
 from relayforest.protocol.site import Site
 from relayforest.settings import Settings
 from relayforest.study.agreement import require_kept
 from relayforest.study.public import PublicSchema
+from relayforest.study.rules import ColumnRules
 from relayforest.study.study import NO_STUDY, Study
 
 
@@ -24,6 +25,7 @@ class Delivery(Request, frozen=True, eq=False):
 
     basis: ClassVar[Basis] = "free"
     may_be_joined: ClassVar[bool] = False
+    subjects: ClassVar[tuple[Subject, ...]] = "model", "cohort"
     noun: ClassVar[str]  # what messages and the file's name call the result
     suffix: ClassVar[str]  # of that file
 
@@ -31,6 +33,10 @@ class Delivery(Request, frozen=True, eq=False):
 
     def file_content(self) -> bytes:
         raise NotImplementedError
+
+    def corrected(self, site: str, rules: ColumnRules) -> Self:
+        """As a site keeps it whose own copy of the study has these rules."""
+        return self
 
     def review(self, site: Site) -> None:
         """Compare the result with the site's rows, and give its operator notices. Nothing of that is sent."""
@@ -73,6 +79,10 @@ class Job(msgspec.Struct, Generic[Result], frozen=True, tag=True):
         """The coordinator's part. `saved` is the result of an earlier job, if this one works on that."""
         raise NotImplementedError
 
+    def policy_for(self, policy: Policy) -> Policy:
+        """What a site's owner allows in this kind of job."""
+        return policy
+
     def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
         """The part of `check` that differs between kinds of job."""
         if self.terms.budget is None:
@@ -81,7 +91,7 @@ class Job(msgspec.Struct, Generic[Result], frozen=True, tag=True):
     def check(self, policy: Policy, account: Account, has_test_rows: bool) -> None:
         """At a site: refuse at once what would be refused later. Each request is still checked when it comes."""
         settings, terms = self.settings, self.terms
-        require_kept(self.study, settings, self.masked)
+        require_kept(self.study, settings, self.masked, terms.subject == "cohort")
         policy.require_terms(terms)
         self.require_consent(policy, has_test_rows)
         policy.require_cover(len(self.sites) if self.masked else 1)

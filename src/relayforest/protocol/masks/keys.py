@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 import msgspec
 
 from relayforest.data.people import count_people
-from relayforest.errors import ProtocolError, Refusal
+from relayforest.errors import ProtocolError, Refusal, notice
 from relayforest.packing import pack, require, unpack
 from relayforest.privacy import masks
 from relayforest.protocol.messages import Request, Sum
-from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms
+from relayforest.protocol.policy import LEAST_SITES, Basis, JobTerms, Subject
 from relayforest.protocol.site import Site
 from relayforest.study.folds import sites_in
 
@@ -46,6 +46,7 @@ class OfferKey(Request, frozen=True, eq=False):
         "others can tell whether it hides them. In a job with noise, that number has noise, except for test rows."
     )
     basis: ClassVar[Basis] = "free"  # `answer` pays for the noise itself
+    subjects: ClassVar[tuple[Subject, ...]] = "model", "cohort"
     reply_type: ClassVar[Any] = Key
 
     def serve(self, site: Site) -> Key:
@@ -181,10 +182,27 @@ def _pin_total(site: Site, names: Collection[str], request: Sum, known: Mapping[
     _pin(site, type(request).__name__, request.contributors(names), consenting)
 
 
-def last_total(site: Site, subject: str) -> dict[str, Key]:
-    """The keys of the sites in the last total of this quantity, or of this kind of request, that the site was in."""
-    known = _known_keys(site)
-    return {name: known[name] for name in _last_sites(site, subject) if name in known}
+def willing_to_show(consents: Mapping[str, bool]) -> list[str]:
+    """The sites that consent to be shown alone, less those that must stay in the rest of a total to hide the others."""
+    willing = sorted(site for site, consent in consents.items() if consent)
+    return willing if len(willing) == len(consents) else willing[: max(0, len(consents) - LEAST_SITES)]
+
+
+def safe_to_show(consents: Mapping[str, bool]) -> list[str]:
+    """The same, with a notice of those that are held back."""
+    shown = willing_to_show(consents)
+    if held_back := ", ".join(repr(site) for site, consent in consents.items() if consent and site not in shown):
+        notice(f"No results of their own are given for {held_back}: another site's could then be had by subtraction.")
+    return shown
+
+
+def require_hidden_rest(site: Site, kind: str) -> None:
+    """Before a site gives its own part of the last total of this kind of request: the rest must hide the others."""
+    if site.terms.masked:
+        known = _known_keys(site)
+        consents = {name: known[name].shows_scores for name in _last_sites(site, kind) if name in known}
+        if site.name not in willing_to_show(consents):
+            raise Refusal("This site's own part could be subtracted from the total, to show another site's.")
 
 
 def _last_sites(site: Site, subject: str) -> list[str]:

@@ -22,7 +22,7 @@ from relayforest.limits import MAX_CLASSES, MAX_COLUMNS, MAX_LEVELS, MAX_UNIT_LE
 from relayforest.packing import require
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps, check_floor, check_names
-from relayforest.protocol.policy import Basis
+from relayforest.protocol.policy import Basis, Subject
 from relayforest.protocol.site import Site
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import ColumnRules
@@ -55,6 +55,7 @@ class Describe(Request, frozen=True, eq=False):
         "job also gets the rarer ones, and the columns' levels that meet the minimum cell size."
     )
     basis: ClassVar[Basis] = "names"
+    subjects: ClassVar[tuple[Subject, ...]] = "model", "cohort"
     reply_type: ClassVar[Any] = Description
 
     least_rows: int
@@ -216,7 +217,7 @@ def _large_enough(
         raise DataError(
             f"There is nothing to train on: {'the table' if len(replies) == 1 else 'each site'} has {too_few}."
         )
-    for site in sorted(replies.keys() - kept.keys()):
+    for site in sorted(replies.keys() - kept.keys()) if federation.terms.subject == "model" else ():
         federation.dismiss(site)
         notice(f"Site {site!r} has {too_few} to train on, so training goes on without it.")
     return kept

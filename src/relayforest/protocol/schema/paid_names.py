@@ -19,7 +19,7 @@ from relayforest.errors import DataError, listed, notice
 from relayforest.limits import MAX_COLUMNS, MAX_LEVELS
 from relayforest.packing import require
 from relayforest.protocol.messages import Steps, check_floor, check_names
-from relayforest.protocol.policy import JobTerms
+from relayforest.protocol.policy import JobTerms, Subject
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.schema.columns import Agreed, conventions_of, merge_spellings
 from relayforest.protocol.schema.values import count_values
@@ -39,6 +39,7 @@ class SelectNames(Paid, frozen=True, eq=False):
     """Names cannot be summed, so each site adds the whole noise by itself. `TARGET` stands for the classes."""
 
     discloses: ClassVar[str] = "The categories, of a column or of the outcome, whose count with noise added is high."
+    subjects: ClassVar[tuple[Subject, ...]] = "model", "cohort"
     reply_type: ClassVar[Any] = Selected
 
     columns: tuple[str, ...]
@@ -62,13 +63,13 @@ class SelectNames(Paid, frozen=True, eq=False):
         counted = (site.allowance.charge(norms, self.noise.spend_to) == 1) & (norms > 0)
         least, named = max(threshold(site.terms, sigma, len(self.columns)), self.floor), []
         for name in self.columns:
-            column = _column(name, rows)
+            column = named_column(name, rows)
             counts = column.take(counted).counts()
             held = np.flatnonzero(counts)
             noisy = counts[held] + site.random.normal(0, sigma, len(held))
             names = sorted(column.names[level] for level in held[noisy >= least])
             if site.terms.simulated and not site.terms.has_epsilon:
-                names = merge_spellings(names, site, partial(_column, name), self.floor)
+                names = merge_spellings(names, site, partial(named_column, name), self.floor)
             named.append(names)
         return Selected(named, _codes(site, self.columns, named))
 
@@ -94,7 +95,7 @@ def people_for_a_level(terms: JobTerms, n_columns: int) -> int:
     return round(threshold(terms, (n_columns / (2 * terms.rho * SHARES["levels"])) ** 0.5, n_columns))
 
 
-def _column(name: str, rows: Rows) -> Levels:
+def named_column(name: str, rows: Rows) -> Levels:
     return rows.labels.classes() if name == TARGET else next(rows.features.levels_of([name]))
 
 
@@ -105,7 +106,7 @@ def _codes(site: Site, columns: Sequence[str], named: Sequence[Sequence[str]]) -
     return tuple(sorted(one for one in shown if one.meaning in levels.get(one.column, ())))
 
 
-def _select(spending: Spending, share: float, columns: list[str], floor: int) -> Steps[Selected]:
+def select_names(spending: Spending, share: float, columns: list[str], floor: int) -> Steps[Selected]:
     federation, noise = spending.federation, spending.noise("names", share, len(columns) ** 0.5)
     assert noise is not None
     request = SelectNames(tuple(columns), floor, noise)
@@ -120,7 +121,7 @@ def select_levels(spending: Spending, agreed: Agreed, floor: int) -> Steps[Agree
     """Give levels to the text features that have none."""
     if not (columns := [one.name for one in agreed.features if one.kind == "text" and not one.levels]):
         return agreed
-    selected = yield from _select(spending, SHARES["levels"], columns, floor)
+    selected = yield from select_names(spending, SHARES["levels"], columns, floor)
     levels = dict(zip(columns, map(sorted, selected.names), strict=True))
     terms, unnamed = spending.federation.terms, [repr(column) for column in columns if not levels[column]]
     if unnamed and not terms.simulated:  # a simulation gives a fuller notice
@@ -142,7 +143,7 @@ def select_levels(spending: Spending, agreed: Agreed, floor: int) -> Steps[Agree
 def select_classes(spending: Spending, given: PublicSchema, floor: int) -> Steps[tuple[str, ...]]:
     named: Counter[str] = Counter()
     for share in (SHARES["classes"] * times for times in _TRIES):
-        named.update((yield from _select(spending, share, [TARGET], floor)).names[0])
+        named.update((yield from select_names(spending, share, [TARGET], floor)).names[0])
         if not given.kind.predicts_classes:
             break
         totals = yield from count_values(spending, (SHARES["classes"] + share) / 10, [], tuple(named), first=False)

@@ -1,5 +1,13 @@
 """Every job and every request that a real site takes. Any other is refused."""
 
+from relayforest.protocol.cohort.requests import (
+    CheckUnits,
+    CountCohort,
+    CountMagnitudes,
+    CountSiteCohort,
+    NameLevels,
+    OfferParts,
+)
 from relayforest.protocol.evaluation.out_of_bag.disagreement import NameMajorities
 from relayforest.protocol.evaluation.out_of_bag.requests import (
     AddMeans,
@@ -11,6 +19,7 @@ from relayforest.protocol.evaluation.out_of_bag.requests import (
 from relayforest.protocol.evaluation.scores import OfferScores, Score, ScoreAlone
 from relayforest.protocol.evaluation.set_aside import ScoreSetAside
 from relayforest.protocol.evaluation.validation import ScoreHeldOut
+from relayforest.protocol.jobs.cohorts import CohortJob, DeliverCohort
 from relayforest.protocol.jobs.forests import HandOver, ScoringJob, TrainingJob
 from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.masks.masked import Masked
@@ -35,7 +44,7 @@ from relayforest.protocol.training.sums import (
     SumVariances,
 )
 
-JOBS = TrainingJob, ScoringJob
+JOBS = TrainingJob, ScoringJob, CohortJob
 
 # In the order of a job, in which `site --check` and the annex list them.
 ALLOWED: tuple[type[Request], ...] = (
@@ -47,6 +56,13 @@ ALLOWED: tuple[type[Request], ...] = (
     CountClasses,
     CountCells,
     SelectNames,
+    OfferParts,
+    NameLevels,
+    CountMagnitudes,
+    CountCohort,
+    CountSiteCohort,
+    CheckUnits,
+    DeliverCohort,
     CountValues,
     Summarise,
     SumProducts,

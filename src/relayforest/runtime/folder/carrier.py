@@ -8,8 +8,10 @@ from typing import Literal
 import msgspec
 
 from relayforest.errors import listed
+from relayforest.protocol.policy import Subject
 from relayforest.runtime.folder.sealed import Address, SealedFile
 from relayforest.runtime.folder.tray import OF_EARLIER_TRIP, Tray
+from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Heard
 from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.runtime.parties.kits import Kit
@@ -40,7 +42,15 @@ class FolderCarrier:
 
     def __init__(self, tray: Tray, kit: Kit, state: Path, run: CoordinatorRun, once: bool) -> None:
         self._tray, self._run, self._trip_number, self._once = tray, run.name, lambda: run.rounds + 1, once
-        self._started = time.time()
+        self._started, self._subject = time.time(), run.job.terms.subject
+        if not tray.folder.exists():
+            if not run.is_new and not run.was_delivered:
+                raise PartyError(
+                    f"There is no folder {tray.folder}, though the job is under way. Correct --folder, or make the "
+                    "folder first."
+                )
+            tray.folder.mkdir(parents=True)
+            tray.say(f"Made the folder {tray.folder}.")
         self._certificates = {site: kit.certificate_of(site) for site in run.job.sites}
         self._notes, self._answers = FolderShelf(state / "folder"), FolderShelf(state / "folder-answers")
         self._earlier = tuple(other for other in self._notes.get("runs", b"").decode().split() if other != run.name)
@@ -72,7 +82,7 @@ class FolderCarrier:
     def deliver(self, messages: Mapping[str, bytes]) -> list[Address]:
         """The last files of a job, to which no answer comes."""
         trip = self._trip()
-        return [self._put("model", site, trip, message) for site, message in messages.items()]
+        return [self._put(self._subject, site, trip, message) for site, message in messages.items()]
 
     def _trip(self) -> _Trip:
         trip = msgspec.json.decode(self._notes.get("trip", b"null"), type=_Trip | None)
@@ -81,7 +91,7 @@ class FolderCarrier:
             self._notes["trip"] = msgspec.json.encode(trip := _Trip(self._run, self._trip_number(), time.time()))
         return trip
 
-    def _put(self, kind: Literal["request", "model"], site: str, trip: _Trip, message: bytes) -> Address:
+    def _put(self, kind: Literal["request"] | Subject, site: str, trip: _Trip, message: bytes) -> Address:
         address = Address(kind, site, self._run, trip.number, trip.refusals.get(site, 0) + 1, self._earlier)
         if not self._tray.holds(address):
             self._tray.put(address, self._certificates[site], message)

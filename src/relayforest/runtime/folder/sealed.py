@@ -44,7 +44,7 @@ class UnrelatedFile(BadFile):
 class Address(msgspec.Struct, frozen=True, array_like=True):
     """What anyone who has the file can read."""
 
-    kind: Literal["request", "model", "answer", "refusal"]
+    kind: Literal["request", "model", "cohort", "answer", "refusal"]
     site: SiteName
     run: RunId
     trip: _Count
@@ -52,8 +52,12 @@ class Address(msgspec.Struct, frozen=True, array_like=True):
     replaces: tuple[RunId, ...] = ()  # the coordinator's earlier runs
 
     @property
+    def is_delivery(self) -> bool:
+        return self.kind in ("model", "cohort")
+
+    @property
     def is_outward(self) -> bool:
-        return self.kind in ("request", "model")
+        return self.kind == "request" or self.is_delivery
 
     @property
     def sender(self) -> str:

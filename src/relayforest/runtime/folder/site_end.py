@@ -76,6 +76,8 @@ class FolderSite:
         """The copies of the latest request of the job that the site serves."""
         files, own = self._tray.incoming(), self._progress.run
         over = self._progress.over.union(*(file.address.replaces for file in files))
+        if any(file.address.run == own and file.address.is_delivery for file in files):
+            over -= {own}  # the next job has begun, but the site still lacks this one's result
         runs = {file.address.run for file in files} - over
         if own in over:
             runs = {file.address.run for file in files if own in file.address.replaces} - over

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from cryptography import x509
 
+from relayforest.data.names import is_misspelling
 from relayforest.errors import listed
 from relayforest.files import write_whole
-from relayforest.runtime.folder.sealed import Address, BadFile, SealedFile, UnrelatedFile, sealed_file
+from relayforest.runtime.folder.sealed import SUFFIX, Address, BadFile, SealedFile, UnrelatedFile, sealed_file
+from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import pause_after
 from relayforest.runtime.parties.identity import Identity
 from relayforest.runtime.parties.kits import COORDINATOR, Kit, why_invalid
@@ -25,9 +27,17 @@ def party(name: str) -> str:
     return "the coordinator" if name == COORDINATOR else f"site {name}"
 
 
+def refuse_misspelt(folder: Path) -> None:
+    """Stop at a folder that is not there, if one of nearly the same name holds a job's files."""
+    for other in () if folder.exists() else folder.parent.glob("*/"):
+        if is_misspelling(other.name.casefold(), folder.name.casefold(), 0.75) and any(other.glob(f"*{SUFFIX}")):
+            raise PartyError(
+                f"There is no folder {folder}. Did you mean {other}? Correct --folder, or make the folder first."
+            )
+
+
 class Tray:
     def __init__(self, folder: Path, kit: Kit, say: Callable[[str], None]) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.name, self.say = folder, kit.card.name, say
         self._identity = Identity.of_kit(kit.folder)
         self._known: dict[tuple[str, int, int], SealedFile] = {}
@@ -43,7 +53,7 @@ class Tray:
             entries = [entry for entry in os.scandir(self.folder) if entry.name[0] != "." and entry.is_file()]
             marks = [(entry.name, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries]
         except OSError as error:  # a share or a stick may come back
-            self._say_once(f"Cannot read {self.folder}: {error.strerror}.")
+            self._say_once(f"Cannot read {self.folder}: {error.strerror}. Check --folder, unless it is still to come.")
             return []
         found = []
         for mark in sorted(marks, key=lambda mark: (-mark[2], mark[0])):

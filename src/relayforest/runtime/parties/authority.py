@@ -58,9 +58,9 @@ class Authority:
         self._certificate, self._key = kits.read_certificate(self._own / AUTHORITY), kits.read_key(self._own / KEY)
 
     @classmethod
-    def found(cls, folder: Path, host: str, port: int, sites: Sequence[str], days: int) -> list[Issued]:
+    def found(cls, folder: Path, host: str | None, port: int, sites: Sequence[str], days: int) -> list[Issued]:
         """Start a federation in a new or empty folder."""
-        if not re.match(kits.HOST_NAME, host):
+        if host is not None and not re.match(kits.HOST_NAME, host):
             raise PartyError(f"{host!r} is not a host name or an IPv4 address. Give the port with --port.")
         _check_new_names(sites, taken=[])
         if folder.exists() and any(folder.iterdir()):
@@ -75,7 +75,7 @@ class Authority:
             .add_extension(signs_certificates, critical=True)
         )
         _write(own / AUTHORITY, own_certificate.sign(key, hashes.SHA256()).public_bytes(_PEM))
-        _write_card(own, Card(COORDINATOR, host, port))
+        _write_card(own, Card(COORDINATOR, host or "localhost", port, has_host=host is not None))
         authority = cls(folder)
         coordinator = authority._issue(COORDINATOR, _PublicKeys.of(_make_key(folder / COORDINATOR)), days)
         return [coordinator, *authority.add(sites, [], days)]
@@ -148,7 +148,7 @@ class Authority:
         _write(self._issued_path(name), certificate.public_bytes(_PEM))
         _write(kit / CERTIFICATE, certificate.public_bytes(_PEM))
         _write(kit / AUTHORITY, self._certificate.public_bytes(_PEM))
-        _write_card(kit, self._card if serves else Card(name, self._card.host, self._card.port))
+        _write_card(kit, self._card if serves else msgspec.structs.replace(self._card, name=name, sites=()))
         return Issued(name, kit, certificate.not_valid_after_utc, fingerprint(keys.signing))
 
 

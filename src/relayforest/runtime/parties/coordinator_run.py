@@ -23,11 +23,11 @@ from relayforest.protocol.wire.codec import RequestWriter, read_reply
 from relayforest.runtime.parties import PartyError
 from relayforest.runtime.parties.carrying import Carrier, Heard
 from relayforest.runtime.parties.envelopes import Answer, Ask, Refused, Resend, seal, unseal
-from relayforest.runtime.parties.identity import mask_certificates, with_renewed_certificate
+from relayforest.runtime.parties.identity import have_mask_keys, mask_certificates, with_renewed_certificate
 from relayforest.runtime.parties.journal import CheckpointError, Journal
 from relayforest.runtime.parties.kits import Kit
 from relayforest.runtime.parties.shelf import FolderShelf
-from relayforest.study.study import Study
+from relayforest.study.study import NO_STUDY, Study
 from relayforest.threads import one_blas_thread
 
 Round = dict[str, tuple[bytes, bytes] | Failure]  # each site's reply, and its greeting if any
@@ -64,16 +64,18 @@ class CoordinatorRun(Generic[Result]):
         self._confirmed = FolderShelf(state / "checkpoint" / "confirmed")
         self._marks, self._folder = FolderShelf(state / "checkpoint" / "marks"), folder
         head = None if restart else self._head_to_resume(job)
+        self.is_new = head is None
         if head is None:
             seed = seeded(job.settings).random_state or 0
             self._journal.begin(head := _Head(relayforest.__version__, secrets.token_hex(8), job.as_dict(), seed))
-        _check_unchanged(head, job)
+        _check_unchanged(head, job, self._marks.get("refused", b"").decode())
         self.name, self._timeout, self._min_sites = head.run, timeout, min_sites
         self.job = msgspec.structs.replace(job, settings=replace(job.settings, random_state=head.seed))
         self.runner = self.job.runner(min_sites, saved)
         if kit and isinstance(federation := self.runner.federation, MaskedFederation):
             federation.renewed = partial(with_renewed_certificate, kit)
-            if job.terms.few_trips:
+            # A cohort is not bound to a number of trips, so with older kits it takes one more, for fresh keys.
+            if job.terms.few_trips and (job.settings.exchanges or have_mask_keys(kit, job.sites)):
                 federation.kit_certificates = partial(mask_certificates, kit)
         self.resumed_after = len(self._journal)
         self.rounds = 0
@@ -108,6 +110,7 @@ class CoordinatorRun(Generic[Result]):
             requests, result = self._advance(steps, self._read(requests, stored))
             if is_new:  # only now, so that a round which raised an error is asked again
                 self._journal.append(stored)
+                self._marks.pop("refused", None)
             self.rounds += 1
             if is_new and requests is not None:
                 after_round()
@@ -158,7 +161,8 @@ class CoordinatorRun(Generic[Result]):
         answers = self._exchange(carrier, due, self._timeout)
         for site, answer in answers.items():
             if isinstance(answer, Refused):
-                raise Refusal(f"Site {site!r} refused: {answer.reason}")
+                self._marks["refused"] = (text := f"Site {site!r} refused: {answer.reason}").encode(errors="replace")
+                raise Refusal(text)
             stored[site] = answer.reply, answer.greeting
         return stored | self._failures(carrier, requests.keys() - stored.keys(), "answer")
 
@@ -209,18 +213,30 @@ class CoordinatorRun(Generic[Result]):
         return stored | {site: read_reply(requests[site], reply, site) for site, (reply, _) in sent.items()}
 
 
-def _check_unchanged(head: _Head, job: Job) -> None:
+def _check_unchanged(head: _Head, job: Job, refusal: str) -> None:
     if head.version != relayforest.__version__:
         raise CheckpointError(
             f"The unfinished run was begun by relayforest {head.version}. "
             "Finish it with that version, or start afresh with --restart."
         )
     before, now = (one | one["settings"] | {"settings": None} for one in (head.job, job.as_dict()))
-    if changes := [_change(name, before.get(name), now[name]) for name in now if before.get(name) != now[name]]:
+    if not (names := [name for name in now if before.get(name) != now[name]]):
+        return
+    if "type" in names:
+        changes = "it is of another kind, as a cohort is to a model"
+    elif "study" in names and NO_STUDY in (msgspec.convert(before["study"], Study), job.study):
+        changes = "it has a study file, and --study is missing" if job.study == NO_STUDY else "it has no study file"
+    else:
+        changes = "; ".join(_change(name, before.get(name), now[name]) for name in names)
+    if refusal:
         raise CheckpointError(
-            f"The settings have changed since the checkpoint: {'; '.join(changes)}. "
-            "Give the old ones to resume, or start afresh with --restart."
+            f"The last job was refused and is unfinished, which blocks this one: {changes}. To give it up, add "
+            f"--restart. What sites have spent on it stays spent.\n{refusal}"
         )
+    raise CheckpointError(
+        f"An unfinished job blocks this one, and its settings differ: {changes}. Give its own command to resume it, or "
+        "start afresh with --restart."
+    )
 
 
 def _change(name: str, before: Any, now: Any) -> str:

@@ -108,6 +108,13 @@ def mask_certificates(kit: Kit, sites: Iterable[str]) -> dict[str, bytes]:
     return {site: encoded(certificate) for site, certificate in certificates.items()}
 
 
+def have_mask_keys(kit: Kit, sites: Iterable[str]) -> bool:
+    try:
+        return bool(mask_certificates(kit, sites))
+    except PartyError:
+        return False
+
+
 def encoded(certificate: x509.Certificate) -> bytes:
     return certificate.public_bytes(serialization.Encoding.DER)
 

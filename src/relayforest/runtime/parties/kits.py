@@ -42,6 +42,7 @@ class Card(msgspec.Struct, frozen=True, omit_defaults=True):
     host: Annotated[str, msgspec.Meta(pattern=HOST_NAME)]
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
     sites: tuple[SiteName, ...] = ()
+    has_host: bool = True  # False if none was given, so that `host` is this machine, for rehearsals
 
     @property
     def address(self) -> str:

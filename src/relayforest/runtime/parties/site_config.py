@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from relayforest.cohort.people import one_row_each
 from relayforest.data.conventions import Trained, shown_by
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
@@ -57,18 +58,26 @@ class SiteConfig:
     _kept: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def site_for(self, name: str, job: Job, secret: bytes, account: Account, identity: Identity | None = None) -> Site:
-        """The site as it serves this job, or a Refusal. How the rows are read never depends on the job."""
+        """The site as it serves this job, or a Refusal. How the rows are read never depends on the job's choices."""
         require_same(self.study, job.study)
-        job.check(self.policy, account, bool(self.test_path))
+        terms, policy = job.terms, job.policy_for(self.policy)
+        job.check(policy, account, bool(self.test_path))
         self._require_outcome(outcome_columns(job.outcome))
-        offer = self.read()
-        if job.terms.has_epsilon or job.terms.few_trips:
+        config = self._for_cohort() if terms.subject == "cohort" else self
+        offer = config.read()
+        if terms.has_epsilon or (terms.few_trips and terms.subject == "model"):
             require_stated_unit(offer.rows.labels, job.given.rules)
-        if job.terms.has_epsilon:
+        if terms.has_epsilon:
             if self.reading.missing or self.reading.not_missing:
                 notice("With epsilon, the model keeps --missing and --not-missing only if the study file states them.")
-            self.require_declared(offer.rows)
-        return Site(name, offer.rows, self.policy, secret, self.workers, offer.test_rows, account, job.terms, identity)
+            config.require_declared(offer.rows)
+        rows, test_rows = offer.rows, offer.test_rows
+        if terms.subject == "cohort":
+            rows, test_rows = one_row_each(offer.read.whole[self.name] if self.path else rows), None
+        return Site(name, rows, policy, secret, self.workers, test_rows, account, terms, identity)
+
+    def _for_cohort(self) -> "SiteConfig":
+        return replace(self, study=self.study.for_cohort()) if self.study.by else self
 
     def read(self) -> Offer:
         return self._while_unchanged(self._offer)
@@ -104,6 +113,8 @@ class SiteConfig:
                     "cells empty."
                 )
         table.find(self.policy.subgroups or ())  # raises an error for one that is not on offer
+        if self.study.by and self.path:
+            self._for_cohort().read().rows.features.find([self.study.by])
         return offer
 
     def _require_outcome(self, wanted: OutcomeColumns) -> None:

@@ -63,7 +63,9 @@ class SiteRun:
         """`result_path` turns the result's default file name into a path."""
         self._name, self._config, self._log, self._say = name, config, log, say
         self._result_path = result_path
-        self.on_result: Callable[[Site, Any], None] | None = None  # called while the site still has the job's secret
+        self.on_result: Callable[[Site, Delivery, Path], None] | None = (
+            None  # called while the site has the job's secret
+        )
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
         self._own_ledger, self._identity = ledger or state / "ledger", identity
@@ -124,9 +126,10 @@ class SiteRun:
         record.note_answered()
         self._log.record(ask.run, ask.step, request, answer, reply)
         if isinstance(request, Delivery):
+            request = request.corrected(self._name, self._config.study.rules)
             write_whole(path := self._result_path(f"{request.noun}-{ask.run}{request.suffix}"), request.file_content())
             if self.on_result:
-                self.on_result(site, request.result)
+                self.on_result(site, request, path)
             self.result, self._done[ask.run] = (request, path), os.fsencode(path)
             record.close()
             self._journal.discard()
@@ -167,7 +170,8 @@ class SiteRun:
             if step == 0:
                 site.account.note("run", run.encode())
         if head is None:
-            self._say(text := f"Joined run {run}: {outcome_columns(job.outcome)}, sites {', '.join(job.sites)}.")
+            about = f"a {job.delivery.noun}, with the {outcome_columns(job.outcome)}"
+            self._say(text := f"Joined run {run} for {about}. Its sites are {', '.join(job.sites)}.")
             self._log.note(f"{text} {job.settings}")
         elif run != self._run:
             self._say(f"Going on with run {run}, at its request {step + 1}.")

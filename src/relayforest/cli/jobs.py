@@ -1,0 +1,88 @@
+"""What differs between the coordinator's jobs: how one is made from the options, and its result is saved and shown."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from relayforest.cli.commands.describe import outline
+from relayforest.cli.output import print_facts, print_json
+from relayforest.cli.stored_metrics import metrics_summary, print_metrics
+from relayforest.cohort.checks import notice_units
+from relayforest.cohort.results import Cohort
+from relayforest.errors import SettingsError
+from relayforest.forest.file import fingerprint, read_forest, write_forest
+from relayforest.forest.forest import Forest
+from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.protocol.jobs.cohorts import CohortJob
+from relayforest.protocol.jobs.costs import with_planned_total
+from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
+from relayforest.protocol.jobs.job import Job
+from relayforest.settings import Settings
+from relayforest.study.folds import ValidationScheme
+from relayforest.study.study import NO_STUDY, Study
+
+Facts = dict[str, Any]
+
+
+class Task(NamedTuple):
+    job: Job
+    save: Callable[[Any], Any]  # returns the result as the sites are to get it
+    show: Callable[[Any, Facts, Facts | None], None]  # with further facts, and those for JSON if that is wanted
+    saved: Forest | None = None
+
+
+def cohort_task(
+    study: Study,
+    outcome: OutcomeColumns | None,
+    settings: Settings,
+    sites: tuple[str, ...],
+    masked: bool,
+    page: str,
+    csv: str | None,
+) -> Task:
+    from relayforest.cli.cohort_output import show_cohort, write_cohort
+
+    def save(cohort: Cohort) -> Cohort:
+        write_cohort(cohort, page, csv)
+        notice_units(cohort.findings)
+        return cohort
+
+    def show(cohort: Cohort, facts: Facts, for_json: Facts | None) -> None:
+        show_cohort(cohort, {"page": page, "csv": csv} | facts, for_json)
+
+    return Task(
+        CohortJob(study.completed(outcome).outcome, study.cohort_settings(settings), sites, masked, study), save, show
+    )
+
+
+def forest_task(
+    study: Study,
+    outcome: OutcomeColumns | None,
+    settings: Settings,
+    sites: tuple[str, ...],
+    masked: bool,
+    path: str,
+    design: ValidationScheme | None,
+    subgroup: str | None,
+    score: str | None,
+) -> Task:
+    saved = read_forest(score) if score else None
+    chosen = (study.for_scoring(saved.schema, saved.rules, outcome) if saved else study).completed(
+        outcome, validate=design
+    )
+    shared = chosen.outcome, study.resolve(settings), sites, masked, study, subgroup
+    job = ScoringJob(*shared, scored=fingerprint(saved)) if saved else TrainingJob(*shared, chosen.validate)
+    if saved and (chosen.validate or job.settings.epsilon):
+        raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
+
+    def save(forest: Forest) -> Forest:
+        write_forest(forest := forest if saved or study == NO_STUDY else with_planned_total(forest, chosen), path)
+        return forest
+
+    def show(forest: Forest, facts: Facts, for_json: Facts | None) -> None:
+        summary = {"model": path, **outline(forest), **facts}
+        if for_json is not None:
+            return print_json(summary | metrics_summary(forest) | for_json)
+        print_facts(summary)
+        print_metrics(forest, only_test=bool(saved))
+
+    return Task(job, save, show, saved)

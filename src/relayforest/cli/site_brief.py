@@ -1,0 +1,127 @@
+"""The opening of `site --check`: what an operator can verify against their own records, in under 200 words."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+from relayforest.cli.output import print_table
+from relayforest.data.people import count_people
+from relayforest.data.rows import Rows
+from relayforest.data.table import Column, Levels
+from relayforest.digits import significant
+from relayforest.errors import counted, listed, printable
+from relayforest.outcomes import kind_named
+from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
+from relayforest.runtime.parties.site_config import SiteConfig
+from relayforest.study.folds import ValidationScheme
+
+_MOST_WORDS = 190
+_MOST_CLASSES = 4
+
+
+class Brief(NamedTuple):
+    people: int
+    rows_without_outcome: int
+    outcome: str  # the events or the classes, in words
+    columns: list[dict[str, Any]]
+    consents: list[str]
+
+
+def brief_of(config: SiteConfig, spent: float) -> Brief:
+    """`spent` is the epsilon that the ledger has counted."""
+    offer, outcome = config.preview(), outcome_columns(config.label)
+    rows = offer.test_rows if config.path is None and offer.test_rows else offer.rows
+    amounts = {outcome.label: rows.labels.columns()[0]} if kind_named(outcome.kind).model.surveyed else {}
+    columns = amounts | {name: rows.features[name] for name in rows.features.names}
+    summaries = [
+        {"column": name, "median": _typical(one), "missing": float(one.missing().mean())}
+        for name, one in columns.items()
+    ]
+    return Brief(
+        int(count_people(rows)[0]), rows.left_out, _outcome(rows, outcome), summaries, list(_consents(config, spent))
+    )
+
+
+def _outcome(rows: Rows, outcome: OutcomeColumns) -> str:
+    classes = rows.labels.classes().used()
+    if kind_named(outcome.kind).has_follow_up:
+        return counted(int(classes.counts().sum()), "event")
+    order = np.argsort(-classes.counts(), kind="stable")
+    return listed((f"{classes.counts()[at]:,} {classes.names[at]!r}" for at in order), _MOST_CLASSES) * bool(len(order))
+
+
+def _typical(column: Column) -> str:
+    if column.missing().all():
+        return "none"
+    if isinstance(column, Levels):
+        return column.names[int(column.counts().argmax())]
+    median = float(np.nanmedian(column.values))
+    is_date = column.kind == "date" and abs(median) < 6e10
+    return str(np.datetime64(round(median), "s").astype("M8[D]")) if is_date else significant(median, 4)
+
+
+def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
+    """Each with its reason: the option or the study's key that gives it."""
+    policy, study = config.policy, config.study
+
+    def because(key: str, is_stated: object, option: str) -> str:
+        return f"(the study's {key})" if is_stated else f"({option})"
+
+    limit = f"Noisy totals, to describe the cohort and train, up to epsilon {significant(policy.limit.epsilon)}"
+    source = "--total-epsilon" if policy.total else "epsilon" if policy.budget else "the default"
+    reason = because("total_epsilon", study.total_epsilon == policy.limit.epsilon, source)
+    yield f"{limit} {reason}. Spent: {significant(spent, 3)}."
+    if (study.total_epsilon or 0) > policy.limit.epsilon:
+        yield f"Not the study's {significant(study.total_epsilon or 0)}, which needs --total-epsilon."
+    if policy.exact:
+        reason = because("exact", study.settings.get("exact"), "--allow-exact")
+        yield f"Jobs without noise, which expose single rows {reason}."
+    elif policy.exact_cohort:
+        yield "An exact cohort: the coordinator sees every cell (the study's exact_cohort)."
+    if policy.validation:
+        yield f"Exact scores, to validate the model {because('validate', study.validate, '--allow-validation')}."
+    if policy.unmasked:
+        why = "leave-site-out" if policy.validation == ValidationScheme() else "--allow-unmasked"
+        yield f"This site's own totals becoming known {because('masking', study.masking is False, why)}."
+    for what, option, is_given in (
+        ("Exact scores of test rows", "--test", config.test_path),
+        ("Exact scores of rows set aside", "--allow-oob", policy.out_of_bag),
+        ("Scores by subgroup", "--subgroup", policy.subgroups),
+        ("Results under this site's name", "--scores-by-site", policy.scores_by_site),
+        ("Reporting wrong units", "--share-checks", policy.shares_checks),
+    ):
+        if is_given:
+            yield f"{what} ({option})."
+
+
+def print_brief(brief: Brief, last: str, in_full: bool) -> None:
+    """`last` is the closing line. Unless it is `in_full`, only the columns are listed that keep it short."""
+    opening = (
+        f"Read {brief.people:,} {'person' if brief.people == 1 else 'people'}"
+        + f": {brief.outcome}" * bool(brief.outcome)
+        + "."
+    )
+    opening += f" Left out {counted(brief.rows_without_outcome, 'row')} without an outcome." * bool(
+        brief.rows_without_outcome
+    )
+    header, closing = (
+        ("column", "median or commonest", "missing"),
+        ["\nThis site consents to:", *(f"- {one}" for one in brief.consents)],
+    )
+    lines = [
+        (one["column"], one["median"], f"{one['missing']:.0%}" if not 0 < one["missing"] < 0.005 else "<1%")
+        for one in brief.columns
+    ]
+    room = _MOST_WORDS - len(" ".join([opening, *header, *header, *closing, last]).split())
+    n_shown = (
+        len(lines)
+        if in_full
+        else int(np.searchsorted(np.cumsum([len(" ".join(line).split()) for line in lines]), room, "right"))
+    )
+    click.echo(printable(f"{opening}\n"))
+    print_table(header, lines[:n_shown])
+    if n_shown < len(lines):
+        click.echo(f"And {len(lines) - n_shown:,} more.")
+    click.echo(printable("\n".join([*closing, f"\n{last}" * bool(last)]).rstrip()))

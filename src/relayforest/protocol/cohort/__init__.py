@@ -1,0 +1,1 @@
+"""Describing the cohort: its `requests`, what it takes of the `budget`, and its `steps`."""
