@@ -1,6 +1,6 @@
 """`evaluate`, `calibrate` and validation, on a model of each outcome."""
 
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -218,7 +218,7 @@ def test_real_sites_score_a_model_under_masks_and_adapt_it(outcome, tmp_path):
         patients(kind, 1200, seed, 1.5 * (site == "a")).drop("site").write_csv(federation.files[site])
         patients(kind, 300, 10 + seed).drop("site").write_csv(f"test-{site}.csv")
         federation.start(site, label=outcome, policy=Policy(scores_by_site=True), test_path=f"test-{site}.csv")
-    federation.sites["a"].on_result = partial(write_adapted, "own.forest")
+    federation.sites["a"].on_result = lambda site, forest, path: write_adapted("own.forest", site, forest)
     write_forest(federation.train(label=outcome), "m.forest")
     stored, exact = summary("evaluate", "m.forest"), summary("evaluate", "m.forest", *Path().glob("test-*.csv"))
     assert stored[MAIN[kind]] == pytest.approx(exact[MAIN[kind]], rel=0.04)

@@ -140,7 +140,7 @@ def test_check_shows_all_that_stands_outside_the_guarantee(tmp_path):
         ("age", "number", []),
         ("ward", "text", ["isolation"]),
     ]
-    text = " ".join(run(*check).stdout.split())
+    text = " ".join(run(*check, "--verbose").stdout.split())
     assert all(part in text for part in ("(withheld: isolation)", "decimal comma", "`levels` under [columns.NAME]"))
     assert summary(*check, "--allow-exact")["columns"][1]["levels"] == ["east", "isolation", "north", "west"]
     assert not shown["settled_by_cells"]

@@ -72,7 +72,11 @@ def job_of(outcome="outcome", design=None, **settings):
         ({"epsilon": 3}, {"budget": Budget(2, 1e-6), "total": Budget(50, 1e-6)}, "up to epsilon 2"),
         ({"epsilon": 1}, {}, "lists the features"),
         ({"design": ValidationScheme(3)}, {}, "--allow-validation"),
-        ({"design": ValidationScheme(10)}, {"validation": ValidationScheme(10)}, "--total-epsilon"),
+        (
+            {"design": ValidationScheme(10)},
+            {"validation": ValidationScheme(10), "total": Budget(15, 1e-6)},
+            "--total-epsilon",
+        ),
     ],
     ids=str,
 )
@@ -95,12 +99,12 @@ def test_consent_is_checked_on_what_is_asked_whatever_the_job_said(kind):
 def test_default_jobs_and_their_folds_count_up_to_a_total_that_the_operator_sets(table):
     ledger = {}
     joined(table, ledger, job_of(design=ValidationScheme(4)), validation=ValidationScheme(4)).answer(AGES)
-    for _ in range(2):
+    for _ in range(3):
         joined(table, ledger).answer(AGES)
     with pytest.raises(Refusal, match=r"allows epsilon 25 .* has spent epsilon 23\.\d"):
         joined(table, ledger)
     joined(table, ledger, total=Budget(30, 1e-6)).answer(AGES)
-    assert len(ledger) == 4
+    assert len(ledger) == 5
 
 
 def test_two_jobs_that_join_at_once_cannot_both_take_the_last_of_the_budget(table):
@@ -120,9 +124,9 @@ def test_check_shows_what_is_spent_and_what_each_kind_of_job_can_ask(table, tmp_
         "epsilon 25 with delta 1e-06, over all jobs",
         "epsilon 8 with delta 1e-06",
     )
-    assert list(shown["leaves"]) == ["with noise"]
+    assert list(shown["leaves"]) == ["with noise", "that describes the cohort with noise"]
     assert not any(one["basis"] == "exact" or one["option"] for one in shown["leaves"]["with noise"])
-    text = " ".join(run(*check, "--allow-exact", "--test", table, "--total-epsilon", 40).stdout.split())
+    text = " ".join(run(*check, "--allow-exact", "--test", table, "--total-epsilon", 40, "--verbose").stdout.split())
     assert "allowed epsilon 40" in text
     assert "single rows may be read from it" in text.split("in a job without noise")[1]
     assert Score.discloses in text
@@ -141,7 +145,7 @@ def test_a_job_for_another_outcome_gets_one_refusal_whatever_the_table_holds(tab
 def test_a_site_without_an_outcome_stops_and_says_so(table, tmp_path):
     kit = make_kits(tmp_path / "kits", "ab") / "a"
     for words in [table], [table, "--check"], ["--test", table]:
-        assert "A site names its outcome" in error("site", kit, *words, "--folder", tmp_path, "--once", status=2)
+        assert "--study FILE is missing" in error("site", kit, *words, "--folder", tmp_path, "--once", status=2)
 
 
 def test_only_the_site_names_the_ids(table, tmp_path):

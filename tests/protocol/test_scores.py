@@ -10,6 +10,7 @@ from relayforest.evaluation.results import Evaluation
 from relayforest.protocol.evaluation.scores import Score, ScoreAlone, evaluate_at_sites
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import Policy
+from relayforest.protocol.side_by_side import parts_of
 from relayforest.protocol.site import Site
 from relayforest.runtime.local import carry
 from relayforest.threads import ONE_THREAD
@@ -59,7 +60,7 @@ def test_what_is_left_after_the_sites_shown_hides_the_others(willing, testing, s
     asked_alone = []
 
     def watch(requests, replies):
-        asked_alone.extend(site for site, request in requests.items() if isinstance(request, ScoreAlone))
+        asked_alone.extend(site for site, request in requests.items() if isinstance(parts_of(request)[-1], ScoreAlone))
 
     evaluation = evaluate(sites_with(willing, testing), watch=watch)
     assert list(evaluation.by_site) == asked_alone == list(shown)

@@ -111,6 +111,19 @@ def annex(folder):
 
 
 @pytest.fixture(scope="module")
+def cohort(folder):
+    rows = rows_with("causes", 3000, 0).with_columns(
+        site="St Mary's Hospital " + pl.col("site"), dose=pl.col("dose") * 1e6
+    )
+    rows.with_columns(pl.col("sex").replace({"f": AWKWARD["yes"]})).rename(AWKWARD, strict=False).write_csv(
+        folder / "all.csv"
+    )
+    options = "--time", "days", "--event", "cause", "--site-column", "site", "--by", AWKWARD["sex"], "--seed", 0
+    run("cohort", folder / "all.csv", *options, "-o", folder / "cohort.html")
+    return (folder / "cohort.html").as_uri()
+
+
+@pytest.fixture(scope="module")
 def experiments(folder):
     run("experiments", "packing", "order", "--quick", "-o", folder)
     return (folder / "index.html").as_uri()
@@ -122,7 +135,7 @@ def page(browser):
         yield page
 
 
-@pytest.fixture(params=["awkward", "letters", "long_names", "causes", "millions", "annex", "experiments"])
+@pytest.fixture(params=["awkward", "letters", "long_names", "causes", "millions", "annex", "cohort", "experiments"])
 def any_page(page, request):
     page.goto(request.getfixturevalue(request.param))
     return page
@@ -215,7 +228,7 @@ def test_on_a_phone_tables_scroll_under_their_row_names(any_page):
         table.scrollLeft = 10000
         return ['tbody th', 'tbody td:last-child'].map(part => table.querySelector(part).getBoundingClientRect())
     })""")
-    assert boxes or any_page.url.endswith("annex.html")
+    assert boxes or any_page.url.endswith(("annex.html", "cohort.html"))
     for name, last_cell in boxes:
         assert 0 <= name["left"] < name["right"] <= last_cell["left"] + 1 < last_cell["right"] <= 320
     assert all(chart.bounding_box()["width"] > 250 for chart in any_page.locator("svg.chart").all())

@@ -85,9 +85,9 @@ def test_a_report_opens_with_its_guarantee_and_quotes_no_budget_without_one(tmp_
 @pytest.mark.parametrize(
     ("top", "said"),
     [
-        ("epsilon = 1", "epsilon 1 with delta 1e-06. Epsilon limits"),
-        ('validate = "kfold:4"', "that comes to epsilon 18.4 in all"),
-        ('validate = "leave-site-out"', "spends it again for each further hospital"),
+        ("epsilon = 1", "in all, but each hospital stops at 1."),
+        ('validate = "kfold:4"', "epsilon 24.4 in all, and each hospital stops at 25."),
+        ('validate = "leave-site-out"', "at most epsilon 24.4 in all"),
         ("exact = true", "No privacy guarantee."),
     ],
 )

@@ -80,13 +80,17 @@ def shown_units(tallies: Tallies, label: str, kind: OutcomeKind) -> Iterator[Fin
 
 
 def of_the_fewer(findings: Iterable[Finding]) -> list[Finding]:
-    """A large site with a wrong unit makes all others look wrong too, the other way. The fewer sites are at fault."""
+    """A large site with a wrong unit makes the others look wrong too, the other way, though doubtfully.
+
+    So of two opposite findings that of the fewer sites stands, or else that which is beyond doubt.
+    """
     own = list({(one.site, one.column): one for one in findings}.values())
 
-    def n_alike(finding: Finding, is_larger: bool) -> int:
-        return sum(one.column == finding.column and (one.ratio > 1) == is_larger for one in own)
+    def against(column: str, is_larger: bool) -> tuple[float, bool]:
+        alike = [one for one in own if one.column == column and (one.ratio > 1) == is_larger]
+        return len(alike) or np.inf, all(one.is_doubtful for one in alike)
 
-    return [one for one in own if not 0 < n_alike(one, one.ratio < 1) < n_alike(one, one.ratio > 1)]
+    return [one for one in own if against(one.column, one.ratio > 1) <= against(one.column, one.ratio < 1)]
 
 
 def in_words(finding: Finding, is_own: bool = False) -> str:

@@ -14,6 +14,7 @@ from relayforest.cohort.people import CATEGORY
 from relayforest.cohort.results import (
     ALL,
     ANALYSED,
+    EVENT_FREE,
     MISSING,
     OTHERS,
     PEOPLE,
@@ -102,7 +103,17 @@ class Entries:
         return Shown(place, Grouping(name, names, grouping is None), groups, named)
 
     def _sizes(self, shown: Shown) -> np.ndarray:
-        return self._tallies.n_people if shown.place is None else self._tallies.sizes[shown.place][:, shown.groups]
+        """Whole numbers, which add up to everyone where the groups do."""
+        n_people = self._tallies.n_people.copy()
+        n_people[0] = n_people[0].clip(0).round()
+        if shown.place is None:
+            return n_people
+        sizes, has_everyone = (
+            self._tallies.sizes[shown.place].copy(),
+            self._tallies.partitions[shown.place].has_everyone,
+        )
+        sizes[0] = numbers.whole_counts(sizes[:1], n_people[0]) if has_everyone else sizes[0].clip(0).round()
+        return sizes[:, shown.groups]
 
     def _with(self, tally: Tally) -> list[Shown]:
         return [one for one in self._shown_groups if one.place is None or one.place in tally.parts]
@@ -113,7 +124,8 @@ class Entries:
             Column(name, "text", levels[: len(levels) - variable.may_be_missing], None, not variable.may_be_missing)
         )
         for shown in self._with(tally):
-            cells, hidden = shown.of(tally), self._hidden(tally, shown)
+            cells, hidden = shown.of(tally).copy(), self._hidden(tally, shown)
+            cells[0] = numbers.whole_counts(cells[0], self._sizes(shown)[0])
             for at, level in enumerate(levels):
                 key = ("", "missing") if variable.may_be_missing and at == len(levels) - 1 else (level, "count")
                 yield from self._counts(name, key[0], shown, key[1], cells[..., at], hidden[:, at])
@@ -155,15 +167,17 @@ class Entries:
                 np.asarray(self._hidden(present, shown).any(axis=1)),
             )
             missing = counts[..., 1].copy()
-            missing[0] = missing[0].clip(0, self._sizes(shown)[0].clip(0)).round()
-            yield from self._counts(name, "", shown, "count", self._sizes(shown).round() - missing, hidden)
+            missing[0] = missing[0].clip(0, self._sizes(shown)[0]).round()
+            yield from self._counts(name, "", shown, "count", self._sizes(shown) - missing, hidden)
             yield from self._counts(name, "", shown, "missing", missing, hidden)
             moments, unsafe = numbers.mean_and_sd(variable, cells), self._hidden_means(tally, shown)
             step = self._coarse_step(scale * moments["sd"][0][0], counts[0, :, 0])
             for statistic, (values, clipping) in moments.items():
                 values = scale * values + origin * (statistic == "mean")
                 values = np.where(hidden, np.rint(values / step) * step, values)
-                yield from _entries(name, "", shown, statistic, values, unsafe, more_error=scale * clipping)
+                yield from _entries(
+                    name, "", shown, statistic, values, unsafe, more_error=scale * clipping * bool(tally.sigma)
+                )
             for statistic, share in numbers.QUANTILES.items():
                 values, widths = numbers.quantile(variable, cells, share, self._floor)
                 within_bin = scale * widths / 12**0.5 * bool(tally.sigma)
@@ -208,7 +222,7 @@ class Entries:
             for at in published.tolist():
                 level, ended = f"{edges[at]:.12g}", ~is_open[:, at]
                 yield from self._counts(name, level, shown, "at_risk", table.at_risk[..., at], ~shown.named)
-                yield from _entries(name, level, shown, "survival", table.survival[..., at], ended)
+                yield from _entries(name, level, shown, EVENT_FREE, table.survival[..., at], ended)
                 for statistic, end in zip(("survival_low", "survival_high"), table.band(), strict=True):
                     yield from _entries(name, level, shown, statistic, end[None, :, at], ended)
                 for cause, incidence in zip(variable.levels[1:], np.moveaxis(table.incidences, -1, 0), strict=True):
@@ -223,10 +237,13 @@ class Entries:
     def _typical_times(
         self, table: LifeTable, edges: np.ndarray, kept: np.ndarray, shown: Shown, is_open: np.ndarray, is_noisy: bool
     ) -> Iterator[Entry]:
-        wanted = {f"follow_up_{name}": (share, table.followed) for name, share in numbers.QUANTILES.items()}
+        # Follow-up often ends for nearly all in one interval, so that interval counts though few are left after it.
+        followed = np.where(_was_open(is_open[:, kept]), table.followed[..., kept], 1)
+        wanted = {f"follow_up_{name}": (share, followed) for name, share in numbers.QUANTILES.items()}
+        wanted["median_survival"] = 0.5, np.where(is_open, table.survival, 1)[..., kept]
         within_step = float(np.diff(edges[kept], prepend=0).max()) / 12**0.5 * is_noisy
-        for statistic, (share, curves) in (wanted | {"median_survival": (0.5, table.survival)}).items():
-            found = time_of(share, np.where(_was_open(is_open[:, kept]), curves[..., kept], 1), edges[kept])
+        for statistic, (share, curves) in wanted.items():
+            found = time_of(share, curves, edges[kept])
             yield from _entries(self._outcome.label, "", shown, statistic, found, ~shown.named, more_error=within_step)
 
 

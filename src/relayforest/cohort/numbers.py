@@ -3,6 +3,7 @@
 import numpy as np
 
 from relayforest.cohort.layout import Variable
+from relayforest.data.histogram import nearest_counts
 
 QUANTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 _MOST_CLIPPED = 0.1  # of the people, who may be beyond the range of a mean
@@ -74,3 +75,11 @@ def monotone(rising: np.ndarray) -> np.ndarray:
     """Without the dips that noise makes along the last axis: midway between its running maximum and minimum."""
     from_above = np.minimum.accumulate(rising[..., ::-1], axis=-1)[..., ::-1]
     return (np.maximum.accumulate(rising, axis=-1) + from_above) / 2
+
+
+def whole_counts(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """For each row of noisy counts, the nearest whole numbers from 0 that add up to its total."""
+    counts = nearest_counts(counts + (totals - counts.sum(axis=1))[:, None] / counts.shape[1], totals[:, None])
+    whole = np.floor(counts + 1e-6)
+    ranks = (whole - counts).argsort(axis=1, kind="stable").argsort(axis=1)  # the largest remainders get the rest
+    return whole + (ranks < (totals - whole.sum(axis=1)).round()[:, None])

@@ -15,6 +15,7 @@ PEOPLE = "(people)"  # the column of the flow's counts, which has these levels:
 READ, WITHOUT_OUTCOME, ANALYSED = "read", "without an outcome", "analysed"
 OTHERS, MISSING = "(other)", "(missing)"  # the levels that are not named; and a group of people who have no value
 SITE = "site"
+EVENT_FREE = "survival"
 
 
 class Entry(NamedTuple):

@@ -21,3 +21,10 @@ class Histogram(NamedTuple):
     @property
     def values(self) -> np.ndarray:
         return self.bounds[:-1] / 2 + self.bounds[1:] / 2
+
+
+def nearest_counts(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """The Euclidean projection of each row of counts on those that are not negative and sum to at most `totals`."""
+    cumulative = -np.sort(-counts, axis=1).cumsum(axis=1)
+    lowered = ((cumulative - totals) / np.arange(1, counts.shape[1] + 1)).max(axis=1, keepdims=True)
+    return (counts - lowered.clip(0)).clip(0)

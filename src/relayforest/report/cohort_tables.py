@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from relayforest.cohort.results import ALL, ANALYSED, OTHERS, PEOPLE, Cohort, Column, Entry, Grouping
+from relayforest.cohort.bins import round_step
+from relayforest.cohort.results import ALL, ANALYSED, EVENT_FREE, OTHERS, PEOPLE, Cohort, Column, Entry, Grouping
 from relayforest.digits import significant
 from relayforest.metrics.grids import Cell, Grid, Line
 from relayforest.outcomes import kind_named
@@ -117,7 +118,7 @@ def flow_cell(cohort: Cohort, level: str, group: str = ALL) -> Cell:
 def curve_groups(cohort: Cohort, grouping: Grouping | None) -> dict[str, str]:
     """Those that have a curve. Everyone's is given only without a grouping."""
     groups = headings(cohort, grouping)
-    drawn = {entry.group for entry in cohort.entries if entry.statistic == "survival" and entry.value is not None}
+    drawn = {entry.group for entry in cohort.entries if entry.statistic == EVENT_FREE and entry.value is not None}
     return {group: name for group, name in groups.items() if group in drawn and (group != ALL or grouping is None)}
 
 
@@ -131,10 +132,13 @@ def at_times(cohort: Cohort, groups: Mapping[str, str]) -> Iterator[Grid]:
     times = [
         time
         for time in times
-        if any(cohort.entry(label, "survival", group, time).value is not None for group in groups)
+        if any(cohort.entry(label, EVENT_FREE, group, time).value is not None for group in groups)
     ]
-    step = math.ceil(len(times) / _MOST_TIMES)
-    times = [time for time in times if time in times[step - 1 :: step] or float(time) in cohort.horizons]
+    step = float(round_step(float(times[-1]) / _MOST_TIMES, up=True))
+    chosen = [time for time in times if abs(math.remainder(float(time), step)) < 1e-9 * step]
+    if 2 * len(chosen) < min(len(times), _MOST_TIMES):  # hiding has left few of the round ones
+        chosen = times[:: -math.ceil(len(times) / _MOST_TIMES)]
+    times = [time for time in times if time in chosen or float(time) in cohort.horizons]
     columns = [significant(float(time), 12) for time in times]
 
     def cells(statistic: str, group: str, scale: float, form: str, style: str) -> list[Cell]:
@@ -162,7 +166,7 @@ def at_times(cohort: Cohort, groups: Mapping[str, str]) -> Iterator[Grid]:
 def curve_statistics(cohort: Cohort) -> dict[str, str]:
     """By their titles."""
     own = causes(cohort) if len(causes(cohort)) > 1 else []
-    return {"Without an event": "survival"} | {
+    return {"Without an event": EVENT_FREE} | {
         f"Cumulative incidence of cause {cause}": f"incidence_{cause}" for cause in own
     }
 

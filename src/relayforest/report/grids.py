@@ -1,7 +1,7 @@
 """Tables of numbers that fit a desktop's window and a sheet of A4, however many columns they have."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from markupsafe import Markup
@@ -19,6 +19,20 @@ _BOLD = 1.15  # how much wider it is
 
 def grid(table: Grid) -> Markup:
     """Columns that do not fit go on in another table below, which repeats the names of the lines."""
+    blocks, names, word = _column_blocks(table)
+    # Names that stay in view while the rest scrolls must leave room for it on a phone.
+    looks = {"short": len(table.lines) <= _ROWS_KEPT_TOGETHER, "pinned": word <= _PINNED_WORD}
+    return render("grid.html", blocks=blocks, names=names, **looks, **table._asdict())
+
+
+def fitting_parts(table: Grid) -> Iterator[Grid]:
+    for block in _column_blocks(table)[0]:
+        lines = [line._replace(cells=[line.cells[at] for at in block]) for line in table.lines]
+        yield table._replace(columns=[table.columns[at] for at in block], lines=lines)
+
+
+def _column_blocks(table: Grid) -> tuple[list[np.ndarray], int, float]:
+    """The columns that fit side by side, the room that is left for the lines' names, and their widest word."""
     _, corner, columns, lines, _, dense = table
     room, padding = (_DENSE_PAGE_WIDTH, _DENSE_PADDING) if dense else (_PAGE_WIDTH, _PADDING)
     word = max([_BOLD * _widest_word(corner), *(_BOLD**line.is_total * _widest_word(line.name) for line in lines)])
@@ -29,9 +43,7 @@ def grid(table: Grid) -> Markup:
         left_over = room - padding - max(widths[block].sum() for block in blocks)
         if left_over >= names:
             break
-    # Names that stay in view while the rest scrolls must leave room for it on a phone.
-    looks = {"short": len(lines) <= _ROWS_KEPT_TOGETHER, "pinned": word <= _PINNED_WORD}
-    return render("grid.html", blocks=blocks, names=max(int(left_over), names), **looks, **table._asdict())
+    return blocks, max(int(left_over), names), word
 
 
 def _width(heading: str, cells: Sequence[Cell]) -> float:

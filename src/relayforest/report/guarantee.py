@@ -36,9 +36,9 @@ def protection_of(forest: Forest) -> str:
     runs = f" in each of {record.runs} runs, whose costs add up" * (record.runs > 1)
     sentences = [
         f"Training was differentially private ({budget_of(forest)}{runs}).",
-        *spending_of(record),
         f"That guarantee does not cover {_joined(_read_without_noise(forest, record))}.",
         f"Nor does it cover {_joined(results)}, which had no noise." if results else "",
+        *spending_of(record),
     ]
     return " ".join(filter(None, sentences))
 

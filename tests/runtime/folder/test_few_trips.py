@@ -48,8 +48,8 @@ def test_a_job_without_a_study_can_be_put_right_and_inspect_names_both_of_two_su
     assert SumGradient.discloses in shown
 
 
-def test_validation_is_refused_before_any_trip(tmp_path):
+def test_validation_in_too_few_exchanges_is_refused_before_any_trip(tmp_path):
     (study := tmp_path / "study.toml").write_text(STUDY)
     federation = CarriedFederation(tmp_path, ("--study", study, "--exchanges", 4, "--validate", "kfold:3"))
-    assert "--exchanges has no trips" in federation.step("coordinator", status=1)["said"]
+    assert "needs at least 6" in federation.step("coordinator", status=1)["said"]
     assert not list(federation.folder("coordinator").iterdir())

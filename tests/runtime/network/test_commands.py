@@ -36,7 +36,7 @@ def test_check_shows_what_would_leave_and_sends_nothing(kits, tmp_path):
         ("ward", ["east", "north", "west"], 1),
     ]
     assert (shown["classes"], shown["reached"]) == (["no", "yes"], False)
-    text = run("site", "--check", kits / "a", table, "--label", "outcome").stdout
+    text = run("site", "--check", kits / "a", table, "--label", "outcome", "--verbose").stdout
     assert shown["certificate_ends"] in text
     assert not (kits / "a" / "state").exists()
 

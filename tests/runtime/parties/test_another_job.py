@@ -192,5 +192,5 @@ def test_a_kind_of_job_that_is_not_listed_is_refused(parties, monkeypatch):
 
 def test_a_checkpoint_does_not_serve_another_kind_of_job(parties):
     parties.trip()
-    with pytest.raises(CheckpointError, match="was 'CensusJob', not 'TrainingJob'"):
+    with pytest.raises(CheckpointError, match="another kind of job"):
         parties.trip(TRAINING)

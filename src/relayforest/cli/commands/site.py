@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -25,7 +25,6 @@ from relayforest.settings import DEFAULT_FLOOR
 from relayforest.threads import Workers
 
 if TYPE_CHECKING:
-    from relayforest.protocol.jobs.job import Delivery
     from relayforest.protocol.policy import Policy
     from relayforest.protocol.site import Site
     from relayforest.study.folds import ValidationScheme
@@ -219,16 +218,16 @@ def _page_path(csv: Path, output: str | None) -> Path:
     return Path(output) if output and _is_page(output) else csv.with_suffix(".html")
 
 
-def _write_more(output: str | None, adapted: str | None, site: "Site", delivery: "Delivery", path: Path) -> None:
+def _write_more(output: str | None, adapted: str | None, site: "Site", result: Any, path: Path) -> None:
     """Both are imported here, since they are slow to load."""
-    if delivery.noun == "cohort":
+    if site.terms.subject == "cohort":
         from relayforest.report.cohort import write_cohort_page
 
-        write_cohort_page(_page_path(path, output), delivery.result)
+        write_cohort_page(_page_path(path, output), result)
     elif adapted:
         from relayforest.runtime.adapting import write_adapted
 
-        write_adapted(adapted, site, delivery.result)
+        write_adapted(adapted, site, result)
 
 
 def _show_next(files: list[dict[str, str]], kit: Path, folder: Path, as_json: bool) -> None:

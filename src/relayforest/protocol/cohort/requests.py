@@ -149,13 +149,14 @@ class CountCohort(_CohortSum, frozen=True, eq=False):
         self.layout.check()
 
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
+        site = super().admitted(site, held_out)
         allowed = CATEGORY, TARGET, (site.policy.by or TARGET).casefold()
         for grouping in () if site.terms.simulated else self.layout.groupings:
             if grouping.name.casefold() not in allowed:
                 raise Refusal(
                     f"The site's study does not describe the cohort by {grouping.name[:100]!r}. Its key is `by`."
                 )
-        return super().admitted(site, held_out)
+        return site
 
     def terms(self, site: Site) -> RowTerms:
         has_outcome, rows = ~site.rows.labels.missing(), with_outcome(site.rows)
@@ -176,12 +177,13 @@ class CountSiteCohort(CountCohort, frozen=True, eq=False):
         require(not self.layout.groupings, "a site's own counts are of all its people")
 
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
+        site = super().admitted(site, held_out)
         if not site.policy.scores_by_site:
             raise Refusal(
                 "The site lets its people be described only in a total. It can consent with --scores-by-site."
             )
         require_hidden_rest(site, CountCohort.__name__)
-        return super().admitted(site, held_out)
+        return site
 
     def serve(self, site: Site) -> Any:
         return self.answer(self.admitted(site, self.held_out))

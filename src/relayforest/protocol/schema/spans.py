@@ -7,7 +7,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.arrays import padded
-from relayforest.data.histogram import Histogram
+from relayforest.data.histogram import Histogram, nearest_counts
 from relayforest.protocol.schema.cells import TINY, Cells
 from relayforest.trees.nodes import pieces
 
@@ -70,7 +70,7 @@ class Spans:
     ) -> list[Histogram]:
         """`limits` are the bounds on each column's values. The cells of columns that `may_pile` are not cut finer."""
         in_span, present = self._in_span, self._present
-        rows = _nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
+        rows = nearest_counts(self._cells.rows * in_span * self._counts, present[:, None])
         cells = self._guarded(rows, limits)
         # Finer bins cost no privacy, though their counts are only interpolated.
         shares = cells.rows / cells.rows.sum(axis=1, keepdims=True).clip(1e-9)
@@ -146,10 +146,3 @@ def _prior_penalty(cells: Cells) -> np.ndarray:
     powers = np.log2(cells.sizes().clip(TINY))
     distance = (powers - np.mean(tuning.USUAL_EXPONENTS) / 2) / (len(tuning.USUAL_EXPONENTS) / 4) * ~cells.is_zero()
     return np.minimum(2 * np.log1p(distance**4), tuning.Z_STRONG**2) + 2 * (cells.high < 0)
-
-
-def _nearest_counts(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """The Euclidean projection of each column's counts on those that are not negative and sum to at most `totals`."""
-    cumulative = -np.sort(-counts, axis=1).cumsum(axis=1)
-    lowered = ((cumulative - totals) / np.arange(1, counts.shape[1] + 1)).max(axis=1, keepdims=True)
-    return (counts - lowered.clip(0)).clip(0)

@@ -53,7 +53,7 @@ def contents_of(path: Path, kit: Path, log: SentLog) -> Contents:
         with suppress(ValueError):  # masked numbers are not compressed
             reply = inflate(reply)
         held = [_plain(reply), _plain(inflate(message.greeting))] if message.greeting else _plain(reply)
-        return Contents(file.address, message.in_words, held, log.numbers_of(message.reply))
+        return Contents(file.address, message.in_words, held, log.numbers_of(message.reply, message.n_parts))
     request = RequestReader(file.address.site, ALLOWED).read(message.request)
     held = _plain(pack({"job": message.job, "request": RequestWriter().fields(request)}))
     if isinstance(request, Delivery):

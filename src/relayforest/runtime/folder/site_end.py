@@ -41,6 +41,7 @@ class FolderSite:
     def serve(self) -> Address | None:
         """Deal with the request that is due, if there is one. Returns the reply that is to be carried."""
         due = [file for file in self._due() if file.address not in self._served]
+        self._tray.report()  # now, so that it does not bury what the request leads to
         reply = None
         for file in due:
             if file.address in self._served:

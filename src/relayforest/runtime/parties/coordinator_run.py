@@ -223,7 +223,7 @@ def _check_unchanged(head: _Head, job: Job, refusal: str) -> None:
     if not (names := [name for name in now if before.get(name) != now[name]]):
         return
     if "type" in names:
-        changes = "it is of another kind, as a cohort is to a model"
+        changes = "it is another kind of job"
     elif "study" in names and NO_STUDY in (msgspec.convert(before["study"], Study), job.study):
         changes = "it has a study file, and --study is missing" if job.study == NO_STUDY else "it has no study file"
     else:
@@ -234,7 +234,7 @@ def _check_unchanged(head: _Head, job: Job, refusal: str) -> None:
             f"--restart. What sites have spent on it stays spent.\n{refusal}"
         )
     raise CheckpointError(
-        f"An unfinished job blocks this one, and its settings differ: {changes}. Give its own command to resume it, or "
+        f"An unfinished job blocks this one: {changes}. Give its own command to resume it, or "
         "start afresh with --restart."
     )
 

@@ -28,6 +28,7 @@ class Answer(_Envelope, frozen=True):
     reply: bytes
     in_words: str = ""  # what it discloses, for whoever inspects a carried file
     greeting: bytes = b""  # with a site's first reply in a masked job: its answer to `OfferKey`
+    n_parts: int = 1  # the answers that `reply` holds
 
 
 class Refused(_Envelope, frozen=True):

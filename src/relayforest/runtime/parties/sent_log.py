@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from relayforest.protocol.jobs.disclosure import disclosure_of
 from relayforest.protocol.masks.masked import Masked
 from relayforest.protocol.messages import Request
 from relayforest.protocol.row_sums import RowSum
-from relayforest.protocol.side_by_side import SideBySide
+from relayforest.protocol.side_by_side import SideBySide, parts_of
 from relayforest.protocol.together import SumsAtOnce
 from relayforest.runtime.parties.appending import append_compressed, append_line, compressed_records
 from relayforest.trees.nodes import Extension
@@ -44,30 +45,27 @@ class SentLog:
         append_line(self.path, f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z}  {line}")
 
     def record(self, run: str, step: int, request: Request, reply: Any, sent: bytes) -> None:
-        kind, digest = disclosure_of(request).request, hashlib.sha256(sent).hexdigest()
-        content, numbers = _contents(request, reply)
-        record = {"run": run, "reply": step + 1, "request": kind, "sha256": digest, "sent": numbers}
-        append_compressed(self.numbers, _json(record) + b"\n")
-        self.note(
-            f"Reply {step + 1} of run {run}, {len(sent):,} bytes, SHA-256 {digest}. "
-            f"{kind}. {in_words(request)} Sent: {content}"
-        )
+        """Each of several answers in one reply gets a line of its own."""
+        digest = hashlib.sha256(sent).hexdigest()
+        for part, answer in zip(parts_of(request), reply if isinstance(request, SideBySide) else [reply], strict=True):
+            kind, (content, numbers) = disclosure_of(part).request, _contents(part, answer)
+            record = {"run": run, "reply": step + 1, "request": kind, "sha256": digest, "sent": numbers}
+            append_compressed(self.numbers, _json(record) + b"\n")
+            self.note(
+                f"Reply {step + 1} of run {run}, {len(sent):,} bytes, SHA-256 {digest}. "
+                f"{kind}. {in_words(part)} Sent: {content}"
+            )
 
-    def numbers_of(self, sent: bytes) -> Any:
-        """What was recorded of this reply; None if it is not in the log."""
+    def numbers_of(self, sent: bytes, n_parts: int = 1) -> Any:
+        """What was recorded of this reply, or a list if it has several parts. None if it is not in the log."""
         mark = _json(hashlib.sha256(sent).hexdigest())
         records = compressed_records(self.numbers) if self.numbers.exists() else ()
-        return next((msgspec.json.decode(record)["sent"] for record in records if mark in record[:300]), None)
+        found = (msgspec.json.decode(record)["sent"] for record in records if mark in record[:300])
+        return next(found, None) if n_parts == 1 else list(islice(found, n_parts)) or None
 
 
 def _contents(request: Request, reply: Any) -> tuple[str, object]:
     """In brief, and in full."""
-    if isinstance(request, SideBySide):
-        briefs, wholes = zip(*map(_contents, request.parts, reply), strict=True)
-        names = (disclosure_of(part).request for part in request.parts)
-        return "; ".join(
-            f"[{at}] {' '.join(pair)}" for at, pair in enumerate(zip(names, briefs, strict=True), 1)
-        ), wholes
     if isinstance(request, Masked):  # what is sent looks random, so the record has the counts that are under it
         counts = Counts.of_dense(reply.under)
         reply = counts._replace(cells=counts.cells + request.first_cell)

@@ -16,6 +16,7 @@ from relayforest.protocol.jobs.bounds import require_bounded
 from relayforest.protocol.jobs.job import Delivery, Job
 from relayforest.protocol.masks.keys import OfferKey
 from relayforest.protocol.messages import Request
+from relayforest.protocol.side_by_side import parts_of
 from relayforest.protocol.site import Identity, Site, secret_from
 from relayforest.protocol.wire.allowed import ALLOWED, JOBS
 from relayforest.protocol.wire.codec import OutOfStep, RequestReader, write_reply
@@ -63,9 +64,7 @@ class SiteRun:
         """`result_path` turns the result's default file name into a path."""
         self._name, self._config, self._log, self._say = name, config, log, say
         self._result_path = result_path
-        self.on_result: Callable[[Site, Delivery, Path], None] | None = (
-            None  # called while the site has the job's secret
-        )
+        self.on_result: Callable[[Site, Any, Path], None] | None = None  # called while the site has the job's secret
         self._fixed_secret = None if seed is None else secret_from(seed)
         self._journal = Journal(state / "run", _Head, bytes)  # the digest of each reply
         self._own_ledger, self._identity = ledger or state / "ledger", identity
@@ -129,17 +128,18 @@ class SiteRun:
             request = request.corrected(self._name, self._config.study.rules)
             write_whole(path := self._result_path(f"{request.noun}-{ask.run}{request.suffix}"), request.file_content())
             if self.on_result:
-                self.on_result(site, request, path)
+                self.on_result(site, request.result, path)
             self.result, self._done[ask.run] = (request, path), os.fsencode(path)
             record.close()
             self._journal.discard()
             with suppress(RelayForestError, ValueError, ArithmeticError):  # an error would reveal something of the rows
                 request.review(site)
-        if self.result or ask.step or not site.terms.masked:
-            return Answer(reply, in_words(request))
-        greeting = write_reply(offer := OfferKey(), key := site.answer(offer))
-        self._log.record(ask.run, ask.step, offer, key, greeting)
-        return Answer(reply, f"{in_words(request)}\n\nA first answer also holds this. {in_words(offer)}", greeting)
+        words, greeting = in_words(request), b""
+        if site.terms.masked and not (self.result or ask.step):
+            greeting = write_reply(offer := OfferKey(), key := site.answer(offer))
+            self._log.record(ask.run, ask.step, offer, key, greeting)
+            words += f"\n\nA first answer also holds this. {in_words(offer)}"
+        return Answer(reply, words, greeting, len(parts_of(request)))
 
     def _join(self, run: str, job: Job, step: int) -> _Joined:
         try:
