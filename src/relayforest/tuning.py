@@ -84,6 +84,7 @@ TREES_PER_ROUND = 20  # Sigma in a leaf grows with the root of this number, and 
 NOISY_ROUNDS = 14  # More would take longer and split the same budget further.
 NOISY_MULTICLASS_ROUNDS = 18  # Multiclass is still far from its optimum after 14.
 EXACT_ROUNDS = 22  # Early stopping seldom allows more than this.
+SINGLE_ROUND_RATE = 3  # With few trips, momentum cannot build up, so a step is this long over the root of the rounds.
 MOMENTUM = 0.8  # It is high because the rounds are few.
 EXACT_LEARNING_RATE = 0.4  # Exact trees overfit fast, so the fit is spread over several rounds.
 MULTICLASS_FACTOR = 2  # Multiclass has more leaves, longer steps and less noise. `Fit.multiclass_factor` says why.

@@ -1,6 +1,6 @@
 """Several requests in one message, so that tasks which do not depend on each other share their trips."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import msgspec
@@ -10,8 +10,6 @@ from relayforest.protocol.messages import Failure, Request, Steps
 from relayforest.protocol.policy import Basis, JobTerms
 from relayforest.protocol.site import Site
 from relayforest.study.folds import MAX_FOLDS
-
-MOST_PARTS = MAX_FOLDS + 1
 
 
 class SideBySide(Request, frozen=True, eq=False):
@@ -25,7 +23,9 @@ class SideBySide(Request, frozen=True, eq=False):
     parts: tuple[Request, ...]
 
     def check(self) -> None:
-        require(1 < len(self.parts) <= MOST_PARTS and self.held_out is None, "the number of requests is out of range")
+        require(
+            1 < len(self.parts) <= MAX_FOLDS + 1 and self.held_out is None, "the number of requests is out of range"
+        )
         require(all(part.may_be_joined for part in self.parts), "a request must come alone")
 
     def serve(self, site: Site) -> list[Any]:
@@ -48,7 +48,7 @@ def parts_of(request: Request) -> Sequence[Request]:
 
 
 def interleaved(tasks: Sequence[Steps[Any]]) -> Steps[list[Any]]:
-    """The tasks' results. Each round holds the next requests of up to `MOST_PARTS` tasks, in their order."""
+    """The tasks' results. Each round holds the next requests of up to `MAX_FOLDS` tasks, in their order."""
     results, waiting, due = [None] * len(tasks), list(range(len(tasks))), dict[int, dict[str, Request]]()
 
     def advance(task: int, replies: Any) -> None:
@@ -59,21 +59,28 @@ def interleaved(tasks: Sequence[Steps[Any]]) -> Steps[list[Any]]:
             due.pop(task, None)
 
     while True:
-        while waiting and len(due) < MOST_PARTS:
+        while waiting and len(due) < MAX_FOLDS:
             advance(waiting.pop(0), None)
         if not due:
             return results
         sites = sorted({site for requests in due.values() for site in requests})
-        askers = {site: [task for task in due if site in due[task]] for site in sites}
-        replies = yield {site: _joined([due[task][site] for task in own]) for site, own in askers.items()}
-        parts = {site: dict(zip(own, _parted(replies[site], len(own)), strict=True)) for site, own in askers.items()}
+        asked = {site: {task: requests[site] for task, requests in due.items() if site in requests} for site in sites}
+        replies = yield {site: _joined(own.values()) for site, own in asked.items()}
+        parts = {
+            site: dict(zip(own, _parted(replies[site], [*own.values()]), strict=True)) for site, own in asked.items()
+        }
         for task, requests in list(due.items()):
             advance(task, {site: parts[site][task] for site in requests})
 
 
-def _joined(requests: list[Request]) -> Request:
-    return SideBySide(tuple(requests)) if len(requests) > 1 else requests[0]
+def _joined(requests: Iterable[Request]) -> Request:
+    """A task may itself have joined several."""
+    parts = tuple(part for request in requests for part in parts_of(request))
+    return SideBySide(parts) if len(parts) > 1 else parts[0]
 
 
-def _parted(reply: Any, n_parts: int) -> list[Any]:
-    return [reply] * n_parts if n_parts == 1 or isinstance(reply, Failure) else reply
+def _parted(reply: Any, requests: Sequence[Request]) -> list[Any]:
+    if len(requests) == 1 or isinstance(reply, Failure):
+        return [reply] * len(requests)
+    answers = iter(reply)
+    return [[next(answers) for _ in one.parts] if isinstance(one, SideBySide) else next(answers) for one in requests]

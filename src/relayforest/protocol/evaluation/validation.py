@@ -8,7 +8,7 @@ import numpy as np
 
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError, ProtocolError, SettingsError
-from relayforest.evaluation.results import VALIDATION
+from relayforest.evaluation.results import VALIDATION, Evaluation
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
@@ -86,6 +86,10 @@ def validated(
     if subgroup is not None and subgroup.casefold() not in (one.name.casefold() for one in agreed.features):
         raise SettingsError(f"There is no feature {subgroup!r} to make subgroups by. Check its spelling.")
     folds = [fold for fold in terms.folds if design.n_folds or sites.intersection(sites_in(fold))]
+    if terms.few_trips and len(folds) > MAX_FOLDS:
+        raise SettingsError(
+            f"With exchanges, at most {MAX_FOLDS} sites can be left out in turn. Validate with kfold:5."
+        )
     # The classes are carried over, since the folds' probabilities must have the same columns to be added up. So are
     # the columns' types under noise, which saves a trip. Without noise they come with all sites' levels.
     given = msgspec.structs.replace(given, classes=agreed.classes, declared=True)
@@ -96,12 +100,25 @@ def validated(
         except DataError as error:
             raise DataError(f"In the validation, without {fold}: {error}") from None
 
-    forest, *forests = yield from federation.side_by_side(main.run(agreed), *map(train, folds), held_out=[None, *folds])
     groups = tuple(fold for fold in folds if isinstance(fold, SiteGroup))
-    score = ScoreHeldOut(tuple(forests), terms.floor, subgroup, design=design, groups=groups)
-    if (evaluation := (yield from evaluate_at_sites(federation, score, forest))) is None:
+
+    def scored(forests: Sequence[Forest], like: Forest) -> Steps[Evaluation | None]:
+        score = ScoreHeldOut(tuple(forests), terms.floor, subgroup, design=design, groups=groups)
+        return evaluate_at_sites(federation, score, like)
+
+    def scored_at_once() -> Steps[Evaluation | None]:
+        forests = yield from training
+        return (yield from scored(forests, forests[0]))
+
+    training = federation.side_by_side(*map(train, folds), held_out=folds)
+    if terms.few_trips:  # the model has all trips, and the folds' last two go to scoring them
+        forest, evaluation = yield from federation.side_by_side(main.run(agreed), scored_at_once())
+    else:
+        forest, forests = yield from federation.side_by_side(main.run(agreed), training)
+        evaluation = yield from scored(forests, forest)
+    if evaluation is None:
         return forest
     n_groups = len(groups) if any(len(group.names) > 1 for group in groups) else None
     share = terms.fold_share if terms.budget else 1.0
     evaluation = msgspec.structs.replace(evaluation, design=str(design), site_groups=n_groups, fold_share=share)
-    return forest.with_section(VALIDATION, evaluation)
+    return forest.with_section(VALIDATION, evaluation.as_of(forest))

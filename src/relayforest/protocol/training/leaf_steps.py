@@ -14,6 +14,7 @@ class LeafSteps:
 
     def __init__(self, fit: Fit, share: float, n_rounds: int) -> None:
         self._fit, self.share, self.n_rounds = fit, share / n_rounds, n_rounds
+        self.rate: float = fit.multiclass_factor if n_rounds == 1 else 1  # a single step gets no momentum
 
     def newton(self, first: int, end: int) -> Steps[np.ndarray]:
         """The step of each tree in `range(first, end)`, as if it were the only one: float32, (leaves, scores)."""
@@ -40,6 +41,8 @@ class NoisyLeafSteps(LeafSteps):
         self._rows: dict[int, np.ndarray] = {}
         self._score_unit = fit.score_unit
         self._curvature = fit.peak_curvature  # high, so that the steps do not overshoot
+        if not fit.has_many_classes:
+            self.rate = max(tuning.SINGLE_ROUND_RATE / n_rounds**0.5, 1)
 
     def newton(self, first: int, end: int) -> Steps[np.ndarray]:
         fit, n_trees = self._fit, end - first

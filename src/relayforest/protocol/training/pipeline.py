@@ -49,7 +49,8 @@ def fit_forest(
         return (yield from _warm_start(start, mode, fit, workers))
     fit.send_model()
     if plan.settings.exchanges is not None:
-        n_trips = plan.settings.exchanges - SCORING_TRIPS * bool(spending.federation.terms.design)
+        # A validation's folds end sooner, and are scored during the model's last trips.
+        n_trips = plan.settings.exchanges - SCORING_TRIPS * (spending.federation.held_out is not None)
         return (yield from _in_few_trips(mode, fit, n_trips, workers))
     linear = yield from _regression(mode, fit)
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
@@ -121,7 +122,7 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
     curves_shares = [share * SHARES["curves"]][: mode.curves.n_rounds(fit)]
     votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1))
     if n_rounds:
-        yield from stages.curves(curves_shares)
+        weigh_features(fit, (yield from stages.curves(curves_shares)))
         yield from votes
     else:  # both then see the same residuals, so the curves take a shorter step
         yield from fit.together(stages.curves(curves_shares, 0.5**0.5), votes)

@@ -30,14 +30,13 @@ def fit_votes(fit: Fit, leaf_steps: LeafSteps, splitter: BlindSplitter, evidence
     groups, updates = _groups(fit, leaf_steps.n_rounds), list[Update]()
     stopping = EarlyStopping(fit, leaf_steps.share)
     variances = fit.variance, fit.peak_variance
-    rate = fit.multiclass_factor if leaf_steps.n_rounds == 1 else 1  # a single step gets no momentum
     splitting = splitter.split([np.arange(*group) for group in groups])
     for turn, (first, end) in zip(range(leaf_steps.n_rounds), cycle(groups), strict=False):
         next(splitting, None)
         steps, *_ = yield from fit.together(leaf_steps.newton(first, end), *[stopping.check_last_step()] * (turn > 0))
         if stopping.should_stop():
             break
-        steps *= np.float32(rate / (end - first))
+        steps *= np.float32(leaf_steps.rate / (end - first))
         momentum = tuning.MOMENTUM * (turn > 0)
         updates.append(Update(fit.outcome, 0 * fit.intercepts, None, Rounded.of(steps), first, end, 1.0, momentum))
         fit.batch.updates.append(updates[-1])
