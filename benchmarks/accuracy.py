@@ -91,25 +91,27 @@ def _slope(y: np.ndarray, risks: np.ndarray) -> float:
 
 
 def exchanges(folder: Path) -> None:
-    """A full run beside one of four trips, which is given the true levels and ranges."""
-    found = {}
+    """A full run beside one of four trips and a validated one of eight, which are given the true levels and ranges."""
+    found, jobs = (
+        {},
+        {"four trips": {"exchanges": 4}, "eight trips, validated": {"exchanges": 8, "validate": "leave-site-out"}},
+    )
     for name in "stroke", "stroke_hospitals", "heart", "rain_australia", "flights":
         runs = []
         for seed in SEEDS:
             rows = public(folder, name, seed, MOST_ROWS)
             with tempfile.TemporaryDirectory() as scratch:
-                few_trips = {"exchanges": 4, "study": rows.write_study(Path(scratch, "study.toml"))}
-                models = [rows.fit(rows.sites, random_state=seed, **settings) for settings in ({}, few_trips)]
-            risks = [model.predict_proba(rows.X_test)[:, 1] for model in models]
-            full, few = (100 * roc_auc_score(rows.y_test, one) for one in risks)
-            runs.append([full, few, full - few, *(_slope(rows.y_test, one) for one in risks)])
+                study = rows.write_study(Path(scratch, "study.toml"))
+                models = [rows.fit(rows.sites, random_state=seed, study=study, **job) for job in jobs.values()]
+            risks = [
+                model.predict_proba(rows.X_test)[:, 1] for model in (rows.fit(rows.sites, random_state=seed), *models)
+            ]
+            full, *few = (100 * roc_auc_score(rows.y_test, one) for one in risks)
+            runs.append([*(full - one for one in few), *(_slope(rows.y_test, one) for one in risks)])
         found[name] = np.mean(runs, axis=0)
-    worst = max(found, key=lambda name: found[name][2])
     found["Mean"] = np.mean(list(found.values()), axis=0)
-    header = ["Table", "AUC, full run", "AUC, four trips", "Points lost", "Slope, full run", "Slope, four trips"]
-    cells = {name: [f"{value:z.2f}" for value in means] for name, means in found.items()}
-    print_details(header, [[name, *own] for name, own in cells.items()])
-    print_table(["Table", *header[3:]], [[name, *cells[name][2:]] for name in ("Mean", worst)])
+    header = ["Table", *(f"Points lost, {job}" for job in jobs), "Slope, full run", "Slope, four", "Slope, eight"]
+    print_table(header, [[name, *(f"{value:z.2f}" for value in means)] for name, means in found.items()])
 
 
 def _rare(folder: Path) -> list[str]:

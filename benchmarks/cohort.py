@@ -7,18 +7,31 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import print_details, print_table, read, run_parts
+from public_tables import Split, predictions, print_details, print_table, public, read, run_parts, score
 
 from relayforest.cohort.results import ALL, Cohort
 from relayforest.errors import Notice
+from relayforest.estimators.inputs import training_set
+from relayforest.estimators.study_rows import under_study
 from relayforest.outcomes.columns import OutcomeColumns
+from relayforest.protocol.jobs import planning
+from relayforest.runtime.local import train
 from relayforest.runtime.local_cohort import describe_cohort
+from relayforest.runtime.traffic import Traffic
 from relayforest.settings import Settings
+from relayforest.study.file import read_study
 from relayforest.study.study import NO_STUDY
 from relayforest.tables.files import SiteFiles
 from relayforest.tables.training_files import Sites, read_sites
 
 TABLES = "heart", "stroke", "survival/rotterdam_gbsg", "survival/support2", "survival/ist", "regression/warfarin"
+PLANNED = {
+    "heart": (200, 600),
+    "stroke": (400, 1500, 6000),
+    "survival/ist": (400, 1500, 6000),
+    "survival/rotterdam_gbsg": (300, 2000),
+    "regression/warfarin": (600, 4000),
+}
 N_SITES, RUNS = 4, 10
 STATISTICS = {
     "Counts": ("count", "missing"),
@@ -130,5 +143,40 @@ def units(folder: Path) -> None:
     )
 
 
+def _planned(rows: Split, path: Path, n_runs: int) -> list[object]:
+    """The plan beside real jobs, whose trips are those of simulated sites that are watched."""
+    study, sites = read_study(rows.write_study(path)), np.arange(len(rows.X)) % N_SITES
+    people = dict.fromkeys(map(str, range(N_SITES)), len(sites) // N_SITES)
+    rate = {"classes": lambda: rows.y.mean(), "survival": lambda: (rows.y["event"] > 0).mean(), "number": lambda: 0.5}
+    outlook = planning.outlook(study, Settings(), people, float(rate[rows.outcome]()))
+    data, losses, trips = under_study(training_set(rows.X, rows.y, sites, kind=rows.outcome), study), [], []
+    for seed in range(n_runs):
+        exact, noisy = (rows.fit(sites, random_state=seed, study=path, exact=one) for one in (True, False))
+        losses.append(score(rows, predictions(exact, rows.X_test)) - score(rows, predictions(noisy, rows.X_test)))
+        train(data.by_site(), Settings(random_state=seed), data.given, watch=(traffic := Traffic()))
+        trips.append(traffic.rounds)
+    cohort = describe_cohort(data.by_site(), Settings(exact=False), study, data.given)
+    counts = [one.error for one in cohort.entries if (one.group, one.statistic) == (ALL, "missing") and one.error]
+    noise = planning.cohort_noise(study, Settings(), people, by_site=True).count_of_all
+    return [
+        f"{planning.trips(study, Settings(), N_SITES).model} / {min(trips)} to {max(trips)}",
+        f"{noise:.0f} / {np.median(counts):.0f}",
+        f"{outlook.loss:.1f} / {np.mean(losses):z.1f}",
+        outlook.verdict,
+    ]
+
+
+def plan(folder: Path, tables: dict[str, tuple[int, ...]] = PLANNED) -> None:
+    """Each cell is what the plan says, and then what runs gave."""
+    lines = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, sizes in tables.items():
+            whole = public(folder, name)
+            for size in sizes:
+                rows = whole._replace(X=whole.X[:size], y=whole.y[:size])
+                lines.append([name.split("/")[-1], f"{size:,}", *_planned(rows, Path(scratch, "study.toml"), RUNS)])
+    print_table(["Table", "People", "Trips", "Error of a count", "Points lost to noise", "Verdict"], lines)
+
+
 if __name__ == "__main__":
-    run_parts({part.__name__: part for part in (errors, units)}, __doc__)
+    run_parts({part.__name__: part for part in (errors, units, plan)}, __doc__)

@@ -132,9 +132,10 @@ def _verdict(study: Study, outlook: Outlook) -> Iterator[str]:
     ]
     events = "" if outlook.events is None else f" and {outlook.events:,.0f} events"
     loss = "under 0.1" if outlook.loss < 0.1 else f"about {outlook.loss:.1f}"
-    yield f"With {counted(outlook.terms, 'term')}{events}, noise should cost {loss} points of {metric}."
+    yield f"With {counted(outlook.terms, 'term')}{events}, noise should cost the regression {loss} points of {metric}."
+    yield "Where curves and interactions matter much, the model loses a point or two more."
     if outlook.loss_of_a_fold:
-        yield f"A fold of the validation should lose {max(outlook.loss_of_a_fold, 0.1):.1f}."
+        yield f"In a fold of the validation, the regression should lose {max(outlook.loss_of_a_fold, 0.1):.1f}."
     if outlook.verdict != "enough":
         yield f"To lose under one point, it takes about {outlook.people_needed:,} people, or fewer columns."
     if outlook.events is not None and outlook.events < _EVENTS_A_TERM * outlook.terms:

@@ -35,7 +35,7 @@ ENOUGH_LOSS, TOO_FEW_LOSS = 1.0, 3.0  # in points
 _DROWNING_RATIO = 4  # Noise with this many times the variance of sampling is too much, however little there is to lose.
 # For each term, the variance that noise adds to a coefficient is this many times that of sampling, over rho times the
 # information. They were fitted on made-up tables: a number's residuals are clipped further out than those of a class.
-_NOISE_OF_CLASSES, _NOISE_OF_EVENTS, _NOISE_OF_NUMBERS = 2.5, 5.0, 15.0
+_NOISE_OF_EVENTS, _NOISE_OF_NUMBERS = 2.5, 15.0
 _SCORE_VARIANCE, _EXPLAINED_ODDS = 1.0, 0.43  # The signal is taken to be an AUC of 0.76, or an R squared of 0.3.
 
 
@@ -151,13 +151,9 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
         max(len(one.levels or _USUAL_LEVELS) - 1, 1) if one.kind == "text" else 1 for one in features_of(study)
     )
     n_terms *= max(len(study.rules.classes or ()) - kind.predicts_classes, 1)
-    variance, factor = (
-        (1.0, _NOISE_OF_NUMBERS)
-        if kind.category is None
-        else (rate, _NOISE_OF_EVENTS)
-        if kind.has_follow_up
-        else (rate * (1 - rate), _NOISE_OF_CLASSES)
-    )
+    rate = rate if kind.has_follow_up else min(rate, 1 - rate)
+    usable = min(rate, 0.5)  # Clipping takes away what more events would add.
+    variance, factor = (1.0, _NOISE_OF_NUMBERS) if kind.category is None else (usable * (1 - usable), _NOISE_OF_EVENTS)
 
     def points(error: float) -> float:
         """With this variance of the error in a score."""
@@ -176,5 +172,5 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
     of_a_fold = judged(n_people * (1 - 1 / n_folds), terms.rho * terms.fold_share)[0] if n_folds > 1 else None
     sizes = (round(float(f"{10 ** (step / 20):.2g}")) for step in itertools.count(20))
     needed = next(size for size in sizes if judged(size)[1] == "enough")
-    events = None if kind.category is None else n_people * (rate if kind.has_follow_up else min(rate, 1 - rate))
+    events = None if kind.category is None else n_people * rate
     return Outlook(n_terms, events, judged(n_people)[0], of_a_fold, judged(n_people)[1], needed)

@@ -108,7 +108,8 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
     leaves, and the last fit.
     """
     n_steps = min((n_trips - LEAST_EXCHANGES + 1) // 2, tuning.NEWTON_STEPS)
-    n_rounds = min(n_trips - LEAST_EXCHANGES - n_steps, mode.n_rounds(fit))
+    n_spare = n_trips - LEAST_EXCHANGES - n_steps
+    n_rounds = min(n_spare + (n_spare > 0 and not mode.curves.n_rounds(fit)), mode.n_rounds(fit))
     regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
     total_share = max(regression.share(), 2 * SHARES["regression"])  # few rounds of leaves need less than usual
     gradient_share = total_share * (1 - tuning.GRAM_SHARE) / (n_steps + 2)
