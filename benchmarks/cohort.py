@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from public_tables import Split, predictions, print_details, print_table, public, read, run_parts, score
+from public_tables import predictions, print_details, print_table, public, read, run_parts, score
 
 from relayforest.cohort.results import ALL, Cohort
 from relayforest.errors import Notice
@@ -143,18 +143,20 @@ def units(folder: Path) -> None:
     )
 
 
-def _planned(rows: Split, path: Path, n_runs: int) -> list[object]:
-    """The plan beside real jobs, whose trips are those of simulated sites that are watched."""
-    study, sites = read_study(rows.write_study(path)), np.arange(len(rows.X)) % N_SITES
-    people = dict.fromkeys(map(str, range(N_SITES)), len(sites) // N_SITES)
-    rate = {"classes": lambda: rows.y.mean(), "survival": lambda: (rows.y["event"] > 0).mean(), "number": lambda: 0.5}
-    outlook = planning.outlook(study, Settings(), people, float(rate[rows.outcome]()))
-    data, losses, trips = under_study(training_set(rows.X, rows.y, sites, kind=rows.outcome), study), [], []
-    for seed in range(n_runs):
+def _planned(table: str, folder: Path, size: int, path: Path) -> list[object]:
+    """The plan beside runs on other rows each. Their trips are those of simulated sites that are watched."""
+    sites, losses, trips = np.arange(size) % N_SITES, [], []
+    for seed in range(RUNS):
+        whole = public(folder, table, seed)
+        study, rows = read_study(whole.write_study(path)), whole._replace(X=whole.X[:size], y=whole.y[:size])
         exact, noisy = (rows.fit(sites, random_state=seed, study=path, exact=one) for one in (True, False))
         losses.append(score(rows, predictions(exact, rows.X_test)) - score(rows, predictions(noisy, rows.X_test)))
+        data = under_study(training_set(rows.X, rows.y, sites, kind=rows.outcome), study)
         train(data.by_site(), Settings(random_state=seed), data.given, watch=(traffic := Traffic()))
         trips.append(traffic.rounds)
+    people = dict.fromkeys(map(str, range(N_SITES)), size // N_SITES)
+    has_event = (whole.y["event"] if rows.outcome == "survival" else whole.y) > 0
+    outlook = planning.outlook(study, Settings(), people, 0.5 if rows.outcome == "number" else has_event.mean())
     cohort = describe_cohort(data.by_site(), Settings(exact=False), study, data.given)
     counts = [one.error for one in cohort.entries if (one.group, one.statistic) == (ALL, "missing") and one.error]
     noise = planning.cohort_noise(study, Settings(), people, by_site=True).count_of_all
@@ -168,13 +170,12 @@ def _planned(rows: Split, path: Path, n_runs: int) -> list[object]:
 
 def plan(folder: Path, tables: dict[str, tuple[int, ...]] = PLANNED) -> None:
     """Each cell is what the plan says, and then what runs gave."""
-    lines = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name, sizes in tables.items():
-            whole = public(folder, name)
-            for size in sizes:
-                rows = whole._replace(X=whole.X[:size], y=whole.y[:size])
-                lines.append([name.split("/")[-1], f"{size:,}", *_planned(rows, Path(scratch, "study.toml"), RUNS)])
+        lines = [
+            [name.split("/")[-1], f"{size:,}", *_planned(name, folder, size, Path(scratch, "study.toml"))]
+            for name, sizes in tables.items()
+            for size in sizes
+        ]
     print_table(["Table", "People", "Trips", "Error of a count", "Points lost to noise", "Verdict"], lines)
 
 

@@ -114,3 +114,16 @@ def test_the_plan_gives_the_errors_that_a_run_then_has(tmp_path):
     for key, group in ("count_of_all", "all"), ("count_by_outcome", "ill=yes"), ("count_by_site", "site=a"):
         assert numbers.with_error("ward", "count", group, "east")[1] == pytest.approx(planned[key], rel=0.25)
     assert numbers.with_error("age", "mean")[1] / 11 == pytest.approx(planned["mean"], rel=0.5)
+
+
+def test_a_rare_code_at_either_end_of_a_scale_is_within_its_range(tmp_path):
+    random = np.random.default_rng(0)
+    rows = people(4000, 0).assign(
+        grade=random.choice([1, 2, 3], 4000, p=[0.03, 0.37, 0.6]),
+        band=random.choice([1, 2, 3], 4000, p=[0.45, 0.45, 0.1]),
+    )
+    for seed in range(3):
+        numbers = described(tmp_path, {"a": rows}, "--label", "ill", "--seed", seed)
+        assert (numbers("grade", "sd"), numbers("band", "sd")) == pytest.approx(
+            (rows.grade.std(), rows.band.std()), rel=0.07
+        )

@@ -12,15 +12,16 @@ import numpy as np
 from relayforest.packing import require
 
 _CELLS_A_DECADE, _FINE_A_CELL = 10, 20
-_FIRST, _LAST = -60, 150  # the ends of the grid, as tenths of a power of ten
+_FIRST, _LAST = -120, 200  # the ends of the grid, as tenths of a power of ten
 N_SIZES = _LAST - _FIRST
 BOUNDS = 10.0 ** (np.arange(_FIRST, _LAST + 1) / _CELLS_A_DECADE)  # The end cells also hold all that is beyond them.
+_HAS_INTEGER = np.floor(BOUNDS[1:]) > BOUNDS[:-1]
 _N_DIGITS = _CELLS_A_DECADE * _FINE_A_CELL
 _ZERO, _MISSING, _FRACTION, _DIGITS = range(2 * N_SIZES, 2 * N_SIZES + 4)  # after the positive and the negative cells
 N_CELLS = _DIGITS + _N_DIGITS
 _DIGITS_WEIGHT, _FRACTION_WEIGHT = 0.7, 0.5  # Either count need only tell a crowded cell from an empty one.
 SQUARED_NORM = 1 + _DIGITS_WEIGHT**2 + _FRACTION_WEIGHT**2  # of what a row adds
-_RUN_SIGMAS = 5  # Noise alone makes a run that exceeds its cost by this much in under one column of a hundred.
+_RUN_SIGMAS = 5  # Noise alone makes a run that exceeds its cost by this much in about one column of a hundred.
 _CELL_SIGMAS = 3
 _INNER_MARGIN = 0.25  # of the range. Cells get narrower towards 0, so noise hides more of that tail.
 _NARROW_SHARE = 0.85  # A narrower run must still hold this share of the people.
@@ -84,38 +85,41 @@ def locate(
     counts: np.ndarray, sigma: float, n_people: float, declared: tuple[float, float] | None
 ) -> tuple[Spread | None, Sizes]:
     """From the totals of `count`. Where noise hides the values, the spread is even over a `declared` range, or None."""
-    low, high = declared or (-np.inf, np.inf)
+    (low, high), n_present = declared or (-np.inf, np.inf), n_people - counts[_MISSING]
+    is_whole = counts[_FRACTION] / _FRACTION_WEIGHT <= min(_CELL_SIGMAS * sigma / _FRACTION_WEIGHT, n_present / 4)
     pieces, sizes = [], np.zeros(N_SIZES)
     has_zero = low <= 0 <= high and counts[_ZERO] > _CELL_SIGMAS * sigma
     for sign, own in (-1, counts[N_SIZES : 2 * N_SIZES]), (1, counts[:N_SIZES]):
         least, most = sorted([sign * low, sign * high])
-        run = _run(own, sigma, (BOUNDS[1:] >= least) & (BOUNDS[:-1] < most))
+        costs = np.where((BOUNDS[1:] >= least) & (BOUNDS[:-1] < most), 1.0, np.inf)
+        if is_whole and sigma:  # small integers have empty cells between them, which must not part them
+            own, costs = own * _HAS_INTEGER, np.where(_HAS_INTEGER | (BOUNDS[1:] < 1), costs, 0)
+        run = _run(own, sigma, costs)
         if run.stop:
             sizes[run] += own[run].clip(0)
-            is_alone = not has_zero and own[run].sum() > _NARROW_SHARE * (n_people - counts[_MISSING])
+            is_alone = not has_zero and own[run].sum() > _NARROW_SHARE * n_present
             bounds, rows = _with_tails(own, run, sigma, counts[_DIGITS:] / _DIGITS_WEIGHT if is_alone else None)
             pieces.append((sign * bounds[::sign], rows[::sign]))
         if sign < 0 and has_zero:
             pieces.append((np.zeros(2), counts[[_ZERO]]))
     n_found = sum(rows.sum() for _, rows in pieces)
-    is_whole = counts[_FRACTION] / _FRACTION_WEIGHT <= min(_CELL_SIGMAS * sigma / _FRACTION_WEIGHT, n_found / 4)
     found = Sizes(tuple(sizes.tolist()), sigma, bool(is_whole))
-    if not n_found > max(n_people - counts[_MISSING], 0) / 2:
+    if not n_found > max(n_present, 0) / 2:
         return (Spread(np.array(declared), np.array([0.0, 1.0]), False) if declared and sigma else None), found
     points = np.concatenate([bounds for bounds, _ in pieces]).clip(low, high)
     reached = np.concatenate([np.append(0, rows) for _, rows in pieces]).cumsum() / n_found
     return Spread(points, reached, found.is_whole), found
 
 
-def _run(counts: np.ndarray, sigma: float, is_allowed: np.ndarray | bool = True) -> slice:
-    """The neighbouring cells that hold the people: the run with the largest sum, where each cell costs one sigma."""
+def _run(counts: np.ndarray, sigma: float, costs: np.ndarray | float = 1.0) -> slice:
+    """The cells that hold the people: the run with the largest sum, where each cell costs so many sigmas."""
     if not sigma:
         filled = np.flatnonzero(counts > 0.5)
         return slice(filled[0], filled[-1] + 1) if len(filled) else slice(0, 0)
-    gained = np.append(0, np.where(is_allowed, counts / sigma - 1, -_RUN_SIGMAS).cumsum())
+    gained = np.append(0, (counts / sigma - costs).clip(-_RUN_SIGMAS).cumsum())
     gains = gained - np.minimum.accumulate(gained)
     end = int(gains.argmax())
-    return slice(int(gained[:end].argmin()), end) if gains[end] > _RUN_SIGMAS else slice(0, 0)
+    return slice(end - 1 - int(gained[:end][::-1].argmin()), end) if gains[end] > _RUN_SIGMAS else slice(0, 0)
 
 
 def _with_tails(
@@ -128,7 +132,8 @@ def _with_tails(
     if digits is not None and len(rows) <= _CELLS_A_DECADE:
         fine = digits[np.arange(run.start * _FINE_A_CELL, run.stop * _FINE_A_CELL) % _N_DIGITS]
         narrow = _run(fine, sigma / _DIGITS_WEIGHT)
-        if fine[narrow].sum() > _NARROW_SHARE * rows.sum():
+        outside = np.delete(rows, np.s_[narrow.start // _FINE_A_CELL : -(-narrow.stop // _FINE_A_CELL)])
+        if fine[narrow].sum() > _NARROW_SHARE * rows.sum() and not (outside > _CELL_SIGMAS * sigma).any():
             logs = run.start + np.arange(narrow.start, narrow.stop + 1) / _FINE_A_CELL
             rows, reach = fine[narrow].clip(0) * rows.sum() / fine[narrow].clip(0).sum(), 2  # fine cells hide more
     # A tail is taken to fade as quickly as the values do between their quartile and their decile.

@@ -6,7 +6,7 @@ from relayforest.cohort.layout import Variable
 from relayforest.data.histogram import nearest_counts
 
 QUANTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
-_MOST_CLIPPED = 0.1  # of the people, who may be beyond the range of a mean
+_MOST_CLIPPED = 0.1  # of the people, who may be beyond the range of a noisy mean
 _CLEAR_SIGMAS = 3  # A count must be this many times its noise to be told from none.
 
 
@@ -30,16 +30,20 @@ def mean_and_sd(variable: Variable, cells: np.ndarray) -> dict[str, tuple[np.nda
     bins, (low, high) = bins_of(variable, cells), variable.range
     n_present, outer = bins.sum(axis=-1), bins[..., [0, -1]]
     is_defined = n_present[0] > np.maximum(_CLEAR_SIGMAS * cells[..., -2].std(axis=0), 0.5)
-    is_defined &= ~(is_clear(outer) & (outer[0] > _MOST_CLIPPED * n_present[0, :, None])).any(axis=-1)
+    is_defined &= ~(is_clear(outer) & (outer[0] > _MOST_CLIPPED * (len(cells) > 1) * n_present[0, :, None])).any(
+        axis=-1
+    )
     n_present = np.where(is_defined, n_present.clip(1), np.nan)
     mean, squares = cells[..., -2] / n_present, cells[..., : variable.n_cells].sum(axis=-1) - cells[..., -1]
-    variance = ((squares - n_present * mean**2) / (n_present - 1).clip(1)).clip(0, 2)
+    variance = (squares - n_present * mean**2) / (n_present - 1).clip(1)
+    # A variance that noise has taken to 0 or below is more likely somewhat above it.
+    plain, variance = variance[0].clip(0, 2), ((variance + np.hypot(variance, variance.std(axis=0))) / 2).clip(0, 2)
     mean, half = mean.clip(-1, 1), (high - low) / 2
     shares, distances = outer[0].clip(0) / n_present[0, :, None], np.array([-1, 1]) - mean[0, :, None]
     wider = np.sqrt(variance[0] + 3 * (shares * distances**2).sum(axis=-1))
     return {
         "mean": (low + (mean + 1) * half, abs(shares * distances).max(axis=-1) * half / 2),
-        "sd": (np.sqrt(variance) * half, (wider - np.sqrt(variance[0])) * half / 2),
+        "sd": (np.sqrt(variance) * half, (wider - np.sqrt(plain)) * half / 2),
     }
 
 

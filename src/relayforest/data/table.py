@@ -180,3 +180,12 @@ class Table:
 
     def without(self, *names: str) -> Self:
         return replace(self, stored={name: column for name, column in self.stored.items() if name not in names})
+
+
+def refuse_infinities(table: Table) -> None:
+    for name in table.names:
+        if isinstance(column := table[name], Numbers) and np.isinf(column.values).any():
+            raise DataError(
+                f"Column {name!r} of {table.source} contains infinity. Replace it by a number, or leave those "
+                "cells empty."
+            )

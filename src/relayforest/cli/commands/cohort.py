@@ -59,6 +59,7 @@ def command(
     relayforest cohort all.csv --site-column hospital --time days --event died --by arm
     """
     from relayforest.cli.cohort_output import show_cohort, write_cohort
+    from relayforest.data.table import refuse_infinities
     from relayforest.runtime.local_cohort import describe_cohort
     from relayforest.tables.training_files import read_sites
 
@@ -69,6 +70,8 @@ def command(
     )
     sites = read_sites(files.under(study), declared=settings.epsilon is not None)
     _require_groups(sites, study.by)
+    for rows in sites.parts.values():
+        refuse_infinities(rows.features)
     cohort = describe_cohort(sites.whole, settings, study, study.given(sites.outcome, sites.lacked), workers)
     write_cohort(cohort, output, csv)
     show_cohort(cohort, {"page": output, "csv": csv}, {} if as_json else None)

@@ -30,7 +30,7 @@ from relayforest.study.study import Study
 USUAL_COLUMNS = 20  # of a study that does not list its features
 _USUAL_LEVELS = "1", "2", "3"  # of a text column that does not list its own
 _RANGE_IN_SDS = 8  # to which a column without a long tail is clipped
-_USUAL_CURVE_ROUNDS, _USUAL_ZOOM_ROUNDS = 2, 2
+_USUAL_CURVE_ROUNDS, _USUAL_ZOOM_ROUNDS = 2, 1
 ENOUGH_LOSS, TOO_FEW_LOSS = 1.0, 3.0  # in points
 _DROWNING_RATIO = 4  # Noise with this many times the variance of sampling is too much, however little there is to lose.
 # For each term, the variance that noise adds to a coefficient is this many times that of sampling, over rho times the
@@ -147,10 +147,11 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
     terms, kind = model_terms(study, settings, len(people)), kind_named(study.rules.kind)
     if terms.budget is None:
         return None
-    n_terms = sum(
-        max(len(one.levels or _USUAL_LEVELS) - 1, 1) if one.kind == "text" else 1 for one in features_of(study)
-    )
-    n_terms *= max(len(study.rules.classes or ()) - kind.predicts_classes, 1)
+    n_scores = max(len(study.rules.classes or ()) - kind.predicts_classes, 1)
+    widths = [max(len(one.levels or _USUAL_LEVELS) - 1, 1) if one.kind == "text" else 1 for one in features_of(study)]
+    n_effective = n_scores * sum(
+        map(math.sqrt, widths)
+    )  # most of many levels are rare, and the prior shrinks them away
     rate = rate if kind.has_follow_up else min(rate, 1 - rate)
     usable = min(rate, 0.5)  # Clipping takes away what more events would add.
     variance, factor = (1.0, _NOISE_OF_NUMBERS) if kind.category is None else (usable * (1 - usable), _NOISE_OF_EVENTS)
@@ -162,7 +163,7 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
         return 100 * NormalDist().cdf(_SCORE_VARIANCE / math.sqrt(2 * (_SCORE_VARIANCE + error)))
 
     def judged(n_people: float, rho: float = terms.rho) -> tuple[float, str]:
-        sampling = n_terms / (n_people * variance)
+        sampling = n_effective / (n_people * variance)
         ratio = factor * sampling * _shared_noise(terms) / rho
         loss = points(sampling) - points(sampling * (1 + ratio))
         is_hopeless = loss >= TOO_FEW_LOSS or ratio >= _DROWNING_RATIO
@@ -173,4 +174,4 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
     sizes = (round(float(f"{10 ** (step / 20):.2g}")) for step in itertools.count(20))
     needed = next(size for size in sizes if judged(size)[1] == "enough")
     events = None if kind.category is None else n_people * rate
-    return Outlook(n_terms, events, judged(n_people)[0], of_a_fold, judged(n_people)[1], needed)
+    return Outlook(n_scores * sum(widths), events, judged(n_people)[0], of_a_fold, judged(n_people)[1], needed)

@@ -15,7 +15,7 @@ from relayforest.data.conventions import Trained, shown_by
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
-from relayforest.data.table import Levels, Numbers, Table
+from relayforest.data.table import Levels, Table, refuse_infinities
 from relayforest.errors import DataError, Notice, Refusal, notice
 from relayforest.files import content_hash
 from relayforest.io.file import TableFile, open_table
@@ -106,12 +106,7 @@ class SiteConfig:
         """Reading the rows shows the operator any fault before a job comes."""
         offer = self.read()
         table = offer.rows.features
-        for name in table.names:
-            if isinstance(column := table[name], Numbers) and np.isinf(column.values).any():
-                raise DataError(
-                    f"Column {name!r} of {table.source} contains infinity. Replace it by a number, or leave those "
-                    "cells empty."
-                )
+        refuse_infinities(table)
         table.find(self.policy.subgroups or ())  # raises an error for one that is not on offer
         if self.study.by and self.path:
             self._for_cohort().read().rows.features.find([self.study.by])
