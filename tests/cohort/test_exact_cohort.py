@@ -126,3 +126,11 @@ def test_names_stay_text_in_the_page_and_in_the_csv(tmp_path):
     numbers = described(tmp_path, {"a": rows}, "--label", "ill", "--by", "arm", "--exact")
     assert "<script>" not in numbers.page
     assert numbers("arm", "count", level="'=cmd()") == (rows.arm == "=cmd()").sum()
+
+
+def test_a_few_weeks_of_dates_and_a_column_of_durations_keep_their_scale(tmp_path):
+    days = np.arange(400) % 40
+    rows = people(400, 0).assign(seen=np.datetime64("2020-01-01") + days, wait=[f"{day} days" for day in days])
+    numbers = described(tmp_path, {"a": rows}, "--label", "ill", "--exact")
+    assert numbers("seen", "q1") == pytest.approx(2020 + 9.5 / 366, abs=0.005)
+    assert (numbers("wait", "mean"), "wait, in days" in numbers.printed) == (19.5, True)

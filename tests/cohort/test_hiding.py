@@ -128,3 +128,21 @@ def test_a_class_or_a_site_of_one_person_is_not_shown(tmp_path):
     assert "plague" not in numbers.page + (tmp_path / "cohort.csv").read_text()
     assert len([group for group in numbers.lines.group.unique() if "site" in group]) == 2
     assert np.isnan([numbers("(people)", "count", level=one) for one in ("read", "without an outcome")]).all()
+
+
+@pytest.mark.parametrize(("n_strays", "is_shown"), [(0, False), (1, False), (2, False), (3, True)])
+@pytest.mark.parametrize("outcome", ["classes", "number"])
+def test_two_groups_that_differ_by_a_few_people_are_not_both_shown(tmp_path, outcome, n_strays, is_shown):
+    tables = {
+        site: rows.assign(scanner="old" if site == "a" else "new") for site, rows in three_sites(outcome, 100).items()
+    }
+    tables["b"].loc[: n_strays - 1, "scanner"] = "old"
+    numbers = described(tmp_path, tables, *OUTCOMES[outcome], "--by", "scanner", "--exact")
+    assert {"scanner=old", "site=a"} & set(numbers.lines.group) == {"scanner=old", *["site=a"] * is_shown}
+    assert ("not described by site" in numbers.said) == (not is_shown)
+
+
+def test_a_column_that_is_the_outcome_but_for_one_person_makes_no_table(tmp_path):
+    rows = people(300, 0).assign(icu=lambda rows: rows.ill.where(rows.index != (rows.ill == "no").idxmax(), "yes"))
+    numbers = described(tmp_path, {"a": rows}, "--label", "ill", "--by", "icu", "--exact")
+    assert set(numbers.lines.group) == {"all", "ill=no", "ill=yes"}

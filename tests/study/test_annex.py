@@ -119,7 +119,10 @@ def sent_log_of_a_job(folder):
 def test_it_lists_all_that_a_real_site_sends_as_its_log_has_it(tmp_path, top):
     page = annex(tmp_path, top, *SITES)
     rows = re.findall(r"<tr><td>(.*?) <small>In the log: (\w+).*?</td><td>(.*?)</td>", page)
-    listed = {kind: Markup(f"{sentence} {protection}").unescape().strip() for sentence, kind, protection in rows}
+    listed = {
+        kind: Markup(f"{sentence} {protection}").unescape().removesuffix(" It needs nothing more.")
+        for sentence, kind, protection in rows
+    }
     sent = re.findall(r"SHA-256 \w+\. (\w+)\. (.*?) Sent: ", sent_log_of_a_job(tmp_path))
     assert {kind for kind, _ in sent} >= {"Score", "HandOver"}
     for kind, line in sent:

@@ -32,14 +32,15 @@ def show_cohort(cohort: Cohort, facts: dict[str, Any], for_json: dict[str, Any] 
     privacy = "none: the noise followed a seed" if cohort.budget else "none: exact, with small cells hidden"
     print_facts(facts | {"privacy": f"epsilon {significant(epsilon, 3)}" if epsilon else privacy})
     table = cohort_tables.table_one(cohort, None)
+    n_columns = 1 + any(line.cells[0].note for line in table.lines)
     lines = [
         line._replace(
             name=line.name.replace(cohort_tables.INDENT, "  "),
-            cells=[Cell(cell.text), Cell(cell.note)][: 1 + bool(cohort.budget)],
+            cells=[Cell(cell.text), Cell(cell.note)][:n_columns],
         )
         for line in table.lines
         for cell in line.cells
     ]
-    print_grid(table._replace(columns=["All", "Error from noise"][: 1 + bool(cohort.budget)], lines=lines))
+    print_grid(table._replace(columns=["All", "Error"][:n_columns], lines=lines))
     for sentence in filter(None, (cohort_tables.log_rank(cohort, grouping) for grouping in cohort.groupings)):
         click.echo(printable(f"\n{sentence}"))

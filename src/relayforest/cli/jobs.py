@@ -8,7 +8,7 @@ from relayforest.cli.output import print_facts, print_json
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cohort.checks import notice_units
 from relayforest.cohort.results import Cohort
-from relayforest.errors import SettingsError
+from relayforest.errors import SettingsError, listed, notice
 from relayforest.forest.file import fingerprint, read_forest, write_forest
 from relayforest.forest.forest import Forest
 from relayforest.outcomes.columns import OutcomeColumns
@@ -44,6 +44,11 @@ def cohort_task(
     def save(cohort: Cohort) -> Cohort:
         write_cohort(cohort, page, csv)
         notice_units(cohort.findings)
+        if cohort.unchecked_sites:
+            notice(
+                f"Before you train, ask the operators of {listed(cohort.unchecked_sites)} whether the cohort gave "
+                "them a notice of a wrong unit. Their sites tell nobody else."
+            )
         return cohort
 
     def show(cohort: Cohort, facts: Facts, for_json: Facts | None) -> None:

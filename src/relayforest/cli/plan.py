@@ -121,7 +121,8 @@ def _print_noise(noises: Mapping[str, CohortNoise]) -> None:
     ]
     header = ("cell", "error", "if all sites give --scores-by-site")[: 1 + len(noises)]
     print_table(header, [line for line in lines if any(line[1:])], "Noise in the cohort")
-    _echo(["The true number is within two errors about 19 times in 20. A long tail makes a mean's error larger."])
+    within = "The true number is within two errors about 19 times in 20."
+    _echo([within, "A long tail or many missing values can treble a mean's error."])
 
 
 def _verdict(study: Study, outlook: Outlook) -> Iterator[str]:
@@ -132,11 +133,12 @@ def _verdict(study: Study, outlook: Outlook) -> Iterator[str]:
     ]
     events = "" if outlook.events is None else f" and {outlook.events:,.0f} events"
     loss = "under 0.1" if outlook.loss < 0.1 else f"about {outlook.loss:.1f}"
-    yield f"With {counted(outlook.terms, 'term')}{events}, noise should cost the regression {loss} points of {metric}."
+    terms = counted(outlook.terms, "coefficient")
+    yield f"With {terms}{events}, noise should cost the regression {loss} points of {metric}."
     yield "Where curves and interactions matter much, the model loses a point or two more."
     if outlook.loss_of_a_fold:
         yield f"In a fold of the validation, the regression should lose {max(outlook.loss_of_a_fold, 0.1):.1f}."
     if outlook.verdict != "enough":
         yield f"To lose under one point, it takes about {outlook.people_needed:,} people, or fewer columns."
     if outlook.events is not None and outlook.events < _EVENTS_A_TERM * outlook.terms:
-        yield f"With under {_EVENTS_A_TERM} events for each term, the model is uncertain even without noise."
+        yield f"With under {_EVENTS_A_TERM} events for each coefficient, the model is uncertain even without noise."

@@ -9,13 +9,16 @@ import numpy as np
 from relayforest.cli.output import print_table
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
-from relayforest.data.table import Column, Levels
+from relayforest.data.table import Column, Levels, Numbers
+from relayforest.data.units import DURATIONS
 from relayforest.digits import significant
 from relayforest.errors import counted, listed, printable
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
+from relayforest.protocol.policy import TOTAL_LIMIT
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.study.folds import ValidationScheme
+from relayforest.study.site_rule import SiteRule
 
 _MOST_WORDS = 190
 _MOST_CLASSES = 4
@@ -27,6 +30,7 @@ class Brief(NamedTuple):
     outcome: str  # the events or the classes, in words
     columns: list[dict[str, Any]]
     consents: list[str]
+    recoded: list[str]  # the columns that the site's own part of the study converts
 
 
 def brief_of(config: SiteConfig, spent: float) -> Brief:
@@ -39,9 +43,9 @@ def brief_of(config: SiteConfig, spent: float) -> Brief:
         {"column": name, "median": _typical(one), "missing": float(one.missing().mean())}
         for name, one in columns.items()
     ]
-    return Brief(
-        int(count_people(rows)[0]), rows.left_out, _outcome(rows, outcome), summaries, list(_consents(config, spent))
-    )
+    recoded = list(config.study.rules.sites.get(config.name, SiteRule()).columns)
+    n_people, consents = int(count_people(rows)[0]), list(_consents(config, spent))
+    return Brief(n_people, rows.left_out, _outcome(rows, outcome), summaries, consents, recoded)
 
 
 def _outcome(rows: Rows, outcome: OutcomeColumns) -> str:
@@ -59,7 +63,13 @@ def _typical(column: Column) -> str:
         return column.names[int(column.counts().argmax())]
     median = float(np.nanmedian(column.values))
     is_date = column.kind == "date" and abs(median) < 6e10
-    return str(np.datetime64(round(median), "s").astype("M8[D]")) if is_date else significant(median, 4)
+    return str(np.datetime64(round(median), "s").astype("M8[D]")) if is_date else _amount(median, column)
+
+
+def _amount(value: float, column: Numbers) -> str:
+    """A feature's durations are read as seconds, and are shown as they are written."""
+    unit = column.written_in if column.unit == "seconds" and column.written_in in DURATIONS else ""
+    return f"{significant(value / DURATIONS.get(unit, 1), 4).replace(',', '')} {unit}".strip()
 
 
 def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
@@ -69,12 +79,13 @@ def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
     def because(key: str, is_stated: object, option: str) -> str:
         return f"(the study's {key})" if is_stated else f"({option})"
 
-    limit = f"Noisy totals, to describe the cohort and train, up to epsilon {significant(policy.limit.epsilon)}"
-    source = "--total-epsilon" if policy.total else "epsilon" if policy.budget else "the default"
+    purpose = "train" if policy.exact_cohort else "describe the cohort and train"
+    limit = f"Noisy totals, to {purpose}, up to epsilon {significant(policy.limit.epsilon)}"
+    source = "the default" if policy.limit == TOTAL_LIMIT else "--total-epsilon" if policy.total else "epsilon"
     reason = because("total_epsilon", study.total_epsilon == policy.limit.epsilon, source)
     yield f"{limit} {reason}. Spent: {significant(spent, 3)}."
     if (study.total_epsilon or 0) > policy.limit.epsilon:
-        yield f"Not the study's {significant(study.total_epsilon or 0)}, which needs --total-epsilon."
+        yield f"To allow the study's total of {significant(study.total_epsilon or 0)}, add --total-epsilon."
     if policy.exact:
         reason = because("exact", study.settings.get("exact"), "--allow-exact")
         yield f"Jobs without noise, which expose single rows {reason}."
@@ -84,7 +95,7 @@ def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
         yield f"Exact scores, to validate the model {because('validate', study.validate, '--allow-validation')}."
     if policy.unmasked:
         why = "leave-site-out" if policy.validation == ValidationScheme() else "--allow-unmasked"
-        yield f"This site's own totals becoming known {because('masking', study.masking is False, why)}."
+        yield f"The coordinator learning this site's own totals {because('masking', study.masking is False, why)}."
     for what, option, is_given in (
         ("Exact scores of test rows", "--test", config.test_path),
         ("Exact scores of rows set aside", "--allow-oob", policy.out_of_bag),
@@ -98,30 +109,28 @@ def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
 
 def print_brief(brief: Brief, last: str, in_full: bool) -> None:
     """`last` is the closing line. Unless it is `in_full`, only the columns are listed that keep it short."""
-    opening = (
-        f"Read {brief.people:,} {'person' if brief.people == 1 else 'people'}"
-        + f": {brief.outcome}" * bool(brief.outcome)
-        + "."
-    )
-    opening += f" Left out {counted(brief.rows_without_outcome, 'row')} without an outcome." * bool(
-        brief.rows_without_outcome
-    )
-    header, closing = (
-        ("column", "median or commonest", "missing"),
-        ["\nThis site consents to:", *(f"- {one}" for one in brief.consents)],
-    )
-    lines = [
-        (one["column"], one["median"], f"{one['missing']:.0%}" if not 0 < one["missing"] < 0.005 else "<1%")
-        for one in brief.columns
-    ]
+    opening = " ".join(_opening(brief))
+    header = ("column", "median or commonest", "missing")
+    lines = [(one["column"], one["median"], _share(one["missing"])) for one in brief.columns]
+    closing = ["\nThis site consents to:", *(f"- {one}" for one in brief.consents)]
     room = _MOST_WORDS - len(" ".join([opening, *header, *header, *closing, last]).split())
-    n_shown = (
-        len(lines)
-        if in_full
-        else int(np.searchsorted(np.cumsum([len(" ".join(line).split()) for line in lines]), room, "right"))
-    )
+    n_words = np.cumsum([len(" ".join(line).split()) for line in lines])
+    n_shown = len(lines) if in_full else int(np.searchsorted(n_words, room, "right"))
     click.echo(printable(f"{opening}\n"))
     print_table(header, lines[:n_shown])
     if n_shown < len(lines):
         click.echo(f"And {len(lines) - n_shown:,} more.")
-    click.echo(printable("\n".join([*closing, f"\n{last}" * bool(last)]).rstrip()))
+    click.echo(printable("\n".join([*closing, f"\n{last}"]).rstrip()))
+
+
+def _opening(brief: Brief) -> Iterator[str]:
+    people = f"Read {brief.people:,} {'person' if brief.people == 1 else 'people'}"
+    yield f"{people}: {brief.outcome}." if brief.outcome else f"{people}."
+    if brief.rows_without_outcome:
+        yield f"Left out {counted(brief.rows_without_outcome, 'row')} without an outcome."
+    if brief.recoded:
+        yield f"The study converts {listed(brief.recoded, 3)} for this site."
+
+
+def _share(missing: float) -> str:
+    return "<1%" if 0 < missing < 0.005 else f"{missing:.0%}"

@@ -19,7 +19,6 @@ _RATIO, _GAP = 1.8, 0.6  # of medians, low enough for pounds against kilograms; 
 _LARGE_RATIO, _SMALL_GAP = 6.0, 0.45  # A skewed column overlaps even so. Follow-up must differ this much, as weeks do.
 _Z = 3.5
 _MIXED_SHARE = 0.15  # of the other people, who are on the site's scale
-_LARGEST_CODE = 10  # Smaller whole numbers are mostly codes or counts, which have no unit.
 _LEAST_PEOPLE = 10
 _LOG_ODDS_GAP, _RATE_GAP = 1.2, 0.1  # between a site's share of an outcome and the others'
 
@@ -36,7 +35,7 @@ def _unit_ratio(
     ours, theirs = (numbers.monotone(np.append(0, one.cumsum() / one.sum())) for one in (own, others))
     median, their_median = np.interp(0.5, ours, edges), np.interp(0.5, theirs, edges)
     smaller, larger = sorted([abs(median), abs(their_median)])
-    if not median * their_median > 0 or (is_whole and (smaller <= 0.5 or larger < _LARGEST_CODE)):
+    if not median * their_median > 0 or (is_whole and (smaller <= 0.5 or larger < magnitudes.LARGEST_CODE)):
         return None
     ratio, gap = median / their_median, abs(ours - theirs).max()
     factor, n_filled = max(ratio, 1 / ratio), np.count_nonzero(own + others)
@@ -95,23 +94,24 @@ def of_the_fewer(findings: Iterable[Finding]) -> list[Finding]:
 
 def in_words(finding: Finding, is_own: bool = False) -> str:
     place, factor = "here" if is_own else f"at site {finding.site!r}", max(finding.ratio, 1 / finding.ratio)
-    return (
-        f"Column {finding.column!r} seems to be in a wrong unit {place}: its values are about "
-        f"{significant(factor, 2 if factor < 10 else 1)} times as {'large' if finding.ratio > 1 else 'small'} as "
-        + (
-            "most of the other sites'. Some others share this scale, so the fault may lie with the rest."
-            if finding.is_doubtful
-            else "the other sites'."
+    size = f"roughly {significant(factor, 1)} times as {'large' if finding.ratio > 1 else 'small'}"
+    if finding.is_doubtful:
+        return (
+            f"Column {finding.column!r} comes in two units, it seems. Its values {place} are {size} as most other "
+            "people's, but some sites share this scale, so the fault may lie with the rest."
         )
-    )
+    return f"Column {finding.column!r} seems to be in a wrong unit {place}: its values are {size} as the other sites'."
 
 
 def notice_units(findings: Sequence[Finding], is_own: bool = False) -> None:
     for finding in findings:
-        notice(
-            f"{in_words(finding, is_own)} Before any training, compare the units, and give the factor as `scale` under "
-            f"[sites.{finding.site}.columns.{finding.column}] in {'this' if is_own else 'that'} site's study file."
+        fault = f"{in_words(finding, is_own)} Compare the units before any training."
+        table, whose = f"[sites.{finding.site}.columns.{finding.column}]", "this" if is_own else "that"
+        remedy = (
+            "If it is wrong, give the exact number that multiplies these values into the study's unit as `scale`, "
+            f"under {table} in {whose} site's study file."
         )
+        notice(fault if finding.is_doubtful else f"{fault} {remedy}")
 
 
 def notice_codes(cohort: Cohort, rows: Rows, site: str | None) -> None:

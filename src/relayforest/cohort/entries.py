@@ -1,7 +1,7 @@
 """The published numbers of Table 1 and of the curves, from the tallies."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from relayforest.cohort.results import (
 )
 from relayforest.cohort.tallies import Partition, Tallies, Tally
 from relayforest.data.histogram import TARGET
+from relayforest.data.units import DURATIONS
 from relayforest.digits import significant
 from relayforest.outcomes.columns import OutcomeColumns
 
@@ -52,13 +53,21 @@ class Shown(NamedTuple):
 
 
 class Entries:
-    """`floor` is the minimum cell size of an exact cohort. It is 1 under noise, which makes hiding needless."""
+    """`floor` is the minimum cell size of an exact cohort. It is 1 under noise, which makes hiding needless.
 
-    def __init__(self, tallies: Tallies, outcome: OutcomeColumns, floor: int) -> None:
-        self._tallies, self._outcome, self._floor = tallies, outcome, floor
+    `durations` has the unit in which each column of durations is written, by its name in lower case.
+    """
+
+    def __init__(self, tallies: Tallies, outcome: OutcomeColumns, floor: int, durations: Mapping[str, str]) -> None:
+        self._tallies, self._outcome, self._floor, self._durations = tallies, outcome, floor, durations
         everyone = Shown(None, Grouping("", {ALL: "All"}), np.zeros(1, np.int64), np.ones(1, bool))
         partitions = [self._shown(place, one) for place, one in enumerate(tallies.partitions) if one.groups]
-        self._shown_groups = [everyone, *(one for one in partitions if len(one.groups))]
+        self._shown_groups, self.left_out = [everyone], list[str]()
+        for shown in (one for one in partitions if len(one.groups)):
+            if floor > 1 and any(self._nearly_coincide(earlier, shown) for earlier in self._shown_groups[1:]):
+                self.left_out.append(shown.grouping.name)
+            else:
+                self._shown_groups.append(shown)
         self.groupings = tuple(one.grouping for one in self._shown_groups[1:])
         self.columns: list[Column] = []
 
@@ -81,17 +90,24 @@ class Entries:
                 yield from self._curves(tally, times)
             elif tally.variable.is_numeric:
                 yield from self._number(tally)
-            else:
+            elif tally.variable.kind == "text":
                 yield from self._text(tally)
 
-    def name_of(self, variable: Variable) -> str:
+    def _name_of(self, variable: Variable) -> str:
         return {CATEGORY: self._outcome.last, TARGET: self._outcome.label}.get(variable.name, variable.name)
+
+    def _name_of_sites(self) -> str:
+        is_taken = any(one.grouping and self._name_of(one.grouping) == SITE for one in self._tallies.partitions)
+        return f"{SITE} (holder)" if is_taken else SITE
 
     def _shown(self, place: int, partition: Partition) -> Shown:
         sizes, grouping = self._tallies.sizes[place][0], partition.grouping
         rest = np.append(sizes, self._tallies.n_people[0, 0] - sizes.sum())
         groups = np.flatnonzero(~hiding.hidden_counts(rest, self._floor, np.arange(len(rest)) == len(sizes))[:-1])
-        name, cells = self.name_of(grouping) if grouping else SITE, [partition.groups[at] for at in groups.tolist()]
+        name, cells = (
+            self._name_of(grouping) if grouping else self._name_of_sites(),
+            [partition.groups[at] for at in groups.tolist()],
+        )
         if grouping and grouping.kind == "halves":
             cut = significant(grouping.edges[0], 12).replace(",", "")
             signs = [("<=", "≤"), (">", ">")]
@@ -101,6 +117,13 @@ class Entries:
             names = {f"{name}={heading}": heading for heading in headings}
         named = np.array([not grouping or int(at) < len(grouping.levels) for at in cells], bool)
         return Shown(place, Grouping(name, names, grouping is None), groups, named)
+
+    def _nearly_coincide(self, earlier: Shown, later: Shown) -> bool:
+        partition = self._tallies.partitions[earlier.place or 0]
+        assert partition.grouping is not None  # only the last can be by site
+        table = later.with_rest(self._tallies.of(partition.grouping))
+        shown = table[:, np.array(partition.groups)[earlier.groups]]
+        return hiding.nearly_coincide(np.column_stack([shown, table.sum(axis=1) - shown.sum(axis=1)]), self._floor)
 
     def _sizes(self, shown: Shown) -> np.ndarray:
         """Whole numbers, which add up to everyone where the groups do."""
@@ -119,7 +142,7 @@ class Entries:
         return [one for one in self._shown_groups if one.place is None or one.place in tally.parts]
 
     def _text(self, tally: Tally) -> Iterator[Entry]:
-        variable, name, levels = tally.variable, self.name_of(tally.variable), _levels(tally.variable)
+        variable, name, levels = tally.variable, self._name_of(tally.variable), _levels(tally.variable)
         self.columns.append(
             Column(name, "text", levels[: len(levels) - variable.may_be_missing], None, not variable.may_be_missing)
         )
@@ -153,11 +176,14 @@ class Entries:
         return any(partition.grouping == variable for partition in self._tallies.partitions)
 
     def _number(self, tally: Tally) -> Iterator[Entry]:
-        variable, name = tally.variable, self.name_of(tally.variable)
-        scale, origin = _calendar(variable)
+        variable, name = tally.variable, self._name_of(tally.variable)
+        unit = self._durations.get(name.casefold(), "")
+        scale, origin = (1 / DURATIONS[unit], 0.0) if unit else _calendar(variable)
         clipped = variable.range and (origin + scale * variable.range[0], origin + scale * variable.range[1])
         self.columns.append(
-            Column(name, "date" if variable.kind == "date" else "number", (), clipped, not variable.may_be_missing)
+            Column(
+                name, "date" if variable.kind == "date" else "number", (), clipped, not variable.may_be_missing, unit
+            )
         )
         present = _presence(tally)
         for shown in self._with(tally):
@@ -175,9 +201,8 @@ class Entries:
             for statistic, (values, clipping) in moments.items():
                 values = scale * values + origin * (statistic == "mean")
                 values = np.where(hidden, np.rint(values / step) * step, values)
-                yield from _entries(
-                    name, "", shown, statistic, values, unsafe, more_error=scale * clipping * bool(tally.sigma)
-                )
+                error = scale * clipping if tally.sigma else hidden * step / 2
+                yield from _entries(name, "", shown, statistic, values, unsafe, more_error=error)
             for statistic, share in numbers.QUANTILES.items():
                 values, widths = numbers.quantile(variable, cells, share, self._floor)
                 within_bin = scale * widths / 12**0.5 * bool(tally.sigma)

@@ -7,6 +7,7 @@ hidden numbers is a sum that is not small either.
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 
 _FEW_VALUES = 3  # A size, a mean and a deviation together give the counts of up to this many values.
 
@@ -83,3 +84,19 @@ def safe_times(leaving: np.ndarray, candidates: np.ndarray, floor: int) -> np.nd
         if not is_small(np.stack([since, reached[:, -1] - reached[:, time]]), floor).any():
             chosen.append(time)
     return np.array(chosen, np.int64)
+
+
+def nearly_coincide(table: np.ndarray, floor: int) -> bool:
+    """Whether some groups of the rows hold the same people as some of the columns, but for fewer than `floor`.
+
+    Their numbers could then be subtracted, to leave those few people's or a hidden cell. In the graph that has an
+    edge for each cell, such groups are one side of a small cut.
+    """
+    table = np.rint(table[table.sum(axis=1) > 0.5][:, table.sum(axis=0) > 0.5]).clip(max=floor).astype(np.int32)
+    if table.min() == floor:
+        return False
+    edges = np.pad(table, ((0, table.shape[1]), (len(table), 0)))  # from each row to each column
+    graph = scipy.sparse.csr_array(edges + edges.T)
+    return any(
+        scipy.sparse.csgraph.maximum_flow(graph, 0, other).flow_value < floor for other in range(1, sum(table.shape))
+    )

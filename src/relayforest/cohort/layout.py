@@ -114,7 +114,8 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
     @classmethod
     def of(cls, variables: Sequence[Variable], groupings: Sequence[Variable] = ()) -> Self:
         """Each variable by each of the groupings. Follow-up is not counted by the outcome, which it holds."""
-        described, known = range(len(variables)), list(dict.fromkeys([*variables, *groupings]))
+        known = list(dict.fromkeys([*variables, *groupings]))
+        described = range(len(known))
         places: list[int | None] = [known.index(grouping) for grouping in groupings]
         if all((len(grouping.levels) or 2) > _MOST_GROUPS_FOR_ALL for grouping in groupings):
             places.append(None)
@@ -128,8 +129,7 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
         return cls(tuple(known), (*blocks, *(Block(None, at) for at in described if at not in counted | {*places})))
 
     def for_one_site(self) -> Self:
-        described = [at for at, variable in enumerate(self.variables) if variable.kind != "halves"]
-        return type(self)(self.variables, tuple(Block(None, at) for at in described))
+        return type(self)(self.variables, tuple(Block(None, at) for at in range(len(self.variables))))
 
     def weight(self, variable: int) -> float:
         """What a person adds to one of its cells. More weight means less noise."""

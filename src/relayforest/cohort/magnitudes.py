@@ -4,6 +4,7 @@ A coarse grid has ten cells for each power of ten. A column such as a pH or a ye
 second count is of the leading digits alone, twenty times as fine.
 """
 
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +24,7 @@ _DIGITS_WEIGHT, _FRACTION_WEIGHT = 0.7, 0.5  # Either count need only tell a cro
 SQUARED_NORM = 1 + _DIGITS_WEIGHT**2 + _FRACTION_WEIGHT**2  # of what a row adds
 _RUN_SIGMAS = 5  # Noise alone makes a run that exceeds its cost by this much in about one column of a hundred.
 _CELL_SIGMAS = 3
+LARGEST_CODE = 10  # Smaller whole numbers are mostly codes or counts, which have no unit.
 _INNER_MARGIN = 0.25  # of the range. Cells get narrower towards 0, so noise hides more of that tail.
 _NARROW_SHARE = 0.85  # A narrower run must still hold this share of the people.
 
@@ -106,9 +108,12 @@ def locate(
     found = Sizes(tuple(sizes.tolist()), sigma, bool(is_whole))
     if not n_found > max(n_present, 0) / 2:
         return (Spread(np.array(declared), np.array([0.0, 1.0]), False) if declared and sigma else None), found
+    top = pieces[-1][0][-1]
+    if sigma and is_whole and 0 <= top < LARGEST_CODE and n_present - n_found > sigma * (len(pieces) + 2) ** 0.5:
+        pieces.append((np.array([top, 2 * max(math.floor(top), 1) + 1]), np.zeros(1)))  # rare codes are unaccounted for
     points = np.concatenate([bounds for bounds, _ in pieces]).clip(low, high)
     reached = np.concatenate([np.append(0, rows) for _, rows in pieces]).cumsum() / n_found
-    return Spread(points, reached, found.is_whole), found
+    return Spread(points, reached, found.is_whole or not points.any()), found
 
 
 def _run(counts: np.ndarray, sigma: float, costs: np.ndarray | float = 1.0) -> slice:
@@ -127,8 +132,6 @@ def _with_tails(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The bounds and the people of one sign's cells. With noise, an empty cell at either end is for the hidden tail."""
     logs, rows, reach = np.arange(run.start, run.stop + 1.0), counts[run].clip(0), 1
-    if not sigma:
-        return BOUNDS[run.start : run.stop + 1] * np.linspace(1 - 1e-12, 1 + 1e-12, len(logs)), rows
     if digits is not None and len(rows) <= _CELLS_A_DECADE:
         fine = digits[np.arange(run.start * _FINE_A_CELL, run.stop * _FINE_A_CELL) % _N_DIGITS]
         narrow = _run(fine, sigma / _DIGITS_WEIGHT)
@@ -136,11 +139,17 @@ def _with_tails(
         if fine[narrow].sum() > _NARROW_SHARE * rows.sum() and not (outside > _CELL_SIGMAS * sigma).any():
             logs = run.start + np.arange(narrow.start, narrow.stop + 1) / _FINE_A_CELL
             rows, reach = fine[narrow].clip(0) * rows.sum() / fine[narrow].clip(0).sum(), 2  # fine cells hide more
+    if not sigma:
+        return _value_at(logs) * np.linspace(1 - 1e-12, 1 + 1e-12, len(logs)), rows
     # A tail is taken to fade as quickly as the values do between their quartile and their decile.
     tenth, quarter, three_quarters, nine_tenths = np.interp(
         [0.1, 0.25, 0.75, 0.9], np.append(0, rows.cumsum()) / rows.sum(), logs
     )
     logs = np.array([logs[0] - reach * (quarter - tenth), *logs, logs[-1] + reach * (nine_tenths - three_quarters)])
-    bounds = 10.0 ** ((logs + _FIRST) / _CELLS_A_DECADE)
+    bounds = _value_at(logs)
     bounds[0] = max(bounds[0] - _INNER_MARGIN * (bounds[-1] - bounds[0]), 0)
     return bounds, np.pad(rows, 1)
+
+
+def _value_at(cells: np.ndarray) -> np.ndarray:
+    return 10.0 ** ((cells + _FIRST) / _CELLS_A_DECADE)

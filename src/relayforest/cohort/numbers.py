@@ -7,6 +7,7 @@ from relayforest.data.histogram import nearest_counts
 
 QUANTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 _MOST_CLIPPED = 0.1  # of the people, who may be beyond the range of a noisy mean
+_ROUNDING = 1e-13  # of the sums, in a variance
 _CLEAR_SIGMAS = 3  # A count must be this many times its noise to be told from none.
 
 
@@ -30,12 +31,12 @@ def mean_and_sd(variable: Variable, cells: np.ndarray) -> dict[str, tuple[np.nda
     bins, (low, high) = bins_of(variable, cells), variable.range
     n_present, outer = bins.sum(axis=-1), bins[..., [0, -1]]
     is_defined = n_present[0] > np.maximum(_CLEAR_SIGMAS * cells[..., -2].std(axis=0), 0.5)
-    is_defined &= ~(is_clear(outer) & (outer[0] > _MOST_CLIPPED * (len(cells) > 1) * n_present[0, :, None])).any(
-        axis=-1
-    )
+    most_clipped = _MOST_CLIPPED * n_present[0, :, None] if len(cells) > 1 else 0
+    is_defined &= ~(is_clear(outer) & (outer[0] > most_clipped)).any(axis=-1)
     n_present = np.where(is_defined, n_present.clip(1), np.nan)
     mean, squares = cells[..., -2] / n_present, cells[..., : variable.n_cells].sum(axis=-1) - cells[..., -1]
     variance = (squares - n_present * mean**2) / (n_present - 1).clip(1)
+    variance *= abs(variance) > _ROUNDING
     # A variance that noise has taken to 0 or below is more likely somewhat above it.
     plain, variance = variance[0].clip(0, 2), ((variance + np.hypot(variance, variance.std(axis=0))) / 2).clip(0, 2)
     mean, half = mean.clip(-1, 1), (high - low) / 2
@@ -71,6 +72,9 @@ def quantile(variable: Variable, cells: np.ndarray, share: float, floor: int) ->
         first, last = (first - is_thin).clip(1), (last + is_thin).clip(max=bins.shape[-1] - 1)
     widths = edges[last] - edges[first]
     values = edges[first] + widths * (wanted - at(first)) / (at(last) - at(first)).clip(1e-9)
+    values = np.where(
+        edges[last] == 0, values * (widths > 1e-8 * np.ptp(variable.range or [0])), values
+    )  # zeros' own bin
     values = np.ceil(values - 0.5).clip(*variable.range) if variable.is_whole and variable.range else values
     return np.where(is_defined, values[..., 0], np.nan), (widths - variable.is_whole)[0, :, 0]
 

@@ -35,6 +35,7 @@ class Column(msgspec.Struct, frozen=True):
     levels: tuple[str, ...] = ()
     range: tuple[float, float] | None = None  # to which values were clipped for the mean and the deviation
     is_outcome: bool = False
+    unit: str = ""  # of a feature of durations
 
 
 class Grouping(msgspec.Struct, frozen=True):
@@ -68,6 +69,7 @@ class Cohort(msgspec.Struct, frozen=True, dict=True):
     horizons: tuple[float, ...] = ()
     simulated: bool = False
     seeded_trial: bool = False
+    groupings_left_out: tuple[str, ...] = ()  # of an exact cohort, since they nearly coincide with another
 
     @cached_property
     def _by_key(self) -> dict[tuple[str, ...], Entry]:
@@ -76,6 +78,13 @@ class Cohort(msgspec.Struct, frozen=True, dict=True):
     def entry(self, column: str, statistic: str, group: str = ALL, level: str = "") -> Entry:
         """One without a value if there is none."""
         return self._by_key.get(key := (column, level, group, statistic)) or Entry(*key, None, None)
+
+    @property
+    def unchecked_sites(self) -> list[str]:
+        """Those of which only their own operators know whether a unit is wrong."""
+        shown = {name for grouping in self.groupings if grouping.is_by_site for name in grouping.groups.values()}
+        is_alone = self.simulated or len(self.sites) == 1
+        return [] if is_alone else [site for site in self.sites if site not in {*shown, *self.shared_checks}]
 
     def as_csv(self) -> bytes:
         import polars as pl

@@ -48,6 +48,7 @@ class Tally(NamedTuple):
 class Tallies:
     def __init__(self, counted: Counted, by_site: Mapping[str, Counted], has_all_sites: bool) -> None:
         self._layout, self._random = counted.layout, np.random.default_rng(0)
+        self._places = {variable: at for at, variable in enumerate(counted.layout.variables)}
         self._n_draws = 1 + _DRAWS * bool(counted.sigma)
         self.partitions = list(map(self._without_empty_groups, _partitions(counted, by_site, has_all_sites)))
         pairs = list(map(self._sizes, self.partitions))
@@ -56,11 +57,10 @@ class Tallies:
         self.n_people = _reconciled([self.sizes[at] for at in whole], [pairs[at][1] for at in whole])
 
     def __iter__(self) -> Iterator[Tally]:
-        for at, variable in enumerate(self._layout.variables):
-            if variable.kind != "halves":
-                yield self._tally(at, variable)
+        return map(self.of, self._layout.variables)
 
-    def _tally(self, at: int, variable: Variable) -> Tally:
+    def of(self, variable: Variable) -> Tally:
+        at = self._places[variable]
         sigmas = {
             place: one.sigma / self._layout.weight(at) for place, one in enumerate(self.partitions) if at in one.blocks
         }

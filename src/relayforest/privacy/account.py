@@ -73,9 +73,9 @@ class Account:
             spent, in_all = (significant(each.epsilon(limit.delta), 3) for each in (others, after))
             raise Refusal(
                 f"The site allows {limit} over all its jobs. It has spent epsilon {spent}, "
-                f"and this job would bring that to {in_all}. Give the job a lower epsilon or "
-                "delta, or no validation. The limit is the lower of the study's total_epsilon and the site's "
-                "--total-epsilon, and only the site's operator can raise it."
+                f"and this job would bring that to {in_all}. A job with a lower epsilon or "
+                "delta costs less, as does one without validation. The limit is the lower of the study's "
+                "total_epsilon and the site's --total-epsilon, and only the site's operator can raise it."
             )
 
     def reserve(self, cost: Cost, limit: Budget) -> None:

@@ -13,6 +13,7 @@ NOT_GIVEN = "\u2013"  # a dash
 INDENT = "\u2003"  # a wide space, which unlike a style survives pasting
 _SHOWN_ERRORS = 2  # A line of missing or unnamed values is left out where none of its counts is this far from 0.
 _COUNT = ",.0f"
+_LESS_POWER = " Noise costs the test power, so a large p does not show that the groups are alike."
 _MOST_TIMES = 7  # in a table of numbers at risk
 
 
@@ -75,7 +76,8 @@ def table_one(cohort: Cohort, grouping: Grouping | None) -> Grid:
 def _title(cohort: Cohort, column: Column) -> str:
     if column.kind == "date":
         return f"{column.name}, as a {'year' if column.range is None or column.range[1] > 48 else 'time in hours'}"
-    return column.name + f", in {cohort.unit}" * bool(cohort.unit and column.is_outcome and column.kind == "number")
+    unit = cohort.unit if column.is_outcome and column.kind == "number" else column.unit
+    return column.name + f", in {unit}" * bool(unit)
 
 
 def _level(cohort: Cohort, level: str) -> str:
@@ -197,4 +199,6 @@ def log_rank(cohort: Cohort, grouping: Grouping) -> str:
     if chi_square is None or p is None:
         return ""
     size = "< 0.001" if p < 0.001 else f"= {significant(p, 2)}"
-    return f"Log-rank test by {grouping.name}: chi-square {chi_square:.1f}, p {size}."
+    return f"Log-rank test by {grouping.name}: chi-square {chi_square:.1f}, p {size}." + _LESS_POWER * bool(
+        cohort.budget
+    )

@@ -62,6 +62,23 @@ def test_the_demo_on_loopback_trains_at_real_sites(tmp_path, monkeypatch):
 
 
 @pytest.mark.network
+def test_sites_whose_names_look_like_other_values_describe_a_cohort(tmp_path):
+    names = ["f", "01", "no"]
+    kits = make_kits(tmp_path / "kits", names)
+    study = tmp_path / "study.toml"
+    study.write_text('label = "outcome"\nexact_cohort = true\n')
+    job = ["--study", study, "--cohort", "-o", tmp_path / "cohort.html", "--csv", tmp_path / "cohort.csv"]
+    commands = {"coordinator": ["coordinator", kits / "coordinator", *job]} | {
+        name: ["site", kits / name, write_patients(tmp_path / f"{name}.csv", seed, 300), "--study", study]
+        for seed, name in enumerate(names)
+    }
+    with ExitStack() as stack:
+        parties = [stack.enter_context(running_command(commands[name], tmp_path / f"{name}.txt")) for name in commands]
+        assert [party.wait(PATIENCE) for party in parties] == [0] * 4, (tmp_path / "coordinator.txt").read_text()
+    assert "(people),analysed,all,count,900," in (tmp_path / "cohort.csv").read_text()
+
+
+@pytest.mark.network
 def test_a_run_survives_every_kind_of_stop(kits, tmp_path):
     """Site c also takes the route on which its key never leaves it."""
     homes = {"a": kits / "a", "b": kits / "b", "c": tmp_path / "c", "coordinator": kits / "coordinator"}

@@ -64,6 +64,8 @@ def command(
     from relayforest.tables.training_files import read_sites
 
     check_outputs([output, csv], files.paths)
+    if by and by.casefold() == (files.site_column or "").casefold():
+        raise click.UsageError("The cohort is described by site anyway. Leave --by out, or name another column.")
     study = study.for_cohort(by)
     settings = study.cohort_settings(
         Settings(exact=exact or "auto", epsilon=epsilon, min_samples_leaf=floor or "auto", random_state=seed)

@@ -49,7 +49,7 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
     metavar="SECONDS",
     help="How long a site may take to join, or to answer a round. Default: 600; with --folder, no limit.",
 )
-@click.option("--restart", is_flag=True, help="Give up the unfinished run, and start afresh.")
+@click.option("--restart", is_flag=True, help="Start afresh: give up an unfinished job, or run a finished one anew.")
 @study_option
 @validate_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")

@@ -18,6 +18,7 @@ from relayforest.cohort.tallies import Counted, Tallies
 from relayforest.data.histogram import TARGET
 from relayforest.data.names import in_class_order, merge_names
 from relayforest.data.schema import Feature
+from relayforest.data.units import DURATIONS
 from relayforest.errors import DataError, notice
 from relayforest.limits import MAX_COHORT_COLUMNS, MAX_COHORT_GROUPS
 from relayforest.outcomes.columns import OutcomeColumns
@@ -39,6 +40,7 @@ from relayforest.protocol.masks.keys import safe_to_show
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.schema.agreement import columns_and_classes
+from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.paid_names import select_names
 from relayforest.protocol.spending import SHARES, Spending
 from relayforest.settings import DEFAULT_FLOOR
@@ -84,7 +86,7 @@ class CohortRunner(Runner[Cohort]):
         tallies = Tallies(total, by_site, by_site.keys() == set(federation.sites))
         told = [msgspec.structs.replace(one, site=site) for site, own in checks.items() for one in own]
         findings = of_the_fewer([*shown_units(tallies, given.label, given.kind), *told])
-        return self._published(tallies, without_outcome, times, agreed.unit, sizes, findings, tuple(checks))
+        return self._published(tallies, without_outcome, times, agreed, sizes, findings, tuple(checks))
 
     def _first_round(self, features: Sequence[Feature]) -> list[Steps[Any]]:
         """The names come first, since only people who can still pay in full count towards them."""
@@ -167,18 +169,28 @@ class CohortRunner(Runner[Cohort]):
         tallies: Tallies,
         without_outcome: tuple[float, float],
         times: Sequence[float],
-        unit: str,
+        agreed: Agreed,
         sizes: dict[str, Sizes],
         findings: Sequence[Finding],
         shared_checks: tuple[str, ...],
     ) -> Cohort:
         terms, given = self._terms, self._given
         outcome = OutcomeColumns(given.label, given.outcome, given.event)
-        entries = Entries(tallies, outcome, 1 if terms.budget else terms.floor)
+        durations = {
+            one.column: one.meaning
+            for one in agreed.conventions.known
+            if one.written == "duration" and one.meaning in DURATIONS
+        }
+        entries = Entries(tallies, outcome, 1 if terms.budget else terms.floor, durations)
+        for name in entries.left_out:
+            notice(
+                f"The cohort is not described by {name}: some of those groups hold nearly the same people as others "
+                "that are shown, so subtraction would give a few people away. With noise, both are given."
+            )
         numbers = *entries.flow(*without_outcome), *entries.table(times)
         return Cohort(
             outcome,
-            unit or given.rules.unit or "",
+            agreed.unit or given.rules.unit or "",
             tuple(self.federation.sites),
             terms.spent,
             terms.floor,
@@ -192,4 +204,5 @@ class CohortRunner(Runner[Cohort]):
             given.rules.horizons,
             terms.simulated,
             terms.seeded_trial,
+            tuple(entries.left_out),
         )

@@ -32,6 +32,8 @@ def with_by_as_text(features: Sequence[Feature], by: str | None) -> list[Feature
         return list(features)
     if (at := match_names([by], [one.name for one in features])[0]) < 0:
         raise DataError(f"There is no column {by!r} to describe the cohort by. Check its spelling.")
+    if features[at].kind == "date":
+        raise DataError(f"Column {by!r} holds dates, which make no groups. Add a column of periods, and name that one.")
     return [Feature(one.name, "text", levels=one.levels) if place == at else one for place, one in enumerate(features)]
 
 

@@ -40,7 +40,7 @@ class DeliverCohort(Delivery, frozen=True, eq=False):
         if untold := [repr(one.column) for one in findings if one.column not in told]:
             notice(
                 f"The coordinator has not been told of {listed(untold)}. If the unit is wrong, so is the cohort, "
-                "until it is described again."
+                "until the coordinator describes it again with --restart."
             )
         notice_codes(cohort, rows, None)
 

@@ -53,6 +53,18 @@ def _send_replies_once() -> None:
     StreamCell.send_blob = lambda *arguments, reliable=None, **named: send(*arguments, **named)
 
 
+def _keep_the_name_as_text() -> None:
+    """NVFlare would read the name of a site such as `f`, `no` or `01` as a truth value or a number."""
+    from nvflare.fuel.utils.argument_utils import parse_var, parse_vars
+    from nvflare.private.fed.app import fl_conf
+    from nvflare.private.fed.app.client import client_train
+
+    def parse_but_the_name(items: list[str]) -> dict[str, object]:
+        return parse_vars(items) | dict(parse_var(item) for item in items if item.startswith("uid="))
+
+    vars(fl_conf)["parse_vars"] = vars(client_train)["parse_vars"] = parse_but_the_name
+
+
 def main() -> None:
     gc.disable()  # imports leave no garbage
     from nvflare.fuel.f3.mpm import MainProcessMonitor
@@ -76,6 +88,7 @@ def main() -> None:
     if role.startswith("site"):
         lockdown.lock_site(arguments.workspace, is_job=role == "site-job")
         _end_if_not_admitted()
+        _keep_the_name_as_text()
     elif role == "server":
         from relayforest.runtime.network.engine.dispatcher import answer_checks
 
