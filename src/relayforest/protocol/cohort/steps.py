@@ -11,6 +11,7 @@ import msgspec
 from relayforest.cohort import magnitudes
 from relayforest.cohort.checks import of_the_fewer, shown_units
 from relayforest.cohort.entries import Entries
+from relayforest.cohort.groups import Groups
 from relayforest.cohort.layout import Layout
 from relayforest.cohort.magnitudes import Sizes
 from relayforest.cohort.results import Cohort, Finding
@@ -181,8 +182,9 @@ class CohortRunner(Runner[Cohort]):
             for one in agreed.conventions.known
             if one.written == "duration" and one.meaning in DURATIONS
         }
-        entries = Entries(tallies, outcome, 1 if terms.budget else terms.floor, durations)
-        for name in entries.left_out:
+        groups = Groups(tallies, outcome, 1 if terms.budget else terms.floor)
+        entries = Entries(groups, durations)
+        for name in groups.left_out:
             notice(
                 f"The cohort is not described by {name}: some of those groups hold nearly the same people as others "
                 "that are shown, so subtraction would give a few people away. With noise, both are given."
@@ -195,7 +197,7 @@ class CohortRunner(Runner[Cohort]):
             terms.spent,
             terms.floor,
             tuple(entries.columns),
-            entries.groupings,
+            groups.groupings,
             numbers,
             sizes,
             tuple(findings),
@@ -204,5 +206,5 @@ class CohortRunner(Runner[Cohort]):
             given.rules.horizons,
             terms.simulated,
             terms.seeded_trial,
-            tuple(entries.left_out),
+            tuple(groups.left_out),
         )
