@@ -1,6 +1,7 @@
 """The coordinator: asks the sites round by round, and returns the forest. It holds no rows and does no I/O."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,13 +22,13 @@ from relayforest.protocol.schema.columns import Agreed
 from relayforest.protocol.schema.edges import exact_edges
 from relayforest.protocol.schema.level_counts import CountClasses, count_levels
 from relayforest.protocol.schema.paid_names import select_levels
-from relayforest.protocol.schema.survey import survey_again, survey_on_a_grid
+from relayforest.protocol.schema.survey import Survey, survey_again, survey_on_a_grid
 from relayforest.protocol.spending import Spending
 from relayforest.protocol.training.batches import Grower
 from relayforest.protocol.training.defaults import class_scale, positive_class, resolve, resolved_vote
 from relayforest.protocol.training.modes import EXACT, NOISY
 from relayforest.protocol.training.notices import notice_unnamed_classes, notice_weak_results
-from relayforest.protocol.training.pipeline import fit_forest
+from relayforest.protocol.training.pipeline import fit_forest, has_spare_trip
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.warm import kept_schema, require_same_unit
 from relayforest.settings import DEFAULT_FLOOR, Settings
@@ -110,7 +111,9 @@ class Coordinator:
 
             yield from set_aside.require_scorable(federation, start, horizons)
         mode = NOISY if federation.rho else EXACT
-        take_survey = survey_again if start else survey_on_a_grid if federation.terms.few_trips else mode.survey
+        take_survey: Callable[..., Steps[Survey]] = survey_again if start else mode.survey
+        if settings.exchanges:
+            take_survey = partial(survey_on_a_grid, has_spare_trip=has_spare_trip(settings.exchanges, federation))
         survey = yield from take_survey(self._spending, self._given, agreed, self._naming_floor)
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)

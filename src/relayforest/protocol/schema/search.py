@@ -23,6 +23,7 @@ def search(
     fixed: list[Feature],
     numbers: list[Feature],
     ranges: Sequence[tuple[float, float] | None],
+    has_spare_trip: bool = False,
 ) -> Steps[tuple[ValueCounts, dict[str, Histogram]]]:
     """Returns the first count, which includes the features whose bins are `fixed`, and the histograms by name."""
     surveyed = given.kind.model.surveyed
@@ -51,6 +52,10 @@ def search(
         if EVENT_TIMES in surveyed:
             yield from counts.find_piles()
         yield from counts.zoom(share / tuning.LARGE_RATIO)
+    elif has_spare_trip and 0 < tuning.SURVEY_ROWS_PER_SIGMA * first.sigma < counts.n_rows:
+        # With this many rows a second count is cheap, and finer bins gain more than a further step of the regression.
+        yield from counts.refine(share / tuning.LARGE_RATIO)
+        first = first._replace(took_spare_trip=True)
     return first._replace(classes=counts.by_class), counts.finished()
 
 

@@ -30,6 +30,7 @@ class Survey(NamedTuple):
     targets: list[Histogram]  # of a numeric outcome; or of all times, then of event times
     sigma: float  # of the noise in a count of a feature's bin
     outcome_sigma: float  # the same for the outcome's counts
+    took_spare_trip: bool  # in a job of few trips
 
     @property
     def kind(self) -> OutcomeKind:
@@ -58,13 +59,15 @@ class Survey(NamedTuple):
 Counted = dict[str, tuple[Feature, np.ndarray]]  # by name: a feature with its bins, and the rows in each
 
 
-def survey_on_a_grid(spending: Spending, given: PublicSchema, agreed: Agreed, floor: int) -> Steps[Survey]:
-    """With noise, or in a single trip: the bins come from counts on a fixed grid."""
+def survey_on_a_grid(
+    spending: Spending, given: PublicSchema, agreed: Agreed, floor: int, has_spare_trip: bool = False
+) -> Steps[Survey]:
+    """With noise, or in a job of few trips: the bins come from counts on a fixed grid."""
     rules = given.rules.for_model(given.schema(agreed.features, agreed.classes)).feature_rules
     texts = [feature for feature in agreed.features if feature.kind == "text"]
     numbers = [one for one in agreed.features if one.kind != "text" and one.name not in agreed.empty]
     ranges = [getattr(rules.get(one.name), "range", None) for one in numbers]
-    totals, histograms = yield from search(spending, given, agreed, texts, numbers, ranges)
+    totals, histograms = yield from search(spending, given, agreed, texts, numbers, ranges, has_spare_trip)
     counted = {one.name: (one, np.array([1.0, 0.0])) for one in agreed.features}
     for feature, rows in zip(texts, totals.bins, strict=False):
         counted[feature.name] = _with_common_levels(feature, rows, rules.get(feature.name), totals.sigma)
@@ -99,7 +102,7 @@ def _survey(
     class_rows = totals.classes[:-1].clip(max(totals.outcome_sigma / 2, 0.5))
     targets = [histograms[name] for name in OUTCOME_NAMES if name in histograms]
     schema, sigmas = given.schema(features, agreed.classes), (totals.sigma, totals.outcome_sigma)
-    return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *sigmas)
+    return Survey(schema, n_rows, np.concatenate(bin_rows), class_rows, targets, *sigmas, totals.took_spare_trip)
 
 
 def _texts_first(features: list[Feature]) -> list[Feature]:

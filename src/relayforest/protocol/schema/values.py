@@ -42,6 +42,7 @@ class ValueCounts(NamedTuple):
     classes: np.ndarray  # the rows in each class or with each cause's event, and last all others
     sigma: float  # of the noise in each count of a feature's bin
     outcome_sigma: float  # the same for the outcome's counts
+    took_spare_trip: bool = False  # in a job of few trips, to count the numbers again
 
 
 class CountValues(RowSum, frozen=True, eq=False):

@@ -11,6 +11,7 @@ from relayforest.arrays import keep_freed_memory
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import Stages
 from relayforest.forest.splits import split_width
+from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.schema.survey import Survey
 from relayforest.protocol.spending import SHARES, Spending
@@ -49,15 +50,28 @@ def fit_forest(
         return (yield from _warm_start(start, mode, fit, workers))
     fit.send_model()
     if plan.settings.exchanges is not None:
-        # A validation's folds end sooner, and are scored during the model's last trips.
-        n_trips = plan.settings.exchanges - SCORING_TRIPS * (spending.federation.held_out is not None)
-        return (yield from _in_few_trips(mode, fit, n_trips, workers))
+        return (yield from _in_few_trips(mode, fit, _trips(plan.settings.exchanges, spending.federation), workers))
     linear = yield from _regression(mode, fit)
     linear_outcome, stages = fit.outcome, LaterStages(mode, fit, linear, workers)
     if fit.has_many_classes:
         _shrink_scores(fit, linear)
     yield from _after_regression(mode, fit, stages)
     return stages.fitted(linear, linear_outcome)
+
+
+def has_spare_trip(exchanges: int, federation: Federation) -> bool:
+    """Whether the survey may take a second trip from the regression, which keeps one step between its others."""
+    return _regression_steps(_trips(exchanges, federation)) > 1
+
+
+def _trips(exchanges: int, federation: Federation) -> int:
+    """A validation's folds end sooner, and are scored during the model's last trips."""
+    return exchanges - SCORING_TRIPS * (federation.held_out is not None)
+
+
+def _regression_steps(n_trips: int) -> int:
+    """The regression and the leaves take turns at getting each trip beyond the least."""
+    return (n_trips - LEAST_EXCHANGES + 1) // 2
 
 
 def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
@@ -107,8 +121,8 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
     split. It needs at least four trips: the survey, which is done already, the regression's start, the curves with the
     leaves, and the last fit.
     """
-    n_steps = min((n_trips - LEAST_EXCHANGES + 1) // 2, tuning.NEWTON_STEPS)
-    n_spare = n_trips - LEAST_EXCHANGES - n_steps
+    n_steps = min(_regression_steps(n_trips) - fit.survey.took_spare_trip, tuning.NEWTON_STEPS)
+    n_spare = n_trips - LEAST_EXCHANGES - n_steps - fit.survey.took_spare_trip
     n_rounds = min(n_spare + (n_spare > 0 and not mode.curves.n_rounds(fit)), mode.n_rounds(fit))
     regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
     total_share = max(regression.share(), 2 * SHARES["regression"])  # few rounds of leaves need less than usual

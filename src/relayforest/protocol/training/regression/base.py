@@ -72,13 +72,13 @@ class Regression:
 
     def step(self, share: float) -> Steps[None]:
         """One more gradient, and a Newton step."""
-        self.posterior.gradient, self.posterior.noise_covariance = yield from self.next_gradient(self.terms(), share)
+        self._learn(*(yield from self.next_gradient(self.terms(), share)))
         self.follow_gradient()
 
     def last_step(self, share: float) -> Steps[None]:
         """A step after the later stages. It shares a round with the last fit, and leaves the mean score to that."""
         posterior = self.posterior
-        posterior.gradient, posterior.noise_covariance = yield from self.sum_gradient(self.terms(), share)
+        self._learn(*(yield from self.sum_gradient(self.terms(), share)))
         step = posterior.bounded(posterior.newton(posterior.penalised_gradient(self.beta)))
         step[-1] -= posterior.mean_shift(step)
         self.set_beta(self.beta + step)
@@ -135,6 +135,10 @@ class Regression:
         """`sum_gradient` after a step. It measures the residual variance too, which the step has changed."""
         variance = self.fit.measure_variance("regression", self.all_rows)
         return (yield from self.fit.together(self.sum_gradient(terms, share), variance, *also))[0]
+
+    def _learn(self, gradient: np.ndarray, noise: np.ndarray) -> None:
+        """Earlier gradients count as far as this one bears them out, since the later stages may have moved the fit."""
+        self.posterior.average_gradient(gradient, noise, self.posterior.observed_drift(gradient, noise))
 
     def _padded(self, matrix: np.ndarray) -> np.ndarray:
         """With columns of zeros for the scores that the regression does not fit."""

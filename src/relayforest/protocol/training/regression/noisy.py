@@ -26,7 +26,7 @@ class NoisyRegression(Regression):
         for iteration in range(tuning.NEWTON_STEPS):
             hessian = [self._sum_hessian(terms, gram_share)] if iteration == 0 else []
             gradient, noise = yield from self.next_gradient(terms, gradient_share, *hessian)
-            self._average_gradient(gradient, noise, last_step)
+            self.posterior.average_gradient(gradient, noise, self.posterior.forecast_drift(last_step))
             last_step = self.follow_gradient()
 
     def share(self) -> float:
@@ -73,13 +73,3 @@ class NoisyRegression(Regression):
         request = self.products_request(terms, share, min(fit.outcome.largest_curvature, largest))
         total, sigma = yield from fit.total(request)
         posterior.moments = posterior.moments.updated(request, total, sigma, self.n_rows * fit.curvature)
-
-    def _average_gradient(self, gradient: np.ndarray, noise: np.ndarray, last_step: np.ndarray) -> None:
-        """A Kalman update of the predicted gradient with a measured one. A longer step made the prediction worse."""
-        posterior = self.posterior
-        changes = posterior.intercept_curvature**2 * posterior.moments.score_variances(last_step[:-1])
-        drift = tuning.FORECAST_ERROR**2 * changes.mean() / (posterior.moments.eigenvalues.sum() or 1)
-        prior_variance = posterior.whitened(posterior.noise_covariance) + drift
-        gain = prior_variance / (prior_variance + posterior.whitened(noise)) if prior_variance else 1.0
-        posterior.gradient = posterior.gradient + gain * (gradient - posterior.gradient)
-        posterior.noise_covariance = (1 - gain) ** 2 * posterior.noise_covariance + gain**2 * noise

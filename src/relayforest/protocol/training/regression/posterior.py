@@ -109,6 +109,24 @@ class Posterior:
         change = np.vstack([self.moments.covariance @ step[:-1] + self.centers * shift, shift])
         self.gradient = self.gradient - change * self.intercept_curvature
 
+    def average_gradient(self, gradient: np.ndarray, noise: np.ndarray, drift: float) -> None:
+        """A Kalman update with a measured gradient. `drift` is the predicted one's variance besides noise."""
+        prior_variance = self.whitened(self.noise_covariance) + drift
+        gain = prior_variance / (prior_variance + self.whitened(noise)) if prior_variance else 1.0
+        self.gradient = self.gradient + gain * (gradient - self.gradient)
+        self.noise_covariance = (1 - gain) ** 2 * self.noise_covariance + gain**2 * noise
+
+    def forecast_drift(self, step: np.ndarray) -> float:
+        """The drift to expect after this step: a longer one makes the prediction worse."""
+        changes = self.intercept_curvature**2 * self.moments.score_variances(step[:-1])
+        return float(tuning.FORECAST_ERROR**2 * changes.mean() / (self.moments.eigenvalues.sum() or 1))
+
+    def observed_drift(self, gradient: np.ndarray, noise: np.ndarray) -> float:
+        """The drift that a measured gradient shows: how much further it is from the prediction than noise explains."""
+        surprise = self.profiled(gradient - self.gradient)
+        variance = self.whitened(surprise @ surprise.T) / surprise.shape[1]
+        return max(variance - self.whitened(noise + self.noise_covariance), 0.0)
+
     def whitened(self, covariance: np.ndarray) -> float:
         """The mean variance in this covariance matrix, if the terms were scaled to a variance of 1."""
         return float(covariance.trace() / ((self.moments.eigenvalues + self.moments.errors).sum() or 1))
