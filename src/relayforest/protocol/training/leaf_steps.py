@@ -20,6 +20,9 @@ class LeafSteps:
         """The step of each tree in `range(first, end)`, as if it were the only one: float32, (leaves, scores)."""
         raise NotImplementedError
 
+    def lengthen(self) -> None:
+        """Make up for few rounds by longer steps. Only once the curvature has been measured, or they overshoot."""
+
     def _sums(self, request: SumByLeaf) -> Steps[tuple[np.ndarray, float]]:
         """A number's variance is measured too, since it falls as the fit goes on, and the clip with it."""
         fit = self._fit
@@ -41,8 +44,10 @@ class NoisyLeafSteps(LeafSteps):
         self._rows: dict[int, np.ndarray] = {}
         self._score_unit = fit.score_unit
         self._curvature = fit.peak_curvature  # high, so that the steps do not overshoot
-        if not fit.has_many_classes:
-            self.rate = max(tuning.SINGLE_ROUND_RATE / n_rounds**0.5, 1)
+
+    def lengthen(self) -> None:
+        if not self._fit.has_many_classes:
+            self.rate = max(tuning.SINGLE_ROUND_RATE / self.n_rounds**0.5, 1)
 
     def newton(self, first: int, end: int) -> Steps[np.ndarray]:
         fit, n_trees = self._fit, end - first

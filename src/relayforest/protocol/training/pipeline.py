@@ -127,15 +127,13 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
     regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
     total_share = max(regression.share(), 2 * SHARES["regression"])  # few rounds of leaves need less than usual
     gradient_share = total_share * (1 - tuning.GRAM_SHARE) / (n_steps + 2)
-    yield from regression.start(total_share * tuning.GRAM_SHARE, gradient_share)
-    for _ in range(n_steps):
-        yield from regression.step(gradient_share)
+    yield from regression.descend(n_steps, total_share * tuning.GRAM_SHARE, gradient_share)
     stages = LaterStages(mode, fit, regression.result(), workers)
     weigh_features(fit, np.zeros(len(fit.batch.schema.features)))
     stages.add_trees(mode.stages(fit)[-1])
     share = max(last_fit.spare_share(fit) - gradient_share, SHARES["relay"])
     curves_shares = [share * SHARES["curves"]][: mode.curves.n_rounds(fit)]
-    votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1))
+    votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1), is_hurried=n_rounds > 0)
     if n_rounds:
         weigh_features(fit, (yield from stages.curves(curves_shares)))
         yield from votes

@@ -67,12 +67,15 @@ class LaterStages:
     def relay(self, ids: np.ndarray) -> Steps[None]:
         return self._mode.relay(self._fit, ids, self._n_leaves(), self._random)
 
-    def votes(self, share: float, n_rounds: int) -> Steps[float]:
+    def votes(self, share: float, n_rounds: int, is_hurried: bool = False) -> Steps[float]:
         """Add blind splits and fit the leaves. Returns the log-likelihood gained on the rows set aside."""
         fit, first = self._fit, self._fit.n_voting
         n_site_splits = int(fit.batch.trees.sizes[first:].sum())
         splitter = BlindSplitter(fit, self._synthetic, self._n_leaves(), self._random, self._workers)
-        rounds = yield from fit_votes(fit, self._mode.leaf_steps(fit, share, n_rounds), splitter, self._evidence)
+        leaf_steps = self._mode.leaf_steps(fit, share, n_rounds)
+        if is_hurried:
+            leaf_steps.lengthen()
+        rounds = yield from fit_votes(fit, leaf_steps, splitter, self._evidence)
         self._rounds, self._rounds_kept = self._rounds + rounds.asked, self._rounds_kept + rounds.kept
         if rounds.kept:
             kept, n_blind_splits = self._kept, int(fit.batch.trees.sizes[first:].sum()) - n_site_splits

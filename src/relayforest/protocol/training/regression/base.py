@@ -70,15 +70,19 @@ class Regression:
         shift -= ((posterior.centers - posterior.offsets / 2) * coefficients).sum(axis=0)
         self.set_beta(np.vstack([coefficients, shift]))
 
-    def step(self, share: float) -> Steps[None]:
-        """One more gradient, and a Newton step."""
-        self._learn(*(yield from self.next_gradient(self.terms(), share)))
-        self.follow_gradient()
+    def descend(self, n_steps: int, gram_share: float, gradient_share: float) -> Steps[None]:
+        """The start, and then so many Newton steps, with a round for each."""
+        yield from self.start(gram_share, gradient_share)
+        for _ in range(n_steps):
+            self.posterior.gradient, _ = yield from self.next_gradient(self.terms(), gradient_share)
+            self.follow_gradient()
 
     def last_step(self, share: float) -> Steps[None]:
         """A step after the later stages. It shares a round with the last fit, and leaves the mean score to that."""
         posterior = self.posterior
-        self._learn(*(yield from self.sum_gradient(self.terms(), share)))
+        gradient, noise = yield from self.sum_gradient(self.terms(), share)
+        # The earlier gradients count as far as this one bears them out.
+        posterior.average_gradient(gradient, noise, posterior.observed_drift(gradient, noise))
         step = posterior.bounded(posterior.newton(posterior.penalised_gradient(self.beta)))
         step[-1] -= posterior.mean_shift(step)
         self.set_beta(self.beta + step)
@@ -135,10 +139,6 @@ class Regression:
         """`sum_gradient` after a step. It measures the residual variance too, which the step has changed."""
         variance = self.fit.measure_variance("regression", self.all_rows)
         return (yield from self.fit.together(self.sum_gradient(terms, share), variance, *also))[0]
-
-    def _learn(self, gradient: np.ndarray, noise: np.ndarray) -> None:
-        """Earlier gradients count as far as this one bears them out, since the later stages may have moved the fit."""
-        self.posterior.average_gradient(gradient, noise, self.posterior.observed_drift(gradient, noise))
 
     def _padded(self, matrix: np.ndarray) -> np.ndarray:
         """With columns of zeros for the scores that the regression does not fit."""

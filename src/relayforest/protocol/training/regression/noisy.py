@@ -20,11 +20,17 @@ class NoisyRegression(Regression):
         gradient_share = share * (1 - tuning.GRAM_SHARE) / (tuning.NEWTON_STEPS + 1)
         for _ in range(n_whitenings):
             yield from self.sum_products(self.terms(), gram_share)
-        yield from self.start(gram_share, gradient_share)
+        yield from self.descend(tuning.NEWTON_STEPS, 2 * gram_share, gradient_share)
+
+    def descend(self, n_steps: int, gram_share: float, gradient_share: float) -> Steps[None]:
+        """The first step measures the Hessian, with half of the `gram_share`."""
+        if not n_steps:
+            return (yield from self.start(gram_share, gradient_share))
+        yield from self.start(gram_share / 2, gradient_share)
         self._center_on_the_curvature()
         last_step, terms = self.beta, self.terms()  # fixed, so that the Hessian and the gradients weigh rows alike
-        for iteration in range(tuning.NEWTON_STEPS):
-            hessian = [self._sum_hessian(terms, gram_share)] if iteration == 0 else []
+        for iteration in range(n_steps):
+            hessian = [self._sum_hessian(terms, gram_share / 2)] if iteration == 0 else []
             gradient, noise = yield from self.next_gradient(terms, gradient_share, *hessian)
             self.posterior.average_gradient(gradient, noise, self.posterior.forecast_drift(last_step))
             last_step = self.follow_gradient()
