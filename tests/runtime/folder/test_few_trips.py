@@ -22,7 +22,7 @@ range = [0, 10]
 """
 
 
-@pytest.mark.parametrize(("n_trips", "mode"), [(4, ()), (4, ("--exact",)), (7, ())])
+@pytest.mark.parametrize(("n_trips", "mode"), [(4, ()), (4, ("--exact",)), (7, ()), (8, ())])
 def test_a_job_takes_its_exchanges_and_the_delivery(tmp_path, n_trips, mode):
     """Though the sites have test rows, which a full job would score."""
     (study := tmp_path / "study.toml").write_text(STUDY)

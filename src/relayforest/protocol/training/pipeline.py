@@ -126,12 +126,15 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
     n_rounds = min(n_spare + (n_spare > 0 and not mode.curves.n_rounds(fit)), mode.n_rounds(fit))
     regression = mode.regression(fit, most_varied(fit.survey, design_of(fit.survey)), all_rows=True)
     total_share = max(regression.share(), 2 * SHARES["regression"])  # few rounds of leaves need less than usual
-    gradient_share = total_share * (1 - tuning.GRAM_SHARE) / (n_steps + 2)
+    has_last_step = not fit.has_many_classes  # there it would undo the shrinking of the scores
+    gradient_share = total_share * (1 - tuning.GRAM_SHARE) / (n_steps + 1 + has_last_step)
     yield from regression.descend(n_steps, total_share * tuning.GRAM_SHARE, gradient_share)
     stages = LaterStages(mode, fit, regression.result(), workers)
+    if fit.has_many_classes:
+        _shrink_scores(fit, regression.result())
     weigh_features(fit, np.zeros(len(fit.batch.schema.features)))
     stages.add_trees(mode.stages(fit)[-1])
-    share = max(last_fit.spare_share(fit) - gradient_share, SHARES["relay"])
+    share = max(last_fit.spare_share(fit) - gradient_share * has_last_step, SHARES["relay"])
     curves_shares = [share * SHARES["curves"]][: mode.curves.n_rounds(fit)]
     votes = stages.votes(share - sum(curves_shares), max(n_rounds, 1), is_hurried=n_rounds > 0)
     if n_rounds:
@@ -139,7 +142,8 @@ def _in_few_trips(mode: Mode, fit: Fit, n_trips: int, workers: Workers) -> Steps
         yield from votes
     else:  # both then see the same residuals, so the curves take a shorter step
         yield from fit.together(stages.curves(curves_shares, 0.5**0.5), votes)
-    yield from fit.together(regression.last_step(gradient_share), last_fit.in_one_round(fit))
+    last_steps = [regression.last_step(gradient_share)] if has_last_step else []
+    yield from fit.together(*last_steps, last_fit.in_one_round(fit))
     return stages.fitted(regression.result(), fit.outcome)
 
 

@@ -72,15 +72,12 @@ class Regression:
 
     def descend(self, n_steps: int, gram_share: float, gradient_share: float) -> Steps[None]:
         """The start, and then so many Newton steps, with a round for each."""
-        yield from self.start(gram_share, gradient_share)
-        for _ in range(n_steps):
-            self.posterior.gradient, _ = yield from self.next_gradient(self.terms(), gradient_share)
-            self.follow_gradient()
+        raise NotImplementedError
 
-    def last_step(self, share: float) -> Steps[None]:
+    def last_step(self, share: float, *also: Steps[None]) -> Steps[None]:
         """A step after the later stages. It shares a round with the last fit, and leaves the mean score to that."""
         posterior = self.posterior
-        gradient, noise = yield from self.sum_gradient(self.terms(), share)
+        (gradient, noise), *_ = yield from self.fit.together(self.sum_gradient(self.terms(), share), *also)
         # The earlier gradients count as far as this one bears them out.
         posterior.average_gradient(gradient, noise, posterior.observed_drift(gradient, noise))
         step = posterior.bounded(posterior.newton(posterior.penalised_gradient(self.beta)))

@@ -26,6 +26,20 @@ class ExactRegression(Regression):
             if abs((gradient * step).sum()) / 2 < tuning.TOLERANCE * fit.dispersion and iteration:
                 break
 
+    def descend(self, n_steps: int, gram_share: float, gradient_share: float) -> Steps[None]:
+        """There are too few rounds to learn the Hessian from the gradients, so each measures it."""
+        yield from self.start(0.0, 0.0)
+        for _ in range(n_steps):
+            self.posterior.gradient, _ = yield from self.next_gradient(self.terms(), 0.0, self._sum_hessian())
+            self.follow_gradient()
+
+    def last_step(self, share: float, *also: Steps[None]) -> Steps[None]:
+        """Spreading the scores raises the total of a rare outcome even where their mean stays, so that is taken off."""
+        fit, before = self.fit, self.beta
+        yield from super().last_step(share, self._sum_hessian(), *also)
+        spread = self.posterior.moments.score_variances((self.beta - before)[:-1])
+        self.set_beta(np.vstack([self.beta[:-1], self.beta[-1] - spread * fit.outcome.skews(fit.survey.shares) / 2]))
+
     def terms(self) -> Terms:
         return Terms(self.design)
 
@@ -36,6 +50,12 @@ class ExactRegression(Regression):
         shares = self.posterior.curvature_shares
         prior = np.diag([1 / self.posterior.prior_variance] * len(self.design) + [1e-6])
         return [np.linalg.inv(information * share + prior)[:-1, :-1] for share in shares / shares.max()]
+
+    def _sum_hessian(self) -> Steps[None]:
+        fit, posterior, request = self.fit, self.posterior, self.products_request(self.terms(), 0.0, 0.0)
+        total, _ = yield from fit.total(request)
+        posterior.moments = posterior.moments.updated(request, total, 0.0, self.n_rows * fit.curvature)
+        posterior.offsets = 0 * posterior.offsets  # the measured means are weighted by the curvature already
 
     def _gradient(self) -> Steps[np.ndarray]:
         """A baseline hazard is refitted first, which makes this the gradient of Cox's partial likelihood."""
