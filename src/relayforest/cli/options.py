@@ -45,3 +45,4 @@ list_option = functools.partial(click.option, multiple=True, metavar="COLUMNS", 
 column_option = functools.partial(click.option, metavar="COLUMN")
 output_option = functools.partial(click.option, "-o", "--output", metavar="FILE")
 floor_option = functools.partial(click.option, "--floor", type=click.IntRange(1, MAX_ROWS), metavar="N")
+seed_option = functools.partial(click.option, "--seed", type=click.IntRange(0, 2**63 - 1), metavar="N")

@@ -26,12 +26,12 @@ def curve_entries(tally: Tally, groups: Groups, times: Sequence[float]) -> Itera
             continue
         leaving = leaving.reshape(*leaving.shape[:2], *shape)
         table = LifeTable.of(leaving)
-        is_open = _is_open(table) & shown.named[:, None]
+        is_open, band = _is_open(table) & shown.named[:, None], table.band()
         for at in published.tolist():
             level, ended = f"{edges[at]:.12g}", ~is_open[:, at]
             yield from shown.counts(name, level, "at_risk", table.at_risk[..., at], ~shown.named)
             yield from shown.entries(name, level, EVENT_FREE, table.survival[..., at], ended)
-            for statistic, end in zip(("survival_low", "survival_high"), table.band(), strict=True):
+            for statistic, end in zip(("survival_low", "survival_high"), band, strict=True):
                 yield from shown.entries(name, level, statistic, end[None, :, at], ended)
             for cause, incidence in zip(variable.levels[1:], np.moveaxis(table.incidences, -1, 0), strict=True):
                 yield from shown.entries(name, level, f"incidence_{cause}", incidence[..., at], ended)

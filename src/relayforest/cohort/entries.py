@@ -20,9 +20,7 @@ from relayforest.cohort.results import (
     Entry,
 )
 from relayforest.cohort.tallies import Tally
-from relayforest.data.units import DURATIONS
-
-_DAYS_A_YEAR = 365.2425
+from relayforest.data.units import DAYS_A_YEAR, DURATIONS
 
 
 class Entries:
@@ -61,13 +59,14 @@ class Entries:
         )
         for shown in self._groups.that_have(tally):
             cells, hidden = shown.of(tally).copy(), self._hidden(tally, shown)
-            cells[0] = numbers.whole_counts(cells[0], self._groups.sizes(shown)[0])
+            sizes = self._groups.sizes(shown)
+            cells[0] = numbers.whole_counts(cells[0], sizes[0])
+            divisors = np.where(numbers.is_clear(sizes), sizes.clip(1), np.nan)
             for at, level in enumerate(levels):
                 key = ("", "missing") if variable.may_be_missing and at == len(levels) - 1 else (level, "count")
                 yield from shown.counts(name, key[0], key[1], cells[..., at], hidden[:, at])
                 if key[0]:
-                    sizes = self._groups.sizes(shown)
-                    percents = 100 * cells[..., at] / np.where(numbers.is_clear(sizes), sizes.clip(1), np.nan)
+                    percents = 100 * cells[..., at] / divisors
                     yield from shown.entries(name, level, "percent", percents, hidden[:, at], limits=(0, 100))
 
     def _hidden(self, tally: Tally, shown: Shown) -> np.ndarray:
@@ -100,14 +99,10 @@ class Entries:
         )
         present = _presence(tally)
         for shown in self._groups.that_have(tally):
-            cells, counts, hidden = (
-                shown.of(tally),
-                shown.of(present),
-                np.asarray(self._hidden(present, shown).any(axis=1)),
-            )
-            missing = counts[..., 1].copy()
-            missing[0] = missing[0].clip(0, self._groups.sizes(shown)[0]).round()
-            yield from shown.counts(name, "", "count", self._groups.sizes(shown) - missing, hidden)
+            cells, counts, sizes = shown.of(tally), shown.of(present), self._groups.sizes(shown)
+            hidden, missing = np.asarray(self._hidden(present, shown).any(axis=1)), counts[..., 1].copy()
+            missing[0] = missing[0].clip(0, sizes[0]).round()
+            yield from shown.counts(name, "", "count", sizes - missing, hidden)
             yield from shown.counts(name, "", "missing", missing, hidden)
             moments, unsafe = numbers.mean_and_sd(variable, cells), self._hidden_means(tally, shown)
             step = self._coarse_step(scale * moments["sd"][0][0], counts[0, :, 0])
@@ -148,5 +143,5 @@ def _calendar(variable: Variable) -> tuple[float, float]:
     if variable.kind != "date":
         return 1.0, 0.0
     return (
-        (24.0, 0.0) if variable.range and 0 <= variable.range[0] < variable.range[1] < 2 else (1 / _DAYS_A_YEAR, 1970.0)
+        (24.0, 0.0) if variable.range and 0 <= variable.range[0] < variable.range[1] < 2 else (1 / DAYS_A_YEAR, 1970.0)
     )

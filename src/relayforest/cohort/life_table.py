@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-_Z = 1.959964
+from relayforest.metrics.intervals import Z_95
 
 
 class LifeTable(NamedTuple):
@@ -42,7 +42,7 @@ class LifeTable(NamedTuple):
 
     def band(self) -> tuple[np.ndarray, np.ndarray]:
         """The 95% interval of `survival` in each group, for sampling and noise together."""
-        reach = _Z * np.sqrt(self.variance[0] + self.survival.var(axis=0))
+        reach = Z_95 * np.sqrt(self.variance[0] + self.survival.var(axis=0))
         return (self.survival[0] - reach).clip(0), (self.survival[0] + reach).clip(max=1)
 
 

@@ -9,6 +9,7 @@ from relayforest.data.table import Numbers
 from relayforest.errors import DataError
 
 DAY = 86400  # seconds
+DAYS_A_YEAR = 365.2425  # of the calendar, for dates
 DURATIONS = {
     "years": 365.25 * DAY,
     "months": 365.25 * DAY / 12,

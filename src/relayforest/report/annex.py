@@ -28,6 +28,7 @@ def annex_page(
     described = study.for_cohort()
     cohort = cohort_terms(described, study.cohort_settings(Settings()), terms.sites, masked=terms.masked)
     names |= dict.fromkeys(filter(None, [study.by]))
+    of_model = disclosures(terms)
     return render(
         "annex.html",
         study=study,
@@ -41,8 +42,8 @@ def annex_page(
         cohort=cohort,
         costs=study_costs(study, settings, len(terms.sites)),
         most=study_costs(study, settings, None),
-        disclosures=disclosures(terms),
-        of_cohort=[one for one in disclosures(cohort) if one not in disclosures(terms)],
+        disclosures=of_model,
+        of_cohort=[one for one in disclosures(cohort) if one not in of_model],
         columns={name: described.rules.columns.get(name, ColumnRule()).in_words() for name in names},
         least_sites=LEAST_SITES,
         default_limit=TOTAL_LIMIT.epsilon,

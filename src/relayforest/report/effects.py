@@ -8,6 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from relayforest.data.schema import FIRST_LEVEL_BIN, Feature
+from relayforest.data.units import DAY, DAYS_A_YEAR
 from relayforest.digits import significant
 from relayforest.forest.forest import Forest
 from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Coefficient
@@ -21,7 +22,7 @@ from relayforest.trees.binned import Binned
 
 _MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
 _COEFFICIENTS_SHOWN = 100
-_YEAR = 365.2425 * 86400
+_YEAR = DAYS_A_YEAR * DAY
 
 
 class Effect(NamedTuple):

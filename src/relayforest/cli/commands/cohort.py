@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from relayforest.cli.options import column_option, floor_option, output_option
+from relayforest.cli.options import column_option, floor_option, output_option, seed_option
 from relayforest.cli.output import check_outputs, json_option
 from relayforest.cli.settings import jobs_option
 from relayforest.cli.sites import site_options
@@ -29,12 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--epsilon", type=float, metavar="E", help="That of one training, of which the cohort gets a share. Default: 8."
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**63 - 1),
-    metavar="N",
-    help="For trials: the noise follows N, so there is no guarantee.",
-)
+@seed_option(help="For trials: the noise follows N, so there is no guarantee.")
 @jobs_option
 @json_option
 def command(

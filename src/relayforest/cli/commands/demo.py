@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from relayforest.cli.options import FOLDER, output_option
+from relayforest.cli.options import FOLDER, output_option, seed_option
 from relayforest.cli.output import json_option, print_json, print_table, progress_bar
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
@@ -21,13 +21,7 @@ _SHOWN = "auc", "brier", "accuracy"
 
 
 @click.command()
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**63 - 1),
-    default=0,
-    metavar="N",
-    help="The seed for dealing the rows and for training. Default: 0.",
-)
+@seed_option(default=0, help="The seed for dealing the rows and for training. Default: 0.")
 @output_option(
     "folder",
     type=FOLDER,

@@ -11,7 +11,7 @@ from relayforest.cli.carrying import check_carrier, folder_options, print_to_car
 from relayforest.cli.commands.describe import outline
 from relayforest.cli.consent import consent_options, spending
 from relayforest.cli.messages import say
-from relayforest.cli.options import KIT, column_option, floor_option, list_option, output_option
+from relayforest.cli.options import KIT, column_option, floor_option, list_option, output_option, seed_option
 from relayforest.cli.outcome_options import outcome_options
 from relayforest.cli.output import check_outputs, json_option, print_facts, print_json
 from relayforest.cli.reading import read_options
@@ -74,12 +74,7 @@ _table = click.Path(exists=True, dir_okay=False)
 @output_option(help="Where to write the model, or with .html the cohort's page. Default: a new file in KIT.")
 @click.option("--adapted", metavar="FILE", help="Also write a copy that is moved to this site's rate. Nothing is sent.")
 @click.option("--log", metavar="FILE", help="Where to add all that is sent. Default: sent.log in KIT.")
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**63 - 1),
-    metavar="N",
-    help="For trials of exact jobs: whoever knows N can replay the site's sampling. Noise never follows it.",
-)
+@seed_option(help="For trials of exact jobs: whoever knows N can replay the site's sampling. Noise never follows it.")
 @folder_options
 @click.option("--restart", is_flag=True, help="With --folder: give up the unfinished job, to take another.")
 @click.option("--attach", metavar="NAME", help="KIT is the workspace of this client of an existing NVFlare.")

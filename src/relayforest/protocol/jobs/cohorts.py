@@ -63,7 +63,7 @@ def cohort_terms(
 
 
 class CohortJob(Job[Cohort], frozen=True):
-    delivery, base_share = DeliverCohort, COHORT_SHARE
+    delivery = DeliverCohort
 
     @property
     def terms(self) -> JobTerms:

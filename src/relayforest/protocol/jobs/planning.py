@@ -174,4 +174,5 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
     sizes = (round(float(f"{10 ** (step / 20):.2g}")) for step in itertools.count(20))
     needed = next(size for size in sizes if judged(size)[1] == "enough")
     events = None if kind.category is None else n_people * rate
-    return Outlook(n_scores * sum(widths), events, judged(n_people)[0], of_a_fold, judged(n_people)[1], needed)
+    loss, verdict = judged(n_people)
+    return Outlook(n_scores * sum(widths), events, loss, of_a_fold, verdict, needed)
