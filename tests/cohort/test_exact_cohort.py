@@ -134,3 +134,16 @@ def test_a_few_weeks_of_dates_and_a_column_of_durations_keep_their_scale(tmp_pat
     numbers = described(tmp_path, {"a": rows}, "--label", "ill", "--exact")
     assert numbers("seen", "q1") == pytest.approx(2020 + 9.5 / 366, abs=0.005)
     assert (numbers("wait", "mean"), "wait, in days" in numbers.printed) == (19.5, True)
+
+
+def test_levels_that_are_spelt_like_the_further_cells_stay_apart_from_them(tmp_path):
+    arm = ["(other)"] * 100 + ["(missing)"] * 120 + [None] * 140 + [f"rare {at}" for at in range(40)]
+    numbers = described(tmp_path, {"a": people(400, 0).assign(arm=arm)}, "--label", "ill", "--by", "arm", "--exact")
+    counts = [numbers("arm", "count", level=level) for level in ("(other)", "(missing)", "((other))")]
+    assert (counts, numbers("arm", "missing")) == ([100, 120, 40], 140)
+    assert {"arm=(other)", "arm=((other))", "arm=(missing)", "arm=((missing))"} <= set(numbers.lines.group)
+
+
+def test_a_cohort_of_too_few_people_does_not_speak_of_training(tmp_path):
+    people(2, 0).to_csv(table := tmp_path / "a.csv", index=False)
+    assert "nothing to describe" in error("cohort", table, "--label", "ill", "-o", tmp_path / "cohort.html")

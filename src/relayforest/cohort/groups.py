@@ -120,7 +120,13 @@ class Groups:
 
 
 def cell_names(variable: Variable) -> tuple[str, ...]:
-    return (*variable.levels, *[OTHERS] * variable.has_others, *[MISSING] * variable.may_be_missing)
+    """The name of a further cell gets more brackets if a level is spelt like it."""
+    names = list(variable.levels)
+    for name in *[OTHERS] * variable.has_others, *[MISSING] * variable.may_be_missing:
+        while name in names:
+            name = f"({name})"
+        names.append(name)
+    return tuple(names)
 
 
 def rounded_error(error: float) -> float:

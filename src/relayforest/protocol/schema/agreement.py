@@ -21,8 +21,8 @@ def columns_and_classes(spending: Spending, given: PublicSchema, least_rows: int
     if given.kind.predicts_classes and len(agreed.classes) < least_classes:
         raise DataError(
             f"A class is named only if {floor} people{' at one site' * (not federation.simulated)} have it, and "
-            "fewer than two classes are. Declare them as the label's `levels` in a study file, or train an exact "
-            "model."
+            "fewer than two classes are. Declare them as the label's `levels` in a study file, or make the job "
+            "exact."
         )
     return agreed
 

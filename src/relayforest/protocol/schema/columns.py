@@ -214,8 +214,9 @@ def _large_enough(
     too_few = "no rows" if least_rows == 1 else f"fewer rows than the floor of {least_rows}"
     kept = {site: reply for site, reply in replies.items() if reply.columns}
     if not kept:
+        purpose = "train on" if federation.terms.subject == "model" else "describe"
         raise DataError(
-            f"There is nothing to train on: {'the table' if len(replies) == 1 else 'each site'} has {too_few}."
+            f"There is nothing to {purpose}: {'the table' if len(replies) == 1 else 'each site'} has {too_few}."
         )
     for site in sorted(replies.keys() - kept.keys()) if federation.terms.subject == "model" else ():
         federation.dismiss(site)
