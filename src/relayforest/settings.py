@@ -75,9 +75,9 @@ _SHARE = Allowed(lambda value: isinstance(value, float) and 0 < value <= 1, "a s
 @dataclass(frozen=True)
 class Settings:
     n_estimators: int | str | None = _setting(
-        None, "--trees", "N", _whole(1, MAX_TREES), _AUTO, _NONE,
-        help="The number of trees, 100 unless it is given. With 'auto', an exact model gets trees for as long as "
-        "they help.")
+        None, "--trees", "N", _whole(0, MAX_TREES), _AUTO, _NONE,
+        help="The number of trees, 100 unless it is given. With 0 the model is the regression alone. With 'auto', an "
+        "exact model gets trees for as long as they help.")
     exact: bool | str = _setting(
         "auto", "--exact/--no-exact", "", _FLAG, _AUTO,
         help="Train without noise. That predicts better, but the model can give single rows away. By default training "
@@ -177,6 +177,14 @@ class Settings:
     max_estimators: int = _setting(
         2000, "--max-trees", "N", _whole(1, MAX_TREES),
         help="The most trees to grow when their number is 'auto'.")
+    formula: str | None = _setting(
+        None, "--formula", "TERMS", Allowed(lambda value: isinstance(value, str), "a text of terms"), _NONE,
+        help="Fit this logistic, linear or Cox regression, with no penalty, and give its estimates with intervals. For "
+        "example: 'age + log(crp) + rcs(size, 4) + grade * er + strata(site)'. Any trees then add to it.")
+    incomplete: str = _setting(
+        "flag", "--incomplete", "flag|drop", _words("flag", "drop"),
+        help="What becomes of a row that lacks a value for the formula: it gets a 'flag', which is a term of its own, "
+        "or with 'drop' it is left out and counted.")
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -222,7 +230,7 @@ class Settings:
     @property
     def n_trees(self) -> int:
         """Unless `n_estimators` is "auto"."""
-        return int(self.n_estimators or DEFAULT_TREES)
+        return DEFAULT_TREES if self.n_estimators is None else int(self.n_estimators)
 
     @property
     def needs_out_of_bag(self) -> bool:

@@ -60,7 +60,9 @@ def setting_option(name: str) -> Decorator:
     flags, metavar, _, text, _ = DESCRIBED[name]
     if "/" in flags:
         return click.option(flags, name, help=text)
-    read = {"class_weight": _class_weights, "positive": str}.get(name, str.lower if "|" in metavar else _plain_value)
+    read = {"class_weight": _class_weights, "positive": str, "formula": str}.get(
+        name, str.lower if "|" in metavar else _plain_value
+    )
     return click.option(*flags.split(), name, metavar=metavar, help=text, type=read)
 
 

@@ -50,6 +50,9 @@ class JobTerms:
     delivery: str = "HandOver"  # the request that ends the job
     outcome: str = DEFAULT_KIND
     subject: Subject = "model"
+    formula: str | None = None  # of the regression, if it is the user's own
+    drops_incomplete: bool = False  # rows that lack one of its terms are left out
+    has_trees: bool = True  # False: the model is the regression alone
 
     @classmethod
     def of(
@@ -75,12 +78,15 @@ class JobTerms:
             simulated,
             simulated and not is_exact and not has_epsilon and settings.random_state is not None,
             settings.exchanges is not None,
+            formula=settings.formula,
+            drops_incomplete=settings.incomplete == "drop",
+            has_trees=settings.n_estimators != 0,
         )
 
     @property
     def may_count_votes(self) -> bool:
-        """Only classes can have counted votes, so a job on another outcome asks nothing that serves those."""
-        return kind_named(self.outcome).predicts_classes
+        """Only classes without a regression can have counted votes, so no other job asks what serves those."""
+        return kind_named(self.outcome).predicts_classes and self.has_trees and self.formula is None
 
     @cached_property
     def folds(self) -> tuple[Fold | SiteGroup, ...]:
