@@ -22,3 +22,5 @@ MIN_EPSILON, MAX_EPSILON = 0.001, 1000.0
 MAX_HORIZONS = 20  # the times at which a model of survival is scored
 MAX_COHORT_COLUMNS, MAX_COHORT_GROUPS = 2_000, 50  # that Table 1 has: lines, and classes, levels of `by` or sites
 MAX_UNIT_LENGTH = 40
+MAX_FORMULA_LENGTH, MAX_FORMULA_TERMS = 10_000, 300  # its characters, and the coefficients of its regression
+MAX_INTERACTION, MAX_KNOTS = 4, 7  # the columns in one term of a formula, and the knots of a spline

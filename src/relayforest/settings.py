@@ -11,6 +11,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from relayforest.errors import SettingsError
+from relayforest.formula import parse_formula
 from relayforest.limits import MAX_EPSILON, MAX_TREES, MIN_EPSILON
 
 DEFAULT_TREES = 100
@@ -202,6 +203,19 @@ class Settings:
             raise SettingsError("delta is part of a privacy budget. Give epsilon too, or leave it out.")
         if self.epsilon is not None and self.exact is True:
             raise SettingsError("exact trains without noise, so it does not go with epsilon. Leave out one of the two.")
+        if self.formula is not None:
+            parse_formula(self.formula)
+        elif self.incomplete == "drop":
+            raise SettingsError("incomplete leaves out the rows that lack a term of a formula. Give a formula too.")
+        if self.needs_regression and self.counts_votes:
+            raise SettingsError(
+                f"vote cannot be {self.vote!r} with a formula or with 0 trees, since such a forest has no regression. "
+                "Leave out the vote or the preset."
+            )
+        if self.needs_regression and self.oob_score:
+            raise SettingsError(
+                "oob_score would keep rows out of the regression. With a formula or with 0 trees, validate instead."
+            )
         if self.counts_votes and (self.exact is False or self.epsilon is not None):
             raise SettingsError(
                 f"vote cannot be {self.vote!r} under differential privacy, since such votes are exact counts. Leave "
@@ -216,6 +230,10 @@ class Settings:
     def counts_votes(self) -> bool:
         """Whether it asks for votes that are counted, not fitted."""
         return self.vote not in ("auto", "fitted")
+
+    @property
+    def needs_regression(self) -> bool:
+        return self.formula is not None or self.n_estimators == 0
 
     def is_exact(self, alone: bool) -> bool:
         """`alone` says that there is one site, in the caller's own process."""

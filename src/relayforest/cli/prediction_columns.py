@@ -51,8 +51,8 @@ class Predictor(NamedTuple):
         n_letters += sum(map(len, self.forest.rules.limits))
         step = max(1, _BYTES_AT_ONCE // (_NUMBER_BYTES * n_numbers + n_letters))
         for first in range(0, max(rows.n_rows, 1), step):
-            bins = np.ascontiguousarray(rows.bins[:, first : first + step])
-            yield slice(first, first + bins.shape[1]), rows._replace(bins=bins, n_rows=bins.shape[1])
+            part = slice(first, min(first + step, rows.n_rows))
+            yield part, rows.take(part)
 
     def columns(self, rows: Binned) -> dict[str, Any]:
         columns = self.outputs.columns(predicted := self.forest.predicted(rows, self.workers))

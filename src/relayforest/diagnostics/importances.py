@@ -51,7 +51,7 @@ def _is_measured(forest: Forest) -> bool:
 
 
 def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """How fitted scores change as each of these features alone takes its row of `bins`: (rows, features, scores)."""
+    """How synthetic rows' scores change as each feature alone takes its row of `bins`: (rows, features, scores)."""
     votes, every = forest.fitted_votes, np.arange(rows.n_rows)
     leaves = LeafTable(np.arange(len(forest.trees)), forest.scorer.leaf_of, votes.leaves.steps, 0 * every)
     changes = np.zeros((rows.n_rows, len(features), len(votes.intercepts)), np.float32)
@@ -60,6 +60,12 @@ def score_changes(forest: Forest, rows: Binned, features: np.ndarray, bins: np.n
     first, table = forest.schema.first_bins[features], votes.bins.steps
     own, others = table[first + rows.bins[features].T], table[first + bins.T]
     changes += np.subtract(others, own, dtype=np.float32) * np.float32(votes.bins.unit)
+    if equation := votes.equation:
+        before = equation.scores(rows)
+        for at in np.flatnonzero(np.isin(features, [one.feature for one in equation.design.codings])).tolist():
+            replaced = rows.bins.copy()
+            replaced[features[at]] = bins[at]
+            changes[:, at, : before.shape[1]] += equation.scores(forest.rows_in(replaced)) - before
     return changes
 
 

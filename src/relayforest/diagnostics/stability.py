@@ -114,7 +114,8 @@ def _jackknife_errors(forest: Forest, voters: Voters) -> np.ndarray:
 
     def total(leaves: Rounded) -> np.ndarray:
         zeros = {"intercepts": 0 * votes.intercepts, "bins": Rounded(0 * votes.bins.steps, 1.0)}
-        return replace(forest, votes=structs.replace(votes, leaves=leaves, **zeros)).scores(voters.rows, voters.workers)
+        alone = structs.replace(votes, leaves=leaves, equation=None, **zeros)
+        return replace(forest, votes=alone).scores(voters.rows, voters.workers)
 
     sums, squares = total(votes.leaves), total(Rounded.of(votes.leaves.values() ** 2))
     return np.sqrt((n_trees * squares - sums**2).clip(0) / (n_trees - 1) if n_trees > 1 else squares)

@@ -34,9 +34,9 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_
         intercepts = self.slope * votes.intercepts
         intercepts[: len(self.intercepts)] += self.intercepts
         bins, leaves = (Rounded(part.steps, part.unit * self.slope) for part in (votes.bins, votes.leaves))
-        return replace(
-            votes, outcome=votes.outcome.with_coverage(self.coverage), intercepts=intercepts, bins=bins, leaves=leaves
-        )
+        equation = votes.equation and replace(votes.equation, coefficients=self.slope * votes.equation.coefficients)
+        outcome = votes.outcome.with_coverage(self.coverage)
+        return replace(votes, outcome=outcome, intercepts=intercepts, bins=bins, leaves=leaves, equation=equation)
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         scores = self.slope * np.log(np.asarray(probabilities, np.float64) + self.smoothing) + self.intercepts

@@ -25,7 +25,7 @@ _BYTES_A_BLOCK = 1 << 23  # of the rows that walks pass through, and their predi
 
 
 class _Walk(NamedTuple):
-    start: np.ndarray  # a background row's bins
+    start: Binned  # one row of the background
     prediction: np.ndarray  # for that row
     order: np.ndarray  # of the features that the forest uses
 
@@ -50,12 +50,14 @@ class Explainer:
                 f"{MAX_EXPLAINED_COLUMNS:,}. Train on fewer columns."
             )
         self.forest, self._background, self._workers = forest, background, workers
-        self._rows_at_once = max(1, _BYTES_A_BLOCK // (len(background.bins) + 8 * max(len(forest.schema.classes), 1)))
-        starts, random = background.bins[:, self._spread_sample(walks)], np.random.default_rng(0)
+        self._numbers = forest.equation.design.numbers if forest.equation else []
+        row_bytes = len(background.bins) + 8 * (max(len(forest.schema.classes), 1) + len(self._numbers))
+        self._rows_at_once = max(1, _BYTES_A_BLOCK // row_bytes)
+        starts, random = background.take(self._spread_sample(walks)), np.random.default_rng(0)
         predictions = self._predict(starts)
         self._walks = [
-            _Walk(start[:, None], prediction, random.permutation(len(self.features)))
-            for start, prediction in zip(starts.T, predictions, strict=True)
+            _Walk(starts.take(slice(at, at + 1)), prediction, random.permutation(len(self.features)))
+            for at, prediction in enumerate(predictions)
         ]
         self.base = predictions.mean(axis=0)  # each output, before any effect
         self.scale = ("" if forest.calibration is None else "calibrated ") + forest.kind.prediction
@@ -70,29 +72,37 @@ class Explainer:
     def blocks(self, rows: Binned) -> Iterator[tuple[slice, np.ndarray]]:
         """`effects`, some rows at a time, and only of `features`."""
         for part in _slices(rows.n_rows, self._rows_at_once // max(len(self.features), 1)):
-            bins = rows.bins[:, part]
-            predictions, effects = self._predict(bins), np.zeros((bins.shape[1], len(self.features), len(self.base)))
+            some = rows.take(part)
+            predictions, effects = self._predict(some), np.zeros((some.n_rows, len(self.features), len(self.base)))
             for walk in self._walks:
-                self._add_walk(walk, bins, predictions, effects)
+                self._add_walk(walk, some, predictions, effects)
             yield part, effects / (2 * len(self._walks))
 
-    def _add_walk(self, walk: _Walk, bins: np.ndarray, predictions: np.ndarray, effects: np.ndarray) -> None:
+    def _add_walk(self, walk: _Walk, rows: Binned, predictions: np.ndarray, effects: np.ndarray) -> None:
         """Go to each row and back again in the same order, which shares out the joint effect of any pair exactly."""
-        features = self.features[walk.order]
-        row, step = np.nonzero((bins[features] != walk.start[features]).T)  # other steps change nothing
-        steps = np.zeros(len(bins), np.int16)
+        features, differs = self.features[walk.order], rows.bins != walk.start.bins
+        differs[self._numbers] = True  # a formula tells the values in one bin apart
+        row, step = np.nonzero(differs[features].T)  # other steps change nothing
+        steps = np.zeros(len(differs), np.int16)
         steps[features] = np.arange(len(features))
         gap = np.empty((len(row), len(self.base)))
         for part in _slices(len(row), self._rows_at_once):
-            ends = bins.take(row[part], axis=1)
-            changes = (ends ^ walk.start) * (steps[:, None] <= step[part].astype(np.int16))
-            gap[part] = self._predict(walk.start ^ changes) - self._predict(ends ^ changes)
+            there, back = self._swapped(walk.start, rows.take(row[part]), steps[:, None] <= step[part].astype(np.int16))
+            gap[part] = self._predict(there) - self._predict(back)
         gap_before, is_first = np.roll(gap, 1, axis=0), np.diff(row, prepend=-1) != 0
         gap_before[is_first] = walk.prediction - predictions[row[is_first]]
         effects[row, walk.order[step]] += gap - gap_before
 
-    def _predict(self, bins: np.ndarray) -> np.ndarray:
-        rows = self._background._replace(bins=np.ascontiguousarray(bins), n_rows=bins.shape[1])
+    def _swapped(self, start: Binned, ends: Binned, is_passed: np.ndarray) -> tuple[Binned, Binned]:
+        """The start with each end's cells in the features that are passed, and each end with the start's."""
+        changes = (ends.bins ^ start.bins) * is_passed
+        there, back = ends._replace(bins=start.bins ^ changes), ends._replace(bins=ends.bins ^ changes)
+        if self._numbers:
+            there = there._replace(values=np.where(is_passed[self._numbers], ends.values, start.values))
+            back = back._replace(values=np.where(is_passed[self._numbers], start.values, ends.values))
+        return there, back
+
+    def _predict(self, rows: Binned) -> np.ndarray:
         return self.forest.predict(rows, self._workers)
 
     def _spread_sample(self, size: int) -> np.ndarray:
@@ -102,7 +112,7 @@ class Explainer:
             return np.tile(np.arange(n_rows), -(-size // n_rows))
         keys = np.empty((2, n_rows))
         for part in _slices(n_rows, self._rows_at_once):
-            predictions = self._predict(self._background.bins[:, part])
+            predictions = self._predict(self._background.take(part))
             keys[:, part] = predictions.max(axis=1), predictions.argmax(axis=1)
         return np.lexsort(keys)[(2 * np.arange(size) + 1) * n_rows // (2 * size)]
 
@@ -112,10 +122,12 @@ def _slices(n_items: int, most: int) -> Iterator[slice]:
 
 
 def _used_features(forest: Forest) -> np.ndarray:
-    """Those that a split reads, or whose bins add different amounts."""
+    """Those that a split or a formula reads, or whose bins add different amounts."""
     used = np.zeros(len(forest.schema.features), bool)
     used[split_terms(forest.trees.splits().splits, forest.settings.oblique)] = True
     if forest.has_fitted_votes:
         steps, firsts = forest.fitted_votes.bins.steps, forest.schema.first_bins[:-1]
         used |= (np.minimum.reduceat(steps, firsts) < np.maximum.reduceat(steps, firsts)).any(axis=1)
+    if forest.equation:
+        used[[one.feature for one in forest.equation.design.codings]] = True
     return np.flatnonzero(used)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
+from relayforest.forest.equation import Equation
 from relayforest.forest.linear import Linear
 from relayforest.outcomes import any_of
 from relayforest.outcomes.model import Outcome
@@ -44,13 +45,14 @@ class Rounded(msgspec.Struct, frozen=True, eq=False, array_like=True):
         require(0 < self.unit < 1e3, "the votes are out of range")
 
 
-class FittedVotes(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
+class FittedVotes(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True, omit_defaults=True):
     outcome: AnyOutcome
     linear: Linear  # the regression as it was fitted
     linear_outcome: AnyOutcome  # with the baseline hazard that goes with the regression alone
     intercepts: np.ndarray  # float64, one a score
     bins: Rounded  # what each bin of each feature adds: the regression's terms, and the curves that correct them
     leaves: Rounded  # what each leaf adds, tree after tree, in the order of the nodes
+    equation: Equation | None = None  # the regression of a formula, which adds to the scores by the rows' values
 
     def stated(self, unit: str, allowed: tuple[float, float] | None) -> "FittedVotes":
         """With the unit of the outcome's amounts, and the range that a study allows them."""
@@ -64,6 +66,9 @@ class FittedVotes(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=T
             outcome.check(len(schema.classes))
         width = self.outcome.n_outputs
         self.linear.check(schema, width)
+        if self.equation:
+            self.equation.check(schema, self.linear_outcome)
+            require(self.equation.inference and self.linear_outcome.n_outputs == width, "the equation is not whole")
         require(self.intercepts.dtype == np.float64 and self.intercepts.shape == (width,), "the intercepts do not fit")
         require((abs(self.intercepts) < 1e6).all(), "the intercepts are out of range")
         self.bins.check(schema.first_bins[-1], width)
@@ -90,4 +95,6 @@ class Scorer:
             of_leaves += self._leaves.sum(axis=0)
         scores = of_bins * np.float64(votes.bins.unit)
         scores += of_leaves * np.float64(votes.leaves.unit)
+        if votes.equation:
+            scores[:, : votes.outcome.n_linear] += votes.equation.scores(rows, part)
         return scores[:, :width] + votes.intercepts

@@ -15,6 +15,7 @@ from relayforest.data.schema import MISSING_BIN, Schema
 from relayforest.data.table import Numbers, Table
 from relayforest.errors import ModelFileError
 from relayforest.forest.calibration import CALIBRATION, Calibration
+from relayforest.forest.equation import Equation
 from relayforest.forest.fitted import FittedVotes, Rounded, Scorer
 from relayforest.forest.linear import Coefficient
 from relayforest.forest.record import RECORD, TrainingRecord
@@ -135,6 +136,16 @@ class Forest:
         return self.votes if self.calibration is None else self.calibration.applied_to(self.votes)
 
     @property
+    def equation(self) -> Equation | None:
+        """The regression as it was fitted, if it has a formula."""
+        return self.votes.equation if isinstance(self.votes, FittedVotes) else None
+
+    @property
+    def n_trees(self) -> int:
+        """A regression alone has none, though `trees` holds a bare root for it."""
+        return len(self.trees) if self.settings.n_estimators != 0 else 0
+
+    @property
     def kind(self) -> OutcomeKind:
         return kind_named(self.schema.outcome)
 
@@ -161,8 +172,8 @@ class Forest:
             return None
         intercepts, table = votes.linear.additive(self.schema)
         no_leaves = Rounded.of(np.zeros((1, len(intercepts))))
-        alone = FittedVotes(
-            votes.linear_outcome, votes.linear, votes.linear_outcome, intercepts, Rounded.of(table), no_leaves
+        alone = structs.replace(
+            votes, outcome=votes.linear_outcome, intercepts=intercepts, bins=Rounded.of(table), leaves=no_leaves
         )
         return replace(self.without_sections(CALIBRATION), trees=Trees(1, self.trees.layout.width), votes=alone)
 
@@ -194,7 +205,12 @@ class Forest:
             for one, missing in zip(self.schema.features, self.missing_shares, strict=True)
         ]
         bins = [random.permutation(own.cumsum().searchsorted(evenly)) for own in shares]
-        return binned(self.schema, np.array(bins, np.uint8), oblique=self.settings.oblique > 0)
+        return self.rows_in(np.array(bins, np.uint8))
+
+    def rows_in(self, bins: np.ndarray) -> Binned:
+        """Synthetic rows with these bins. A formula takes each number to have its bin's usual value."""
+        rows = binned(self.schema, bins, oblique=self.settings.oblique > 0)
+        return self.equation.design.with_bin_values(rows, self.schema) if self.equation else rows
 
     @property
     def has_noise(self) -> bool:
@@ -227,12 +243,14 @@ class Forest:
             rows = self.prepared(rows)
             if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
-        return bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
+        found = bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
+        return self.equation.design.with_values(found, rows, self.schema) if self.equation else found
 
     def bin_together(self, tables: Iterable[Table], workers: Workers) -> Binned:
         """The rows of all tables, without notices."""
         parts = [self.bin(table, workers, quiet=True) for table in tables]
-        return Binned(bins := np.hstack([part.bins for part in parts]), parts[0].standard, bins.shape[1])
+        bins, values = np.hstack([part.bins for part in parts]), np.hstack([part.values for part in parts])
+        return Binned(bins, parts[0].standard, bins.shape[1], values)
 
     def prepared(self, table: Table) -> Table:
         """With its cells read as the training files' were, unless it comes from a file, and under the study's rules."""

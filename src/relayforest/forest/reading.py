@@ -38,7 +38,8 @@ def _constant_columns(forest: Forest) -> list[str]:
     if not plain:
         return []
     used = split_terms(forest.trees.splits().splits, forest.settings.oblique)  # a split may ask what is missing
-    return [features[at].name for at in np.setdiff1d(plain, used)]
+    in_formula = forest.equation.design.numbers if forest.equation else []
+    return [features[at].name for at in np.setdiff1d(plain, used) if at not in in_formula]
 
 
 def refuse_other_units(forest: Forest, table: Table) -> None:

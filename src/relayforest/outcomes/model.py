@@ -67,6 +67,11 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         """How many of the first scores the regression fits."""
         return self.n_outputs
 
+    @property
+    def n_intercepts(self) -> int:
+        """Of each linear score. A baseline hazard has one for each interval."""
+        return 1
+
     def check(self, n_classes: int) -> None:
         """Raise ValueError unless this outcome, which came from outside, is safe to use with so many classes."""
         raise NotImplementedError

@@ -37,8 +37,9 @@ def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
     for position in map(forest.schema.names.index, features[:_FEATURES_DRAWN]):
         feature = forest.schema.features[position]
         if len(bins := _bins_drawn(feature)) > 1:
-            varied = rows._replace(bins=np.tile(rows.bins, len(bins)), n_rows=rows.n_rows * len(bins))
-            varied.bins[position] = bins.repeat(rows.n_rows)
+            tiled = np.tile(rows.bins, len(bins))
+            tiled[position] = bins.repeat(rows.n_rows)
+            varied = forest.rows_in(tiled)
             means = (_means(forest.outputs(), model, varied) for model in (forest, linear) if model)
             effects.append(Effect(feature, bins, *means))
     return effects

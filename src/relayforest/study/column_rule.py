@@ -25,6 +25,7 @@ class ColumnRule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     levels: tuple[str, ...] = ()
     range: tuple[float, float] | None = None  # both ends are allowed
     unit: str | None = None  # of an outcome
+    reference: str | None = None  # the level against which a formula's regression holds the others
 
     @property
     def missing_numbers(self) -> list[float]:

@@ -46,7 +46,7 @@ def column_rules(top: Section) -> ColumnRules:
     if features and set(features) <= set(header):  # so that an array's columns have one order, whichever names them
         features = tuple(filter(set(features).__contains__, header))
     roles = outcome.roles if outcome else {}
-    sections = top.sections("columns", ["type", "levels", "map", "missing", "range", "unit"])
+    sections = top.sections("columns", ["type", "levels", "map", "missing", "range", "unit", "reference"])
     columns = {
         name: _column(section, roles.get(name), outcome is None or name == outcome.label)
         for name, section in sections.items()
@@ -132,7 +132,9 @@ def _column(section: Section, role: Role | None, may_be_label: bool) -> ColumnRu
 
     needed: Kind | None = role.type if role else None
     has_dates = any(map(_is_date, [*missing, *(bounds or ())]))
-    kind = kind or ("date" if has_dates else "number" if bounds else needed or ("text" if levels or codes else None))
+    reference = section.get("reference", is_cell, "one of the levels")
+    is_text = levels or codes or reference is not None
+    kind = kind or ("date" if has_dates else "number" if bounds else needed or ("text" if is_text else None))
     if kind == "text":
         levels = levels or tuple(dict.fromkeys(codes.values()))
         if unlisted := [code for code in codes.values() if code not in levels]:
@@ -158,7 +160,12 @@ def _column(section: Section, role: Role | None, may_be_label: bool) -> ColumnRu
         section.fail("unit", "is for an outcome that is a number or a time. For another column, use a site's `scale`.")
     if (unit := unit and unit_named(tidy(unit))) and kind == "date" and unit not in DURATIONS:
         section.fail("unit", f"must be one of {', '.join(DURATIONS)}.")
-    return ColumnRule(kind, tuple(map(cell_text, missing)), codes, levels, limits, unit)
+    if reference is not None:
+        if role or kind != "text":
+            section.fail("reference", "is for a feature with levels." + " For a class, use `positive`." * bool(role))
+        if match_names([reference := cell_text(reference)], levels or [reference])[0] < 0:
+            section.fail("reference", f"is {reference!r}, which is not among the levels.")
+    return ColumnRule(kind, tuple(map(cell_text, missing)), codes, levels, limits, unit, reference)
 
 
 def _map(section: Section) -> dict[str, str]:

@@ -41,7 +41,7 @@ def grow_kernel(
 ) -> int:
     """Write the new splits into `out`, and each tree's number of them into `counts`. Returns their total."""
     layout, work, n_rows, total = raw(trees), raw(scratch), data.rows.n_rows, 0
-    copied = Binned(work.nearby_bins, raw(data.rows.standard), work.n_nearby)
+    copied = Binned(work.nearby_bins, raw(data.rows.standard), work.n_nearby, raw(data.rows.values))
     near = raw(Training(copied, work.nearby_words, *data[2:]))  # see `nearby`
     for turn in range(len(visit.ids)):
         tree, slot = raw(visit.ids)[turn], raw(visit.slots)[turn]

@@ -55,6 +55,10 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         return len(self.hazards)
 
     @property
+    def n_intercepts(self) -> int:
+        return len(self.times)
+
+    @property
     def horizons(self) -> list[float]:
         """Round times by which about a quarter, a half and three quarters of the events have happened."""
         shares, piles = np.array([0.25, 0.5, 0.75]), self.jumps[self.jumps > 0]
