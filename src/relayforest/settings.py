@@ -18,7 +18,7 @@ DEFAULT_TREES = 100
 DEFAULT_FLOOR = 3  # with several sites; and the least for what describes a column, even with one
 DEFAULT_EPSILON, DEFAULT_DELTA = 8.0, 1e-6
 MAX_TERMS = 16
-LEAST_EXCHANGES = 4
+LEAST_EXCHANGES, LEAST_FORMULA_EXCHANGES = 4, 8
 _LARGEST_CLASS_WEIGHT = 1e12
 
 
@@ -205,6 +205,10 @@ class Settings:
             raise SettingsError("exact trains without noise, so it does not go with epsilon. Leave out one of the two.")
         if self.formula is not None:
             parse_formula(self.formula)
+            if (self.exchanges or LEAST_FORMULA_EXCHANGES) < LEAST_FORMULA_EXCHANGES:
+                raise SettingsError(
+                    f"exchanges must be at least {LEAST_FORMULA_EXCHANGES} for a formula, which must converge."
+                )
         elif self.incomplete == "drop":
             raise SettingsError("incomplete leaves out the rows that lack a term of a formula. Give a formula too.")
         if self.needs_regression and self.counts_votes:

@@ -49,10 +49,21 @@ GRAM_SHARE = 0.32  # X'X gets this part of the regression's budget, and the grad
 REGRESSION_BUDGET_FACTOR = 15  # The regression asks for this times terms * sigma / information as its budget share.
 MULTICLASS_BUDGET_FACTOR = 1.3  # It asks for less in multiclass, where the trees find much even in small tables.
 AMPLE_REGRESSION_SHARE = 0.36  # One that needs less accepts more noise, so that rows with rare levels keep full weight.
-NOISY_RELATIVE_BIAS = 0.08  # Row weights and few steps leave a coefficient this far off, however many the rows are.
 MAX_EXACT_STEPS = 16  # Each step costs a round, and only perfectly separable classes need them all.
 TOLERANCE = 0.02  # A step that would gain less log-likelihood moves the fit by under a fifth of a standard error.
 MAX_MULTICLASS_SCORE_SD = 2.5  # The regression's scores are shrunk to this, or the trees could not overturn them.
+
+# A formula's regression
+
+RARE_LEVEL_SHARE = 0.08  # A rarer level is whitened as if it had this share, so its rows lie at about the usual radius.
+RARE_LEVEL_STEP = 1.5  # A rare level's step may be this many times a typical row's, since its effect may be large.
+LONG_TAIL = 2.5  # The 95% quantile is this many times as far from the median as the 5% one, or the other way round.
+SQUARED_RADIUS = 1.6  # Rows lose weight beyond this many times the mean squared distance. About one in ten does.
+FORMULA_CLIP = 1.8  # A number's residuals are cut this many times further out than for trees: 2.5 sd for normal errors.
+STOPPING_HAZARD = 2  # Follow-up ends where a row's cumulative hazard reaches this, which seldom loses an event.
+NEGLIGIBLE_NOISE = 0.1  # Noise with this share of the sampling variance widens an interval by only 5%.
+UNEVEN_ROWS = 0.75  # Under this design effect, weights or repeated people are taken to be its cause, and not noise.
+SPAN_DIVISOR = 5  # 1,500 people who all have an event then get eight spans of time, and with a tenth of them one.
 
 # The curves, and the features that the trees draw
 

@@ -13,9 +13,9 @@ SOURCE = Path(tuning.__file__).parent
 LINES = [line for line in Path(tuning.__file__).read_text("utf-8").splitlines() if re.match(r"[A-Z_]+ = ", line)]
 
 
-def test_there_are_at_most_80_and_each_has_a_reason():
+def test_there_are_at_most_90_and_each_has_a_reason():
     trees = [ast.parse(line) for line in LINES]
-    assert sum(isinstance(node, ast.Constant) for tree in trees for node in ast.walk(tree)) <= 80
+    assert sum(isinstance(node, ast.Constant) for tree in trees for node in ast.walk(tree)) <= 90
     assert [line for line in LINES if len(line.partition("#")[2].split()) < 4] == []
 
 

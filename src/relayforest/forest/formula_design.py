@@ -46,6 +46,18 @@ class Factor(NamedTuple):
     part: int  # past the variable's own parts come its flags
 
 
+class Label(NamedTuple):
+    """A factor in words."""
+
+    name: str
+    level: str | None = None
+    reference: str | None = None
+    is_flag: bool = False
+
+    def __str__(self) -> str:
+        return self.name if self.level is None else f"{self.name}{' ' if self.is_flag else ' = '}{self.level}"
+
+
 class FormulaDesign(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unknown_fields=True):
     text: str
     codings: tuple[Coding, ...]  # one for each of the formula's variables
@@ -136,6 +148,25 @@ class FormulaDesign(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unk
         """The bin that this factor stands for, if it is a flag."""
         coding = self.codings[factor.variable]
         return coding.flags[factor.part - coding.n_parts] if factor.part >= coding.n_parts else None
+
+    def labels(self, schema: Schema) -> list[list[Label]]:
+        """For each term, those of its factors."""
+        return [[self._label(factor, schema) for factor in factors] for factors in self.terms]
+
+    def names(self, schema: Schema) -> list[str]:
+        """Such as `age`, `log(crp)`, `size''`, `grade = 3 : er = positive` or `age (missing)`."""
+        return [" : ".join(map(str, labels)) for labels in self.labels(schema)]
+
+    def _label(self, factor: Factor, schema: Schema) -> Label:
+        coding = self.codings[factor.variable]
+        feature = schema.features[coding.feature]
+        name, levels = self.formula.variables[factor.variable].named(feature.name), coding.levels
+        reference = feature.levels[levels[0] - FIRST_LEVEL_BIN] if levels and factor.part else None
+        if (flag := self.flag_of(factor)) is not None:
+            return Label(name, FLAG_NAMES[flag], reference, is_flag=True)
+        if levels:
+            return Label(name, feature.levels[levels[factor.part] - FIRST_LEVEL_BIN], reference)
+        return Label(name + "'" * factor.part)
 
     def _parts_in(self, term: tuple[int, ...]) -> list[list[Factor]]:
         """As in R, a text's reference level is left out only if the formula has the term without that text too."""

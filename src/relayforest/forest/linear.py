@@ -1,5 +1,6 @@
 """The first stage of the model: a logistic, linear or Cox regression on the bins of the features."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -82,20 +83,20 @@ class Coefficient(NamedTuple):
     reference: str | None  # the reference level
     output: str | None  # the class or cause, if there is more than one score
     estimate: float
-    error: float  # the standard error, with any noise in it; NaN if it is not known
+    error: float = math.nan  # the standard error, with any noise in it. Only a formula's coefficients have one.
 
 
 class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
     design: DesignMatrix
     intercepts: np.ndarray  # float64, one for each of the outcome's scores
     coefficients: np.ndarray  # float64, (terms, scores)
-    errors: np.ndarray  # float32, the same shape: the standard error of each one's contrast with its reference level
+    errors: np.ndarray | None = None  # in some saved models. They do not allow for the penalty, and are not shown.
 
     def check(self, schema: Schema, n_outputs: int) -> None:
         self.design.check(schema)
         shape = len(self.design), n_outputs
         require(self.intercepts.shape == (n_outputs,), "the intercepts do not fit")
-        require(self.coefficients.shape == self.errors.shape == shape, "the coefficients do not fit")
+        require(self.coefficients.shape == shape, "the coefficients do not fit")
         for values in self.intercepts, self.coefficients:
             require(values.dtype == np.float64 and (abs(values) < 1e6).all(), "the coefficients are out of range")
 
@@ -116,8 +117,8 @@ class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
             estimates = self.coefficients[term] - (self.coefficients[reference] if has_reference else 0)
             factor = unit / design.scales[term]
             found += [
-                Coefficient(feature.name, level, against, name, float(estimates[k] * factor), float(error * factor))
-                for k, (name, error) in enumerate(zip(outputs, self.errors[term], strict=False))
+                Coefficient(feature.name, level, against, name, float(estimate * factor))
+                for name, estimate in zip(outputs, estimates, strict=False)
             ]
         return found
 

@@ -10,6 +10,7 @@ from relayforest.errors import counted
 if TYPE_CHECKING:
     from relayforest.outcomes.evaluator import Evaluator
     from relayforest.outcomes.labels import LabelReader
+    from relayforest.outcomes.likelihood import Likelihood
     from relayforest.outcomes.model import Outcome
     from relayforest.outcomes.outputs import Outputs
     from relayforest.outcomes.results import Metrics
@@ -92,6 +93,13 @@ class OutcomeKind:
     @cached_property
     def model(self) -> "type[Outcome]":
         return self._part("model", "Outcome")
+
+    @cached_property
+    def likelihood(self) -> "type[Likelihood]":
+        """For a formula. Most kinds need none of their own."""
+        if self.has_follow_up:
+            return self._part("likelihood", "Likelihood")
+        return import_module("relayforest.outcomes.likelihood").Likelihood
 
     @cached_property
     def outputs(self) -> "type[Outputs]":

@@ -83,6 +83,10 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
     def target(self, labels: Labels, classes: tuple[str, ...]) -> Target:
         raise NotImplementedError
 
+    def uncut(self) -> Self:
+        """With a `target` that takes every value as it is."""
+        return self
+
     def part_of(self, target: Target, rows: slice) -> Target:
         return Target(target.known[rows], tuple(part[rows] for part in target.parts))
 
@@ -160,6 +164,10 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
     def largest_residual(self) -> float:
         """The clip for residuals whose mean must be unbiased."""
         return 1.0
+
+    def largest_residuals(self, curvature: np.ndarray, clip: float) -> np.ndarray | float:
+        """The most that each row's residual can be, whatever its outcome, once it is cut to the `clip`."""
+        return clip
 
     @property
     def summary_size(self) -> int:

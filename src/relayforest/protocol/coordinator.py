@@ -30,10 +30,14 @@ from relayforest.protocol.training.modes import EXACT, NOISY
 from relayforest.protocol.training.notices import notice_unnamed_classes, notice_weak_results
 from relayforest.protocol.training.pipeline import fit_forest, has_spare_trip
 from relayforest.protocol.training.plan import Batch, Plan
+from relayforest.protocol.training.regression.formula.coding import formula_columns, formula_design
 from relayforest.protocol.training.warm import kept_schema, require_same_unit
-from relayforest.settings import DEFAULT_FLOOR, Settings
+from relayforest.settings import DEFAULT_FLOOR, LEAST_FORMULA_EXCHANGES, Settings
+from relayforest.study.folds import SCORING_TRIPS
 from relayforest.study.public import PublicSchema
 from relayforest.threads import ONE_THREAD, Workers
+
+_VALIDATED_FORMULA = LEAST_FORMULA_EXCHANGES + SCORING_TRIPS
 
 
 def seeded(settings: Settings) -> Settings:
@@ -68,7 +72,8 @@ class Coordinator:
 
     def run(self, columns: Agreed | None = None) -> Steps[Forest]:
         """`columns` are those that were agreed on already."""
-        agreed = yield from self._with_levels(columns or (yield from self.columns()))
+        agreed = formula_columns(self._settings, self._given, columns or (yield from self.columns()))
+        agreed = yield from self._with_levels(agreed)
         if self._start is not None:
             schema = kept_schema(self._start, self._given.schema(agreed.features, agreed.classes), self._given.rules)
             require_same_unit(self._start, agreed.unit)
@@ -101,6 +106,8 @@ class Coordinator:
         settings, given = self._settings, self._given
         if self._vote != "fitted" or self._start or settings.oob_score:
             raise SettingsError("exchanges goes only with fitted votes, and not with a warm start or oob_score.")
+        if settings.formula and self._federation.terms.design and (settings.exchanges or 0) < _VALIDATED_FORMULA:
+            raise SettingsError(f"With a formula, a validation needs at least {_VALIDATED_FORMULA} exchanges.")
         return require_declared(given)
 
     def _fitted(self, agreed: Agreed) -> Steps[Forest]:
@@ -113,14 +120,15 @@ class Coordinator:
         mode = NOISY if federation.rho else EXACT
         take_survey: Callable[..., Steps[Survey]] = survey_again if start else mode.survey
         if settings.exchanges:
-            take_survey = partial(survey_on_a_grid, has_spare_trip=has_spare_trip(settings.exchanges, federation))
+            take_survey = partial(survey_on_a_grid, has_spare_trip=has_spare_trip(settings, federation))
         survey = yield from take_survey(self._spending, self._given, agreed, self._naming_floor)
         survey = survey._replace(schema=self._with_positive(survey.schema, survey.class_rows))
         scale = class_scale(settings, survey.schema.classes, survey.class_rows)
         plan = resolve(settings, federation, self._vote, agreed.weighted, survey.n_rows, survey.n_events)
         self.stage = "Fitting"
+        design = formula_design(settings, self._given, survey, not is_final) if settings.formula and not start else None
         fitted = yield from fit_forest(
-            mode, self._spending, survey, plan, start, self._workers, partial(setattr, self, "done")
+            mode, self._spending, survey, plan, design, start, self._workers, partial(setattr, self, "done")
         )
         if is_final:
             notice_weak_results(survey, fitted.stages)

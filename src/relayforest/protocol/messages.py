@@ -60,6 +60,10 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     def may_be_asked(cls, terms: JobTerms) -> bool:
         return terms.subject in cls.subjects and cls.is_part_of(terms)
 
+    def require_part_of(self, terms: JobTerms) -> None:
+        if not self.may_be_asked(terms):
+            raise Refusal(f"The request {type(self).__name__} is no part of the job that was announced.")
+
     def own_basis(self) -> Basis:
         """The `basis`, unless it depends on the fields."""
         return self.basis
@@ -71,8 +75,8 @@ class Request(msgspec.Struct, frozen=True, eq=False, tag=True, kw_only=True):
     def admitted(self, site: Site, held_out: HeldOut) -> Site:
         """The site that is to answer, or a Refusal."""
         site.policy.require_basis(type(self).__name__, self.own_basis(), site.terms)
-        if not site.terms.simulated and not self.may_be_asked(site.terms):
-            raise Refusal(f"The request {type(self).__name__} is no part of the job that was announced.")
+        if not site.terms.simulated:
+            self.require_part_of(site.terms)
         site.policy.require_floor(self.least_floor())
         return site.without(held_out)
 

@@ -68,6 +68,16 @@ def paid_once(site: Site, request: Request, answer: Callable[[], Any], sites: Se
     return request.read_reply(unpack(stored, request.reply_type))
 
 
+def charged_factors(site: Site, norms: np.ndarray, noise: Noise) -> np.ndarray:
+    """Pay for a sum to which the rows add vectors of these norms. Returns the factor that each row may have in it."""
+    factors = site.row_factors
+    norms = factors * np.maximum(norms, _MIN_NORM)
+    norms /= noise.sigma
+    scaled = site.allowance.charge(norms, noise.spend_to)
+    scaled *= factors
+    return scaled
+
+
 class RowSum(Sum, frozen=True, eq=False, kw_only=True):
     """A dense vector of reals, to which each row adds its own term. Subclasses give `size` and `terms`.
 
@@ -125,17 +135,13 @@ class RowSum(Sum, frozen=True, eq=False, kw_only=True):
 
     def vector(self, site: Site, step: float, sigma: float) -> np.ndarray:
         """The site's sum in whole steps, as float64. Unless it is exact, noise of this `sigma` is added."""
-        factors = site.row_factors
         if self.noise is None:
-            steps = np.multiply(self.terms(site).add_up(factors).reshape(-1), 1 / step, dtype=np.float64)
+            steps = np.multiply(self.terms(site).add_up(site.row_factors).reshape(-1), 1 / step, dtype=np.float64)
             return np.rint(steps, out=steps)
+        terms = self.terms(site)  # first, since it may draw noise of its own
         drawn = draw_noise(self.size(), site.random, site.workers)
-        terms = self.terms(site)
-        norms = factors * np.maximum(terms.norms, _MIN_NORM)
-        norms /= self.noise.sigma
-        scaled = site.allowance.charge(norms, self.noise.spend_to)
-        scaled *= factors
-        return add_noise_and_round(terms.add_up(scaled).reshape(-1), step, sigma, drawn())
+        total = terms.add_up(charged_factors(site, terms.norms, self.noise))
+        return add_noise_and_round(total.reshape(-1), step, sigma, drawn())
 
     def check_common(self) -> None:
         require(0 <= self.size() <= MAX_CELLS, "the number of cells is out of range")

@@ -15,6 +15,9 @@ SHARES = {
     "baseline": 0.015,  # of a time to an event, before the regression and again after it
     "regression": 0.18,  # at least
     "regression at most": 0.8,  # of what is then left, where there are few events for each term
+    "formula": 0.65,  # of what is then left, where trees follow. A regression alone gets it all.
+    "formula's start": 0.25,  # of that, for the early rounds
+    "formula's strata": 0.15,  # of each round's, for the sums that a site keeps
     "variances": 0.002,  # each time that the residuals' variance is measured
     "curves": 0.25,  # of what is then left; less if few features look curved
     "relay": 0.02,

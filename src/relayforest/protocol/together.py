@@ -6,12 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
+from relayforest.limits import MAX_CAUSES
 from relayforest.packing import require
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.trees.nodes import pieces
 
-_MAX_PARTS = 8
+_MAX_PARTS = MAX_CAUSES  # a formula has one for each
 
 
 class SumsAtOnce(RowSum, frozen=True, eq=False):
@@ -29,6 +31,11 @@ class SumsAtOnce(RowSum, frozen=True, eq=False):
 
     def rounds_each_row(self) -> bool:
         return all(part.rounds_each_row() for part in self.parts)
+
+    def require_part_of(self, terms: JobTerms) -> None:
+        super().require_part_of(terms)
+        for part in self.parts:
+            part.require_part_of(terms)
 
     def least_floor(self) -> int:
         return min(part.least_floor() for part in self.parts)

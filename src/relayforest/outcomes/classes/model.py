@@ -92,7 +92,11 @@ class Classes(Outcome, frozen=True, eq=False, tag="classes"):
 
     def noise_weights(self, curvature: np.ndarray) -> np.ndarray | None:
         """With two classes, the weight at which the less likely one's residual equals the clip."""
-        return 0.5 / (0.5 + np.sqrt((0.25 - curvature).clip(0))) if self.n_outputs == 1 else None
+        return 0.5 / self.largest_residuals(curvature, 1.0) if self.n_outputs == 1 else None
+
+    def largest_residuals(self, curvature: np.ndarray, clip: float) -> np.ndarray:
+        """With two classes, the chance of the likelier."""
+        return 0.5 + np.sqrt((0.25 - curvature).clip(0))
 
     def typical_weight(self, variance: float) -> float:
         weights = self.noise_weights(np.array([variance]))

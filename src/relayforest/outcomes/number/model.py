@@ -67,6 +67,10 @@ class Number(Outcome, frozen=True, eq=False, tag="number", omit_defaults=True):
         values = labels.amounts().astype(np.float64).clip(self.low, self.high)
         return Target(~np.isnan(values), (np.nan_to_num((values - self.center) / self.scale).astype(np.float32),))
 
+    def uncut(self) -> Self:
+        """As far as float32 holds its square."""
+        return msgspec.structs.replace(self, low=self.center - 1e15 * self.scale, high=self.center + 1e15 * self.scale)
+
     def residuals(self, scores: np.ndarray, target: Target) -> Residuals:
         return Residuals(target.parts[0][:, None] - scores, np.ones(len(scores), np.float32))
 
@@ -170,9 +174,10 @@ class Number(Outcome, frozen=True, eq=False, tag="number", omit_defaults=True):
     def refitted(self, total: np.ndarray, sigma: float, weight: float) -> Self:
         """Under noise no row is counted apart: the model knows its own rows hardly better than new ones."""
         trained, aside = total.reshape(2, -1)
-        if not (reached := _running_totals(trained, sigma))[-1]:
+        is_one_group = bool(sigma) or not trained.any()  # a regression alone counts all rows as new ones
+        if not (reached := _running_totals(trained if trained.any() else aside, sigma))[-1]:
             return self
-        coverage = reached[:-1] / reached[-1] if sigma else _of_new_rows(trained, aside)
+        coverage = reached[:-1] / reached[-1] if is_one_group else _of_new_rows(trained, aside)
         return msgspec.structs.replace(self, coverage=np.maximum.accumulate(coverage.clip(0, 1)))
 
 

@@ -163,7 +163,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         """The events that are expected of each row, with the shape (spans, rows, causes)."""
         ratios = np.exp(self._log_ratios(scores))
         expected, (place, hazards) = target.parts[1] * ratios, self._in_piles(ratios, target)
-        expected[place] -= hazards * (1 - _share_at_risk(hazards.sum(axis=1)))[:, None]
+        expected[place] -= hazards * (1 - share_at_risk(hazards.sum(axis=1)))[:, None]
         return expected
 
     def _in_piles(self, ratios: np.ndarray, target: Target) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
@@ -307,7 +307,7 @@ class Survival(Outcome, frozen=True, eq=False, tag="survival", omit_defaults=Tru
         ] * is_odd
 
 
-def _share_at_risk(hazards: np.ndarray) -> np.ndarray:
+def share_at_risk(hazards: np.ndarray) -> np.ndarray:
     """The share of a pile's hazard to which someone with an event in it was exposed, on average.
 
     With it the residual is that of the event's exact chance, 1 - exp(-hazard).

@@ -25,7 +25,11 @@ def require_bounded(site: Site, job: Job, request: Request) -> None:
         return
     n_trees = job.settings.max_estimators if job.settings.n_estimators == "auto" else job.settings.n_trees
     for model in _models(request):
-        if len(model.trees) > n_trees or model.trees.sizes.max(initial=0) > MAX_NOISY_SPLITS or _is_too_deep(model):
+        if (
+            len(model.trees) > max(n_trees, 1)
+            or model.trees.sizes.max(initial=0) > MAX_NOISY_SPLITS
+            or _is_too_deep(model)
+        ):
             raise Refusal(
                 f"The job has up to {n_trees:,} trees, each of up to {MAX_NOISY_SPLITS:,} splits and "
                 f"{MAX_NOISY_DEPTH} levels, and the coordinator sent more."

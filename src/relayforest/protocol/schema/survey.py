@@ -39,6 +39,12 @@ class Survey(NamedTuple):
     def first_outcome(self) -> Outcome:
         return self.kind.model.first(OutcomeCounts(self.n_rows, self.class_rows, self.targets, self.outcome_sigma))
 
+    def with_share(self, share: float) -> "Survey":
+        """Of so many of the rows, if they are like the others."""
+        return self._replace(
+            n_rows=self.n_rows * share, bin_rows=self.bin_rows * share, class_rows=self.class_rows * share
+        )
+
     @property
     def shares(self) -> np.ndarray:
         return self.class_rows / (self.class_rows.sum() if self.kind.predicts_classes else self.n_rows)

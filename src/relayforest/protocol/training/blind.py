@@ -65,6 +65,9 @@ class BlindSplitter:
         self._fit, self._n_leaves, self._random, self._workers = fit, n_leaves, random, workers
         self._rows = binned(fit.batch.schema, synthetic, oblique=fit.batch.plan.settings.oblique > 0)
         self._scores = cell_totals(synthetic, fit.batch.schema.first_bins, fit.bins) + fit.intercepts.astype(np.float32)
+        if equation := fit.equation:
+            rows = equation.design.with_bin_values(self._rows, fit.batch.schema)
+            self._scores[:, : fit.outcome.n_linear] += equation.scores(rows)
 
     def split(self, groups: Sequence[np.ndarray]) -> Iterator[None]:
         """Each step splits a group of trees. The next group grows meanwhile, on cores that a round leaves idle."""

@@ -9,6 +9,7 @@ from relayforest import tuning
 from relayforest.forest.splits import StoredSplits
 from relayforest.packing import integers, require
 from relayforest.protocol.messages import Steps
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import Noise, Paid
 from relayforest.protocol.site import Site
 from relayforest.protocol.spending import SHARES
@@ -36,6 +37,10 @@ class ChooseSplits(Paid, frozen=True, eq=False):
     candidates: StoredSplits  # `_CANDIDATES` for each leaf of these trees
     clip: float
     noise: Noise
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.has_trees
 
     def check(self) -> None:
         checked_ids(self.batch, self.ids, as_sent=True)

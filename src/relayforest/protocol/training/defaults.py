@@ -23,7 +23,7 @@ def resolved_vote(settings: Settings, federation: Federation, kind: OutcomeKind)
                 what = f"{name}, which presets set too," if name == "vote" else name
                 raise SettingsError(f"{what} is a setting for classes, and this outcome has none. Leave it out.")
         return "fitted"
-    is_central = federation.alone and not federation.rho
+    is_central = federation.alone and not federation.rho and not settings.needs_regression
     return settings.vote if settings.vote != "auto" else "pooled" if is_central else "fitted"
 
 
@@ -51,7 +51,7 @@ def resolve(
         label_floor=settings.label_floor or (1 if federation.alone else floor),
         bootstrap=needs_bag if settings.bootstrap == "auto" else bool(settings.bootstrap),
         vote=vote,
-        set_aside=set_aside if is_fitted else 0.0,
+        set_aside=set_aside if is_fitted and settings.n_estimators != 0 else 0.0,
     )
 
 

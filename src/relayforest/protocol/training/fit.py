@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from relayforest import tuning
+from relayforest.forest.equation import Equation
 from relayforest.forest.fitted import Rounded
 from relayforest.outcomes.model import Outcome
 from relayforest.protocol.messages import Steps
@@ -20,8 +21,8 @@ _PRECISION = 1e-4  # Where a total need not be precise, an exact sum rounds each
 
 
 class Fit:
-    """A row's score is `intercepts`, plus its bins' entries in `bins`, plus its leaves' entries in `leaves`. The
-    sites get the same model from the batch's updates, except while those have momentum."""
+    """A row's score is `intercepts`, plus its bins' entries in `bins`, plus its leaves' entries in `leaves`, plus
+    any `equation`. The sites get the same model from the batch's updates, except while those have momentum."""
 
     def __init__(
         self,
@@ -37,6 +38,7 @@ class Fit:
         self.bins = np.zeros((batch.schema.first_bins[-1], outcome.n_outputs))
         self.leaves = np.zeros((0, outcome.n_outputs), np.float32)  # of the first `n_voting` trees
         self.n_voting = 0  # the trees whose leaves have values
+        self.equation: Equation | None = None
         self.feature_weights: np.ndarray | None = None
         # With v the variance of a row's outcome given its scores, these are E[v] and E[v²] / E[v].
         self.variance = self.peak_variance = outcome.first_variance(survey.shares)
@@ -48,6 +50,10 @@ class Fit:
     def n_fitted(self) -> float:
         """About how many rows are not set aside."""
         return self.survey.n_rows * (1 - self.batch.plan.set_aside)
+
+    @property
+    def has_trees(self) -> bool:
+        return self.batch.plan.settings.n_estimators != 0
 
     @property
     def has_many_classes(self) -> bool:
@@ -111,7 +117,8 @@ class Fit:
         """Have the sites score their rows from scratch with the whole model."""
         leaves = Rounded.of(self.leaves) if self.n_voting else None
         parts = self.intercepts.copy(), Rounded.of(self.bins), leaves, 0, self.n_voting
-        self.batch.updates.append(Update(self.outcome, *parts, keep=0.0, feature_weights=self.feature_weights))
+        equation = self.equation and Equation(self.equation.design, self.equation.coefficients)
+        self.batch.updates.append(Update(self.outcome, *parts, 0.0, 0.0, self.feature_weights, equation))
 
     def move(self, intercepts: np.ndarray | float = 0.0, bins: np.ndarray | None = None, keep: float = 1.0) -> None:
         """Scale the model by `keep`, and add to it."""

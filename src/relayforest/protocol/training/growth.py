@@ -9,6 +9,7 @@ from relayforest.errors import ProtocolError
 from relayforest.forest.splits import StoredSplits
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Request, Steps
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch, Plan
 from relayforest.protocol.training.scoring import ScoredRows
@@ -26,6 +27,10 @@ class Grow(Request, frozen=True, eq=False):
 
     batch: Batch
     ids: np.ndarray  # of trees in the batch: int64, ascending
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.has_trees
 
     def least_floor(self) -> int:
         return self.batch.plan.floor

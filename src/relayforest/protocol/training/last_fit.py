@@ -7,6 +7,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.protocol.messages import Steps
+from relayforest.protocol.row_sums import Noise
 from relayforest.protocol.spending import SHARES
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.sums import SumErrors
@@ -22,6 +23,13 @@ def reserved_share(fit: Fit) -> float:
 def spare_share(fit: Fit) -> float:
     """The share that is left for the stages before the last fit."""
     return max(fit.spending.left - reserved_share(fit), fit.spending.left / 4)
+
+
+def totals_sigma(fit: Fit) -> float:
+    """Of the noise that it will leave in the total of the residuals, or of those in one interval of time."""
+    share = reserved_share(fit) - _for_summary(fit) * (not fit.outcome.has_baseline)
+    norm = fit.outcome.summary_norm if fit.outcome.has_baseline else fit.outcome.largest_residual
+    return fit.federation.sigma(Noise(fit.spending.sigma(share, norm)))
 
 
 def _for_summary(fit: Fit) -> float:

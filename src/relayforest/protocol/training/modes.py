@@ -12,6 +12,8 @@ from relayforest.protocol.training.growth import relay
 from relayforest.protocol.training.last_fit import spare_share
 from relayforest.protocol.training.leaf_steps import ExactLeafSteps, NoisyLeafSteps
 from relayforest.protocol.training.regression.exact import ExactRegression
+from relayforest.protocol.training.regression.formula.exact import ExactNewton
+from relayforest.protocol.training.regression.formula.noisy import NoisyNewton
 from relayforest.protocol.training.regression.noisy import NoisyRegression
 from relayforest.settings import DEFAULT_TREES
 
@@ -19,6 +21,7 @@ from relayforest.settings import DEFAULT_TREES
 class NoisyMode:
     survey, relay = staticmethod(survey_on_a_grid), staticmethod(relay_choices)
     fit, regression, curves, leaf_steps = Fit, NoisyRegression, NoisyCurves(), NoisyLeafSteps
+    newton = NoisyNewton
 
     def stages(self, fit: Fit) -> list[int]:
         """The number of trees after each stage of growth. The budget pays for one."""
@@ -41,6 +44,7 @@ class NoisyMode:
 class ExactMode:
     survey = staticmethod(survey_exactly)
     fit, regression, curves, leaf_steps = ExactFit, ExactRegression, ExactCurves(), ExactLeafSteps
+    newton = ExactNewton
 
     def stages(self, fit: Fit) -> list[int]:
         settings, n_old, size = fit.batch.plan.settings, fit.n_voting, DEFAULT_TREES // 2

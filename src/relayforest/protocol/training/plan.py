@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from relayforest.data.schema import Schema
+from relayforest.forest.equation import Equation
 from relayforest.forest.fitted import AnyOutcome, Rounded
 from relayforest.packing import pack
 from relayforest.settings import Settings
@@ -50,6 +51,7 @@ class Update(msgspec.Struct, frozen=True, eq=False, array_like=True, dict=True):
     keep: float = 1.0
     momentum: float = 0.0
     feature_weights: np.ndarray | None = None  # float64, up to 1: each feature's relative chance to be a candidate
+    equation: Equation | None = None
 
     @cached_property
     def digest(self) -> bytes:

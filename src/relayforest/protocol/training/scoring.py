@@ -9,6 +9,7 @@ import numpy as np
 from relayforest.data.binning import bin_rows, binned
 from relayforest.data.people import person_numbers
 from relayforest.data.schema import Schema
+from relayforest.forest.formula_design import FormulaDesign
 from relayforest.outcomes.model import Target, row_norms
 from relayforest.packing import require
 from relayforest.protocol.row_sums import Noise
@@ -51,6 +52,11 @@ def bins_at(site: Site, schema: Schema, oblique: bool) -> Binned:
     return site.kept("bins", (schema, oblique), make)
 
 
+def formula_rows(site: Site, schema: Schema, design: FormulaDesign, rows: Binned | None = None) -> Binned:
+    """The site's binned rows, with the values that this formula needs."""
+    return design.with_values(rows or bins_at(site, schema, False), site.rows_for(schema).features, schema)
+
+
 class ScoredRows:
     """A cache: all of it follows from the site's rows and the batch. No row's scores depend on another row."""
 
@@ -88,6 +94,8 @@ class ScoredRows:
         if (outcome := batch.updates[-1].outcome) is not scored.outcome:
             scored.outcome, scored._set_aside_rows = outcome, None
             scored.target = outcome.target(site.rows.labels, batch.schema.classes)
+        if equation := next((update.equation for update in reversed(batch.updates) if update.equation), None):
+            scored._leave_out_incomplete(equation.design)
         scored._n_updates, scored._residuals, scored._visits = len(batch.updates), None, None
         return scored
 
@@ -203,12 +211,20 @@ class ScoredRows:
                 self._sizes[some] = trees.sizes[some]
             yield cells, first[start:]
 
+    def _leave_out_incomplete(self, design: FormulaDesign) -> None:
+        if design.drops_incomplete:
+            lacking = design.lacking(formula_rows(self._site, self._batch.schema, design, self.rows))
+            self.target, self._set_aside_rows = self.target._replace(known=self.target.known & ~lacking.any(0)), None
+
     def _apply(self, update: Update) -> None:
         totals = (
             self.of_bins(update.bins.values()) if update.bins else lane_zeros(self.rows.n_rows, self.scores.shape[1])
         )
         if update.leaves:
             self._add(self._leaf_cells(update.first_tree, update.end_tree), update.leaves.values(), totals)
+        if equation := update.equation:
+            rows = formula_rows(self._site, self._batch.schema, equation.design, self.rows)
+            totals[:, : self.outcome.n_linear] += equation.scores(rows)
         move_scores(self._scores, totals, np.array(update.intercepts), float(update.momentum), float(update.keep))
 
 

@@ -39,10 +39,13 @@ class LaterStages:
     ) -> None:
         self._mode, self._fit, self._plan, self._workers = mode, fit, fit.batch.plan, workers
         self._random = np.random.default_rng(self._plan.key("coordinator", fit.n_voting) % 2**64)
-        self._synthetic = synthetic_bins(fit.survey, linear, n_synthetic_rows(fit, self._n_leaves()), self._random)
+        if fit.has_trees:
+            self._synthetic = synthetic_bins(fit.survey, linear, n_synthetic_rows(fit, self._n_leaves()), self._random)
         self._evidence, self._rounds, self._rounds_kept = linear.evidence, 0, 0.0
         is_significant, lost = linear.evidence > tuning.STRONG_LOG_ODDS, round(linear.lost_to_noise, 3)
-        self._kept = before or Stages(len(linear.linear.design), 0, 0, 0, is_significant, lost)
+        self._kept = before or Stages(
+            len(fit.equation.design if fit.equation else linear.linear.design), 0, 0, 0, is_significant, lost
+        )
 
     def curves(self, shares: list[float], rate: float = 1.0) -> Steps[np.ndarray]:
         """Returns each feature's chi-square in excess of chance."""
@@ -89,7 +92,7 @@ class LaterStages:
     def fitted(self, linear: LinearStart, linear_outcome: Outcome) -> Fitted:
         fit = self._fit
         parts = fit.intercepts, Rounded.of(fit.bins), Rounded.of(fit.leaves)
-        votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts)
+        votes = FittedVotes(fit.outcome, linear.linear, linear_outcome, *parts, fit.equation)
         # If the survey missed the outcome's range, the outcome may be clipped to a constant, and any gain is spurious.
         kept = replace(self._kept, beats_constant=self._kept.beats_constant and fit.survey.is_outcome_found)
         return Fitted(fit.batch.trees, votes, kept, self._rounds, round(self._rounds_kept, 2))

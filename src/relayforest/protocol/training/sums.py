@@ -8,6 +8,7 @@ import numpy as np
 
 from relayforest.outcomes.model import row_norms
 from relayforest.packing import integers, require
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import ROUNDING_MARGIN, RowSum, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.plan import Batch
@@ -66,6 +67,14 @@ class FitSum(RowSum, frozen=True, eq=False):
         return RowTerms(norms * (weights * ROUNDING_MARGIN), add_up)
 
 
+class _TreeSum(FitSum, frozen=True, eq=False):
+    """For the stages after the regression."""
+
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.has_trees
+
+
 class SumVariances(FitSum, frozen=True, eq=False):
     """Sums of v and v² / clip, where v is the clipped variance of a row's outcome under the fit so far. An exact job
     adds v times the row's weight and its person's number of rows, for the design effect."""
@@ -88,7 +97,7 @@ class SumVariances(FitSum, frozen=True, eq=False):
         return self.row_terms(site, values, 1.0, row_norms(values))
 
 
-class SumByBin(FitSum, frozen=True, eq=False):
+class SumByBin(_TreeSum, frozen=True, eq=False):
     """The residuals in each range of bins of some features, and in an exact job their curvature."""
 
     discloses: ClassVar[str] = "For each range of a column, the sum of the errors of the model so far."
@@ -120,7 +129,7 @@ class SumByBin(FitSum, frozen=True, eq=False):
         return self.row_terms(site, values, factors, norms * len(self.features) ** 0.5, sums)
 
 
-class SumByLeaf(FitSum, frozen=True, eq=False):
+class SumByLeaf(_TreeSum, frozen=True, eq=False):
     """The residuals in each leaf of some trees. A last column has the curvature if exact, or else any row counts."""
 
     discloses: ClassVar[str] = (
@@ -170,7 +179,7 @@ class SumErrors(FitSum, frozen=True, eq=False):
         return self.row_terms(site, values, factors, norms)
 
 
-class CheckStep(FitSum, frozen=True, eq=False):
+class CheckStep(_TreeSum, frozen=True, eq=False):
     """The loss of the rows set aside without the last step, less their present loss."""
 
     discloses: ClassVar[str] = (
@@ -216,5 +225,6 @@ class Summarise(FitSum, frozen=True, eq=False):
     def terms(self, site: Site) -> RowTerms:
         scored = ScoredRows.at(site, self.batch)
         known, apart = scored.target.known, scored.set_aside & (self.noise is None)
+        apart |= self.noise is None and not site.terms.has_trees  # a regression hardly knows its own rows better
         norms, add_up = scored.outcome.summary(scored.scores, scored.target, apart, self.weight)
         return RowTerms(norms * known * ROUNDING_MARGIN, lambda factors: add_up(factors * known))

@@ -34,6 +34,7 @@ from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.growth import Grow
 from relayforest.protocol.training.labels import Label
+from relayforest.protocol.training.regression.formula.sums import SumFormula
 from relayforest.protocol.training.regression.sums import SumGradient, SumProducts
 from relayforest.protocol.training.sums import (
     CheckStep,
@@ -67,6 +68,7 @@ ALLOWED: tuple[type[Request], ...] = (
     Summarise,
     SumProducts,
     SumGradient,
+    SumFormula,
     SumVariances,
     SumByBin,
     ChooseSplits,

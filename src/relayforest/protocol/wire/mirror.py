@@ -57,6 +57,8 @@ def _check_update(update: Update, batch: Batch) -> None:
         update.bins.check(schema.first_bins[-1], width)
     if update.leaves:
         update.leaves.check(batch.trees.n_leaves(update.first_tree, update.end_tree), width)
+    if update.equation:
+        update.equation.check(schema, outcome)
     if (weights := update.feature_weights) is not None:
         shape = (len(schema.features),)
         require(weights.dtype == np.float64 and weights.shape == shape, "the features' weights do not fit")

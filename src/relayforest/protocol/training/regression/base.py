@@ -6,7 +6,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.arrays import padded
-from relayforest.forest.linear import DesignMatrix, Linear, reference_terms
+from relayforest.forest.linear import DesignMatrix, Linear
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.posterior import Posterior
@@ -42,10 +42,6 @@ class Regression:
 
     def terms(self) -> Terms:
         """The terms, with the whitening and the norm bound for the next sums."""
-        raise NotImplementedError
-
-    def covariances(self) -> Steps[list[np.ndarray]]:
-        """For each score, the posterior covariance of its coefficients."""
         raise NotImplementedError
 
     def start(self, gram_share: float, gradient_share: float) -> Steps[None]:
@@ -100,19 +96,10 @@ class Regression:
         fit.bins = fit.bins + self._by_bin.table(step[:-1])
         fit.send_model()
 
-    def result(self, errors: np.ndarray | None = None) -> LinearStart:
-        """`errors` are the standard errors, if they are known."""
-        beta, errors = self._padded(self.beta), np.nan * self.beta[:-1] if errors is None else errors
-        linear = Linear(self.design, self._intercepts + beta[-1], beta[:-1], self._padded(errors).astype("f4"))
+    def result(self) -> LinearStart:
+        beta = self._padded(self.beta)
+        linear = Linear(self.design, self._intercepts + beta[-1], beta[:-1])
         return LinearStart(linear, self._covariance, self.posterior.evidence, self.posterior.lost_to_noise())
-
-    def errors(self) -> Steps[np.ndarray | None]:
-        """The posterior sd of each coefficient's contrast with its reference level. None in multiclass."""
-        if self.fit.has_many_classes:
-            return None
-        covariance = np.pad(np.dstack((yield from self.covariances())), ((0, 1), (0, 1), (0, 0)))
-        own, other = np.arange(len(self.design)), reference_terms(self.design, self.fit.batch.schema)
-        return np.sqrt((covariance[own, own] + covariance[other, other] - 2 * covariance[own, other]).clip(0))
 
     def products_request(self, terms: Terms, share: float, curvature: float | None = None) -> SumProducts:
         """A request for X'X or, given a bound on a row's `curvature`, for the Hessian X'WX."""

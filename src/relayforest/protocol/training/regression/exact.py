@@ -43,14 +43,6 @@ class ExactRegression(Regression):
     def terms(self) -> Terms:
         return Terms(self.design)
 
-    def covariances(self) -> Steps[list[np.ndarray]]:
-        """Each competing cause has a likelihood of its own, with information in proportion to its events."""
-        request = self.products_request(self.terms(), 0.0, 0.0)
-        information = request.matrix((yield from self.fit.total(request))[0]) / self.fit.dispersion
-        shares = self.posterior.curvature_shares
-        prior = np.diag([1 / self.posterior.prior_variance] * len(self.design) + [1e-6])
-        return [np.linalg.inv(information * share + prior)[:-1, :-1] for share in shares / shares.max()]
-
     def _sum_hessian(self) -> Steps[None]:
         fit, posterior, request = self.fit, self.posterior, self.products_request(self.terms(), 0.0, 0.0)
         total, _ = yield from fit.total(request)

@@ -1,6 +1,5 @@
 """The coordinator's estimate of the terms' means and covariance, from noisy sums of X'X."""
 
-from contextlib import suppress
 from functools import cached_property
 from typing import Self
 
@@ -8,8 +7,7 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.protocol.training.regression.sums import SumProducts
-
-_SEMICIRCLE_QUARTILE = 0.808  # in standard deviations
+from relayforest.protocol.training.regression.symmetric import denoised, semidefinite
 
 
 class Moments:
@@ -71,37 +69,12 @@ class Moments:
             return type(self)(measured + 1e-12 * whitening, 0 * self.uncertainty)
         inverse, sigma = np.linalg.inv(whitening), sigma / n_rows
         expected = whitening.T @ self.products @ whitening
-        innovation, error = _denoised(measured - expected, sigma)
+        innovation, error = denoised(measured - expected, sigma)
         # The constant's row holds the means and the mean weight. They were well known already, so it moves less.
         gains = np.append(np.ones(len(innovation) - 1), 1 / (1 + 2 * (sigma / tuning.FORECAST_ERROR) ** 2))
-        estimate = _semidefinite(expected + innovation * np.outer(gains, gains))
+        estimate = semidefinite(expected + innovation * np.outer(gains, gains))
         estimate[-1, -1] = max(estimate[-1, -1], expected[-1, -1] / 2)  # noise must not make the mean weight vanish
         # A sum that is mostly noise leaves the error about as it was.
         before = np.einsum("ij,ij->", whitening[:-1, :-1], self.uncertainty @ whitening[:-1, :-1])
         error = min(error, before / (len(estimate) - 1 or 1) + tuning.FORECAST_ERROR)
         return type(self)(inverse.T @ estimate @ inverse, error * inverse[:-1, :-1].T @ inverse[:-1, :-1])
-
-
-def _denoised(matrix: np.ndarray, sigma: float) -> tuple[np.ndarray, float]:
-    """Shrink the eigenvalues of a symmetric matrix with noise in each cell. Also returns their likely error.
-
-    Noise alone spreads eigenvalues over Wigner's semicircle. A spike beyond its edge is corrected for the push that
-    noise gives it. The bulk is shrunk towards its median, by the share of its variance that noise explains.
-    """
-    eigenvalues, axes = np.linalg.eigh(matrix)
-    noise, median = sigma**2 * len(eigenvalues), np.median(eigenvalues)
-    variance = (np.median(abs(eigenvalues - median)) / _SEMICIRCLE_QUARTILE) ** 2
-    in_bulk = median + (eigenvalues - median) * (1 - noise / max(variance, noise))
-    as_spike = np.sign(eigenvalues) * np.sqrt((eigenvalues**2 - 4 * noise).clip(0))
-    signal = max((eigenvalues**2).mean() - noise, noise / len(eigenvalues) ** 0.5)
-    cleaned = np.where(abs(as_spike) > abs(in_bulk), as_spike, in_bulk)
-    return (axes * cleaned) @ axes.T, float(np.sqrt(signal * noise / (signal + noise)))
-
-
-def _semidefinite(matrix: np.ndarray) -> np.ndarray:
-    """The nearest matrix with no negative eigenvalue. Cholesky's method shows quickly whether it has none."""
-    with suppress(np.linalg.LinAlgError):
-        np.linalg.cholesky(matrix)
-        return matrix
-    eigenvalues, axes = np.linalg.eigh(matrix)
-    return (axes * eigenvalues.clip(0)) @ axes.T

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from relayforest import tuning
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.spending import SHARES
@@ -37,6 +35,8 @@ class NoisyRegression(Regression):
 
     def share(self) -> float:
         """With few events for each term, trees would find little, and the regression needs the budget."""
+        if not self.fit.has_trees:
+            return spare_share(self.fit)
         return min(max(self._wanted_share, SHARES["regression"]), SHARES["regression at most"] * spare_share(self.fit))
 
     def terms(self) -> Terms:
@@ -44,14 +44,6 @@ class NoisyRegression(Regression):
         moments = self.posterior.moments
         whitening, norm = moments.whitening() if moments.is_measured else (None, (moments.eigenvalues.sum() + 1) ** 0.5)
         return Terms(self.design, float(norm * min(self._noise_tolerance, tuning.LARGE_RATIO) ** 0.5), whitening)
-
-    def covariances(self) -> Steps[list[np.ndarray]]:
-        yield from ()
-        (hessian, variances), axes = self.posterior.curvatures(), self.posterior.moments.axes
-        precisions = hessian**2 / variances + 1 / self.posterior.prior_variance
-        biases = tuning.NOISY_RELATIVE_BIAS * self.beta[:-1]
-        pairs = zip(precisions.T, biases.T, strict=True)
-        return [(axes / precision) @ axes.T + np.outer(bias, bias) for precision, bias in pairs]
 
     @cached_property
     def _wanted_share(self) -> float:

@@ -6,9 +6,11 @@ import numpy as np
 
 from relayforest.outcomes.model import row_norms
 from relayforest.packing import pack, require
+from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.row_sums import ROUNDING_MARGIN, RowTerms
 from relayforest.protocol.site import Site
 from relayforest.protocol.training.fit import Fit
+from relayforest.protocol.training.regression.symmetric import as_triangle, from_triangle, triangle_size
 from relayforest.protocol.training.regression.terms import MAX_WHITENED_TERMS, DesignRows, Terms
 from relayforest.protocol.training.scoring import ScoredRows
 from relayforest.protocol.training.sums import FitSum
@@ -21,6 +23,10 @@ class _TermSum(FitSum, frozen=True, eq=False):
     of: Terms
     all_rows: bool  # or only those that are not set aside
 
+    @classmethod
+    def is_part_of(cls, terms: JobTerms) -> bool:
+        return terms.formula is None
+
     def check(self) -> None:
         self.of.check(self.batch.schema, self.noise is not None)
 
@@ -31,7 +37,7 @@ class _TermSum(FitSum, frozen=True, eq=False):
 
 
 class SumProducts(_TermSum, frozen=True, eq=False):
-    """The upper triangle of X'X. The diagonal is divided by √2, so that a row x adds a vector of norm |x|² / √2."""
+    """X'X, `as_triangle`."""
 
     discloses: ClassVar[str] = (
         "For each pair of columns or levels, the sum of their products: how they vary together, for the regression."
@@ -43,7 +49,7 @@ class SumProducts(_TermSum, frozen=True, eq=False):
         return False
 
     def size(self) -> int:
-        return (len(self.of.design) + 1) * (len(self.of.design) + 2) // 2
+        return triangle_size(len(self.of.design) + 1)
 
     def check(self) -> None:
         require(len(self.of.design) <= MAX_WHITENED_TERMS, "there are too many terms")
@@ -56,17 +62,12 @@ class SumProducts(_TermSum, frozen=True, eq=False):
             weights *= scored.weighted_residuals(self.noise).curvature.clip(0, self.clip or None)
 
         def add_up(factors: np.ndarray) -> np.ndarray:
-            total = rows.products(factors * weights)
-            total[np.diag_indices(len(total))] /= np.sqrt(2)
-            return total[np.triu_indices(len(total))]
+            return as_triangle(rows.products(factors * weights))
 
         return RowTerms(weights * rows.norms**2 / np.sqrt(2) * ROUNDING_MARGIN, add_up)
 
     def matrix(self, total: np.ndarray) -> np.ndarray:
-        upper = np.zeros((len(self.of.design) + 1,) * 2)
-        upper[np.triu_indices(len(upper))] = total
-        upper[np.diag_indices(len(upper))] /= np.sqrt(2)
-        return upper + upper.T
+        return from_triangle(total, len(self.of.design) + 1)
 
 
 class SumGradient(_TermSum, frozen=True, eq=False):
