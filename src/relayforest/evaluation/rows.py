@@ -22,7 +22,8 @@ def evaluator_for(forest: Forest, horizons: Sequence[float] = (), extra_classes:
             require_option(forest.kind, option, called)
     classes = forest.schema.classes + tuple(dict.fromkeys(lacked(extra_classes, forest.schema.classes)))
     horizons = horizons or forest.rules.horizons
-    return forest.kind.evaluator.of_model(forest.outcome, classes, horizons, forest.has_fitted_votes)
+    has_more_than_regression = forest.has_fitted_votes and forest.settings.n_estimators != 0
+    return forest.kind.evaluator.of_model(forest.outcome, classes, horizons, has_more_than_regression)
 
 
 def fits(evaluator: Evaluator, forest: Forest) -> bool:
