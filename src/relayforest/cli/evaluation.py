@@ -1,10 +1,12 @@
 """Showing and writing an evaluation, for every command that makes one."""
 
 import textwrap
+from collections.abc import Iterable
 
 import click
 
 from relayforest.cli.output import print_facts, print_table
+from relayforest.errors import printable
 from relayforest.evaluation import grids
 from relayforest.evaluation.results import Evaluation
 from relayforest.metrics.grids import Grid
@@ -16,8 +18,7 @@ def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
     title = title or (f"Validation, {evaluation.design}" if evaluation.design else "Test rows")
     floor = f", from totals under a floor of {evaluation.floor}" if evaluation.floor > 1 else ""
     print_grid(grids.summary(evaluation, f"{title}{floor} (95% intervals in brackets)"))
-    for note in filter(None, [evaluation.about_folds, evaluation.omission, grids.note_on_marks([evaluation])]):
-        click.echo("\n" + textwrap.fill(note, _WIDTH))
+    _print_notes([evaluation.about_folds, evaluation.omission, grids.note_on_marks([evaluation])])
     for grid in (
         *evaluation.overall.detail_grids(evaluation.positive),
         grids.beside_regression(evaluation),
@@ -27,6 +28,14 @@ def print_evaluation(evaluation: Evaluation, title: str | None = None) -> None:
     ):
         if grid.lines:
             print_grid(grid)
+    for grid in grids.beside_score(evaluation):
+        print_grid(grid)
+    _print_notes([grids.about_score(evaluation), grids.score_warning(evaluation)])
+
+
+def _print_notes(notes: Iterable[str]) -> None:
+    for note in filter(None, notes):
+        click.echo("\n" + textwrap.fill(printable(note), _WIDTH))
 
 
 def print_grid(grid: Grid) -> None:

@@ -68,12 +68,14 @@ def forest_task(
     path: str,
     design: ValidationScheme | None,
     subgroup: str | None,
+    against: str | None,
     score: str | None,
 ) -> Task:
     saved = read_forest(score) if score else None
     chosen = (study.for_scoring(saved.schema, saved.rules, outcome) if saved else study).completed(
         outcome, validate=design
     )
+    _require_agreed_columns(chosen, subgroup, against, saved)
     shared = chosen.outcome, study.resolve(settings), sites, masked, study, subgroup
     job = ScoringJob(*shared, scored=fingerprint(saved)) if saved else TrainingJob(*shared, chosen.validate)
     if saved and (chosen.validate or job.settings.epsilon):
@@ -91,3 +93,16 @@ def forest_task(
         print_metrics(forest, only_test=bool(saved))
 
     return Task(job, save, show, saved)
+
+
+def _require_agreed_columns(study: Study, subgroup: str | None, against: str | None, saved: Forest | None) -> None:
+    """Every site would refuse these, so no trip is spent on finding that out."""
+    own, asked = study.rules, study.scoring_by(against, subgroup).rules
+    for key, column in ("against", asked.against), ("subgroup", asked.subgroup in asked.aside and asked.subgroup):
+        if column and getattr(own, key) is None:
+            raise SettingsError(
+                f"Real sites read {column!r} for --{key} only if their study file names it. Put "
+                f'{key} = "{column}" into the study file, and give that to every site and to --study.'
+            )
+    if saved and own.against:
+        saved.kind.evaluator.require_comparable(len(saved.schema.classes))

@@ -50,6 +50,7 @@ _OPTIONS = (
     site_option,
     site_column_option,
     column_option("--subgroup", help="Also give the metrics for each value of this column."),
+    column_option("--against", help="Score this existing risk score beside the model, with a paired difference."),
     column_option("--id", "id_column", help="Tells which rows are one person's, so that a person counts once."),
     floor_option(
         help="A minimum cell size: use only totals over at least N people, as real sites do. Default: none; but 3 in "
@@ -77,6 +78,7 @@ class Scoring(NamedTuple):
     site: str | None
     site_column: str | None
     subgroup: str | None
+    against: str | None
     id_column: str | None
     floor: int | None
     horizons: list[float]
@@ -88,17 +90,18 @@ class Scoring(NamedTuple):
         from relayforest.tables.held_out_files import read_test_files
 
         files = SiteFiles(paths, self.outcome, self.site_column, None, self.reading, self.id_column, site=self.site)
-        return read_test_files(forest, files, self.subgroup)
+        return read_test_files(forest, files, self.subgroup, self.against)
 
     def evaluate(self, forest: "Forest", rows: "TestRows", default_floor: int, workers: Workers) -> "Evaluation":
         from relayforest.runtime.scoring import evaluate_rows
 
-        return evaluate_rows(forest, *rows, self.floor or default_floor, workers, self.horizons, self.extra_class)
+        floor, (parts, subgroup, against) = self.floor or default_floor, rows
+        return evaluate_rows(forest, parts, subgroup, floor, workers, self.horizons, self.extra_class, against)
 
     def require_unused(self) -> None:
         """For a command that was given no file."""
         for param in click.get_current_context().command.params:
-            is_for_rows = param.name in ("site_column", "subgroup", "id_column", "floor", "horizons")
+            is_for_rows = param.name in ("site_column", "subgroup", "against", "id_column", "floor", "horizons")
             if is_for_rows and getattr(self, param.name or ""):
                 raise SettingsError(f"Options such as {param.opts[0]} need a file of test rows. Give one.")
 

@@ -18,6 +18,7 @@ from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.protocol.policy import TOTAL_LIMIT
 from relayforest.runtime.parties.site_config import SiteConfig
 from relayforest.study.folds import ValidationScheme
+from relayforest.study.scoring_columns import aside_columns
 from relayforest.study.site_rule import SiteRule
 
 _MOST_WORDS = 190
@@ -38,7 +39,9 @@ def brief_of(config: SiteConfig, spent: float) -> Brief:
     offer, outcome = config.preview(), outcome_columns(config.label)
     rows = offer.test_rows if config.path is None and offer.test_rows else offer.rows
     amounts = {outcome.label: rows.labels.columns()[0]} if kind_named(outcome.kind).model.surveyed else {}
-    columns = amounts | {name: rows.features[name] for name in rows.features.names}
+    columns = (
+        amounts | aside_columns(rows, config.study.rules) | {name: rows.features[name] for name in rows.features.names}
+    )
     summaries = [
         {"column": name, "median": _typical(one), "missing": float(one.missing().mean())}
         for name, one in columns.items()
@@ -96,10 +99,14 @@ def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
     if policy.unmasked:
         why = "leave-site-out" if policy.validation == ValidationScheme() else "--allow-unmasked"
         yield f"The coordinator learning this site's own totals {because('masking', study.masking is False, why)}."
+    if study.rules.against:
+        yield f"With any exact scores, those of {study.rules.against!r} and its rough quantiles (the study's against)."
+    if study.rules.subgroup:
+        yield f"Scores by {study.rules.subgroup!r} (the study's subgroup)."
     for what, option, is_given in (
         ("Exact scores of test rows", "--test", config.test_path),
         ("Exact scores of rows set aside", "--allow-oob", policy.out_of_bag),
-        ("Scores by subgroup", "--subgroup", policy.subgroups),
+        ("Scores by subgroup", "--subgroup", set(policy.subgroups or ()) - {study.rules.subgroup}),
         ("Results under this site's name", "--scores-by-site", policy.scores_by_site),
         ("Reporting wrong units", "--share-checks", policy.shares_checks),
     ):

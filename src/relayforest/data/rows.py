@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relayforest.data.table import Labels, Levels, Table
+from relayforest.data.table import Labels, Levels, Numbers, Table
 from relayforest.errors import DataError
 from relayforest.limits import MAX_SITES
 
@@ -19,11 +19,15 @@ class Rows(NamedTuple):
     ids: Levels | None = None  # rows with one ID stay in one fold
     left_out: int = 0  # the further rows of the site's file, which had no outcome
     largest_weight: float | None = None  # on the scale of `weights`, if a study declares it
+    # These two are for the metrics alone. No training request reads them.
+    against: Numbers | None = None  # an existing score
+    subgroups: Table | None = None  # the column by which the metrics are divided, which need not be a feature
 
     def take(self, rows: np.ndarray, source: str | None = None) -> "Rows":
         weights = None if self.weights is None else self.weights[rows]
         taken = self.features.take(rows, source), self.labels.take(rows), weights, self.ids and self.ids.take(rows)
-        return Rows(*taken, largest_weight=self.largest_weight)
+        against, subgroups = self.against and self.against.take(rows), self.subgroups and self.subgroups.take(rows)
+        return Rows(*taken, largest_weight=self.largest_weight, against=against, subgroups=subgroups)
 
     def require_labels(self) -> None:
         if self.labels.missing().any():

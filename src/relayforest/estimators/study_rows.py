@@ -22,6 +22,7 @@ from relayforest.study.checks import (
     with_outcomes,
 )
 from relayforest.study.rules import ColumnRules
+from relayforest.study.scoring_columns import with_scoring_columns, without_aside
 from relayforest.study.study import Study
 
 
@@ -53,7 +54,7 @@ def labels_under(rules: ColumnRules, labels: Labels, sites: Levels | None = None
 
 
 def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet:
-    """With the study's names, features and codes. Its outcome and its IDs are no features, though X has them."""
+    """With the study's names, features and codes. Its outcome, IDs and score are no features, though X has them."""
     rows, given, stated = data.rows, data.given, study.rules.outcome
     if stated and stated.kind != given.outcome:
         raise SettingsError(
@@ -68,7 +69,11 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
         rows = rows._replace(ids=(table[id_columns[0]] if ids is None else as_column(ids, "ids")).as_levels())
         require_rows(table, ids=rows.ids)
     _check_sites(rules, data.sites, table)
-    table = rules.apply(table.without(*id_columns), data.sites)
+    if rules.scoring_names and study.validate:
+        recoded = rules.recoded(table, data.sites)
+        recoded.find(rules.scoring_names)  # raises an error for one that X lacks
+        rows = with_scoring_columns(rows, recoded, rules)
+    table = without_aside(rules.apply(table.without(*id_columns), data.sites), rules)
     table = study_features(table.without(*_present(table, stated.names if stated else [])), rules)
     _check_columns(rows.labels, rules)
     rows = rows._replace(features=table, labels=labels_under(rules, rows.labels, data.sites))
@@ -125,7 +130,7 @@ def _check_sites(rules: ColumnRules, sites: Levels | None, table: Table) -> None
         raise SettingsError(f"The study has codes or units for site {recoding[0]!r}. Name each row's site with sites=.")
     if recoding and sites is not None:
         check_site_names(rules, sites.names)
-        named = {name for site in recoding for name in rules.sites[site].columns} - set(rules.outcome_names)
+        named = {name for site in recoding for name in rules.sites[site].columns} - {*rules.outcome_names, *rules.aside}
         rules.recoded(table, None).find(sorted(named))  # raises an error for one that is misspelt
         notice("The model predicts from the study's own codes and units. Pass a site's rows through `harmonise` first.")
 

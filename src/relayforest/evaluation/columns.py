@@ -1,5 +1,6 @@
 """Evaluations as the columns of a CSV file, and as plain values for JSON."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,8 +63,9 @@ def plain(value: Any) -> Any:
     if not isinstance(value, msgspec.Struct):
         return value
     fields: dict[str, Any] = {}
+    kinds = {name: kind for base in type(value).__mro__ for name, kind in inspect.get_annotations(base).items()}
     for name in value.__struct_fields__:
-        one, kind = getattr(value, name), type(value).__annotations__[name]
+        one, kind = getattr(value, name), kinds[name]
         if kind in (Estimate, Estimate | None):
             fields |= {name: one and one.value, f"{name}_interval": one and [one.low, one.high]}
         elif name not in ("curves", "by_site"):

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from relayforest.errors import counted
 from relayforest.evaluation.across_sites import across_sites
 from relayforest.evaluation.results import Evaluation
-from relayforest.metrics.catalogue import METRICS, Comparison, Value, time_title, values_of
+from relayforest.metrics.catalogue import METRICS, Paired, Value, time_title, values_of
 from relayforest.metrics.grids import Cell, Grid, Line, capital, cell
 from relayforest.metrics.marks import meaning_of_mark
 from relayforest.metrics.results import MARK, NOT_DEFINED, metric_text
@@ -40,34 +41,86 @@ def positive_class(evaluation: Evaluation) -> str:
     return "" if (name := evaluation.positive_class) is None else f"The positive class is “{name}”."
 
 
-def _grouping_error(evaluation: Evaluation, one: Comparison) -> float:
+def _grouping_error(evaluation: Evaluation, metrics: Metrics, one: Paired, n_rows: int) -> float:
     """About the most by which groups move a difference: each site misplaces half a group of those it rests on."""
-    size = evaluation.overall.size(Value(one.metric, None, one.cause, one.at))
+    size = metrics.size(Value(one.metric, None, one.cause, one.at)) * n_rows / metrics.rows
     return evaluation.floor / 2 * evaluation.n_sites**0.5 / max(size, 1)
 
 
-def beside_regression(evaluation: Evaluation) -> Grid:
-    def line(one: Comparison) -> Line:
-        style, difference = evaluation.overall.style(one.metric), one.difference
-        fine = ".4f" if style == ".3f" else style
-        verdict = "no clear difference"
-        if difference and not difference.low <= 0 <= difference.high:
-            verdict = "the forest" if (difference.low > 0) == one.higher_is_better else "the regression"
-            if one.approximate and min(abs(difference.low), abs(difference.high)) < _grouping_error(evaluation, one):
-                verdict = "too close for grouped rows"
-        mark = bool(one.approximate)
-        cells = (
-            cell(one.forest, style, mark),
-            cell(one.linear, style, mark),
-            cell(difference, fine, mark),
-            Cell(verdict),
-        )
-        return Line(capital(evaluation.overall.titled(one.metric, one.title)), cells)
+def _paired_cells(
+    evaluation: Evaluation, metrics: Metrics, one: Paired, n_rows: int, names: tuple[str, str]
+) -> list[Cell]:
+    """Both values, their difference, and the one of the two `names` that is better. `n_rows` were compared."""
+    style, difference, mark = evaluation.overall.style(one.metric), one.difference, bool(one.approximate)
+    verdict = "no clear difference"
+    if difference and not difference.low <= 0 <= difference.high:
+        verdict = names[(difference.low > 0) != one.higher_is_better]
+        if mark and min(abs(difference.low), abs(difference.high)) < _grouping_error(evaluation, metrics, one, n_rows):
+            verdict = "too close for grouped rows"
+    fine = ".4f" if style == ".3f" else style
+    return [cell(one.forest, style, mark), cell(one.theirs, style, mark), cell(difference, fine, mark), Cell(verdict)]
 
+
+def _paired_lines(evaluation: Evaluation, found: Iterable[Paired], n_rows: int, names: tuple[str, str]) -> list[Line]:
+    overall = evaluation.overall
+    return [
+        Line(capital(overall.titled(one.metric, one.title)), _paired_cells(evaluation, overall, one, n_rows, names))
+        for one in found
+    ]
+
+
+def beside_regression(evaluation: Evaluation) -> Grid:
     columns = "Forest", capital(kind_named(evaluation.overall.outcome).regression), "Difference", "Better"
     risks_first = sorted(evaluation.overall.linear, key=lambda one: one.metric == "accuracy")
-    title, lines = "Against the regression that it starts from", list(map(line, risks_first))
-    return Grid(title, "Metric", columns, lines, positive_class(evaluation))
+    lines = _paired_lines(evaluation, risks_first, evaluation.overall.rows, ("the forest", "the regression"))
+    return Grid("Against the regression that it starts from", "Metric", columns, lines, positive_class(evaluation))
+
+
+def beside_score(evaluation: Evaluation) -> list[Grid]:
+    """Every metric on all rows; and then the most telling one at each site and in each subgroup."""
+    if not ((against := evaluation.overall.against) and against.comparisons):
+        return []
+    title, first = f"Against “{against.column}”", against.comparisons[0]
+    columns, names = ("Model", against.column, "Difference", "Better"), ("the model", "the score")
+
+    def line(name: str, metrics: Metrics) -> Line:
+        own = metrics.against or against
+        same = (one for one in own.comparisons if one.title == first.title)
+        cells = [_paired_cells(evaluation, metrics, one, own.rows, names) for one in same] or [[cell(None)] * 4]
+        return Line(name, [cell(own.rows, ",.0f", bool(own.approximate)), *cells[0]])
+
+    grids = [Grid(title, "Metric", columns, _paired_lines(evaluation, against.comparisons, against.rows, names))]
+    for corner, by, groups in (
+        ("Site", "site", evaluation.by_site),
+        (evaluation.subgroup or "", evaluation.subgroup, evaluation.by_subgroup),
+    ):
+        lines = [line(name, metrics) for name, metrics in groups.items()]
+        grids += [Grid(title, corner, ("Rows", *columns), lines, f"{capital(first.title)} by {by}.")] * bool(lines)
+    return grids
+
+
+def about_score(evaluation: Evaluation) -> str:
+    """Sentences on the rows that were compared with an existing score, and on how its values were taken."""
+    overall = evaluation.overall
+    if (against := overall.against) is None:
+        return ""
+    name, mark = f"“{against.column}”", MARK * bool(against.approximate)
+    too_few = ", or were left out with the few that have none, so that those cannot be told apart"
+    if not against.rows_without:
+        compared = f"The model and {name} are scored on all {counted(against.rows, 'row')}."
+    elif against.rows:
+        compared = (
+            f"The model and {name} are scored on the same {mark}{counted(against.rows, 'row')}. The other "
+            f"{mark}{against.rows_without:,} have no value of it{too_few * (evaluation.floor > 1)}."
+        )
+    else:
+        enough = ", in a group that meets the minimum cell size" * (evaluation.floor > 1)
+        return f"Nothing is compared with {name}: no scored row has a value of it{enough}."
+    return f"{compared} {overall.score_meaning(against) if against.comparisons else 'They define no metric.'}"
+
+
+def score_warning(evaluation: Evaluation) -> str:
+    return evaluation.overall.score_warning(against) if (against := evaluation.overall.against) else ""
 
 
 def by_group(heading: str, groups: Mapping[str, Metrics], evaluation: Evaluation) -> list[Grid]:

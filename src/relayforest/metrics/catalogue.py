@@ -1,6 +1,6 @@
 """The one table of metrics. The terminal, the report, CSV and JSON all name and write them as it says."""
 
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -93,23 +93,84 @@ def time_title(time: float, cause: str | None) -> str:
     return f" at {time:.10g}" + ("" if cause is None else f" for cause {cause}")
 
 
-class Comparison(msgspec.Struct, frozen=True):
-    """One metric of the forest and of its regression alone, on the same rows."""
+class Paired(msgspec.Struct, frozen=True, kw_only=True):
+    """One metric of the forest and of a rival, on the same rows."""
+
+    rival: ClassVar[str]  # the field of a subclass that holds the rival's value
 
     metric: str  # the attribute's name, such as "auc"
     title: str  # such as "AUC at 365"
     forest: float
-    linear: float
-    difference: Estimate | None  # the forest's less the regression's; None where the rows are too few for an interval
+    difference: Estimate | None  # the forest's less the rival's; None where the rows are too few for an interval
     higher_is_better: bool
     at: float | None = None  # a time
     cause: str | None = None
     approximate: tuple[str, ...] = ()
 
-    def marked(self, is_approximate: bool) -> "Comparison":
-        return msgspec.structs.replace(self, approximate=("forest", "linear", "difference") * is_approximate)
+    @property
+    def theirs(self) -> float:
+        return getattr(self, self.rival)
+
+    def marked(self, is_approximate: bool) -> Self:
+        return msgspec.structs.replace(self, approximate=("forest", self.rival, "difference") * is_approximate)
+
+    def values(self, name: str) -> list[Value]:
+        """The rival's, under this name, and the difference."""
+        about = self.cause, self.at, bool(self.approximate)
+        return [
+            Value(f"{name}_{self.metric}", self.theirs, *about),
+            Value(f"{self.metric}_less_{name}", self.difference, *about),
+        ]
 
     @classmethod
-    def of(cls, ours: Value, linear: float, difference: Estimate | None) -> "Comparison":
-        is_better, at = bool(METRICS[ours.metric].higher_is_better), None if ours.at is None else float(ours.at)
-        return cls(ours.metric, ours.title, float(ours.number or 0), float(linear), difference, is_better, at, ours.of)
+    def of(cls, ours: Value, theirs: float, difference: Estimate | None) -> Self:
+        return cls(
+            metric=ours.metric,
+            title=ours.title,
+            forest=float(ours.number or 0),
+            difference=difference,
+            higher_is_better=bool(METRICS[ours.metric].higher_is_better),
+            at=None if ours.at is None else float(ours.at),
+            cause=ours.of,
+            **{cls.rival: float(theirs)},  # type: ignore[arg-type]
+        )
+
+
+AnyPaired = TypeVar("AnyPaired", bound=Paired)
+
+
+class Comparison(Paired, frozen=True, kw_only=True):
+    """With the forest's regression alone."""
+
+    rival: ClassVar = "linear"
+    linear: float
+
+
+class ScoreComparison(Paired, frozen=True, kw_only=True):
+    """With an existing score."""
+
+    rival: ClassVar = "score"
+    score: float
+
+
+class Against(msgspec.Struct, frozen=True):
+    """The forest beside an existing score, on the rows that have one."""
+
+    column: str
+    rows: int
+    rows_without: int  # the other scored rows
+    comparisons: list[ScoreComparison]  # the most telling first; empty if these rows define none
+    positive: str | None = None  # of two classes, the one whose risk was taken to rise with the score
+    runs_other_way: bool = False  # its AUC or C-index is under 0.5
+    approximate: tuple[str, ...] = ()
+
+    def counts(self) -> list[Value]:
+        return values_of(self, "rows", "rows_without")
+
+    def values(self) -> list[Value]:
+        """As the CSV file lists them. The forest's own differ from those of all rows if some have no score."""
+        found = [one._replace(metric=f"against_{one.metric}") for one in self.counts()]
+        for one in self.comparisons:
+            found.append(Value(f"paired_{one.metric}", one.forest, one.cause, one.at, bool(one.approximate)))
+            found += one.values("against")
+        return found

@@ -18,6 +18,7 @@ from relayforest.metrics.scored import Scored
 Holder = TypeVar("Holder", bound=Any)
 
 ROWS, PEOPLE = "rows", "people"  # which rows were scored, and whose they are
+PAIRED = "paired"  # which of them were compared with an existing score
 _FIGURES = {*METRICS, "confusion", "calibration", "curves", "curve"}
 
 
@@ -38,6 +39,13 @@ def marked(holder: Holder, whole: Collection[str]) -> Holder:
     }
     if "linear" in fields:
         changes["linear"] = [one.marked(holder.rests_on.get(one.metric) not in whole) for one in holder.linear]
+    if against := fields.get("against"):
+        rests_on = holder.rests_on if PAIRED in whole else {}
+        changes["against"] = replace(
+            against,
+            comparisons=[one.marked(rests_on.get(one.metric) not in whole) for one in against.comparisons],
+            approximate=() if PAIRED in whole else tuple(one.metric for one in against.counts()),
+        )
     figures = [name for name in fields if name in _FIGURES and (name != PEOPLE or holder.people)]
     approximate = tuple(name for name in figures if holder.rests_on.get(name) not in whole)
     return replace(holder, approximate=approximate, **changes) if "approximate" in fields else holder

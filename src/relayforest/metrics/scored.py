@@ -15,6 +15,7 @@ class Scored(NamedTuple):
     times: np.ndarray | None = None
     people: np.ndarray | None = None  # a number for each row's person; None where each row is a person
     linear: "Scored | None" = None  # the same rows, scored by the model's regression
+    against: np.ndarray | None = None  # each row's existing score; NaN where it has none
 
     @classmethod
     def join(cls, parts: Sequence["Scored"]) -> "Scored":
@@ -28,11 +29,18 @@ class Scored(NamedTuple):
         if any(part.people is not None for part in parts):
             people = np.concatenate([part.person() * len(parts) + at for at, part in enumerate(parts)])
         linear = [part.linear for part in parts if part.linear]
-        return cls._make([*arrays, people, cls.join(linear) if len(linear) == len(parts) else None])
+        scores = [part.against for part in parts if part.against is not None]
+        against = np.concatenate(scores) if len(scores) == len(parts) else None
+        return cls._make([*arrays, people, cls.join(linear) if len(linear) == len(parts) else None, against])
 
     def take(self, rows: np.ndarray) -> "Scored":
         arrays = (None if values is None else values[rows] for values in self[:5])
-        return Scored._make([*arrays, self.linear and self.linear.take(rows)])
+        against = None if self.against is None else self.against[rows]
+        return Scored._make([*arrays, self.linear and self.linear.take(rows), against])
+
+    def has_score(self) -> np.ndarray:
+        """For each row, whether it has an existing score."""
+        return np.zeros(len(self.truth), bool) if self.against is None else ~np.isnan(self.against)
 
     def person(self) -> np.ndarray:
         return np.arange(len(self.truth)) if self.people is None else self.people

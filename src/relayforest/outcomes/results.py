@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self, cast
 import msgspec
 import numpy as np
 
-from relayforest.metrics.catalogue import METRICS, Comparison, Value, values_of
+from relayforest.metrics.catalogue import METRICS, Against, Comparison, Value, values_of
 from relayforest.metrics.grids import Cell, Grid, Line, capital, cell
 from relayforest.metrics.results import CalibrationPoint
 from relayforest.outcomes import DEFAULT_KIND, any_of
@@ -21,6 +21,7 @@ class Metrics:
     rows: int
     people: int | None  # where some have several rows; the intervals allow for that
     linear: list[Comparison]  # empty for a model without a regression
+    against: Against | None = None  # a kind that cannot be compared with an existing score needs no such field
     approximate: tuple[str, ...] = ()  # see `metrics/marks.py`; a kind whose sums are all exact needs no such field
     rests_on: ClassVar[Mapping[str, str]] = {}
 
@@ -70,6 +71,20 @@ class Metrics:
     def method(self, positive: int) -> list[str]:
         """Sentences of a methods paragraph, on those metrics that these rows define."""
         raise NotImplementedError
+
+    def score_meaning(self, against: Against) -> str:
+        """A sentence on how the values of an existing score were taken."""
+        raise NotImplementedError
+
+    def score_warning(self, against: Against) -> str:
+        """Sentences on a score that does not seem to mean that; or else none."""
+        if not against.runs_other_way:
+            return ""
+        first = against.comparisons[0]
+        return (
+            f"“{against.column}” seems to run the other way, since its {first.title} is under 0.5. Turned round, it "
+            f"would have {1 - first.score:.3f}. If higher values mean a lower risk, compare with its negative."
+        )
 
     def calibration_curves(self, overall: Self, positive: int) -> dict[str, list[CalibrationPoint]]:
         """By their names in a legend. `overall` are the metrics of all rows, of which these may be a part."""
@@ -130,8 +145,9 @@ class Metrics:
         if self.people:
             yield from values_of(self, "people")
         for one in self.linear:
-            yield Value(f"linear_{one.metric}", one.linear, one.cause, one.at, bool(one.approximate))
-            yield Value(f"{one.metric}_less_linear", one.difference, one.cause, one.at, bool(one.approximate))
+            yield from one.values("linear")
+        if self.against:
+            yield from self.against.values()
         yield from self.details()
 
     def number(self, metric: str) -> float | None:

@@ -168,6 +168,7 @@ class Policy:
     out_of_bag: bool = False  # it gives totals of scores on its training rows
     validation: ValidationScheme | Literal["any"] | None = None  # the one in which it takes part
     subgroups: tuple[str, ...] | None = ()  # the columns by which its scores may be grouped; None for any
+    against: tuple[str, ...] | None = ()  # the existing score that may be scored beside the model; None for any
     by: str | None = None  # the column by which the cohort may be described
     exact_cohort: bool = False  # it takes jobs without noise that describe the cohort, even if it takes no others
     shares_checks: bool = False  # it tells the coordinator of columns that seem to be in a wrong unit
@@ -193,6 +194,8 @@ class Policy:
             budget=self.budget or budget,
             total=total,
             validation=study.validate,
+            subgroups=_and(self.subgroups, study.rules.subgroup),
+            against=_and(self.against, study.rules.against),
             by=study.by,
             exact_cohort=self.exact_cohort or study.exact_cohort is True,
         )
@@ -249,7 +252,14 @@ class Policy:
         if self.subgroups is not None and match_names([column], self.subgroups)[0] < 0:
             raise Refusal(
                 f"The job asks for exact scores by {column!r}, and the site has not agreed to that. It can, with "
-                "--subgroup."
+                "--subgroup for a feature, or with `subgroup` in the study file."
+            )
+
+    def require_against(self, column: str) -> None:
+        if self.against is not None and match_names([column], self.against)[0] < 0:
+            raise Refusal(
+                f"The job asks for exact totals of the existing score {column[:100]!r}, and the site's study file does "
+                "not name it. Its key is `against`."
             )
 
     def require_validation(self, design: ValidationScheme) -> None:
@@ -260,8 +270,12 @@ class Policy:
             )
 
 
+def _and(columns: tuple[str, ...] | None, column: str | None) -> tuple[str, ...] | None:
+    return columns if columns is None or column is None or column in columns else (*columns, column)
+
+
 _NO_EXACT = (
     "The job is exact: it adds no noise, so single rows can be read from its totals and its model. "
     "Train with the default settings, or ask the site to consent with --allow-exact."
 )
-OWN_PROCESS = Policy(floor=0, scores_by_site=True, out_of_bag=True, validation="any", subgroups=None)
+OWN_PROCESS = Policy(floor=0, scores_by_site=True, out_of_bag=True, validation="any", subgroups=None, against=None)

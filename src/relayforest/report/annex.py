@@ -27,7 +27,7 @@ def annex_page(
     terms = model_terms(study, settings, None if may_lack else len(sites))
     described = study.for_cohort()
     cohort = cohort_terms(described, study.cohort_settings(Settings()), terms.sites, masked=terms.masked)
-    names |= dict.fromkeys(filter(None, [study.by]))
+    names |= dict.fromkeys([*rules.scoring_names, *filter(None, [study.by])])
     of_model = disclosures(terms)
     return render(
         "annex.html",
@@ -44,8 +44,20 @@ def annex_page(
         most=study_costs(study, settings, None),
         disclosures=of_model,
         of_cohort=[one for one in disclosures(cohort) if one not in of_model],
-        columns={name: described.rules.columns.get(name, ColumnRule()).in_words() for name in names},
+        columns={
+            name: (described.rules.all_columns | rules.aside).get(name, ColumnRule()).in_words() for name in names
+        },
+        purposes=_purposes(study),
         least_sites=LEAST_SITES,
         default_limit=TOTAL_LIMIT.epsilon,
         terms_in=terms_in,
     )
+
+
+def _purposes(study: Study) -> dict[str, str]:
+    """For each column that is read but is no feature, what it is read for."""
+    rules = study.rules
+    uses = {name: ["to judge the model"] for name in rules.aside}
+    if study.by and (study.cohort_rules is not None or study.by in uses):
+        uses.setdefault(study.by, []).insert(0, "to describe the cohort")
+    return {name: f"only {' and '.join(own)}" for name, own in uses.items()}

@@ -94,6 +94,21 @@ def _design(evaluation: Evaluation) -> list[str]:
     return sentences
 
 
+def _existing_score(evaluation: Evaluation) -> list[str]:
+    overall = evaluation.overall
+    if not ((against := overall.against) and against.comparisons):
+        return []
+    about, titles = "about " * bool(against.approximate), {METRICS[one.metric].title: 0 for one in against.comparisons}
+    rows = "the same rows"
+    if against.rows_without:
+        rows = f"the {about}{counted(against.rows, 'row')} that had it ({about}{against.rows_without:,} were left out)"
+    return [
+        f"The model was compared with the existing score {against.column!r} on {rows}, by paired differences "
+        f"({', '.join(titles)}) with Wald intervals from the rows' influence functions.",
+        overall.score_meaning(against),
+    ]
+
+
 def _metrics(evaluation: Evaluation) -> list[str]:
     overall = evaluation.overall
     sentences = overall.method(evaluation.positive)
@@ -104,6 +119,7 @@ def _metrics(evaluation: Evaluation) -> list[str]:
         )
     if overall.linear:
         sentences.append("The regression alone was scored on the same rows, with paired intervals for the differences.")
+    sentences += _existing_score(evaluation)
     if len(evaluation.by_site) > 1:
         main = dict.fromkeys(METRICS[one.metric] for one in overall.main(evaluation.positive))
         from_counts = ", ".join(one.title for one in main if one.pooling in ("share", "bounded"))

@@ -95,14 +95,13 @@ def train(
     progress: Callable[[float, float, str], None] | None = None,
     watch: Watcher | None = None,
     design: ValidationScheme | None = None,
-    subgroup: str | None = None,
     start: Forest | None = None,
     names_by_site: bool = False,
 ) -> Forest:
     """Train on each site's rows. `progress` is called with the share done, 1, and the stage.
 
-    With a `design`, the forest holds the metrics of its validation, by `subgroup` too. `start` is a model
-    to add trees to. With `names_by_site`, each site pays for the names of its own levels, as a real one must.
+    With a `design`, the forest holds the metrics of its validation. `start` is a model to add trees to. With
+    `names_by_site`, each site pays for the names of its own levels, as a real one must.
     """
     if not 0 < len(parts) <= MAX_SITES:
         raise DataError(f"There are {len(parts):,} sites; training takes from 1 to {MAX_SITES:,}.")
@@ -120,7 +119,7 @@ def train(
         _notice_uneven_weights(parts)
     # A watcher is shown the rounds of a network, which grows all trees at once and asks each site for exact sums.
     batch_size = None if watch else _batch_size(parts, workers)
-    job = ForestRunner(terms, settings, given, subgroup=subgroup, batch_size=batch_size, start=start, workers=workers)
+    job = ForestRunner(terms, settings, given, batch_size=batch_size, start=start, workers=workers)
     job.federation.pools_exact_sums, job.federation.pools_names = not watch, not names_by_site
 
     def after_round(requests: Mapping[str, Request], replies: Mapping[str, Any]) -> None:

@@ -30,9 +30,10 @@ def evaluate_rows(
     workers: Workers = ONE_THREAD,
     horizons: Sequence[float] = (),
     extra_classes: Sequence[str] = (),
+    against: str | None = None,
 ) -> Evaluation:
-    """Exact metrics; or, with a floor above 1, those that real sites would give."""
-    evaluator, rows = evaluator_for(forest, horizons, extra_classes), list(parts.values())
+    """Exact metrics; or, with a floor above 1, those that real sites would give. `against` names the rows' score."""
+    evaluator, rows = evaluator_for(forest, horizons, extra_classes, against), list(parts.values())
     if floor > 1:
         for part in rows:
             evaluator.truth(part)  # a site passes over an unknown class; here it is an error
@@ -41,7 +42,7 @@ def evaluate_rows(
     scored = Scored.join(by_site)
 
     def metrics_of(groups: Iterable[tuple[str, Scored]]) -> dict[str, Metrics]:
-        return {name: evaluator.metrics(evaluator.totals(one), overall=False) for name, one in groups if len(one.truth)}
+        return {name: evaluator.exact_metrics(one, overall=False) for name, one in groups if len(one.truth)}
 
     by_subgroup = {}
     if subgroup:
@@ -49,7 +50,7 @@ def evaluate_rows(
         numbers = subgroup_numbers(rows, subgroup, levels)
         by_subgroup = metrics_of((name, scored.take(np.flatnonzero(numbers == at))) for at, name in enumerate(levels))
     return Evaluation(
-        evaluator.metrics(evaluator.totals(scored)),
+        evaluator.exact_metrics(scored),
         metrics_of(zip(parts, by_site, strict=True)) if len(parts) > 1 else {},
         by_subgroup,
         subgroup,

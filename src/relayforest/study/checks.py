@@ -9,7 +9,7 @@ from relayforest.data.absent import lacked, unmeasured
 from relayforest.data.names import is_misspelling, match_names
 from relayforest.data.options import ReadOptions
 from relayforest.data.rows import Rows
-from relayforest.data.table import Labels, Table
+from relayforest.data.table import Column, Labels, Table
 from relayforest.data.units import DURATIONS
 from relayforest.errors import DataError, SettingsError, listed, notice
 from relayforest.study.column_rule import ColumnRule
@@ -24,15 +24,16 @@ def reading_to_train(rules: ColumnRules, options: ReadOptions, site: str) -> Rea
     (rules.format if own is None else own.format).require_agreed(options, site)
     options = rules.reading(options, site)
     for option, names, kind in ("categorical", options.categorical, "text"), ("numeric", options.numeric, "number"):
-        for name, rule in rules.feature_rules.items():
+        for name, rule in (rules.feature_rules | rules.aside).items():
             if rule.kind not in (None, kind) and match_names([name], names)[0] >= 0:
                 raise SettingsError(
                     f"The study gives {name!r} the type {rule.kind}. Leave it out of --{option}, or change the study."
                 )
-    numeric = [name for name, rule in rules.columns.items() if rule.kind == "number"]
-    categorical = rules.texts_to_read(site)
-    dates = [name for name, rule in rules.columns.items() if rule.kind == "date"]
-    options = replace(options, dates=(*options.dates, *dates))
+    kinds = {name: rule.kind for name, rule in rules.columns.items()}
+    kinds |= {name: rule.kind or ("number" if name == rules.against else "text") for name, rule in rules.aside.items()}
+    numeric, texts, dates = ([name for name in kinds if kinds[name] == kind] for kind in ("number", "text", "date"))
+    categorical = [*rules.texts_to_read(site), *lacked(texts, list(rules.columns))]
+    options = replace(options, dates=(*options.dates, *dates), drop=tuple(lacked(options.drop, list(rules.aside))))
     return replace(options, categorical=(*options.categorical, *categorical), numeric=(*options.numeric, *numeric))
 
 
@@ -41,8 +42,14 @@ def lacking_features(rules: ColumnRules, names: Sequence[str], source: str, site
     own = rules.sites.get(site or "")
     if own and (stray := lacked(list(own.columns), names)):
         raise DataError(f"{source} has no column {stray[0]!r}, which the study lists for site {site!r}. Correct one.")
-    others = lacked(names, rules.outcome_names)
+    others = lacked(names, [*rules.outcome_names, *rules.aside])
     return unmeasured(rules.features or list(rules.feature_rules), others, source)
+
+
+def lacking_for_scoring(rules: ColumnRules, names: Sequence[str], source: str) -> list[str]:
+    """The same for an existing score and the column of subgroups, unless they are listed as features."""
+    listed = [*(rules.features or rules.feature_rules), *rules.outcome_names]
+    return unmeasured(lacked(rules.scoring_names, listed), lacked(names, listed), source)
 
 
 def study_features(table: Table, rules: ColumnRules) -> Table:
@@ -70,6 +77,9 @@ def with_outcomes(parts: dict[str, Rows]) -> dict[str, Rows]:
 
 def refuse_breaches(parts: Collection[Rows], rules: ColumnRules) -> None:
     """Stop at values that the study does not allow, once its rules are applied."""
+    for rows in parts:
+        if rows.subgroups and rules.subgroup in rules.aside:
+            refuse_breach(rules.subgroup, rules.aside[rules.subgroup], rows.subgroups[rules.subgroup], rows.subgroups)
     faults = []
     for rows in parts if rules.columns else ():
         found = dict(_outcome_breaches(rows, rules))
@@ -112,8 +122,13 @@ def refuse_dates_outside(table: Table, rules: ColumnRules) -> None:
     """The outcome's dates, which are gone once it is read."""
     for name in rules.outcome.names_of("date") if rules.outcome else ():
         rule = rules.columns.get(name, ColumnRule())
-        if (wrong := rule.breaches(rule.apply(table[table.find([name])[0]], name))) is not None and wrong.any():
-            raise DataError(_fault(name, rule, wrong, table))
+        refuse_breach(name, rule, rule.apply(table[table.find([name])[0]], name), table)
+
+
+def refuse_breach(name: str, rule: ColumnRule, column: Column, table: Table) -> None:
+    """In one column of this table, with its rule applied."""
+    if (wrong := rule.breaches(column)) is not None and wrong.any():
+        raise DataError(_fault(name, rule, wrong, table))
 
 
 def require_stated_unit(labels: Labels, rules: ColumnRules) -> None:

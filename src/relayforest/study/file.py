@@ -14,6 +14,7 @@ from relayforest.settings import Settings, is_whole, preset
 from relayforest.study.columns import FORMAT_KEYS, cell_text, column_rules, is_cell
 from relayforest.study.folds import ValidationScheme
 from relayforest.study.rules import ColumnRules
+from relayforest.study.scoring_columns import scoring_by
 from relayforest.study.sections import Section, parse_toml
 from relayforest.study.study import Study
 
@@ -33,6 +34,8 @@ _KEYS = (
     "largest_weight",
     "total_epsilon",
     "by",
+    "against",
+    "subgroup",
     "exact_cohort",
     "horizons",
     "preset",
@@ -77,15 +80,24 @@ def _study(top: Section) -> Study:
         top.fail("by", "names the outcome or the IDs. Name another column: the cohort is described by outcome anyway.")
     if study.id is not None and study.id in (*rules.outcome_names, *rules.columns, *(rules.features or ())):
         top.fail("id", "names the outcome or a feature. A column of IDs is neither.")
-    return study
+    return study.completed()
 
 
 def _rules(top: Section) -> tuple[ColumnRules, ColumnRules | None]:
     """The model's; and the cohort's, if its column `by` is not among the features."""
-    by, features = top.text("by"), top.names("features")
-    if not (by and features and lacked([by], [*features, *filter(None, map(top.text, ROLES))])):
-        return column_rules(top), None
-    rules = column_rules(Section({**top.values, "features": [*features, by]}, _KEYS))
+    by, against, subgroup = map(top.text, ("by", "against", "subgroup"))
+    if not (features := top.names("features")):
+        return scoring_by(column_rules(top), against, subgroup), None
+    # The further columns are parsed as features, so that they may have rules, and then taken out again.
+    further: list[str] = []
+    for name in filter(None, [against, subgroup, by]):
+        further += lacked([name], [*features, *further, *filter(None, map(top.text, ROLES))])
+    rules = column_rules(Section({**top.values, "features": [*features, *further]}, _KEYS))
+    for_scoring = [name for name in further if name in (against, subgroup)]
+    rules = replace(rules, features=tuple(name for name in rules.features or () if name not in for_scoring))
+    rules = scoring_by(rules, against, subgroup)
+    if by not in further or by in for_scoring:
+        return rules, None
 
     def without_by(columns: dict[str, Any]) -> dict[str, Any]:
         return {name: rule for name, rule in columns.items() if name != by}

@@ -43,10 +43,21 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
     horizons: tuple[float, ...] = ()  # the times at which a model is scored, if its kind has such
     start: str | None = None
     censored: bool = False
+    against: str | None = None  # the column of an existing score, which is scored beside the model
+    subgroup: str | None = None  # the column by which the metrics are divided
+    aside: dict[str, ColumnRule] = {}  # those of the two that are no features. A model keeps only this of the three
 
     def __bool__(self) -> bool:
         parts = self.columns, self.header, self.sites, self.optional, self.horizons, self.start, self.censored
-        return any(parts) or self.format != FileFormat()
+        return any(parts) or self.format != FileFormat() or any(rule != ColumnRule() for rule in self.aside.values())
+
+    @property
+    def all_columns(self) -> dict[str, ColumnRule]:
+        return self.columns | self.aside
+
+    @property
+    def scoring_names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.against, self.subgroup])))
 
     @property
     def outcome(self) -> OutcomeColumns | None:
@@ -135,12 +146,13 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         own = self.sites.get(site or "")
         header = (own and own.header) or self.header
         headers = [header, [name for name in header if name not in self.outcome_names]] if header else []
+        only = self.features and (*self.features, *self.aside)
         if own is not None:
-            return HeaderRule(headers, own.rename, only=self.features)
+            return HeaderRule(headers, own.rename, only=only)
         renames = {old: new for other in self.sites.values() for old, new in other.rename.items()}
-        in_use = {*self.columns, *(self.features or ()), *header, *renames.values(), *self.outcome_names}
+        in_use = {*self.all_columns, *(self.features or ()), *header, *renames.values(), *self.outcome_names}
         aliases = {old: new for old, new in renames.items() if old not in in_use}
-        return HeaderRule(headers, aliases=aliases, only=self.features)
+        return HeaderRule(headers, aliases=aliases, only=only)
 
     def reading(self, options: ReadOptions, site: str | None = None) -> ReadOptions:
         if not self and self.features is None:
@@ -152,7 +164,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         """The columns whose cells a rule needs as they are written: at one site, or with True at any."""
         sites = [rule for name, rule in self.sites.items() if site in (True, name)]
         own = [name for one in sites for name, rule in one.columns.items() if rule.reads_text]
-        return own + [name for name, rule in self.columns.items() if rule.reads_text]
+        return own + [name for name, rule in self.all_columns.items() if rule.reads_text]
 
     def kinds_to_read(
         self, kinds: Mapping[str, Kind], names: Sequence[str], site: str | bool | None = None
@@ -168,7 +180,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         table = replace(table, stored=dict(zip(names, table.stored.values(), strict=True)))
         if site is None or not self.sites:
             return table
-        texts = [*texts, *(name for name, rule in self.columns.items() if rule.kind == "text")]
+        texts = [*texts, *(name for name, rule in self.all_columns.items() if rule.kind == "text")]
         own_texts = {names[position] for position in match_names(texts, names) if position >= 0}
         if isinstance(site, Levels):
             return recoded_by_site(table, site, self.sites, own_texts)
@@ -230,6 +242,8 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         own = {name: schema.names[at] for name, at in places if at >= 0} | {schema.label: schema.label} | outcome
         kept = {own[name]: ColumnRule() for name in names if own.get(name) in schema.kinds}
         kept |= {own[name]: rule for name, rule in self.columns.items() if name in own}
+        aside = {name: rule for name, rule in self.aside.items() if rule != ColumnRule() or not lacked([name], names)}
+        own |= {name: name for name in names if not lacked([name], list(aside))}
         columns = {
             name: msgspec.structs.replace(rule, kind=schema.kinds.get(name, rule.kind)) for name, rule in kept.items()
         }
@@ -238,8 +252,9 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
             for name, site in self.sites.items()
         }
         optional = tuple(schema.names[at] for at in match_names(self.optional, schema.names) if at >= 0)
+        rules = msgspec.structs.replace(self, against=None, subgroup=None, aside=aside, optional=optional)
         return msgspec.structs.replace(
-            self, **asdict(trained), columns=columns, features=tuple(schema.names), sites=sites, optional=optional
+            rules, **asdict(trained), columns=columns, features=tuple(schema.names), sites=sites
         )
 
     def check(self, schema: Schema) -> None:
@@ -260,7 +275,7 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         lacking = lacked(self.optional, names)
         if not lacking or set(lacked(self.features or (), names)) - set(lacking):
             return []
-        others = [*(self.features or ()), *self.outcome_names]
+        others = [*(self.features or ()), *self.outcome_names, *self.aside]
         unmeasured(lacking, lacked(names, others), source)
         return lacking
 

@@ -1,7 +1,7 @@
 """A study: what the sites agreed on before anyone opened data, and what that asks of a job."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,12 +11,14 @@ from relayforest.data.absent import lacked
 from relayforest.data.names import in_class_order, match_names
 from relayforest.data.schema import Schema
 from relayforest.errors import SettingsError
+from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns, ways_to_name
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.folds import ValidationScheme
 from relayforest.study.public import PublicSchema
 from relayforest.study.rules import NO_RULES, ColumnRules
+from relayforest.study.scoring_columns import scoring_by, with_feature
 
 LEFT_OUT = "rows without an outcome"  # the section of a model that counts them
 
@@ -64,18 +66,33 @@ class Study:
         agreed = _agreed("the outcome", self.rules.outcome, outcome_columns(outcome))
         if id and match_names([id], [*self.rules.columns, *(self.rules.features or ())])[0] >= 0:
             raise SettingsError(f"The study lists {id!r} among its columns, and a column of IDs is none. Take it out.")
-        return replace(
+        study = replace(
             self,
             rules=self.rules if agreed == self.rules.outcome else self.rules.with_outcome(agreed),
             id=_agreed("id", self.id, id),
             validate=_agreed("validate", self.validate, validate),
         )
+        study._check_scoring()
+        return study
+
+    def scoring_by(self, against: str | None, subgroup: str | None, dropped: Sequence[str] = ()) -> Self:
+        """With a job's own choices for those two columns. No model is trained on the `dropped` ones."""
+        against = _agreed("against", self.rules.against, against)
+        subgroup = _agreed("subgroup", self.rules.subgroup, subgroup)
+        return replace(self, rules=scoring_by(self.rules, against, subgroup, dropped)).completed()
+
+    def _check_scoring(self) -> None:
+        rules = self.rules
+        for key, name in ("against", rules.against), ("subgroup", rules.subgroup):
+            if name and not lacked([name], [*rules.outcome_names, self.id or ""]):
+                raise SettingsError(f"{key} names the outcome or the IDs, {name!r}. Name another column.")
+        if rules.against and rules.classes:
+            kind_named(rules.kind).evaluator.require_comparable(len(rules.classes))
 
     def for_cohort(self, by: str | None = None) -> Self:
         """For a job that describes the cohort, which also reads the column `by`."""
         by, rules = _agreed("by", self.by, by), self.rules if self.cohort_rules is None else self.cohort_rules
-        if by and rules.features and lacked([by], [*rules.features, *rules.outcome_names]):
-            rules = msgspec.structs.replace(rules, features=(*rules.features, by))
+        rules = with_feature(rules, by) if by else rules
         if by and by in (rules.features or ()) and by not in rules.columns:
             rules = msgspec.structs.replace(rules, columns=rules.columns | {by: ColumnRule("text")})
         return replace(self, rules=rules, by=by, cohort_rules=None)
@@ -138,6 +155,7 @@ class Study:
         """The keys in which two studies differ, much as their files spell them."""
         own, theirs = (msgspec.to_builtins(study) for study in (self, other))
         keys = (re.sub(r"^(rules|cohort_rules|settings)\.", "", key) for key in _differences(own, theirs, ""))
+        keys = (re.sub(r"^aside\b", "columns", key) for key in keys)
         return list(dict.fromkeys(key.replace("min_samples_leaf", "floor") for key in keys))
 
 

@@ -33,17 +33,20 @@ def read_tables(
     options: ReadOptions,
     text: Sequence[str] = (),
     own_options: Sequence[ReadOptions] | None = None,
+    needed: Sequence[str] = (),
 ) -> list[tuple[Table, TableFile]]:
     """Files that are to be used together: a column of IDs is left out of all of them or of none.
 
     Each is read by its `own_options`, if given. The columns that `options` names must be in at least one.
+    A `needed` column is read even where it is dropped, and then as text.
     """
     files, tables, spared = [], [], []
     for path, own in zip(paths, own_options or [options] * len(paths), strict=True):
         with open_table(path, own) as file:
             files.append(file)
-            tables.append(file.read(text))
-        spared += [*own.categorical, *own.numeric, *((own.header_rule and own.header_rule.only) or ())]
+            dropped = [name for name in file.find_all(needed) if name in file.find_all(own.drop)]
+            tables.append(file.read([*text, *dropped]))
+        spared += [*dropped, *own.categorical, *own.numeric, *((own.header_rule and own.header_rule.only) or ())]
     for reference in (*options.drop, *options.categorical, *options.numeric, *options.dates):
         if not any(file.find_all([reference]) for file in files):
             files[0].find(reference)  # raises the error

@@ -12,6 +12,7 @@ import numpy as np
 from relayforest.data.absent import lacked, notice_lacking, shared_columns
 from relayforest.data.checks import check_roles
 from relayforest.data.names import file_stem
+from relayforest.data.options import ReadOptions
 from relayforest.data.pooling import joined, joined_labels
 from relayforest.data.rows import Rows, by_site, check_site_count, scaled_weights
 from relayforest.data.table import Levels, Table
@@ -19,13 +20,14 @@ from relayforest.data.units import agreed_unit
 from relayforest.diagnostics.recodings import without_outcome
 from relayforest.errors import DataError, SettingsError, notice
 from relayforest.io.advice import in_one_case, notice_case_twins, notice_rare_classes, notice_useless
-from relayforest.io.file import TableFile
+from relayforest.io.file import TableFile, open_table
 from relayforest.io.identifiers import person_column
 from relayforest.outcomes import kind_named
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.study.checks import (
     check_site_names,
     lacking_features,
+    lacking_for_scoring,
     reading_to_train,
     refuse_breaches,
     refuse_dates_outside,
@@ -33,6 +35,7 @@ from relayforest.study.checks import (
     with_outcomes,
 )
 from relayforest.study.rules import NO_RULES, ColumnRules
+from relayforest.study.scoring_columns import with_scoring_columns, without_aside
 from relayforest.study.site_rule import FileFormat
 from relayforest.tables.files import SiteFiles
 from relayforest.tables.outcome_cells import reading_outcome, stated_kind, with_codes_checked
@@ -44,7 +47,6 @@ class Sites(NamedTuple):
     outcome: OutcomeColumns  # as the files name them
     whole: dict[str, Rows]  # `parts` with the rows that have no outcome
     lacked: tuple[str, ...] = ()  # the columns that some site's file does not have
-    subgroup: str | None = None  # the name of the column that was asked for
     id_column: str | None = None  # of the first file, whether it was named or found
     largest_weight: float | None = None  # as the study or the files have it
 
@@ -57,9 +59,7 @@ class FileRows(NamedTuple):
     id_column: str | None
 
 
-def read_sites(
-    files: SiteFiles, names: Sequence[str] | None = None, subgroup: str | None = None, declared: bool = False
-) -> Sites:
+def read_sites(files: SiteFiles, names: Sequence[str] | None = None, declared: bool = False) -> Sites:
     """A real site, which has one file of the federation's, gives its name in `names`. `declared` is for `epsilon`."""
     check_site_count(len(files.paths))
     is_all, names, outcome = names is None, names or site_names(files.paths), outcome_columns(files.outcome)
@@ -76,19 +76,22 @@ def read_sites(
     if files.site_column:  # any site's rows may be in any file
         own_options = [replace(one, categorical=(*one.categorical, *rules.texts_to_read(True))) for one in own_options]
     shared = rules.format.added_to(reading) if is_all else reading
-    read = dict(zip(names, read_tables(files.paths, shared, texts, own_options), strict=True))
+    read = dict(zip(names, read_tables(files.paths, shared, texts, own_options, rules.scoring_names), strict=True))
 
     for name in rules.sites.keys() & read.keys():
         own = rules.sites[name].format
         for reference in (*own.drop, *own.categorical, *own.numeric):
             read[name][1].find(reference)  # raises an error for one that is misspelt
     lacking = {name: lacking_features(rules, file.names, file.source, name) for name, (_, file) in read.items()}
-    if is_all and (nowhere := set.intersection(*map(set, lacking.values()))):
+    unscored = {name: lacking_for_scoring(rules, file.names, file.source) for name, (_, file) in read.items()}
+    if is_all and (nowhere := set.intersection(*({*lacking[name], *unscored[name]} for name in names))):
         read[names[0]][1].find(min(nowhere))  # raises the error
-    tables = {
-        name: file_rows(table.with_columns(lacking[name]), file, files, outcome, rules, name)
-        for name, (table, file) in read.items()
-    }
+    tables = {}
+    for (name, (table, file)), options in zip(read.items(), own_options, strict=True):
+        _check_scoring_columns(table, file, rules, unscored[name])
+        found = file_rows(table.with_columns(lacking[name]), file, files, outcome, rules, name)
+        features = without_aside(found.rows.features, rules).without(*_dropped(file, options, rules))
+        tables[name] = found._replace(rows=found.rows._replace(features=features))
     file, outcome = read[min(read)][1], tables[min(tables)].outcome
     if not rules.label_rule:
         column = joined([one.rows.labels.columns()[0] for one in tables.values()])
@@ -124,7 +127,7 @@ def read_sites(
     heaviest = [float(one.weights.max(initial=0)) for one in tables.values() if one.weights is not None]
     largest = (files.largest_weight or max(heaviest)) if heaviest else None
     id_column = tables[min(tables)].id_column
-    return Sites(parts, outcome, whole, some_lack, subgroup and file.find(subgroup), id_column, largest)
+    return Sites(parts, outcome, whole, some_lack, id_column, largest)
 
 
 def file_rows(
@@ -158,9 +161,18 @@ def file_rows(
     ids = table[id_column].as_levels() if id_column else file.people.get(found or "")
     weights = _weights_in(table, weight_column) if weight_column else None
     kept = rules.features or ()  # a model's feature may name the sites too
-    return FileRows(
-        Rows(table.without(*lacked(others, kept)), labels, ids=ids), sites, weights, outcome, id_column or found
-    )
+    rows = with_scoring_columns(Rows(table.without(*lacked(others, kept)), labels, ids=ids), table, rules)
+    return FileRows(rows, sites, weights, outcome, id_column or found)
+
+
+def column_named(files: SiteFiles, reference: str | None) -> str | None:
+    """The name of a column that is given by its position in the first file. Any other is returned as it is."""
+    if not (reference and (reference.isdecimal() or reference in ("first", "last")) and os.path.isfile(files.paths[0])):
+        return reference
+    with open_table(
+        files.paths[0], (files.rules or NO_RULES).reading(files.reading, site_names(files.paths)[0])
+    ) as file:
+        return file.find(reference)
 
 
 def site_names(paths: Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -195,6 +207,21 @@ def sites_of(
             )
         parts |= own
     return dict(sorted(parts.items()))
+
+
+def _check_scoring_columns(table: Table, file: TableFile, rules: ColumnRules, lacking: Sequence[str]) -> None:
+    for name in lacking:
+        where = "are not compared with it" if name == rules.against else "are in no subgroup"
+        notice(f"{file.source} has no column {name!r}, so its rows {where}.")
+    if left_out := lacked(lacked(rules.scoring_names, lacked(rules.scoring_names, file.names)), table.names):
+        raise DataError(
+            f"Column {left_out[0]!r} of {file.source} was left out. To use it for the metrics alone, give it to --drop."
+        )
+
+
+def _dropped(file: TableFile, options: ReadOptions, rules: ColumnRules) -> set[str]:
+    """The columns that were read for the metrics alone."""
+    return set(file.find_all(rules.scoring_names)) & set(file.find_all(options.drop))
 
 
 def _found_id_column(file: TableFile, roles: Sequence[str]) -> str | None:

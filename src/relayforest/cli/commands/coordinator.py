@@ -53,7 +53,8 @@ _SECONDS_A_LINE = 10  # of progress, where there is no terminal for a bar
 @study_option
 @validate_option
 @click.option("--score", metavar="MODEL", help="Train nothing: score this model on the sites' test rows.")
-@column_option("--subgroup", help="Give the metrics by this column too. Sites agree with --subgroup.")
+@column_option("--subgroup", help="Give the metrics by this column too. Sites agree by the study, or with --subgroup.")
+@column_option("--against", help="Score this existing risk score beside the model. The study file must name it.")
 @click.option("--no-masking", is_flag=True, help="See each site's own sums. Every site must consent.")
 @folder_options
 @click.option("--attach", is_flag=True, help="KIT is the workspace of an existing NVFlare server. Needs --sites.")
@@ -73,6 +74,7 @@ def command(
     design: "ValidationScheme | None",
     score: str | None,
     subgroup: str | None,
+    against: str | None,
     no_masking: bool,
     folder: Path | None,
     once: bool,
@@ -93,8 +95,10 @@ def command(
     relayforest coordinator kits/coordinator --label outcome -o m.forest --folder exchange --once
     """
     check_carrier(folder, attach, once=once)
-    if cohort and (design or score or subgroup):
-        raise click.UsageError("--cohort trains and scores nothing, so it takes no --validate, --score or --subgroup.")
+    if cohort and (design or score or subgroup or against):
+        raise click.UsageError(
+            "--cohort trains and scores nothing, so it takes no --validate, --score, --subgroup or --against."
+        )
     if csv and not cohort:
         raise click.UsageError(
             "--csv goes with --cohort. For a model's metrics, run: relayforest evaluate MODEL --csv FILE"
@@ -111,7 +115,7 @@ def command(
     if cohort:
         task = cohort_task(study, outcome, settings, invited, masked, output, csv)
     else:
-        task = forest_task(study, outcome, settings, invited, masked, output, design, subgroup, score)
+        task = forest_task(study, outcome, settings, invited, masked, output, design, subgroup, against, score)
     check_outputs([output, csv], [score])
     if folder:
         refuse_misspelt(folder)

@@ -55,6 +55,7 @@ def command(
 
     \b
     relayforest evaluate m.forest test.csv --site-column hospital --subgroup sex
+    relayforest evaluate m.forest test.csv --against news2
     relayforest evaluate survival.forest test.csv --at 365,1825
     relayforest evaluate small.forest large.forest test.csv --csv metrics.csv
     """

@@ -48,6 +48,6 @@ def command(
     with progress_bar("Writing the report"):
         if files:
             rows = scoring.read(forest, files)
-            tested = result_on_test_rows(forest, rows[0], scoring.evaluate(forest, rows, floor, workers), workers)
+            tested = result_on_test_rows(forest, rows.parts, scoring.evaluate(forest, rows, floor, workers), workers)
         write_report(output, forest, Path(model).name, tested)
     click.echo(printable(f"The report is {output}. Open it in a browser."))

@@ -57,7 +57,7 @@ _table = click.Path(exists=True, dir_okay=False)
 @list_option(
     "--subgroup",
     "subgroups",
-    help="The columns by which a job may group exact scores. It learns their values that meet the floor.",
+    help="The features by which a job may group exact scores. It learns their values that meet the floor.",
 )
 @study_option
 @id_option

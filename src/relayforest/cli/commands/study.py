@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -155,6 +156,7 @@ def check(files: SiteFiles, study: "Study", workers: Workers, as_json: bool) -> 
     from relayforest.data.pooling import pool
     from relayforest.diagnostics.mismatches import THOROUGH, Mismatches, mismatches, notice_mismatches
     from relayforest.runtime.local import train
+    from relayforest.study.scoring_columns import aside_columns
     from relayforest.tables.training_files import read_sites
 
     sites = read_sites(files)
@@ -164,8 +166,12 @@ def check(files: SiteFiles, study: "Study", workers: Workers, as_json: bool) -> 
         quick = Settings(n_estimators=2, max_depth=2, exact=True, random_state=0)
         forest = train(sites.parts, quick, study.given(sites.outcome, sites.lacked), workers)
     found = mismatches(forest, sites.parts, THOROUGH)
-    pooled = pool(list(sites.parts.values()))
-    tables = {site: beside_totals(rows, pooled, sites.outcome) for site, rows in sites.parts.items()}
+    shown = {}
+    for site, rows in sites.parts.items():
+        columns = {name: rows.features[name] for name in rows.features.names} | aside_columns(rows, study.rules)
+        shown[site] = rows._replace(features=replace(rows.features, stored=columns, rows=None))
+    pooled = pool(list(shown.values()))
+    tables = {site: beside_totals(rows, pooled, sites.outcome) for site, rows in shown.items()}
     if as_json:
         return print_json(
             {site: tables[site] | {"mismatches": found.get(site, Mismatches())._asdict()} for site in tables}

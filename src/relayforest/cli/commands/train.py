@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 @output_option(required=True, help="Where to write the model.")
 @site_options
 @validate_option
-@column_option("--subgroup", help="Give the validation's metrics by this column too.")
+@column_option("--subgroup", help="Give the validation's metrics by this column too. It need not be a feature.")
+@column_option("--against", help="Score this existing risk score in the validation too. It is not trained on.")
 @click.option("--warm-start", metavar="MODEL", help="Keep the trees of this model, and add more up to --trees.")
 @settings_options
 @json_option
@@ -34,6 +35,7 @@ def command(
     study: "Study",
     design: "ValidationScheme | None",
     subgroup: str | None,
+    against: str | None,
     warm_start: str | None,
     settings: Settings,
     workers: Workers,
@@ -53,21 +55,22 @@ def command(
     from relayforest.protocol.jobs.costs import with_planned_total
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
-    from relayforest.tables.training_files import read_sites
+    from relayforest.tables.training_files import column_named, read_sites
 
     check_output(output, files.paths)
     study = study.completed(validate=design)
     settings = study.resolve(settings)
     if subgroup and study.validate is None:
         raise click.UsageError("--subgroup divides the metrics of a validation. Add --validate.")
+    if against and study.validate is None:
+        raise click.UsageError("--against is scored beside the model in a validation. Add --validate.")
+    study = study.scoring_by(column_named(files, against), column_named(files, subgroup), files.reading.drop)
     first = None if warm_start is None else read_forest(warm_start)
     start = time.perf_counter()
     with progress_bar("Reading") as progress:
-        sites = read_sites(files, declared=settings.epsilon is not None, subgroup=subgroup)
+        sites = read_sites(files.under(study), declared=settings.epsilon is not None)
         given = study.given(sites.outcome, sites.lacked)
-        forest = train(
-            sites.parts, settings, given, workers, progress, design=study.validate, subgroup=sites.subgroup, start=first
-        )
+        forest = train(sites.parts, settings, given, workers, progress, design=study.validate, start=first)
     left_out = sum(rows.left_out for rows in sites.parts.values())
     if left_out and forest.record and forest.record.exact:  # no budget pays for an exact count
         forest = forest.with_section(LEFT_OUT, left_out)

@@ -11,9 +11,9 @@ from relayforest.data.class_names import classes_in
 from relayforest.data.names import case_twins
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels, Levels
-from relayforest.errors import DataError, notice
+from relayforest.errors import DataError, SettingsError, counted, notice
 from relayforest.limits import MAX_CLASSES
-from relayforest.metrics.catalogue import Comparison, Value
+from relayforest.metrics.catalogue import AnyPaired, Comparison, ScoreComparison, Value
 from relayforest.metrics.curves import Histogram, area_under_roc, auc_influences, calibration_curve, curves_of
 from relayforest.metrics.integers import LIMBS, as_integers, as_reals, logit_grid, nearest_cells, require_counts
 from relayforest.metrics.intervals import Influences, Spread, on_logit_scale, rate
@@ -78,7 +78,7 @@ class ClassEvaluator(Evaluator, frozen=True):
         require(0 < len(self.classes) <= MAX_CLASSES, "the number of classes is out of range")
 
     def sums(self, scored: Scored, floor: int) -> tuple[Tally, Scored]:
-        return tally_of(scored, floor)
+        return tally_of(scored, floor, None if scored.against is None else self.score_cells(scored))
 
     def doubts(self, scored: Scored, floor: int) -> Sequence[bool]:
         n_classes, truth, start = len(self.classes), scored.truth, scored.linear
@@ -166,15 +166,50 @@ class ClassEvaluator(Evaluator, frozen=True):
         counts = total[self._head :].reshape(self._n_histograms, 2, -1)
 
         def histogram(position: int, sent_at: int) -> Histogram:
-            events, others = counts[sent_at]
-            require_counts(agree=events.sum() == sizes[position] == sizes.sum() - others.sum())
-            used = events + others > 0
-            return Histogram(self._grid[used], events[used], others[used])
+            return _histogram_on(self._grid, counts[sent_at], sizes, position)
 
         require_counts(total, agree=right <= sizes.sum())
         linear = LinearTally(right, losses[2:], histogram(1, 1) if self._is_binary else None) if self.linear else None
         histograms = histograms_for(n_classes, lambda at: histogram(at, at - self._is_binary))
         return Tally(confusion, histograms, losses[:2], linear)
+
+    @classmethod
+    def require_comparable(cls, n_classes: int) -> None:
+        if n_classes != 2:
+            raise SettingsError(
+                f"An existing score ranks the risk of one of two classes, and the outcome has "
+                f"{counted(n_classes, 'class')}. Leave `against` out, or `map` the classes to two in a study file."
+            )
+
+    def compared_with_score(self) -> tuple[str, ...]:
+        return ("auc",)
+
+    def influences_less_score(self, scored: Scored) -> Influences:
+        sides = scored.truth == 1, scored.truth == 0
+        own, theirs = (auc_influences(risks, *sides) for risks in (scored.predictions[:, 1], self.score_cells(scored)))
+        return {"auc": (own[1] - theirs[1]) * len(scored.truth)} if own and theirs else {}
+
+    def score_cells(self, scored: Scored) -> np.ndarray:
+        """They rise with the risk of the second class."""
+        cells = super().score_cells(scored)
+        return cells if self.against and self.against.positive else self.n_score_cells - 1 - cells
+
+    def score_size(self) -> int:
+        return 2 * self.n_score_cells
+
+    def encode_score(self, sums: Tally) -> np.ndarray:
+        assert sums.against is not None
+        cells, *sides = sums.against
+        counts = [np.bincount(cells.astype(np.int64), each, self.n_score_cells) for each in sides]
+        return np.concatenate(counts, dtype=np.int64, casting="unsafe")
+
+    def decode_score(self, total: np.ndarray, sums: Tally) -> Tally:
+        require_counts(total)
+        cells, sizes = np.arange(self.n_score_cells), sums.confusion.sum(axis=1)
+        return sums._replace(against=_histogram_on(cells, total.reshape(2, -1), sizes, 1))
+
+    def score_comparisons(self, totals: Totals) -> list[ScoreComparison]:
+        return _compared(ScoreComparison, _paired_auc(totals.sums, totals.sums.against), totals.spread)
 
     @cached_property
     def _grid(self) -> np.ndarray:
@@ -199,19 +234,31 @@ class ClassEvaluator(Evaluator, frozen=True):
 
 
 def _comparisons(tally: Tally, linear: LinearTally, spread: Spread) -> list[Comparison]:
-    pairs = {}
-    if (
-        linear.histogram
-        and (start := area_under_roc(linear.histogram))
-        and (own := area_under_roc(tally.histograms[1]))
-    ):
-        pairs["auc"] = own[0], start[0]
+    pairs = _paired_auc(tally, linear.histogram)
     sums = np.array([[tally.confusion.trace(), *tally.losses], [linear.right, *linear.losses]])
     pairs |= zip(("accuracy", "log_loss", "brier"), (sums.T / tally.n_rows).tolist(), strict=True)
+    return _compared(Comparison, pairs, spread)
+
+
+def _paired_auc(tally: Tally, rival: Histogram | None) -> dict[str, tuple[float, float]]:
+    if rival and (theirs := area_under_roc(rival)) and (own := area_under_roc(tally.histograms[1])):
+        return {"auc": (own[0], theirs[0])}
+    return {}
+
+
+def _compared(kind: type[AnyPaired], pairs: dict[str, tuple[float, float]], spread: Spread) -> list[AnyPaired]:
     return [
-        Comparison.of(Value(name, ours), theirs, spread.difference(name, ours - theirs))
+        kind.of(Value(name, ours), theirs, spread.difference(name, ours - theirs))
         for name, (ours, theirs) in pairs.items()
     ]
+
+
+def _histogram_on(grid: np.ndarray, counts: np.ndarray, sizes: np.ndarray, position: int) -> Histogram:
+    """From the counts of a class and of the others. `sizes` are each class's rows."""
+    events, others = counts
+    require_counts(agree=events.sum() == sizes[position] == sizes.sum() - others.sum())
+    used = events + others > 0
+    return Histogram(grid[used], events[used], others[used])
 
 
 def _rate(count: int, n_rows: int, effect: float) -> Estimate | None:

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 import msgspec
 import numpy as np
 
-from relayforest.metrics.catalogue import CALIBRATION_METRICS, METRICS, Comparison, Value, percent, values_of
+from relayforest.metrics.catalogue import CALIBRATION_METRICS, METRICS, Against, Comparison, Value, percent, values_of
 from relayforest.metrics.grids import Cell, Grid, Line, cell
 from relayforest.metrics.marks import PEOPLE, ROWS
 from relayforest.metrics.results import MARK, CalibrationPoint, Curves, Estimate
@@ -61,6 +61,7 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
     linear: list[Comparison] = []
     threshold: float | None = None  # on the risk of the evaluation's positive class, if the model has two
     approximate: tuple[str, ...] = ()
+    against: Against | None = None
 
     def __post_init__(self) -> None:
         """They may come from a model file."""
@@ -217,6 +218,9 @@ class ClassifierMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome
             + (f", at the threshold of {self.threshold:.10g}," if self.threshold else "")
             + " have exact binomial intervals.",
         ]
+
+    def score_meaning(self, against: Against) -> str:
+        return f"A higher score is taken to mean a higher risk of {against.positive!r}."
 
     def positive_class(self, positive: int) -> ClassMetrics | None:
         return self.classes[positive] if len(self.classes) == 2 else None

@@ -8,6 +8,7 @@ import numpy as np
 from relayforest.metrics.curves import Histogram, histogram_of
 from relayforest.metrics.groups import keyed_random, run_means, run_sizes, shown_count, split_rows
 from relayforest.metrics.logistic import logit
+from relayforest.metrics.score_ranks import ScoreRanks
 from relayforest.metrics.scored import Scored
 
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)  # caps one row's log loss at 36, as scikit-learn does
@@ -25,6 +26,7 @@ class Tally(NamedTuple):
     histograms: list[Histogram]  # one a class
     losses: np.ndarray  # the sums of the log loss and of the Brier score
     linear: LinearTally | None = None
+    against: Histogram | None = None  # of the second class, with an existing score's cells as its risks
 
     @property
     def n_rows(self) -> int:
@@ -40,13 +42,14 @@ class Groups(NamedTuple):
     predicted: np.ndarray
     row_truth: np.ndarray  # for each row, the true class of its group
     weights: np.ndarray  # for each row, how many it stands for: 1, unless its group mixes true classes
+    row_group: np.ndarray
 
     def histogram(self, position: int) -> Histogram:
         events = self.sizes * (self.truth == position)
         return histogram_of(self.probabilities[:, position], events, self.sizes - events)[0]
 
 
-def tally_of(scored: Scored, floor: int = 1) -> tuple[Tally, Scored]:
+def tally_of(scored: Scored, floor: int = 1, score_cells: np.ndarray | None = None) -> tuple[Tally, Scored]:
     """Of at least `floor` people; and the rows that are in a group of their own true class."""
     groups, n_classes = group_rows(scored, floor), scored.predictions.shape[1]
     confusion = np.zeros((n_classes, n_classes), np.int64)
@@ -60,7 +63,9 @@ def tally_of(scored: Scored, floor: int = 1) -> tuple[Tally, Scored]:
             row_losses(start) @ groups.weights,
             group_rows(as_shown, floor).histogram(1) if n_classes == 2 else None,
         )
-    tally = Tally(confusion, histograms_for(n_classes, groups.histogram), row_losses(scored) @ groups.weights, linear)
+    losses = row_losses(scored) @ groups.weights
+    against = None if score_cells is None else _score_histogram(score_cells, scored, groups, floor)
+    tally = Tally(confusion, histograms_for(n_classes, groups.histogram), losses, linear, against)
     return tally, scored if groups.weights.all() else scored.take(np.flatnonzero(groups.weights))
 
 
@@ -90,7 +95,8 @@ def group_rows(scored: Scored, floor: int) -> Groups:
     """
     probabilities, truth, predicted, people = scored.predictions, scored.truth, scored.decided(), scored.people
     if floor == 1:
-        return Groups(np.ones(len(truth), np.int64), probabilities, truth, predicted, truth, np.ones(len(truth)))
+        ones = np.ones(len(truth), np.int64)
+        return Groups(ones, probabilities, truth, predicted, truth, ones * 1.0, np.arange(len(truth)))
     # The mean of a group's risks would lift its worst-placed rows, and flatter the AUC and the calibration slope.
     # With more classes the runs are not in the order of every risk, and the mean of the logits would be far too low.
     on_logits = probabilities.shape[1] == 2
@@ -109,8 +115,9 @@ def group_rows(scored: Scored, floor: int) -> Groups:
     phases = (keyed_random(scored).random() + np.cumsum(wrong_shares) - wrong_shares) % 1
     drawn = rows[starts + (phases * sizes).astype(np.int64)]
 
-    row_truth, weights = np.empty_like(truth), np.empty(len(rows))
-    row_truth[rows] = truth[drawn][group]
+    row_group, weights = np.empty_like(rows), np.empty(len(rows))
+    row_group[rows] = group
+    row_truth = truth[drawn][row_group]
     stands = (truth == row_truth)[rows]
     weights[rows] = stands / run_means(stands, sizes)[group]
     if on_logits:
@@ -118,7 +125,21 @@ def group_rows(scored: Scored, floor: int) -> Groups:
         means = 1 / (1 + np.exp(np.column_stack([logits, -logits])))
     else:
         means = run_means(probabilities[rows], sizes)
-    return Groups(sizes, means, truth[drawn], predicted[drawn], row_truth, weights)
+    return Groups(sizes, means, truth[drawn], predicted[drawn], row_truth, weights, row_group)
+
+
+def _score_histogram(cells: np.ndarray, scored: Scored, groups: Groups, floor: int) -> Histogram:
+    """By the classes as they are shown. A row whose class is hidden counts as the others of its group do."""
+    if floor == 1:
+        return histogram_of(cells, scored.truth == 1, scored.truth == 0)[0]
+    score, random, found = ScoreRanks.of(cells, floor, scored.person()), keyed_random(scored), []
+    of_groups = np.bincount(groups.row_group, score.of_rows * groups.weights) / groups.sizes
+    ranks = np.where(groups.weights > 0, score.of_rows, of_groups[groups.row_group])
+    for shown in np.unique(groups.truth):
+        ranked = (rows := np.flatnonzero(groups.row_truth == shown))[np.argsort(ranks[rows], kind="stable")]
+        sizes = run_sizes(ranked, floor, scored.people)
+        found.append((score.cells_at(run_means(ranks[ranked], sizes), random), sizes * shown, sizes * (1 - shown)))
+    return histogram_of(*map(np.concatenate, zip(*found, strict=True)))[0]
 
 
 def _group_logits(logits: np.ndarray, sizes: np.ndarray, truth: np.ndarray) -> np.ndarray:

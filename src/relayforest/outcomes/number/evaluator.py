@@ -1,7 +1,7 @@
 """Scoring a number. The predictions are the number and the ends of its 90% interval."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels
-from relayforest.metrics.catalogue import Comparison, Value
+from relayforest.metrics.catalogue import AnyPaired, Comparison, ScoreComparison, Value
 from relayforest.metrics.curves import similar_groups
 from relayforest.metrics.groups import run_means, run_sizes, shown_count
 from relayforest.metrics.integers import LIMBS, as_integers, as_reals, logit_grid, nearest_cells, require_counts
@@ -48,6 +48,7 @@ class NumberSums(NamedTuple):
     counts: np.ndarray  # for cells of similar predictions: the rows, and the groups that they came in
     cells: np.ndarray  # and the sums of the predictions, of the errors, and of each row's group's squared mean error
     moments: ErrorSums
+    against: np.ndarray | None = None  # the sums of an existing score's squared and absolute errors
 
     @property
     def n_rows(self) -> int:
@@ -56,6 +57,7 @@ class NumberSums(NamedTuple):
 
 class NumberEvaluator(Evaluator, frozen=True):
     doubted: ClassVar = (COVERED,)
+    ranks_score: ClassVar = False
 
     centre: float  # about the target's mean
     scale: float  # about its standard deviation
@@ -99,7 +101,11 @@ class NumberEvaluator(Evaluator, frozen=True):
         means = run_means(np.column_stack([predictions, errors])[ranked], sizes).T
         covered = shown_count(_is_covered(scored), scored, floor)
         counts = np.array([sizes, np.ones_like(sizes)])
-        return NumberSums(covered, counts, sizes * np.array([*means, means[1] ** 2]), moments), scored
+        against = None
+        if scored.against is not None:
+            of_score = self._score_errors(scored)
+            against = np.array([of_score @ of_score, np.abs(of_score).sum()])
+        return NumberSums(covered, counts, sizes * np.array([*means, means[1] ** 2]), moments, against), scored
 
     def doubts(self, scored: Scored, floor: int) -> Sequence[bool]:
         return (is_doubtful(_is_covered(scored) * 1, 2, scored, floor),)
@@ -122,18 +128,13 @@ class NumberEvaluator(Evaluator, frozen=True):
     def metrics(self, totals: Totals, floor: int = 1, overall: bool = True) -> NumberMetrics:
         (sums, spread), scale = totals, self.scale
         n_rows = sums.n_rows
-        means = ErrorSums(*(total / n_rows for total in sums.moments))
-        prediction, error, _ = sums.cells.sum(axis=1) / n_rows
-        of_predictions = means.squared_prediction - prediction**2
-        shared = means.prediction_times_error - prediction * error
-        of_truth = of_predictions + 2 * shared + means.squared_error - error**2
-        no_variance = _NO_VARIANCE * (1 + means.squared_prediction + means.squared_error) + 1e-5
+        means, prediction, error, of_predictions, shared, of_truth = _moments(sums)
 
         slope = r_squared = None
-        if min(of_predictions, means.within_sites) > no_variance and n_rows > 2:
+        if min(of_predictions, means.within_sites) > _no_variance(means) and n_rows > 2:
             error_of_slope = spread.error("slope") / math.sqrt(of_predictions * means.within_sites)
             slope = wald(1 + shared / of_predictions, error_of_slope)
-        if of_truth > no_variance:
+        if of_truth:
             unexplained = means.squared_error / of_truth
             value, low, high = astuple(on_log_scale(unexplained, unexplained * spread.error("unexplained")))
             r_squared = Estimate(1 - value, 1 - high, 1 - low)
@@ -151,7 +152,7 @@ class NumberEvaluator(Evaluator, frozen=True):
             calibration_intercept=wald(scale * error, scale * spread.error("intercept")),
             calibration=self._curve(sums, spread.effect("intercept")),
             people=spread.repeated,
-            linear=self._comparisons(means, of_truth if r_squared else None, spread) if self.linear else [],
+            linear=self._comparisons(means, of_truth, spread) if self.linear else [],
         )
 
     def size(self) -> int:
@@ -168,6 +169,47 @@ class NumberEvaluator(Evaluator, frozen=True):
         agree = 0 <= total[0] <= counts[0].sum() and (used == (counts[1] > 0)).all()
         require_counts(counts, np.array(moments[:4]), agree=agree)
         return NumberSums(int(total[0]), counts[:, used], reals[: 3 * len(_GRID)].reshape(3, -1)[:, used], moments)
+
+    @classmethod
+    def require_comparable(cls, n_classes: int) -> None:
+        pass
+
+    def compared_with_score(self) -> tuple[str, ...]:
+        return "rmse", "mae", "r_squared"
+
+    def influences_less_score(self, scored: Scored) -> Influences:
+        """A score may err far more than the forest, so each metric has its own. R squared's is times the variance."""
+        predictions, errors = self._standard(scored)
+        squares = (predictions + errors - np.mean(predictions + errors)) ** 2
+        shares = squares / max(squares.mean(), _NO_VARIANCE)
+
+        def of(errors: np.ndarray) -> np.ndarray:
+            mean = np.mean(errors**2)
+            return np.array([errors**2 / (2 * np.sqrt(mean) or 1), np.abs(errors), mean * shares - errors**2])
+
+        less = of(errors) - of(self._score_errors(scored))
+        return dict(zip(self.compared_with_score(), less - less.mean(axis=1, keepdims=True), strict=True))
+
+    def score_size(self) -> int:
+        return 2 * LIMBS
+
+    def encode_score(self, sums: NumberSums) -> np.ndarray:
+        assert sums.against is not None
+        return as_integers(sums.against)
+
+    def decode_score(self, total: np.ndarray, sums: NumberSums) -> NumberSums:
+        require_counts(against := as_reals(total))
+        return sums._replace(against=against)
+
+    def score_comparisons(self, totals: Totals) -> list[ScoreComparison]:
+        (sums, spread), scale = totals, self.scale
+        means, *_, of_truth = _moments(sums)
+        errors = {"rmse": ("rmse", scale), "mae": ("mae", scale), "r_squared": ("r_squared", 1 / (of_truth or 1))}
+        return self._paired(ScoreComparison, means, sums.against / sums.n_rows, of_truth, spread, errors)
+
+    def _score_errors(self, scored: Scored) -> np.ndarray:
+        assert scored.against is not None
+        return self._standard(Scored(scored.against[:, None], scored.truth))[1]
 
     def _standard(self, scored: Scored) -> np.ndarray:
         """The predictions and the errors."""
@@ -190,19 +232,50 @@ class NumberEvaluator(Evaluator, frozen=True):
         ]
 
     def _comparisons(self, means: ErrorSums, of_truth: float | None, spread: Spread) -> list[Comparison]:
-        def compare(metric: str, ours: float, theirs: float, sums: str, factor: float) -> Comparison:
-            return Comparison.of(Value(metric, ours), theirs, spread.difference(sums, ours - theirs, factor))
+        scale, theirs = self.scale, (means.linear_squared_error, means.linear_absolute_error)
+        errors = {
+            "rmse": ("squared", scale / (math.sqrt(means.squared_error) + math.sqrt(theirs[0]) or 1)),
+            "mae": ("absolute", scale),
+            "r_squared": ("squared", 1 / (of_truth or 1)),
+        }
+        return self._paired(Comparison, means, theirs, of_truth, spread, errors)
 
-        scale, squared = self.scale, np.array([means.squared_error, means.linear_squared_error])
-        roots = np.sqrt(squared)
-        found = [
-            compare("rmse", scale * roots[0], scale * roots[1], "squared", scale / (roots.sum() or 1)),
-            compare("mae", scale * means.absolute_error, scale * means.linear_absolute_error, "absolute", scale),
+    def _paired(
+        self,
+        kind: type[AnyPaired],
+        means: ErrorSums,
+        rival: Sequence[float],
+        of_truth: float | None,
+        spread: Spread,
+        errors: Mapping[str, tuple[str, float]],
+    ) -> list[AnyPaired]:
+        """`rival` has a mean squared and absolute error. `errors` names each metric's sums, and a factor for them."""
+
+        def metrics(squared: float, absolute: float) -> dict[str, float]:
+            explained = {"r_squared": 1 - squared / of_truth} if of_truth else {}
+            return {"rmse": self.scale * math.sqrt(squared), "mae": self.scale * absolute, **explained}
+
+        ours, theirs = metrics(means.squared_error, means.absolute_error), metrics(*rival)
+        return [
+            kind.of(Value(name, ours[name]), theirs[name], spread.difference(sums, ours[name] - theirs[name], factor))
+            for name, (sums, factor) in errors.items()
+            if name in ours
         ]
-        if of_truth:
-            ours, theirs = 1 - squared / of_truth
-            found.append(compare("r_squared", ours, theirs, "squared", 1 / of_truth))
-        return found
+
+
+def _moments(sums: NumberSums) -> tuple[ErrorSums, float, float, float, float, float | None]:
+    """The means of the moments, the prediction and the error; the predictions' variance, and their covariance with the
+    errors; and the variance of the true values, if they vary."""
+    means = ErrorSums(*(total / sums.n_rows for total in sums.moments))
+    prediction, error, _ = sums.cells.sum(axis=1) / sums.n_rows
+    of_predictions = means.squared_prediction - prediction**2
+    shared = means.prediction_times_error - prediction * error
+    of_truth = of_predictions + 2 * shared + means.squared_error - error**2
+    return means, prediction, error, of_predictions, shared, of_truth if of_truth > _no_variance(means) else None
+
+
+def _no_variance(means: ErrorSums) -> float:
+    return _NO_VARIANCE * (1 + means.squared_prediction + means.squared_error) + 1e-5
 
 
 def _is_covered(scored: Scored) -> np.ndarray:

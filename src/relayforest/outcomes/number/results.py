@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 import msgspec
 
-from relayforest.metrics.catalogue import CALIBRATION_METRICS, Comparison, Value, values_of
+from relayforest.metrics.catalogue import CALIBRATION_METRICS, Against, Comparison, Value, values_of
 from relayforest.metrics.marks import PEOPLE, ROWS
 from relayforest.metrics.results import CalibrationPoint, Estimate
 from relayforest.outcomes.results import Metrics
@@ -36,6 +36,7 @@ class NumberMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome", t
     people: int | None = None
     linear: list[Comparison] = []
     approximate: tuple[str, ...] = ()
+    against: Against | None = None
 
     def main(self, positive: int) -> list[Value]:
         return values_of(self, "rmse", "mae", "r_squared", "coverage", *CALIBRATION_METRICS)
@@ -56,3 +57,14 @@ class NumberMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome", t
             "prediction intervals. The calibration slope is that of the true value on the prediction, and the "
             "intercept is the mean error."
         ]
+
+    def score_meaning(self, against: Against) -> str:
+        return "The score is taken to be a prediction in the outcome's unit."
+
+    def score_warning(self, against: Against) -> str:
+        if not any(one.metric == "r_squared" and one.score < 0 for one in against.comparisons):
+            return ""
+        return (
+            f"“{against.column}” predicts worse than the outcome's mean would, since its R squared is under 0. "
+            "Check that it is in the outcome's unit, and does not run the other way."
+        )

@@ -19,12 +19,13 @@ from relayforest.data.class_names import classes_in
 from relayforest.data.rows import Rows
 from relayforest.data.table import Labels
 from relayforest.limits import MAX_CAUSES, MAX_HORIZONS
-from relayforest.metrics.catalogue import Comparison, Value
+from relayforest.metrics.catalogue import AnyPaired, Comparison, ScoreComparison, Value
 from relayforest.metrics.curves import similar_groups
 from relayforest.metrics.integers import logit_grid, nearest_cells, require_counts
 from relayforest.metrics.intervals import Influences, Spread, on_logit_scale
 from relayforest.metrics.logistic import logit
 from relayforest.metrics.results import Estimate
+from relayforest.metrics.score_ranks import ScoreRanks
 from relayforest.metrics.scored import Scored
 from relayforest.outcomes.evaluator import Evaluator, Peer, Totals
 from relayforest.outcomes.outputs import Predicted
@@ -55,6 +56,7 @@ _GROUP_NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
 
 class SurvivalSums(NamedTuple):
     tables: list[FollowUp]  # for each column of the predictions, and then for each of the regression's
+    against: FollowUp | None = None  # with an existing score's cells as its risks. It serves every horizon too
 
     @property
     def n_rows(self) -> int:
@@ -130,13 +132,18 @@ class SurvivalEvaluator(Evaluator, frozen=True):
     def sums(self, scored: Scored, floor: int) -> tuple[SurvivalSums, Scored]:
         assert scored.times is not None
         risks = np.hstack([one.predictions for one in (scored, scored.linear) if one])
+        score = None if scored.against is None else self.score_cells(scored)
         if floor == 1:
-            return SurvivalSums(self._tables(risks, scored.times, scored.truth, np.ones(len(risks)))), scored
+            rows = scored.times, scored.truth, np.ones(len(risks))
+            return SurvivalSums(self._tables(risks, *rows), None if score is None else FollowUp(score, *rows)), scored
         steps, horizons = (np.searchsorted(self.times, times) for times in (scored.times, self.horizons))
         cells = [self._risk_cells(at, column) for at, column in enumerate(risks.T)]
-        sizes, causes, means, shown = survival_groups(scored, np.column_stack([steps, *cells]), horizons, floor)
-        risks = np.column_stack([self._risk_values(at, column) for at, column in enumerate(means.T[1:])])
-        return SurvivalSums(self._tables(risks, self._grid[means[:, 0]], causes, sizes)), scored.take(shown)
+        ranks = None if score is None else ScoreRanks.of(score, floor, scored.person())
+        sizes, causes, means, shown = survival_groups(scored, np.column_stack([steps, *cells]), horizons, floor, ranks)
+        risks = np.column_stack([self._risk_values(at, means[:, 1 + at]) for at in range(len(cells))])
+        rows = self._grid[means[:, 0]], causes, sizes
+        against = FollowUp(means[:, -1], *rows) if ranks else None
+        return SurvivalSums(self._tables(risks, *rows), against), scored.take(shown)
 
     def doubts(self, scored: Scored, floor: int) -> Sequence[bool]:
         assert scored.times is not None
@@ -150,7 +157,7 @@ class SurvivalEvaluator(Evaluator, frozen=True):
         return "c_index", "uno_c", *(horizon.key(metric) for horizon in self._horizons for metric in ("auc", "brier"))
 
     def influences(self, scored: Scored) -> Influences:
-        found = self._estimates(self.sums(scored._replace(linear=None), 1)[0].tables)
+        found = self._estimates(self.sums(scored._replace(linear=None, against=None), 1)[0].tables)
         return {key: moves * len(moves) for key, (_, moves) in found.items()}
 
     def metrics(self, totals: Totals, floor: int = 1, overall: bool = True) -> SurvivalMetrics:
@@ -158,6 +165,7 @@ class SurvivalEvaluator(Evaluator, frozen=True):
         rows, found = sums.tables[0], self._estimates(sums.tables[:n_tables])
         events = int(rows.counts @ (rows.causes > 0))
         at_times = zip(self._horizons, sums.tables[1:], strict=False)
+        linear = self._estimates(sums.tables[n_tables:]) if self.linear else {}
 
         def index(key: str, n_events: int) -> Estimate | None:
             pairs = min(n_events, sums.n_rows // 2) / spread.effect(key)
@@ -171,7 +179,7 @@ class SurvivalEvaluator(Evaluator, frozen=True):
             risk_groups=self._risk_groups(rows, spread.effect()) if overall else [],
             causes=list(self.causes),
             people=spread.repeated,
-            linear=self._comparisons(found, self._estimates(sums.tables[n_tables:]), spread) if self.linear else [],
+            linear=self._comparisons(Comparison, found, linear, spread),
             uno_c=index("uno_c", rows.counts @ ((rows.causes > 0) & (rows.times < (self._limit or 0)))),
             uno_time=self._limit,
         )
@@ -180,21 +188,61 @@ class SurvivalEvaluator(Evaluator, frozen=True):
         return sum(map(math.prod, self._shapes))
 
     def encode(self, sums: SurvivalSums) -> np.ndarray:
-        parts = []
-        for at, (rows, shape) in enumerate(zip(sums.tables, self._shapes, strict=True)):
-            steps = np.searchsorted(self.times, rows.times).clip(max=shape[1] - 1)
-            cells = np.ravel_multi_index((self._risk_cells(at, rows.risks), steps, rows.causes), shape)
-            parts.append(np.bincount(cells, rows.counts, math.prod(shape)))
-        return np.concatenate(parts).astype(np.int64)
+        tables = (rows._replace(risks=self._risk_cells(at, rows.risks)) for at, rows in enumerate(sums.tables))
+        return np.concatenate([self._counts(rows, shape) for rows, shape in zip(tables, self._shapes, strict=True)])
 
     def decode(self, total: np.ndarray) -> SurvivalSums:
         parts = np.split(total, np.cumsum([math.prod(shape) for shape in self._shapes])[:-1])
         require_counts(total, agree=len({int(part.sum()) for part in parts}) == 1)
-        tables = []
-        for at, (part, shape) in enumerate(zip(parts, self._shapes, strict=True)):
-            cells, steps, causes = np.nonzero(part.reshape(shape))
-            tables.append(FollowUp(self._risk_values(at, cells), self._grid[steps], causes, part[part > 0] * 1.0))
-        return SurvivalSums(tables)
+        tables = map(self._table_in, parts, self._shapes)
+        return SurvivalSums([rows._replace(risks=self._risk_values(at, rows.risks)) for at, rows in enumerate(tables)])
+
+    @classmethod
+    def require_comparable(cls, n_classes: int) -> None:
+        pass
+
+    def compared_with_score(self) -> tuple[str, ...]:
+        return "c_index", "uno_c", *(horizon.key("auc") for horizon in self._horizons)
+
+    def influences_less_score(self, scored: Scored) -> Influences:
+        ours, theirs = self._beside_score(self.sums(scored._replace(linear=None), 1)[0])
+        return {key: (ours[key][1] - moves) * len(moves) for key, (_, moves) in theirs.items() if key in ours}
+
+    def score_size(self) -> int:
+        return math.prod(self._score_shape)
+
+    def encode_score(self, sums: SurvivalSums) -> np.ndarray:
+        assert sums.against is not None
+        return self._counts(sums.against, self._score_shape)
+
+    def decode_score(self, total: np.ndarray, sums: SurvivalSums) -> SurvivalSums:
+        require_counts(total, agree=total.sum() == sums.n_rows)
+        return sums._replace(against=self._table_in(total, self._score_shape))
+
+    def score_comparisons(self, totals: Totals) -> list[ScoreComparison]:
+        return self._comparisons(ScoreComparison, *self._beside_score(totals.sums), totals.spread)
+
+    def _beside_score(self, sums: SurvivalSums) -> tuple[Estimates, Estimates]:
+        """The forest's estimates, and those of the score's that need only its order."""
+        assert sums.against is not None
+        (cells, *rows), n_tables = sums.against, 1 + len(self._horizons)
+        theirs = self._estimates(self._tables(np.broadcast_to(cells[:, None], (len(cells), n_tables)), *rows))
+        wanted = {key: theirs[key] for key in self.compared_with_score() if key in theirs}
+        return self._estimates(sums.tables[:n_tables]), wanted
+
+    @property
+    def _score_shape(self) -> tuple[int, int, int]:
+        return self.n_score_cells, *self._shapes[0][1:]
+
+    def _counts(self, rows: FollowUp, shape: tuple[int, int, int]) -> np.ndarray:
+        """Of a table whose risks are cells."""
+        steps = np.searchsorted(self.times, rows.times).clip(max=shape[1] - 1)
+        cells = np.ravel_multi_index((rows.risks, steps, rows.causes), shape)
+        return np.bincount(cells, rows.counts, math.prod(shape)).astype(np.int64)
+
+    def _table_in(self, counts: np.ndarray, shape: tuple[int, int, int]) -> FollowUp:
+        cells, steps, causes = np.nonzero(counts.reshape(shape))
+        return FollowUp(cells, self._grid[steps], causes, counts[counts > 0] * 1.0)
 
     @cached_property
     def _horizons(self) -> list[Horizon]:
@@ -246,12 +294,14 @@ class SurvivalEvaluator(Evaluator, frozen=True):
             found |= horizon.estimates(rows)
         return found
 
-    def _comparisons(self, ours: Estimates, theirs: Estimates, spread: Spread) -> list[Comparison]:
+    def _comparisons(
+        self, kind: type[AnyPaired], ours: Estimates, theirs: Estimates, spread: Spread
+    ) -> list[AnyPaired]:
         wanted = {"c_index": Value("c_index", None), "uno_c": Value("uno_c", None, at=self._limit)}
         for one in self._horizons:
             wanted |= {one.key(metric): Value(metric, None, one.cause, one.time) for metric in ("auc", "brier")}
         return [
-            Comparison.of(value._replace(value=own), start, spread.difference(key, own - start))
+            kind.of(value._replace(value=own), start, spread.difference(key, own - start))
             for key, value in wanted.items()
             if key in ours and key in theirs
             for own, start in [(ours[key][0], theirs[key][0])]

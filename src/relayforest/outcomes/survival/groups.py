@@ -11,6 +11,7 @@ import numpy as np
 
 from relayforest.metrics.groups import keyed_random, run_means, run_sizes, split_rows
 from relayforest.metrics.marks import is_doubtful
+from relayforest.metrics.score_ranks import ScoreRanks
 from relayforest.metrics.scored import Scored
 
 _LEAST_RUNS = 3  # between two horizons, or else those rows join others: a few means hide how the risks vary
@@ -23,8 +24,13 @@ class SurvivalGroups(NamedTuple):
     shown: np.ndarray  # the rows whose group has their own cause
 
 
-def survival_groups(scored: Scored, cells: np.ndarray, horizons: np.ndarray, floor: int) -> SurvivalGroups:
-    """`cells` has each row's cell of time, and then of each risk. `horizons` are cells of time."""
+def survival_groups(
+    scored: Scored, cells: np.ndarray, horizons: np.ndarray, floor: int, score: ScoreRanks | None = None
+) -> SurvivalGroups:
+    """`cells` has each row's cell of time, and then of each risk. `horizons` are cells of time.
+
+    An existing `score` gives the groups a last column of cells.
+    """
     random, people, causes = keyed_random(scored), scored.people, scored.truth
     is_censored = causes == 0
     spans, ends = _spans(cells[:, 0], causes, horizons), np.r_[-1, horizons, cells[:, 0].max() + 1]
@@ -39,8 +45,10 @@ def survival_groups(scored: Scored, cells: np.ndarray, horizons: np.ndarray, flo
             columns = []
             for at, column in enumerate(cells.T):
                 means = _run_means(column[part], part, floor, people, is_risk=at > 0)
-                order = np.lexsort((random.random(len(drawn)), column[drawn]))
-                columns.append(means[np.cumsum(sizes[order]) - 1 - sizes[order] // 2][np.argsort(order)])
+                columns.append(_matched(np.rint(means).astype(np.int64), column[drawn], sizes, random))
+            if score:
+                means = _run_means(score.of_rows[part], part, floor, people, is_risk=True)
+                columns.append(score.cells_at(_matched(means, score.of_rows[drawn], sizes, random), random))
             # A group that mixes rows from both sides of a horizon is shown on the side of its drawn member.
             first, last = (ends[spans[drawn] + side] - is_censored[drawn] for side in (0, 1))
             columns[0] = columns[0].clip(first + 1, last)
@@ -63,6 +71,12 @@ def _spans(steps: np.ndarray, causes: np.ndarray, horizons: np.ndarray) -> np.nd
     return np.searchsorted(horizons, steps + (causes == 0))
 
 
+def _matched(means: np.ndarray, drawn: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each group, the one of the rising `means` that stands where its member's value does among those `drawn`."""
+    order = np.lexsort((random.random(len(drawn)), drawn))
+    return means[np.cumsum(sizes[order]) - 1 - sizes[order] // 2][np.argsort(order)]
+
+
 def _run_means(cells: np.ndarray, rows: np.ndarray, floor: int, people: np.ndarray | None, is_risk: bool) -> np.ndarray:
     """The cells in rising order, each replaced by its run's mean.
 
@@ -73,4 +87,4 @@ def _run_means(cells: np.ndarray, rows: np.ndarray, floor: int, people: np.ndarr
     means = np.repeat(run_means(cells[order], runs), runs)
     if is_risk and np.ptp(means) > 0:
         means = means.mean() + (means - means.mean()) * cells.std() / means.std()
-    return np.rint(means).astype(np.int64)
+    return means

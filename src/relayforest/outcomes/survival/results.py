@@ -8,7 +8,7 @@ import numpy as np
 
 from relayforest.digits import significant
 from relayforest.errors import counted
-from relayforest.metrics.catalogue import CALIBRATION_METRICS, Comparison, Value, time_title, values_of
+from relayforest.metrics.catalogue import CALIBRATION_METRICS, Against, Comparison, Value, time_title, values_of
 from relayforest.metrics.grids import Grid, Line, capital, cell
 from relayforest.metrics.marks import PEOPLE, ROWS
 from relayforest.metrics.results import CalibrationPoint, Curves, Estimate
@@ -86,6 +86,7 @@ class SurvivalMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome",
     uno_c: Estimate | None = None  # for any event before `uno_time`
     uno_time: float | None = None  # None in the results of earlier releases, which lack that metric
     approximate: tuple[str, ...] = ()
+    against: Against | None = None
 
     def own_values(self) -> list[Value]:
         return values_of(self, "rows", "events") + self.indices()
@@ -195,6 +196,10 @@ class SurvivalMetrics(Metrics, msgspec.Struct, frozen=True, tag_field="outcome",
                 f"{', for each cause with the others as competing events' * (len(self.causes) > 1)}."
             )
         return sentences
+
+    def score_meaning(self, against: Against) -> str:
+        event = "an earlier event" + " of each cause" * (len(self.causes) > 1)
+        return f"A higher score is taken to mean {event}."
 
     def _horizon_of(self, value: Value) -> HorizonMetrics | None:
         return next((one for one in self.horizons if (one.time, one.cause) == (value.at, value.of)), None)

@@ -12,9 +12,10 @@ from relayforest.data.rows import Rows
 from relayforest.errors import ProtocolError, Refusal, notice
 from relayforest.evaluation.layout import ScoreLayout
 from relayforest.evaluation.results import Evaluation
-from relayforest.evaluation.rows import evaluator_for, fits, score_parts
+from relayforest.evaluation.rows import evaluator_for, fits, score_of, score_parts
 from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
+from relayforest.metrics.existing_score import check_quantiles, grid_through, rough_quantiles
 from relayforest.metrics.marks import marked
 from relayforest.metrics.scored import Scored
 from relayforest.outcomes import any_of
@@ -44,6 +45,7 @@ else:
 
 _MAX_CELLS = 1 << 25
 WHETHER_WHOLE = " Also whether any count is small or none."
+WITH_EXISTING_SCORE = " If the study file names an existing risk score, the same of that, and how many rows have it."
 
 
 class Score(Sum, frozen=True, eq=False):
@@ -52,6 +54,7 @@ class Score(Sum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Exact totals of the model's scores on the site's test rows, in groups that meet the minimum cell size."
         + WHETHER_WHOLE
+        + WITH_EXISTING_SCORE
     )
     option: ClassVar[str | None] = "--test"
     basis: ClassVar[Basis] = "scores"
@@ -103,6 +106,8 @@ class Score(Sum, frozen=True, eq=False):
         if not parts or not is_in_pool(site, self.pool):
             return Counts.of_pairs([])
         floor, evaluator = self.least_floor(), self.chosen_evaluator()
+        if evaluator.against and evaluator.ranks_score and not evaluator.against.grid:
+            raise ProtocolError("The coordinator did not say on which grid to count the existing score.")
         if self.is_restricted(site):
             self.require_same_question(site, type(self).__name__)
             if _n_people(parts) < evaluator.least_people(floor):  # or a high floor could isolate one site
@@ -122,6 +127,8 @@ class Score(Sum, frozen=True, eq=False):
     def require_same_question(self, site: Site, question: str) -> None:
         if self.subgroup is not None:
             site.policy.require_subgroup(self.subgroup)
+        if self.evaluator and self.evaluator.against:
+            site.policy.require_against(self.evaluator.against.column)
         asked = content_digest(self) + repr(site.held_out).encode()
         if site.account.pinned(question, asked) != asked:
             raise Refusal("A job gets one exact answer about these rows: a second could be subtracted from it.")
@@ -132,6 +139,7 @@ class Score(Sum, frozen=True, eq=False):
         check_names(self.pool, "sites", MAX_SITES, least=0)
         if self.evaluator:
             self.evaluator.check()
+            self.evaluator.check_against()
             require(self.size() <= _MAX_CELLS, "the totals of scores would be too many")
             require(all(fits(self.evaluator, forest) for forest in self.forests), "the models' outcomes differ")
 
@@ -145,6 +153,7 @@ class ScoreTrainingRows(Score, frozen=True, eq=False, kw_only=True):
     def check(self) -> None:
         super().check()
         require(len(self.forests) <= 1 and self.subgroup is None, "out-of-bag scores are of one whole model")
+        require(not (self.evaluator and self.evaluator.against), "out-of-bag scores are of the model alone")
 
 
 class _AboutScore(Request, frozen=True, eq=False):
@@ -185,12 +194,14 @@ class Offer(msgspec.Struct, frozen=True):
     by_site: bool
     levels: tuple[str, ...] = ()
     is_too_small: bool = False  # it offers such rows, but of too few people
+    quantiles: tuple[float, ...] = ()  # of an existing score
 
 
 class OfferScores(_AboutScore, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Whether the site has rows to score, and enough; and, by a column that it agreed to, the subgroups that meet "
-        "its minimum cell size."
+        "its minimum cell size. If the study file names an existing risk score, also how that is spread, whatever the "
+        "outcome: up to 20 rounded means, each of a group that meets the minimum cell size."
     )
     reply_type: ClassVar[Any] = Offer
 
@@ -205,11 +216,19 @@ class OfferScores(_AboutScore, frozen=True, eq=False):
         floor = score.evaluator.least_people(floor) if score.evaluator else floor
         has_rows = _n_people(parts) >= floor
         levels = subgroup_names(parts, score.subgroup, floor) if has_rows and score.subgroup is not None else []
-        return Offer(has_rows, site.policy.scores_by_site, tuple(levels), bool(parts) and not has_rows)
+        is_ranked = has_rows and score.evaluator and score.evaluator.against and score.evaluator.ranks_score
+        quantiles = _quantiles(parts, floor) if is_ranked else ()
+        return Offer(has_rows, site.policy.scores_by_site, tuple(levels), bool(parts) and not has_rows, quantiles)
 
     def read_reply(self, stored: Offer) -> Offer:
         check_names(stored.levels, "subgroups", MAX_SUBGROUPS, least=0)
+        check_quantiles(stored.quantiles)
         return stored
+
+
+def _quantiles(parts: Sequence[Rows], floor: int) -> tuple[float, ...]:
+    people = [person_numbers(rows) * len(parts) + at for at, rows in enumerate(parts)]
+    return rough_quantiles(np.concatenate(list(map(score_of, parts))), np.concatenate(people), floor)
 
 
 def _n_people(parts: Sequence[Rows]) -> int:
@@ -242,6 +261,7 @@ def _metrics(
     if (totals := layout.decode(total, subgroup)).spread.people < floor:
         return None
     metrics = layout.evaluator.metrics(totals, floor, overall)
+    metrics = layout.evaluator.with_score(metrics, layout.decode_paired(total, subgroup))
     return metrics if floor == 1 else marked(metrics, layout.whole_counts(total, subgroup))
 
 
@@ -259,20 +279,26 @@ def scoring_pool(federation: Federation, score: Score) -> Steps[tuple[dict[str, 
     return pool, sum(offer.has_rows or offer.is_too_small for offer in offers.values()) - len(pool)
 
 
-def evaluate_at_sites(federation: Federation, score: Score, main: Forest | None = None) -> Steps[Evaluation | None]:
+def evaluate_at_sites(
+    federation: Federation, score: Score, main: Forest | None = None, against: str | None = None
+) -> Steps[Evaluation | None]:
     """The metrics over all sites' rows, or None if none can be scored. It sets `levels` and `pool` itself.
 
-    `main` is the model that the forests stand for, where they are those of folds.
+    `main` is the model that the forests stand for, where they are those of folds. `against` is the column of an
+    existing score, for an evaluator that is not given.
     """
     main, floor = main or score.forests[0], score.least_floor()
-    evaluator = score.evaluator or evaluator_for(main)
+    evaluator = score.evaluator or evaluator_for(main, against=against)
     score = msgspec.structs.replace(score, evaluator=evaluator)
     offers, n_left_out = yield from scoring_pool(federation, score)
     if not offers:
         return None
     levels = in_class_order(merge_names(offer.levels for offer in offers.values()))
     check_subgroup_count(levels, score.subgroup or "")
-    score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers))
+    if evaluator.against and evaluator.ranks_score:
+        grid = grid_through(offer.quantiles for offer in offers.values())
+        evaluator = msgspec.structs.replace(evaluator, against=msgspec.structs.replace(evaluator.against, grid=grid))
+    score = msgspec.structs.replace(score, levels=levels, pool=tuple(offers), evaluator=evaluator)
     if score.size() > _MAX_CELLS:
         notice(f"The metrics by {score.subgroup!r} are left out: its {len(levels)} values would need too many totals.")
         score = msgspec.structs.replace(score, subgroup=None, levels=())

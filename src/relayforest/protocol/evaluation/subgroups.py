@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relayforest.data.absent import lacked
 from relayforest.data.names import merge_names
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
@@ -39,4 +40,5 @@ def subgroup_numbers(parts: Sequence[Rows], column: str, names: Sequence[str]) -
 
 
 def _subgroup_column(rows: Rows, column: str) -> Levels:
-    return rows.features[rows.features.find([column])[0]].as_levels()
+    table = rows.subgroups if rows.subgroups and not lacked([column], rows.subgroups.names) else rows.features
+    return table[table.find([column])[0]].as_levels()

@@ -6,6 +6,7 @@ from typing import ClassVar
 import msgspec
 import numpy as np
 
+from relayforest.data.names import match_names
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError, ProtocolError, SettingsError
 from relayforest.evaluation.results import VALIDATION, Evaluation
@@ -13,7 +14,7 @@ from relayforest.forest.forest import Forest
 from relayforest.limits import MAX_SITES
 from relayforest.packing import require
 from relayforest.protocol.coordinator import Coordinator
-from relayforest.protocol.evaluation.scores import WHETHER_WHOLE, Score, evaluate_at_sites
+from relayforest.protocol.evaluation.scores import WHETHER_WHOLE, WITH_EXISTING_SCORE, Score, evaluate_at_sites
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.messages import Steps, check_names
 from relayforest.protocol.policy import JobTerms
@@ -29,6 +30,7 @@ class ScoreHeldOut(Score, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "Exact totals of the scores of the rows that each fold held out, in groups that meet the minimum cell size."
         + WHETHER_WHOLE
+        + WITH_EXISTING_SCORE
     )
     option: ClassVar[str | None] = "--allow-validation"
     over: ClassVar[str] = "training rows"
@@ -83,8 +85,14 @@ def validated(
     main, terms = coordinator_for(given), federation.terms
     agreed = yield from main.columns()
     check_scheme(design, len(sites := set(federation.sites)))
-    if subgroup is not None and subgroup.casefold() not in (one.name.casefold() for one in agreed.features):
-        raise SettingsError(f"There is no feature {subgroup!r} to make subgroups by. Check its spelling.")
+    if subgroup is not None:
+        known = [one.name for one in agreed.features]
+        if (at := match_names([subgroup], known)[0]) >= 0:
+            subgroup = known[at]
+        elif subgroup != given.rules.subgroup:
+            raise SettingsError(f"There is no feature {subgroup!r} to make subgroups by. Check its spelling.")
+    if given.rules.against:  # before any budget is spent on training
+        given.kind.evaluator.require_comparable(len(agreed.classes))
     folds = [fold for fold in terms.folds if design.n_folds or sites.intersection(sites_in(fold))]
     if terms.few_trips and len(folds) > MAX_FOLDS:
         raise SettingsError(
@@ -104,7 +112,7 @@ def validated(
 
     def scored(forests: Sequence[Forest], like: Forest) -> Steps[Evaluation | None]:
         score = ScoreHeldOut(tuple(forests), terms.floor, subgroup, design=design, groups=groups)
-        return evaluate_at_sites(federation, score, like)
+        return evaluate_at_sites(federation, score, like, given.rules.against)
 
     def scored_at_once() -> Steps[Evaluation | None]:
         forests = yield from training

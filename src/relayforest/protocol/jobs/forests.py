@@ -47,12 +47,18 @@ class HandOver(Delivery, frozen=True, eq=False):
 class _ForestJob(Job[Forest], frozen=True):
     delivery = HandOver
 
-    subgroup: str | None = None  # a column by which scores are grouped
+    subgroup: str | None = None  # a column by which scores are grouped, if not the study's
 
     def runner(self, min_sites: int | None, saved: Forest | None) -> ForestRunner:
         return ForestRunner(
             self.terms, self.settings, self.given, subgroup=self.subgroup, min_sites=min_sites, saved=saved
         )
+
+    def require_scoring_columns(self, policy: Policy) -> None:
+        if subgroup := self.subgroup or self.study.rules.subgroup:
+            policy.require_subgroup(subgroup)
+        if against := self.study.rules.against:
+            policy.require_against(against)
 
 
 class TrainingJob(_ForestJob, frozen=True):
@@ -69,8 +75,8 @@ class TrainingJob(_ForestJob, frozen=True):
 
     def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
         super().require_consent(policy, has_test_rows)
-        if self.subgroup and (has_test_rows or self.design):
-            policy.require_subgroup(self.subgroup)
+        if has_test_rows or self.design:
+            self.require_scoring_columns(policy)
 
 
 class ScoringJob(_ForestJob, frozen=True, kw_only=True):
@@ -84,5 +90,5 @@ class ScoringJob(_ForestJob, frozen=True, kw_only=True):
         return JobTerms.of(exact, self.sites, None, masked=self.masked)
 
     def require_consent(self, policy: Policy, has_test_rows: bool) -> None:
-        if self.subgroup and has_test_rows:
-            policy.require_subgroup(self.subgroup)
+        if has_test_rows:
+            self.require_scoring_columns(policy)

@@ -2,7 +2,7 @@
 
 from typing import Generic
 
-from relayforest.errors import DataError, notice
+from relayforest.errors import DataError, SettingsError, notice
 from relayforest.forest.forest import LOST_SITES, Forest
 from relayforest.protocol.coordinator import Coordinator
 from relayforest.protocol.federation import Federation, SumBlocked
@@ -37,7 +37,8 @@ class Runner(Generic[Result]):
 class ForestRunner(Runner[Forest]):
     """Trains and validates a forest, or takes a `saved` one, and scores it on the sites' test rows.
 
-    The settings must have a seed. `subgroup` is a column by which scores are grouped, and `start` a model to add to.
+    The settings must have a seed. `start` is a model to add to. Scores are grouped by the column `subgroup`, or else
+    by that of the `given` rules, which also name any existing score.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class ForestRunner(Runner[Forest]):
         workers: Workers = ONE_THREAD,
     ) -> None:
         super().__init__(terms, min_sites)
-        self._settings, self._given, self._subgroup = settings, given, subgroup
+        self._settings, self._given, self._subgroup = settings, given, subgroup or given.rules.subgroup
         self._batch_size, self._start, self._saved, self._workers = batch_size, start, saved, workers
         self._trainings: list[Coordinator] = []  # the model's, and then those of a validation
         self._is_scoring = False
@@ -108,7 +109,7 @@ class ForestRunner(Runner[Forest]):
                 notice(_NO_TRIP_FOR_SCORES)
             elif federation.may_have("test rows"):
                 score = Score((forest,), federation.terms.floor, self._subgroup)
-                evaluation = yield from evaluate_at_sites(federation, score)
+                evaluation = yield from evaluate_at_sites(federation, score, against=self._against(forest))
         except SumBlocked as blocked:
             if self._saved:
                 raise
@@ -116,3 +117,13 @@ class ForestRunner(Runner[Forest]):
         if self._saved and not evaluation:
             raise DataError("No site's test rows could be scored. Sites offer them with --test FILE.")
         return forest.with_section(TEST, evaluation) if evaluation else forest
+
+    def _against(self, forest: Forest) -> str | None:
+        """A model that has just been trained must not be lost for the sake of a comparison."""
+        if (against := self._given.rules.against) and not self._saved:
+            try:
+                forest.kind.evaluator.require_comparable(len(forest.schema.classes))
+            except SettingsError as error:
+                notice(f"No test rows are compared with {against!r}. {error}")
+                return None
+        return against

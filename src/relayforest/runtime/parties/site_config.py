@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from relayforest.cohort.people import one_row_each
+from relayforest.data.absent import lacked
 from relayforest.data.conventions import Trained, shown_by
 from relayforest.data.names import match_names
 from relayforest.data.options import ReadOptions
@@ -21,6 +22,7 @@ from relayforest.files import content_hash
 from relayforest.io.file import TableFile, open_table
 from relayforest.outcomes.columns import OutcomeColumns, outcome_columns
 from relayforest.privacy.account import Account
+from relayforest.protocol.evaluation.subgroups import subgroup_names
 from relayforest.protocol.jobs.job import Job
 from relayforest.protocol.policy import Policy
 from relayforest.protocol.site import Identity, Site
@@ -107,7 +109,15 @@ class SiteConfig:
         offer = self.read()
         table = offer.rows.features
         refuse_infinities(table)
-        table.find(self.policy.subgroups or ())  # raises an error for one that is not on offer
+        own = self.study.rules.subgroup
+        if stray := lacked(self.policy.subgroups or (), [*table.names, own or ""]):
+            raise DataError(
+                f"{table.source} offers no column {stray[0]!r}, which --subgroup names. Check its spelling. One that "
+                "is no feature must be the study file's `subgroup`."
+            )
+        for rows in offer.rows if self.policy.validation else None, offer.test_rows:
+            if own and rows:  # too many subgroups are an error now, and so never in a job
+                subgroup_names([rows], own, self.policy.floor)
         if self.study.by and self.path:
             self._for_cohort().read().rows.features.find([self.study.by])
         return offer
