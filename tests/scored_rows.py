@@ -68,3 +68,31 @@ def repeated(scored, times):
     """Each person's row, so many times."""
     rows = np.repeat(np.arange(len(scored.truth)), times)
     return scored.take(rows)._replace(people=rows)
+
+
+def left_over(count, cells, inside):
+    """Nothing if the count is that of whole cells: a mixed group may be predicted against its mean risk."""
+    unions = {0}
+    for cell in cells:
+        unions |= {union + cell for union in unions}
+    return 0 if count in unions else abs(count - cells[inside].sum())
+
+
+def counts_in(sums):
+    """Every count, and what each leaves of one that encloses it."""
+    if hasattr(sums, "tables"):
+        return [table.counts for table in sums.tables]
+    if hasattr(sums, "covered"):
+        return [sums.counts[0], [sums.covered, sums.n_rows - sums.covered]]
+    counts = [sums.confusion.ravel()]
+    for position, (risks, events, others) in enumerate(sums.histograms):
+        counts += [events, others]
+        if len(sums.histograms) == 2:  # a risk above a half lies inside the rows that are predicted to have the class
+            hits, called = sums.confusion[position, position], sums.confusion[:, position].sum()
+            counts.append([left_over(hits, events, risks > 0.5), left_over(called - hits, others, risks > 0.5)])
+    if sums.linear:
+        counts += [[sums.linear.right, sums.n_rows - sums.linear.right], *sums.linear.histogram[1:]]
+    return counts
+
+
+MAKERS = scored_classes, scored_numbers, scored_times, lambda n_rows, seed=0: scored_times(n_rows, seed, 3)

@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scored_rows import metrics_of, repeated, scored_classes, scored_numbers, scored_rows, scored_times
+from scored_rows import (
+    MAKERS,
+    counts_in,
+    metrics_of,
+    repeated,
+    scored_classes,
+    scored_numbers,
+    scored_rows,
+    scored_times,
+)
 
 from relayforest.errors import ProtocolError
 from relayforest.evaluation.layout import ScoreLayout
@@ -12,36 +21,10 @@ from relayforest.outcomes.classes.evaluator import ClassEvaluator
 from relayforest.outcomes.classes.tally import group_rows, tally_of
 
 seeds = st.integers(0, 10_000)
-MAKERS = scored_classes, scored_numbers, scored_times, lambda n_rows, seed=0: scored_times(n_rows, seed, 3)
 
 
 def classes(n_classes):
     return ClassEvaluator(tuple(map(str, range(n_classes))))
-
-
-def left_over(count, cells, inside):
-    """Nothing if the count is that of whole cells: a mixed group may be predicted against its mean risk."""
-    unions = {0}
-    for cell in cells:
-        unions |= {union + cell for union in unions}
-    return 0 if count in unions else abs(count - cells[inside].sum())
-
-
-def counts_in(sums):
-    """Every count, and what each leaves of one that encloses it."""
-    if hasattr(sums, "tables"):
-        return [table.counts for table in sums.tables]
-    if hasattr(sums, "covered"):
-        return [sums.counts[0], [sums.covered, sums.n_rows - sums.covered]]
-    counts = [sums.confusion.ravel()]
-    for position, (risks, events, others) in enumerate(sums.histograms):
-        counts += [events, others]
-        if len(sums.histograms) == 2:  # a risk above a half lies inside the rows that are predicted to have the class
-            hits, called = sums.confusion[position, position], sums.confusion[:, position].sum()
-            counts.append([left_over(hits, events, risks > 0.5), left_over(called - hits, others, risks > 0.5)])
-    if sums.linear:
-        counts += [[sums.linear.right, sums.n_rows - sums.linear.right], *sums.linear.histogram[1:]]
-    return counts
 
 
 def check_counts(evaluator, scored, floor, n_subgroups, seed, least_count):

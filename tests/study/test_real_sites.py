@@ -8,21 +8,17 @@ import pytest
 from command_line import run
 from direct_federation import SEED, DirectFederation, Stopped
 from hospitals import STUDY, hospital, raw_hospitals, study_file, write
+from study_jobs import NAMES, WARY, carried_out
 
 from relayforest.errors import DataError, Notice, Refusal, SettingsError
 from relayforest.evaluation.results import TEST, VALIDATION, Evaluation
 from relayforest.forest.file import fingerprint, read_forest
-from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
-from relayforest.protocol.policy import Policy
-from relayforest.runtime.parties.coordinator_run import CoordinatorRun
 from relayforest.settings import Settings
 from relayforest.study.file import read_study
 from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import NO_STUDY
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
-NAMES = "basel", "hungary", "ohio"
-WARY = Policy(unmasked=False, scores_by_site=True)
 
 
 def federation_of(folder, study, names=NAMES):
@@ -31,16 +27,6 @@ def federation_of(folder, study, names=NAMES):
     for name in NAMES:
         federation.start(name, policy=WARY.under(study), study=study)
     return federation
-
-
-def carried_out(federation, study, saved=None, restart=True, **changes):
-    settings = study.resolve(Settings(4, random_state=SEED))
-    kind, own = (ScoringJob, {}) if saved else (TrainingJob, {"design": study.validate})
-    fields = {"settings": settings, "sites": federation.names, "study": study} | own | changes
-    job = kind(study.rules.outcome or "outcome", **fields)
-    coordinator = CoordinatorRun(job, federation.folder / "coordinator", None, 1, restart, saved)
-    coordinator.hand_over(federation, forest := coordinator.compute(federation))
-    return forest
 
 
 def in_one_process(federation):

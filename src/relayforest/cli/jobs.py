@@ -8,6 +8,7 @@ from relayforest.cli.output import print_facts, print_json
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cohort.checks import notice_units
 from relayforest.cohort.results import Cohort
+from relayforest.data.absent import lacked
 from relayforest.errors import SettingsError, listed, notice
 from relayforest.forest.file import fingerprint, read_forest, write_forest
 from relayforest.forest.forest import Forest
@@ -104,5 +105,7 @@ def _require_agreed_columns(study: Study, subgroup: str | None, against: str | N
                 f"Real sites read {column!r} for --{key} only if their study file names it. Put "
                 f'{key} = "{column}" into the study file, and give that to every site and to --study.'
             )
+    if saved and (used := [name for name in own.aside if not lacked([name], saved.schema.names)]):
+        raise SettingsError(f"The model was trained on {used[0]!r}. List that among the study's `features`.")
     if saved and own.against:
         saved.kind.evaluator.require_comparable(len(saved.schema.classes))

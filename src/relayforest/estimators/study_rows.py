@@ -79,7 +79,7 @@ def under_study(data: TrainingSet, study: Study, ids: Any = None) -> TrainingSet
     rows = rows._replace(features=table, labels=labels_under(rules, rows.labels, data.sites))
     given.kind.reader.check_rows(rows, data.sites, rules.features or ())
     data = _with_outcomes(data._replace(rows=rows))
-    if rules.columns or rules.horizons:
+    if rules.all_columns or rules.horizons:
         refuse_breaches(data.by_site().values(), rules)
     given.kind.reader.require_learnable(data.rows.labels, "y", rules.classes)
     classes, found = study.given().classes, classes_in(data.rows.labels)

@@ -85,7 +85,8 @@ class ScoreLayout:
         if is_paired.any():
             parts.append(part := scored.take(np.flatnonzero(is_paired)))
             sums, rows = evaluator.sums(part, floor)
-            squares = _as_integers(evaluator.spread(part, rows, floor, True), evaluator.compared_with_score())
+            less_score = evaluator.spread(part, rows, floor, against_score=True)
+            squares = _as_integers(less_score, evaluator.compared_with_score())
             tail, shown = np.r_[evaluator.encode(sums), evaluator.encode_score(sums), squares], [*shown, rows]
         people = None if scored.people is None else np.concatenate([rows.person() for rows in shown])
         spread = evaluator.spread(scored, Scored.join(shown)._replace(people=people), floor)

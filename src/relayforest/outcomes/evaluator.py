@@ -213,6 +213,7 @@ class Evaluator(msgspec.Struct, frozen=True, dict=True, tag=True, kw_only=True):
     def exact_metrics(self, scored: Scored, overall: bool = True) -> Metrics:
         """Of rows that are all at hand."""
         metrics, paired = self.metrics(self.totals(scored), overall=overall), None
-        if len((part := scored.take(np.flatnonzero(scored.has_score()))).truth):
-            paired = Totals(self.sums(part._replace(linear=None), 1)[0], self.spread(part, part, 1, True))
+        if scored.has_score().any():
+            part = scored._replace(linear=None).take(np.flatnonzero(scored.has_score()))
+            paired = Totals(self.sums(part, 1)[0], self.spread(part, part, 1, against_score=True))
         return self.with_score(metrics, paired)
