@@ -367,3 +367,10 @@ def test_a_model_without_trees_is_not_compared_with_its_regression(model):
     forest = read_forest(model)
     assert evaluator_for(forest).linear
     assert not evaluator_for(replace(forest, settings=replace(forest.settings, n_estimators=0))).linear
+
+
+def test_a_subgroup_that_is_named_like_an_id_must_be_dropped(tmp_path):
+    [path] = write(tmp_path, {"all": ALL.assign(patient_id=np.arange(len(ALL)) % 40)})
+    job = "train", path, "--label", "outcome", "--validate", "kfold:2", *QUICK, "-o", tmp_path / "m.forest"
+    assert "give it to --drop" in error(*job, "--subgroup", "patient_id")
+    assert len(summary(*job, "--subgroup", "patient_id", "--drop", "patient_id")["validation"]["by_subgroup"]) == 40

@@ -54,8 +54,9 @@ def _read(file: TableFile, forest: Forest, files: SiteFiles, site: str | None, s
     score = scoring.against and file.find(scoring.against)
     if score in outcome.names:
         raise SettingsError(f"--against names the outcome, {score!r}. Name the column of an existing score.")
-    if score in unused and by_name and groupings.count(score) == 1:
-        amounts[groupings.pop(groupings.index(score))] = "number"
+    if score and score in unused and by_name and groupings.count(score) == 1:
+        groupings.remove(score)
+        amounts[score] = "number"
     kinds = rules.kinds_to_read(kinds_to_read(forest) | amounts, file.names, site or bool(files.site_column))
     texts = [*(name for name in outcome.names if name not in amounts), *(name for name in groupings if name in unused)]
     table = file.read(texts, kinds)

@@ -213,7 +213,7 @@ def _check_scoring_columns(table: Table, file: TableFile, rules: ColumnRules, la
     for name in lacking:
         where = "are not compared with it" if name == rules.against else "are in no subgroup"
         notice(f"{file.source} has no column {name!r}, so its rows {where}.")
-    if left_out := lacked(lacked(rules.scoring_names, lacked(rules.scoring_names, file.names)), table.names):
+    if left_out := lacked(file.find_all(rules.scoring_names), table.names):  # as a column of IDs is
         raise DataError(
             f"Column {left_out[0]!r} of {file.source} was left out. To use it for the metrics alone, give it to --drop."
         )
