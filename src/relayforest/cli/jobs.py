@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from relayforest.cli.commands.describe import outline
+from relayforest.cli.equation import print_estimates
 from relayforest.cli.output import print_facts, print_json
 from relayforest.cli.stored_metrics import metrics_summary, print_metrics
 from relayforest.cohort.checks import notice_units
@@ -17,6 +18,7 @@ from relayforest.protocol.jobs.cohorts import CohortJob
 from relayforest.protocol.jobs.costs import with_planned_total
 from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
 from relayforest.protocol.jobs.job import Job
+from relayforest.report.equation import WrittenEquation
 from relayforest.settings import Settings
 from relayforest.study.folds import ValidationScheme
 from relayforest.study.study import NO_STUDY, Study
@@ -91,6 +93,8 @@ def forest_task(
         if for_json is not None:
             return print_json(summary | metrics_summary(forest) | for_json)
         print_facts(summary)
+        if not saved and (equation := WrittenEquation.of(forest)):
+            print_estimates(equation)
         print_metrics(forest, only_test=bool(saved))
 
     return Task(job, save, show, saved)

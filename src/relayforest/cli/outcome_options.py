@@ -28,7 +28,8 @@ prediction_options = together(
         "--level",
         type=float,
         metavar="SHARE",
-        help="For a number: the share of rows that its prediction interval should cover. Default: 0.9.",
+        help="For a number: the share of rows that its prediction interval should cover. Default: 0.9. In `predict`, "
+        "for a risk from a formula without trees: the level of its confidence interval, such as 0.95.",
     ),
     list_option(
         "--at",

@@ -5,6 +5,7 @@ import io
 import os
 import stat
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from relayforest.cli.study_options import study_path
 from relayforest.digits import styled
 from relayforest.errors import SettingsError, listed, printable
 from relayforest.files import atomic_write, naming_full_disk, replaceable
+
+_LINE_WIDTH = 110
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 
@@ -48,6 +51,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: 
 
 def print_facts(facts: Mapping[str, object], title: str | None = None) -> None:
     print_table((), facts.items(), title)
+
+
+def print_sentences(sentences: Iterable[str], before: str = "\n") -> None:
+    if text := " ".join(sentences):
+        click.echo(before + textwrap.fill(printable(text), _LINE_WIDTH))
 
 
 def _cell(value: object) -> str:

@@ -1,14 +1,13 @@
 """`relayforest study plan`: what a study will take and what it can expect, in sentences or as JSON."""
 
 import math
-import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import click
 
-from relayforest.cli.output import print_json, print_table
+from relayforest.cli.output import print_json, print_sentences, print_table
 from relayforest.digits import significant
-from relayforest.errors import counted, printable
+from relayforest.errors import counted
 from relayforest.limits import MAX_COHORT_GROUPS
 from relayforest.outcomes import kind_named
 from relayforest.protocol.jobs import planning
@@ -18,7 +17,6 @@ from relayforest.protocol.policy import LEAST_SITES, TOTAL_LIMIT
 from relayforest.settings import Settings
 from relayforest.study.study import Study
 
-_WIDTH = 110
 _EVENTS_A_TERM = 10  # a rule of thumb for a regression, with or without noise
 
 
@@ -45,23 +43,18 @@ def show_plan(study: Study, settings: Settings, people: Mapping[str, int], rate:
             }
         )
     click.echo(f"{sum(people.values()):,} people at {counted(len(people), 'site')}.")
-    _echo(_assumptions(study, len(people)))
+    print_sentences(_assumptions(study, len(people)))
     _print_jobs(study, trips, in_all, costs)
     if noises:
         _print_noise(noises)
     else:
-        _echo(["The cohort is exact, so its cells have no noise."])
+        print_sentences(["The cohort is exact, so its cells have no noise."])
     if costs:
         click.secho("\nAre the people and events enough for the noise?", bold=True)
-        _echo(
+        print_sentences(
             _verdict(study, outlook) if outlook else ["To learn that, give --rate: the share of people with an event."],
             "",
         )
-
-
-def _echo(sentences: Iterable[str], before: str = "\n") -> None:
-    if text := " ".join(sentences):
-        click.echo(before + textwrap.fill(printable(text), _WIDTH))
 
 
 def _assumptions(study: Study, n_sites: int) -> Iterator[str]:
@@ -89,7 +82,9 @@ def _print_jobs(study: Study, trips: Trips, in_all: int | None, costs: StudyCost
     sentences = ["Each job also ends with a delivery, to which nothing comes back."]
     if about:
         sentences.append(f"The model takes at most {trips.model_at_most}. To carry files by hand, set exchanges = 8.")
-    _echo([*sentences, *(_room(study, costs) if costs else ["The model is exact, so it has no privacy guarantee."])])
+    print_sentences(
+        [*sentences, *(_room(study, costs) if costs else ["The model is exact, so it has no privacy guarantee."])]
+    )
 
 
 def _room(study: Study, costs: StudyCosts) -> Iterator[str]:
@@ -122,7 +117,7 @@ def _print_noise(noises: Mapping[str, CohortNoise]) -> None:
     header = ("cell", "error", "if all sites give --scores-by-site")[: 1 + len(noises)]
     print_table(header, [line for line in lines if any(line[1:])], "Noise in the cohort")
     within = "The true number is within two errors about 19 times in 20."
-    _echo([within, "A long tail or many missing values can treble a mean's error."])
+    print_sentences([within, "A long tail or many missing values can treble a mean's error."])
 
 
 def _verdict(study: Study, outlook: Outlook) -> Iterator[str]:
@@ -135,7 +130,8 @@ def _verdict(study: Study, outlook: Outlook) -> Iterator[str]:
     loss = "under 0.1" if outlook.loss < 0.1 else f"about {outlook.loss:.1f}"
     terms = counted(outlook.terms, "coefficient")
     yield f"With {terms}{events}, noise should cost the regression {loss} points of {metric}."
-    yield "Where curves and interactions matter much, the model loses a point or two more."
+    if study.settings.get("n_estimators") != 0:
+        yield "Where curves and interactions matter much, the model loses a point or two more."
     if outlook.loss_of_a_fold:
         yield f"In a fold of the validation, the regression should lose {max(outlook.loss_of_a_fold, 0.1):.1f}."
     if outlook.verdict != "enough":

@@ -42,6 +42,7 @@ class Predictor(NamedTuple):
     outputs: Outputs
     stability: bool
     workers: Workers
+    with_errors: bool = False  # the outputs are `risk_outputs`
 
     def parts(self, rows: Binned, n_reasons: int) -> Iterator[tuple[slice, Binned]]:
         """The rows, as many at a time as give a bounded amount of output. There is at least one part."""
@@ -49,13 +50,14 @@ class Predictor(NamedTuple):
         n_numbers = len(self.columns(rows.take(np.arange(0)))) + n_reasons
         n_letters = max(map(len, ["", *schema.classes])) + sum(sorted(map(len, schema.names))[::-1][:n_reasons])
         n_letters += sum(map(len, self.forest.rules.limits))
+        n_numbers += self.with_errors * self.forest.outcome.n_linear * self.forest.outcome.n_intercepts
         step = max(1, _BYTES_AT_ONCE // (_NUMBER_BYTES * n_numbers + n_letters))
         for first in range(0, max(rows.n_rows, 1), step):
             part = slice(first, min(first + step, rows.n_rows))
             yield part, rows.take(part)
 
     def columns(self, rows: Binned) -> dict[str, Any]:
-        columns = self.outputs.columns(predicted := self.forest.predicted(rows, self.workers))
+        columns = self.outputs.columns(predicted := self.forest.predicted(rows, self.workers, self.with_errors))
         if self.stability:
             columns["settled"] = settled_rows(self.forest, Voters(rows, self.workers), predicted.scores)
         return columns

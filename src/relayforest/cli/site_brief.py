@@ -94,6 +94,9 @@ def _consents(config: SiteConfig, spent: float) -> Iterator[str]:
         yield f"Jobs without noise, which expose single rows {reason}."
     elif policy.exact_cohort:
         yield "An exact cohort: the coordinator sees every cell (the study's exact_cohort)."
+    if study.settings.get("formula") or study.settings.get("n_estimators") == 0:
+        only = ", and no trees" * (study.settings.get("n_estimators") == 0)
+        yield f"The sums of the study's regression{only}."
     if policy.validation:
         yield f"Exact scores, to validate the model {because('validate', study.validate, '--allow-validation')}."
     if policy.unmasked:

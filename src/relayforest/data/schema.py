@@ -13,6 +13,7 @@ from relayforest.packing import require
 MISSING_BIN = 0  # of every feature; a number's bin is one plus the number of edges under it
 UNNAMED_BIN = 1  # of a text feature: every level that the schema does not name
 FIRST_LEVEL_BIN = 2
+FLAG_NAMES = {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}
 MAX_NAMED_LEVELS = 254
 MAX_EDGES = 254
 WHOLE_SHARE = 255

@@ -134,7 +134,7 @@ class RelayForest(BaseEstimator):
 
     def _adopt(self, forest: Forest, data: TrainingSet | None = None) -> Self:
         self.forest_, self.n_sites_ = forest, forest.n_sites
-        self.n_features_in_, self.n_estimators_ = len(forest.schema.features), len(forest.trees)
+        self.n_features_in_, self.n_estimators_ = len(forest.schema.features), forest.n_trees
         for name in "feature_names_in_", "out_of_bag_", "oob_score_", "oob_score_by_site_":
             self.__dict__.pop(name, None)
         if found := forest.section(OUT_OF_BAG, OutOfBag):
@@ -161,6 +161,11 @@ class RelayForest(BaseEstimator):
     def _scores(self, X: Any) -> np.ndarray:
         rows = self._rows(X)
         return self.forest_.scores(rows, workers_of(self))
+
+    def _risk_intervals(self, X: Any, level: float, times: Any = None) -> np.ndarray:
+        rows = self._rows(X)
+        outputs: Any = self.forest_.risk_outputs(level, times)
+        return outputs.interval(self.forest_.predicted(rows, workers_of(self), with_errors=True))
 
     def _predictions(self, X: Any) -> np.ndarray:
         rows = self._rows(X)

@@ -37,7 +37,7 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         With `oob_score=True`: the accuracy on rows that the model was not fitted to, that of each site, and all
         other metrics.
     forest_ : Forest
-        The trained model. `forest_.coefficients` lists those of the regression with which the fit began.
+        The trained model. `forest_.coefficients` lists those of its regression, with intervals if it has a `formula`.
     """
 
     outcome_kind = "classes"
@@ -59,6 +59,13 @@ class RelayForestClassifier(ClassifierMixin, RelayForest):
         """The likeliest class of each row, unless `relayforest calibrate --threshold` has set another rule."""
         positions = self._positions(X)
         return self.classes_[positions]
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> np.ndarray:
+        """The confidence interval of each row's risk of the positive class, with the shape (rows, 2).
+
+        It needs a `formula` and `n_estimators=0`.
+        """
+        return self._risk_intervals(X, level)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, which is minus infinity where that is 0."""

@@ -53,6 +53,13 @@ class RelayForestSurvival(RelayForest):
         scores = self._scores(X)
         return cast(Survival, self.forest_.outcome).survival(scores, times)
 
+    def predict_interval(self, X: Any, times: Any, level: float = 0.95) -> np.ndarray:
+        """The confidence intervals of `predict_survival`, with the shape (rows, times, 2).
+
+        It needs a `formula` and `n_estimators=0`.
+        """
+        return self._risk_intervals(X, level, times)
+
     def predict_incidence(self, X: Any, times: Any) -> np.ndarray:
         """Each row's chance of an event of each cause up to each time, with the shape (rows, times, causes)."""
         scores = self._scores(X)

@@ -15,6 +15,7 @@ from relayforest.data.units import DURATIONS, in_unit
 from relayforest.errors import DataError
 from relayforest.evaluation.results import positive_of
 from relayforest.forest.forest import Forest
+from relayforest.forest.formula_design import notice_filled
 from relayforest.metrics.existing_score import ExistingScore
 from relayforest.metrics.scored import Scored
 from relayforest.outcomes import require_option
@@ -50,11 +51,13 @@ def score_parts(
     forests: Iterable[Forest], parts: Iterable[Rows], workers: Workers, evaluator: Evaluator, quiet: bool = False
 ) -> list[Scored]:
     """Each part by its forest, with one notice of each kind for them all."""
-    scored, unnamed, breached, regression_of = [], Counter[str](), Counter[str](), cache(Forest.linear_start)
+    scored, regression_of = [], cache(Forest.linear_start)
+    unnamed, filled, breached = Counter[str](), Counter[str](), Counter[str]()
     for forest, rows in zip(forests, parts, strict=True):
         rows = forest.rules.apply_to_rows(rows)
         binned = forest.bin(rows.features, workers, quiet=True)
         unnamed.update(count_unnamed(forest.schema, binned.bins))
+        filled.update(forest.count_filled(binned))
         breached.update(count_breaches(forest.rules.breaches(rows.features)))
         predicted = forest.predicted(binned, workers)
         found = evaluator.scored(evaluator.predictions(predicted), rows, predicted.decided)
@@ -67,6 +70,7 @@ def score_parts(
         scored.append(found)
     if not quiet:
         notice_unnamed(unnamed)
+        notice_filled(filled)
         notice_breaches(breached)
     return scored
 

@@ -8,6 +8,7 @@ import numpy as np
 from relayforest.data.schema import Schema
 from relayforest.forest.formula_design import FormulaDesign
 from relayforest.outcomes.model import Outcome
+from relayforest.outcomes.outputs import ScoreErrors
 from relayforest.packing import integers, require
 from relayforest.trees.binned import Binned
 
@@ -56,6 +57,13 @@ class Equation(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True
             require(np.isfinite(covariance).all() and inference.cautions.shape == shape, "the errors are not valid")
             integers(inference.cautions.ravel(), "the cautions", len(Caution))
             require(inference.degrees is None or inference.degrees > 0, "the degrees of freedom are out of range")
+
+    def errors(self, rows: Binned) -> ScoreErrors:
+        assert self.inference is not None
+        matrix, n_terms = self.design.matrix(rows), len(self.design)
+        products = matrix.T @ self.inference.covariance[:, :n_terms]
+        of_scores = np.einsum("jnk,kn->jn", products[:, :, :n_terms], matrix)
+        return ScoreErrors(of_scores, products[:, :, n_terms:], self.inference.covariance[:, n_terms:, n_terms:])
 
     def scores(self, rows: Binned, part: slice = slice(None)) -> np.ndarray:
         """What it adds, with the shape (rows, linear scores). No row's rounding depends on the other rows."""

@@ -13,10 +13,12 @@ from relayforest.data.binning import bin_rows, binned
 from relayforest.data.conventions import CONVENTIONS, NO_CONVENTIONS, Conventions, Trained
 from relayforest.data.schema import MISSING_BIN, Schema
 from relayforest.data.table import Numbers, Table
-from relayforest.errors import ModelFileError
+from relayforest.errors import ModelFileError, SettingsError
 from relayforest.forest.calibration import CALIBRATION, Calibration
 from relayforest.forest.equation import Equation
+from relayforest.forest.estimates import Estimates
 from relayforest.forest.fitted import FittedVotes, Rounded, Scorer
+from relayforest.forest.formula_design import notice_filled
 from relayforest.forest.linear import Coefficient
 from relayforest.forest.record import RECORD, TrainingRecord
 from relayforest.forest.votes import Votes
@@ -26,7 +28,7 @@ from relayforest.outcomes.classes.model import Classes
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.outcomes.kind import OutcomeKind
 from relayforest.outcomes.model import Outcome, row_totals
-from relayforest.outcomes.outputs import Outputs, Predicted
+from relayforest.outcomes.outputs import Outputs, Predicted, checked_level
 from relayforest.packing import pack, unpack
 from relayforest.settings import Settings
 from relayforest.study.rules import NO_RULES, RULES, ColumnRules, count_breaches, notice_breaches
@@ -166,6 +168,16 @@ class Forest:
         schema = structs.replace(self.schema, positive=self.positive)
         return self.kind.outputs(self.outcome, schema, self.rules.horizons, level, times)
 
+    def risk_outputs(self, level: float, times: Any = None) -> Outputs:
+        """With a confidence interval of each risk. `predicted` must then be asked for its errors."""
+        if self.equation is None or self.n_trees or self.calibration:
+            raise SettingsError(
+                "An interval for a risk (--level) needs the errors of a regression alone, as it was fitted. Train with "
+                "--formula and --trees 0, and do not calibrate; or leave the level out."
+            )
+        outputs = self.outputs(None, times)
+        return type(outputs)(self.outcome, outputs.schema, outputs.horizons, checked_level(level), times)
+
     def linear_start(self) -> "Forest | None":
         """The regression with which the fit began, as a model of its own. None if the votes are not fitted."""
         if not isinstance(votes := self.votes, FittedVotes):
@@ -178,10 +190,21 @@ class Forest:
         return replace(self.without_sections(CALIBRATION), trees=Trees(1, self.trees.layout.width), votes=alone)
 
     @cached_property
+    def estimates(self) -> Estimates | None:
+        """Those of a formula, before any calibration."""
+        return (
+            Estimates(self.votes, self.schema, self.positive)
+            if isinstance(self.votes, FittedVotes) and self.equation
+            else None
+        )
+
+    @cached_property
     def coefficients(self) -> list[Coefficient]:
         """Those of the regression. With two classes they are log odds of the positive one."""
         if not isinstance(self.votes, FittedVotes):
             return []
+        if self.estimates:
+            return self.estimates.coefficients()
         outcome, schema = self.outcome, self.schema
         found = self.votes.linear.described(
             schema, [*schema.classes] if outcome.n_linear > 1 else [None], outcome.coefficient_scale
@@ -244,7 +267,14 @@ class Forest:
             if self.rules and not quiet:
                 notice_breaches(count_breaches(self.rules.breaches(rows)))
         found = bin_rows(self.schema, rows, workers, oblique=self.settings.oblique > 0, quiet=quiet)
-        return self.equation.design.with_values(found, rows, self.schema) if self.equation else found
+        if self.equation:
+            found = self.equation.design.with_values(found, rows, self.schema)
+            notice_filled({} if quiet else self.count_filled(found))
+        return found
+
+    def count_filled(self, rows: Binned) -> dict[str, int]:
+        """By column, the values for which a formula takes a typical one."""
+        return self.equation.design.count_filled(rows, self.schema) if self.equation else {}
 
     def bin_together(self, tables: Iterable[Table], workers: Workers) -> Binned:
         """The rows of all tables, without notices."""
@@ -282,9 +312,13 @@ class Forest:
         """A probability for each class, or one column with the number or the risk."""
         return self._in_parts(rows, workers, self.n_predictions, self.predictions_of)
 
-    def predicted(self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD) -> Predicted:
+    def predicted(
+        self, rows: Table | np.ndarray | Binned, workers: Workers = ONE_THREAD, with_errors: bool = False
+    ) -> Predicted:
+        rows = rows if isinstance(rows, Binned) else self.bin(rows, workers)
         values = self.predictions_of(scores := self.scores(rows, workers))
-        return Predicted(self.outcome, self.schema.classes, scores, values, self.decide(values))
+        errors = self.equation.errors(rows) if with_errors and self.equation else None
+        return Predicted(self.outcome, self.schema.classes, scores, values, self.decide(values), errors)
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """The position of each row's predicted class."""

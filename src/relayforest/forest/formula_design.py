@@ -10,17 +10,16 @@ import numpy as np
 
 from relayforest.data.binning import stack_numbers
 from relayforest.data.names import match_names
-from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature, Schema
+from relayforest.data.schema import FIRST_LEVEL_BIN, FLAG_NAMES, MISSING_BIN, UNNAMED_BIN, Feature, Schema
 from relayforest.data.table import Table
 from relayforest.data.units import DAY, DAYS_A_YEAR
-from relayforest.errors import SettingsError
+from relayforest.errors import SettingsError, notice
 from relayforest.formula import LARGEST_NUMBER, LEAST_KNOTS, Formula, parse_formula
 from relayforest.limits import MAX_FORMULA_TERMS, MAX_KNOTS
 from relayforest.packing import require
 from relayforest.trees.binned import Binned
 
 YEAR, FIRST_YEAR = DAYS_A_YEAR * DAY, 1970  # A date enters a formula as a calendar year with decimals.
-FLAG_NAMES = {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}
 
 
 class Coding(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -135,6 +134,22 @@ class FormulaDesign(msgspec.Struct, frozen=True, eq=False, dict=True, forbid_unk
         """For each variable and row, whether it has no value."""
         return np.array([self._own(at, rows, slice(None))[1] for at in range(len(self.codings))])
 
+    def kept(self, rows: Binned) -> np.ndarray:
+        """Which rows the regression is fitted to."""
+        return self.lacking(rows).sum(axis=0) == 0 if self.drops_incomplete else np.ones(rows.n_rows, bool)
+
+    def count_filled(self, rows: Binned, schema: Schema) -> dict[str, int]:
+        """For each column that has any, the rows whose value is missing or unknown and has no flag."""
+        counts: dict[str, int] = {}
+        for coding, is_lacking in zip(self.codings, self.lacking(rows), strict=True):
+            is_filled = is_lacking & (MISSING_BIN not in coding.flags)
+            if coding.levels and UNNAMED_BIN not in coding.flags:
+                is_filled |= rows.bins[coding.feature] == UNNAMED_BIN
+            counts[schema.names[coding.feature]] = min(
+                int(is_filled.sum()), counts.get(schema.names[coding.feature], rows.n_rows)
+            )
+        return {name: count for name, count in counts.items() if count}
+
     def matrix(self, rows: Binned, part: slice = slice(None)) -> np.ndarray:
         """float64, with one row for each term."""
         parts = [list(self._parts(at, *self._own(at, rows, part))) for at in range(len(self.codings))]
@@ -212,3 +227,12 @@ def usual_values(feature: Feature) -> np.ndarray:
     """The value that each bin from 1 on stands for. One edge between two whole numbers stands for those."""
     edges = feature.edges
     return edges + np.array([-0.5, 0.5]) if len(edges) == 1 and edges[0] % 1 == 0.5 else feature.bin_values()
+
+
+def notice_filled(counts: dict[str, int]) -> None:
+    if counts:
+        where = ", ".join(f"{count:,} in {name!r}" for name, count in counts.items())
+        notice(
+            "The formula has no term for a missing or unknown value in some columns, so it takes the median or the "
+            f"reference level there: {where}."
+        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Schema
+from relayforest.data.schema import FIRST_LEVEL_BIN, FLAG_NAMES, MISSING_BIN, Schema
 from relayforest.packing import require
 from relayforest.trees.nodes import offsets, spans
 
@@ -75,15 +75,20 @@ class BinTerms(NamedTuple):
 
 
 class Coefficient(NamedTuple):
-    """For one unit of a number, or for a level against the commonest. It is on the scale of the score: log odds, the
-    outcome's own unit, or the log hazard ratio."""
+    """For one unit of a number, or for a level against the reference. It is on the scale of the score: log odds, the
+    outcome's own unit, or the log hazard ratio. Only those of a formula have the fields from `error` on."""
 
-    feature: str
+    feature: str  # in a formula such as `log(crp)`, `size'` or `grade:er`, or "(intercept)"
     level: str | None  # None for a number; "(missing)" and "(other)" stand for those bins
     reference: str | None  # the reference level
     output: str | None  # the class or cause, if there is more than one score
-    estimate: float
-    error: float = math.nan  # the standard error, with any noise in it. Only a formula's coefficients have one.
+    estimate: float  # NaN if it is not estimable
+    error: float = math.nan  # the standard error, with any noise in it
+    low: float = math.nan  # the ends of the 95% interval
+    high: float = math.nan
+    p_value: float = math.nan
+    term: str = ""  # the feature and the level together
+    note: str = ""  # what a reader must know of it
 
 
 class Linear(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
@@ -133,4 +138,4 @@ def reference_terms(design: DesignMatrix, schema: Schema) -> np.ndarray:
 
 
 def _level_name(levels: tuple[str, ...], bin_number: int) -> str:
-    return {MISSING_BIN: "(missing)", UNNAMED_BIN: "(other)"}.get(bin_number) or levels[bin_number - FIRST_LEVEL_BIN]
+    return FLAG_NAMES.get(bin_number) or levels[bin_number - FIRST_LEVEL_BIN]

@@ -187,6 +187,11 @@ class Outcome(msgspec.Struct, frozen=True, eq=False, dict=True, tag_field="kind"
         return 1.0
 
     @property
+    def score_origin(self) -> float:
+        """A score of 0, in that unit."""
+        return 0.0
+
+    @property
     def unit(self) -> str:
         """Of its amounts, if the training rows or their study said."""
         return ""

@@ -1,4 +1,4 @@
-"""What the features do, from the model alone: partial dependence, and the regression's coefficients."""
+"""What the features do, from the model alone: partial dependence, and a formula's ratios."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,18 @@ import numpy as np
 from markupsafe import Markup
 
 from relayforest.data.schema import FIRST_LEVEL_BIN, Feature
-from relayforest.data.units import DAY, DAYS_A_YEAR
 from relayforest.digits import significant
 from relayforest.forest.forest import Forest
-from relayforest.forest.linear import LARGEST_VALUE, SLOPE, Coefficient
-from relayforest.metrics.intervals import Z_95
+from relayforest.forest.formula_design import usual_values
 from relayforest.metrics.results import Estimate
 from relayforest.outcomes.outputs import Outputs
 from relayforest.report.charts import COLOURS, GREY, Series, chart
+from relayforest.report.equation import WrittenEquation
 from relayforest.report.intervals import Interval, interval_plot
 from relayforest.report.scales import Axis
 from relayforest.trees.binned import Binned
 
 _MADE_UP_ROWS, _FEATURES_DRAWN, _POINTS, _LEVELS_DRAWN, _CLASSES_DRAWN = 200, 6, 20, 8, 3
-_COEFFICIENTS_SHOWN = 100
-_YEAR = DAYS_A_YEAR * DAY
 
 
 class Effect(NamedTuple):
@@ -33,7 +30,8 @@ class Effect(NamedTuple):
 
 
 def effects_of(forest: Forest, features: Sequence[str]) -> list[Effect]:
-    rows, linear, effects = forest.typical_rows(_MADE_UP_ROWS), forest.linear_start(), []
+    rows, effects = forest.typical_rows(_MADE_UP_ROWS), []
+    linear = forest.linear_start() if forest.n_trees else None
     for position in map(forest.schema.names.index, features[:_FEATURES_DRAWN]):
         feature = forest.schema.features[position]
         if len(bins := _bins_drawn(feature)) > 1:
@@ -57,22 +55,19 @@ def effect_charts(forest: Forest, effects: Sequence[Effect]) -> dict[str, Markup
     return {one.feature.name: _effect_chart(one, named, y) for one, named in zip(effects, shown, strict=True)}
 
 
-def coefficient_plot(forest: Forest) -> tuple[Markup, int]:
-    """The drawing, and how many coefficients it has. Of very many, those that stand out most from their errors."""
-    schema, is_ratio = forest.schema, forest.kind.is_ratio
-    design = forest.fitted_votes.linear.design
-    slopes = zip(design.features[design.bins == SLOPE].tolist(), design.scales[design.bins == SLOPE], strict=True)
-    units = {schema.names[position]: _unit(schema.features[position], scale) for position, scale in slopes}
-    terms = [_term(one, *units.get(one.feature, (1, "1")), forest.kind.category) for one in forest.coefficients]
-    strengths = [abs(estimate) / (error if error > 0 else 1) for _, estimate, error in terms]
-    intervals = []
-    for at in np.sort(np.argsort(np.negative(strengths), kind="stable")[:_COEFFICIENTS_SHOWN]):
-        name, estimate, error = terms[at]
-        values = estimate + np.array([0, -Z_95 * error, Z_95 * error])
-        value, low, high = (np.exp(values.clip(-700, 700)) if is_ratio else values).tolist()
-        intervals.append(Interval(name, value if math.isnan(error) else Estimate(value, low, high)))
+def ratio_plot(equation: WrittenEquation) -> Markup:
+    """A formula's estimates with their intervals. A plain number's is for a round step in it."""
+    forest, is_ratio, intervals = equation.forest, equation.forest.kind.is_ratio, []
+    numbers = {one.name: one for one in forest.schema.features if one.kind == "number"}
+    for one in filter(equation.has_ratio, forest.coefficients):
+        name, unit = equation.name_of(one), _unit(numbers[one.term]) if one.term in numbers else 1.0
+        values = unit * np.array([one.estimate, one.low, one.high])
+        estimate = Estimate(*(np.exp(values.clip(-700, 700)) if is_ratio else values).tolist())
+        intervals.append(Interval(name + f", per {significant(unit)}" * (unit != 1), estimate))
     axis = Axis(forest.kind.ratio, log=is_ratio)
-    return interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)), len(intervals)
+    return (
+        interval_plot("Term", intervals, axis, ".2f" if is_ratio else ",.3g", int(is_ratio)) if intervals else Markup()
+    )
 
 
 def _bins_drawn(feature: Feature) -> np.ndarray:
@@ -108,7 +103,7 @@ def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
             for at, place in enumerate(effect.bins.tolist())
         ]
         return interval_plot("", intervals[: 2 * _LEVELS_DRAWN], y, ".1%" if y.percent else ",.4g")
-    x = feature.bin_values()[effect.bins - 1]
+    x = usual_values(feature)[effect.bins - 1]
     series = [
         Series(name, x, effect.means[:, at], colour=colour)
         for (at, name), colour in zip(drawn.items(), COLOURS, strict=False)
@@ -119,24 +114,7 @@ def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
     return chart(f"Effect of {feature.name}", series, across, y, small=True)
 
 
-def _unit(feature: Feature, scale: float) -> tuple[float, str]:
-    """For a number's coefficient: a power of ten that fits twice into its usual values, or the step of a flag."""
-    if feature.kind != "number":
-        return _YEAR, "year"
-    shares, values = feature.bin_shares()[1:], feature.bin_values()
-    held = values[shares > 0]
-    usual = np.ptp(values[_bins_drawn(feature) - 1]) / (1 + (len(held) > 2))
-    # A column that is nearly all one value has no usual spread, and then that of its term stands in.
-    unit = 10.0 ** math.floor(math.log10(max(usual, scale) if usual else LARGEST_VALUE * scale) + 1e-9)
-    return unit, significant(unit)
-
-
-def _term(one: Coefficient, unit: float, per: str, category: str | None) -> tuple[str, float, float]:
-    """Its name, estimate and standard error."""
-    if one.level is None:
-        name = f"{one.feature}, per {per}"
-    else:
-        name, unit = f"{one.feature}: {one.level}" + f" against {one.reference}" * (one.reference is not None), 1
-    if one.output is not None:
-        name += f" ({category} {one.output})"
-    return name, unit * one.estimate, unit * one.error
+def _unit(feature: Feature) -> float:
+    """A power of ten that fits twice into a number's usual values. That of a flag is 1."""
+    usual = np.ptp(usual_values(feature)[_bins_drawn(feature) - 1]) / 2
+    return 10.0 ** math.floor(math.log10(usual) + 1e-9) if usual and len(feature.edges) > 1 else 1.0

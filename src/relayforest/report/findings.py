@@ -1,6 +1,7 @@
 """What a report says, gathered from a model and from any test rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -147,7 +148,13 @@ def enough_trees(forest: Forest, tested: TestResult | None) -> Settled | None:
 def order_of(forest: Forest) -> Order | None:
     """Drawn again from the seed. None where no tree went from site to site, or not every tree saw every site."""
     n_sites, n_trees = forest.n_sites, len(forest.trees)
-    if n_sites == 1 or forest.has_noise or forest.settings.exchanges or LOST_SITES in forest.sections:
+    if (
+        n_sites == 1
+        or not forest.n_trees
+        or forest.has_noise
+        or forest.settings.exchanges
+        or LOST_SITES in forest.sections
+    ):
         return None
     plan = Plan(forest.settings, tuple(map(str, range(n_sites))), forest.settings.random_state or 0, 1, 1, False, "")
     cells = site_orders(plan, np.arange(n_trees)) * n_sites + np.arange(n_sites)
@@ -170,4 +177,5 @@ def disclosed(forest: Forest) -> list[Disclosure]:
     budget = Budget(record.epsilon, record.delta) if record.epsilon and record.delta else None
     masked = record.masked or record.simulated
     terms = JobTerms((), budget, record.names_paid, design, record.floor, masked, outcome=forest.kind.name)
+    terms = replace(terms, formula=forest.settings.formula, has_trees=bool(forest.n_trees))
     return disclosures(terms, [option for option, is_given in given.items() if is_given])

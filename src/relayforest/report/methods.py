@@ -46,6 +46,7 @@ def methods_paragraph(forest: Forest, evaluation: Evaluation | None) -> str:
 def _settings(forest: Forest) -> str:
     changes = forest.settings.changes()
     changes.pop("positive", None)  # it has a sentence of its own, and may have been changed since training
+    changes.pop("formula", None)
     if forest.is_private:
         changes.pop("random_state", None)  # it does not reproduce the noise, and so not the model
     changed = ", ".join(f"{name}={value!r}" for name, value in changes.items())

@@ -13,6 +13,7 @@ from relayforest.files import write_whole
 from relayforest.forest.conditions import condition, top_of
 from relayforest.forest.forest import Forest
 from relayforest.report import effects, findings, guarantee, plots, training
+from relayforest.report.equation import WrittenEquation
 from relayforest.report.findings import TestResult
 from relayforest.report.grids import grid
 from relayforest.report.methods import methods_paragraph
@@ -74,6 +75,7 @@ def _details(forest: Forest, tested: TestResult | None) -> dict[str, Any]:
         "plots": plots,
         "effects": effects,
         "regression": forest.kind.regression,
+        "equation": WrittenEquation.of(forest),
         "certificate": error_certificate,
         "methods": methods_paragraph,
     }

@@ -8,6 +8,7 @@ import numpy as np
 from relayforest.errors import counted
 from relayforest.forest.forest import Forest
 from relayforest.forest.record import TrainingRecord
+from relayforest.report.equation import WrittenEquation
 from relayforest.study.study import LEFT_OUT
 
 _UNPROVEN = "The training data did not show that the model predicts better than a constant."
@@ -21,7 +22,7 @@ _VOTES = {
 
 def model_of(forest: Forest) -> str:
     """What kind of model it is, by the stages that its fit kept. It begins a sentence."""
-    trees, stages = counted(len(forest.trees), "tree"), forest.record and forest.record.stages
+    trees, stages = counted(forest.n_trees, "tree"), forest.record and forest.record.stages
     if not forest.has_fitted_votes:
         return f"A random forest of {trees}"
     has_terms, has_curves, has_trees = (
@@ -71,12 +72,19 @@ def method_of(forest: Forest) -> list[str]:
         *_of_trees(forest, record),
         "" if record.exact else "Each person's contribution to every sum was bounded, and Gaussian noise was added.",
         _of_checks(forest, record),
-        *forest.outputs().method(record.exact, is_used),
-        "Missing values were not imputed: where they were common enough they have a term of their own"
-        + ", and each split sends them to one side" * _has_trees(forest)
-        + ".",
+        *forest.outputs().method(record.set_aside > 0 and record.exact, is_used),
+        _of_missing(forest),
         _UNPROVEN * forest.is_unproven,
     ]
+
+
+def _of_missing(forest: Forest) -> str:
+    if forest.equation and forest.equation.design.drops_incomplete:
+        return ""
+    own = "Missing values were not imputed: where they were common enough they have a term of their own"
+    if forest.equation:
+        own = "A missing value counted as the median or the reference level, with an indicator where any were found"
+    return f"{own}{', and each split sends them to one side' * _has_trees(forest)}."
 
 
 def _has_trees(forest: Forest) -> bool:
@@ -85,9 +93,12 @@ def _has_trees(forest: Forest) -> bool:
 
 def _of_regression(forest: Forest) -> list[str]:
     stages, n_terms = forest.record and forest.record.stages, len(forest.fitted_votes.linear.design)
-    if not n_terms:
+    if equation := WrittenEquation.of(forest):
+        sentences = [f"The regression's formula was {equation.design.text}.", *equation.about_fit()]
+    elif n_terms:
+        sentences = [f"The regression had {counted(n_terms, 'term')}, on binned predictors, with a ridge penalty."]
+    else:
         return ["No predictor varied enough for a regression."]
-    sentences = [f"The regression had {counted(n_terms, 'term')}, on binned predictors, with a ridge penalty."]
     if stages and stages.curves:
         sentences.append(
             f"A step function was added for {counted(stages.curves, 'predictor')} whose effect was not linear."
@@ -97,6 +108,8 @@ def _of_regression(forest: Forest) -> list[str]:
 
 def _of_trees(forest: Forest, record: TrainingRecord) -> list[str]:
     """A model that does not record its stages does not say who made its splits."""
+    if not forest.n_trees:
+        return []
     if not _has_trees(forest):
         return ["Trees were grown too, but were not shown to help, and add nothing to the predictions."]
     if not record.exact:

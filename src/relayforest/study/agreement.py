@@ -27,3 +27,8 @@ def require_kept(study: Study, settings: Settings, masked: bool, is_cohort: bool
         is_kept = False
     if not is_kept:
         raise Refusal("The job's settings or masking are not those of its study.")
+    for key in () if is_cohort else ("formula", "incomplete"):
+        if getattr(settings, key) != study.settings.get(key, getattr(Settings, key)):
+            raise Refusal(
+                f"A site takes `{key}` only from its own study file. Put it there, and give all the same file."
+            )

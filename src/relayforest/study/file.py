@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from relayforest.data.absent import lacked
 from relayforest.errors import SettingsError
+from relayforest.formula import parse_formula
 from relayforest.limits import MAX_EPSILON, MAX_ROWS, MIN_EPSILON
 from relayforest.outcomes.columns import ROLES
 from relayforest.settings import Settings, is_whole, preset
@@ -80,6 +81,9 @@ def _study(top: Section) -> Study:
         top.fail("by", "names the outcome or the IDs. Name another column: the cohort is described by outcome anyway.")
     if study.id is not None and study.id in (*rules.outcome_names, *rules.columns, *(rules.features or ())):
         top.fail("id", "names the outcome or a feature. A column of IDs is neither.")
+    formula = study.settings.get("formula")
+    if formula and rules.features and (unlisted := lacked(parse_formula(formula).columns, rules.features)):
+        top.fail("formula", f"has {unlisted[0]!r}, which is not among the features. List it there, or take it out.")
     return study.completed()
 
 
@@ -123,7 +127,9 @@ def _settings(top: Section) -> dict[str, Any]:
         if (first := keys.setdefault(_SETTINGS[key], key)) != key:
             top.fail(key, f"is another name for {first}. Give one of them.")
     given = {
-        name: None if top.values[key] in ("all", "none") and _takes_none(name) else top.values[key]
+        name: None
+        if top.values[key] in ("all", "none") and _takes_none(name) and name != "formula"
+        else top.values[key]
         for name, key in keys.items()
     }
     if "positive" in given:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from relayforest.cli.output import json_option, print_facts, print_json, print_table
+from relayforest.cli.equation import print_equation, print_estimates
+from relayforest.cli.output import json_option, print_facts, print_json, print_sentences, print_table
 from relayforest.cli.scoring import positive_option, read_model
 from relayforest.digits import significant
 from relayforest.errors import SettingsError, listed
@@ -22,7 +23,11 @@ _LONGEST_NAME = 200  # where a table would repeat it, or be padded to it
 
 @click.command()
 @click.argument("model")
-@click.option("--coefficients", is_flag=True, help="List the coefficients of the regression with which the fit began.")
+@click.option(
+    "--coefficients",
+    is_flag=True,
+    help="List the regression's coefficients. With a formula: their intervals, and the whole equation.",
+)
 @positive_option
 @json_option
 def command(model: str, coefficients: bool, positive: str | None, as_json: bool) -> None:
@@ -30,6 +35,7 @@ def command(model: str, coefficients: bool, positive: str | None, as_json: bool)
     from relayforest.cli.diagnostics import diagnostics_summary, print_diagnostics, print_importances
     from relayforest.diagnostics.importances import importance_basis, importances
     from relayforest.forest.file import fingerprint
+    from relayforest.report.equation import WrittenEquation
 
     forest = read_model(model, positive)
     if coefficients and not forest.has_fitted_votes:
@@ -37,17 +43,20 @@ def command(model: str, coefficients: bool, positive: str | None, as_json: bool)
     facts = outline(forest) | {"sections": list(forest.sections), "fingerprint": fingerprint(forest)}
     columns, shares = [_column(feature) for feature in forest.schema.features], importances(forest)
     terms: list[Coefficient] = [type(one)(*map(_short, one)) for one in forest.coefficients] if coefficients else []
+    equation = WrittenEquation.of(forest)
     if as_json:
         facts |= {"training": _training(forest), "settings": asdict(forest.settings), "columns": columns}
         facts |= {"rules": forest.rules or None, "importances": dict(zip(forest.schema.names, shares, strict=True))}
         facts |= {"importance_basis": importance_basis(forest)}
         facts |= {"coefficients": [one._asdict() for one in terms]} if coefficients else {}
+        facts |= {"equation": equation.summary()} if coefficients and equation else {}
         print_json(facts | diagnostics_summary(forest))
         return
     print_facts(facts)
     _print_training(forest)
     changed = {name: str(value) for name, value in forest.settings.changes().items()}
     changed.pop("positive", None)  # it stands above, and may have been changed since training
+    changed.pop("formula", None)
     if forest.record and forest.is_private:
         changed.pop("random_state", None)  # it was drawn, and the noise does not follow it
     if changed:
@@ -58,7 +67,10 @@ def command(model: str, coefficients: bool, positive: str | None, as_json: bool)
     _print_rules(forest.rules)
     print_importances(forest, shares, "Importance")
     click.echo(importance_basis(forest))
-    if coefficients:
+    if coefficients and equation:
+        print_estimates(equation)
+        print_equation(equation)
+    elif coefficients:
         _print_coefficients(forest, terms)
     print_diagnostics(forest)
 
@@ -76,8 +88,9 @@ def outline(forest: "Forest") -> dict[str, Any]:
         "sites": forest.n_sites,
         "sites_lost": forest.section(LOST_SITES, list[str]) or None,
         "features": len(schema.features),
-        "trees": len(forest.trees),
-        "leaves": int(forest.trees.sizes.sum()) + len(forest.trees),
+        "formula": forest.settings.formula,
+        "trees": forest.n_trees,
+        "leaves": int(forest.trees.sizes.sum()) + forest.n_trees or None,
         **_protection(forest),
         "outside_the_budget": _uncovered(forest),
         "calibration_rows": calibration and calibration.rows,
@@ -124,7 +137,7 @@ def _print_training(forest: "Forest") -> None:
     facts: dict[str, Any] = {"sites": "simulated on one machine" if record.simulated else real}
     facts |= {"rows" if record.exact else "people (with noise)": record.rows, "floor": record.floor}
     facts["votes"] = record.vote
-    if forest.has_fitted_votes:
+    if forest.has_fitted_votes and forest.n_trees:
         facts["set aside"] = f"{record.set_aside:.1%} of the people"
         facts["rounds of votes"] = f"{record.rounds}, of which about {significant(record.rounds_kept, 2)} are kept"
     if stages := record.stages:
@@ -142,17 +155,20 @@ def _print_training(forest: "Forest") -> None:
 
 
 def _print_coefficients(forest: "Forest", terms: list["Coefficient"]) -> None:
+    from relayforest.report.equation import WITHOUT_FORMULA
+
     scale = forest.kind.coefficients
-    lines = [
-        (one.feature, one.level or "", one.reference or "", one.output or "", *map(_legible, one[4:])) for one in terms
+    lines: list[tuple[Any, ...]] = [
+        (one.feature, one.level or "", one.reference or "", one.output or "", _legible(one.estimate)) for one in terms
     ]
     of = forest.kind.category or ""
-    header: tuple[str, ...] = "feature", "level", "against", of, "estimate", "standard error"
+    header: tuple[str, ...] = "feature", "level", "against", of, "estimate"
     if not any(one.output for one in terms):
         header, lines = header[:3] + header[4:], [line[:3] + line[4:] for line in lines]
     if forest.positive is not None:
         scale += f" of {forest.schema.classes[forest.positive]!r}"
     print_table(header, lines, f"The regression's {scale}")
+    print_sentences([WITHOUT_FORMULA])
 
 
 def _legible(value: float) -> float | str:

@@ -55,6 +55,8 @@ def command(
     Time to an event:  `risk`, where higher is worse, and `survival_TIME` for each time
                        of --at. With competing causes, `incidence_CAUSE_TIME` too.
 
+    With --level, a regression from --formula and --trees 0 gives each risk a confidence interval.
+
     \b
     relayforest predict m.forest new.csv --keep patient_id -o predictions.csv
     relayforest predict m.forest new.csv --at 365,1825
@@ -64,6 +66,7 @@ def command(
     from relayforest.cli.reasons import read_explainer, reason_columns
     from relayforest.data.binning import count_unnamed, notice_unnamed
     from relayforest.forest.file import read_forest
+    from relayforest.forest.formula_design import notice_filled
     from relayforest.io.writing import write_csv
     from relayforest.study.rules import count_breaches, notice_breaches
 
@@ -74,14 +77,19 @@ def command(
     forest = read_forest(model)
     if stability:
         require_option(forest.kind, "stability", "--stability")
-    predictor, explainer = Predictor(forest, forest.outputs(level, times), stability, workers), None
+    if level is not None and forest.kind.predicts_risks:
+        predictor = Predictor(forest, forest.risk_outputs(level, times), stability, workers, with_errors=True)
+        if forest.positive is not None:
+            notice(f"`lower` and `upper` are those of the {predictor.outputs.effect_title}.")
+    else:
+        predictor = Predictor(forest, forest.outputs(level, times), stability, workers)
+    explainer = None
     if background is not None:
         with open_rows(forest, background, reading, site) as (_, chunks):
             explainer = read_explainer(forest, chunks, workers)
     if forest.outcome.unit:
         notice(f"The model counts its outcome{forest.outcome.unit_phrase}.")
-    unnamed: Counter[str] = Counter()
-    breached: Counter[str] = Counter()
+    unnamed, filled, breached = Counter[str](), Counter[str](), Counter[str]()
     with (
         open_rows(forest, file, reading, site, keep) as (table, chunks),
         text_output(output) as target,
@@ -90,6 +98,7 @@ def command(
         for index, chunk in enumerate(chunks):
             binned, breaches = forest.bin(chunk.features, workers, quiet=True), forest.rules.breaches(chunk.features)
             unnamed.update(count_unnamed(forest.schema, binned.bins))
+            filled.update(forest.count_filled(binned))
             breached.update(count_breaches(breaches))
             for part, rows in predictor.parts(binned, min(reasons, len(binned.bins)) * explain):
                 columns = predictor.columns(rows)
@@ -101,6 +110,7 @@ def command(
             if share := table.share_read():
                 progress(share, 1, "Predicting")
     notice_unnamed(unnamed)
+    notice_filled(filled)
     notice_breaches(breached)
     if table.empty_rows:
         notice(f"{table.empty_rows:,} empty row(s) of {table.source} have no prediction.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from relayforest.cli.commands.describe import outline
+from relayforest.cli.equation import print_estimates
 from relayforest.cli.options import column_option, output_option
 from relayforest.cli.output import check_output, json_option, print_facts, print_json, progress_bar
 from relayforest.cli.settings import settings_options
@@ -48,11 +49,13 @@ def command(
     relayforest train all.csv --label outcome --site-column hospital -o m.forest
     relayforest train a.csv b.csv --target dose -o m.forest
     relayforest train a.csv b.csv --time days --event died -o m.forest
+    relayforest train a.csv b.csv --label died --formula "age + grade * er" --trees 0 -o m.forest
     relayforest train a.csv b.csv c.csv --study study.toml --validate leave-site-out -o m.forest
     """
     from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import read_forest, write_forest
     from relayforest.protocol.jobs.costs import with_planned_total
+    from relayforest.report.equation import WrittenEquation
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
     from relayforest.tables.training_files import column_named, read_sites
@@ -82,4 +85,6 @@ def command(
         print_json(summary | metrics_summary(forest))
     else:
         print_facts(summary | {"seconds": f"{summary['seconds']:.1f}"})
+        if equation := WrittenEquation.of(forest):
+            print_estimates(equation)
         print_metrics(forest)

@@ -11,9 +11,9 @@ import numpy as np
 from relayforest import tuning
 from relayforest.data.table import Labels, Numbers
 from relayforest.digits import significant
-from relayforest.errors import SettingsError
 from relayforest.limits import MAX_UNIT_LENGTH
 from relayforest.outcomes.model import Outcome, OutcomeCounts, Residuals, Summary, Target
+from relayforest.outcomes.outputs import checked_level
 from relayforest.packing import require
 
 _SIZES = 2.0 ** np.arange(-11, 4.1, 0.5)  # of residuals, between which they are counted
@@ -86,9 +86,7 @@ class Number(Outcome, frozen=True, eq=False, tag="number", omit_defaults=True):
 
     def margin(self, level: float = 0.9) -> float:
         """How far an interval reaches on either side."""
-        if isinstance(level, bool) or not isinstance(level, int | float | np.floating) or not 0 < level < 1:
-            raise SettingsError(f"level must be a share above 0 and under 1, such as 0.9, not {level!r}.")
-        return self.scale * float(np.interp(level, np.append(0, self.coverage), np.append(0, _SIZES)))
+        return self.scale * float(np.interp(checked_level(level), np.append(0, self.coverage), np.append(0, _SIZES)))
 
     def _cut(self, values: np.ndarray) -> np.ndarray:
         return values.clip(*self.allowed) if self.allowed else values
@@ -106,6 +104,10 @@ class Number(Outcome, frozen=True, eq=False, tag="number", omit_defaults=True):
     @property
     def coefficient_scale(self) -> float:
         return self.scale
+
+    @property
+    def score_origin(self) -> float:
+        return self.center
 
     @property
     def largest_amount(self) -> float:

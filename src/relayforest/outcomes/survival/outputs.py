@@ -9,6 +9,7 @@ from relayforest.digits import significant
 from relayforest.errors import SettingsError, notice
 from relayforest.limits import MAX_PREDICTED_TIMES
 from relayforest.outcomes.outputs import Outputs, Predicted
+from relayforest.outcomes.survival.intervals import curve_intervals
 from relayforest.outcomes.survival.model import LARGEST_LOG_RATIO, Survival
 
 if TYPE_CHECKING:
@@ -19,7 +20,8 @@ class SurvivalOutputs(Outputs):
     outcome: Survival
 
     def check(self) -> None:
-        self.times = self.outcome.checked_times([] if self.times is None else self.times)
+        unasked = [] if self.level is None else self.horizons or self.outcome.horizons  # an interval needs a time
+        self.times = self.outcome.checked_times(unasked if self.times is None else self.times)
         if len(self.times) > MAX_PREDICTED_TIMES:
             raise SettingsError(f"Give at most {MAX_PREDICTED_TIMES:,} times, not {len(self.times):,}.")
         if (self.times > (end := self.outcome.times[-1])).any():
@@ -32,9 +34,35 @@ class SurvivalOutputs(Outputs):
         if len(causes := predicted.classes) > 1:
             incidences = self.outcome.incidence(predicted.scores, self.times).T
             curves |= {f"incidence_{cause}": curve for cause, curve in zip(causes, incidences, strict=True)}
-        for prefix, curve in curves.items():
-            columns |= {f"{prefix}_{name}": column for name, column in zip(names, curve, strict=True)}
+        for cause, (prefix, curve) in zip([None, *range(len(causes))], curves.items(), strict=False):
+            ends = self.interval(predicted, cause).T if predicted.errors else None
+            for at, name in enumerate(names):
+                columns[f"{prefix}_{name}"] = curve[at]
+                if ends is not None:
+                    columns |= {f"{prefix}_{name}_lower": ends[0, at], f"{prefix}_{name}_upper": ends[1, at]}
         return columns
+
+    def interval(self, predicted: Predicted, cause: int | None = None) -> np.ndarray:
+        """Of the survival, or of one cause's incidence, with the shape (rows, times, 2)."""
+        assert predicted.errors is not None
+        return curve_intervals(self.outcome, predicted.scores, predicted.errors, self.times, cause, self.z)
+
+    def from_score(self, name: str) -> str:
+        between = "Between the table's times, the logarithm of the baseline survival falls in a straight line."
+        if self.outcome.n_linear == 1:
+            return f"The survival at a time is the baseline survival to the power of exp({name}). {between}"
+        return (
+            f"Each cause has a {name} of its own, and its hazard is that of its baseline times exp({name}). The "
+            f"survival is the product of the causes' baseline survivals, each to the power of that. {between}"
+        )
+
+    def baseline(self) -> dict[str, list[float]]:
+        outcome = self.outcome
+        times = np.union1d(outcome.times, np.clip(self.horizons, 0, outcome.times[-1]))
+        interval, share = outcome.places(times)
+        reached = (outcome.hazards.cumsum(axis=1) - outcome.hazards)[:, interval] + outcome.hazards[:, interval] * share
+        names = [f"survival, cause {name}" for name in self.schema.classes] if len(reached) > 1 else ["survival"]
+        return {"time": times.tolist(), **dict(zip(names, np.exp(-reached).tolist(), strict=True))}
 
     def add_to(self, graph: "Graph", scores: str) -> None:
         graph.describe("causes", self.schema.classes)

@@ -117,6 +117,8 @@ class Score(Sum, frozen=True, eq=False):
         if self.over == "test rows" and self.forests:  # the sites agreed on the unit of their training rows only
             convert = self.forests[0].outcome.in_own_unit
             parts = [rows._replace(labels=convert(rows.labels, "The outcome of the test rows")) for rows in parts]
+        if self.over != "test rows" and self.forests:
+            parts = [_as_in_training(self.forests[0], rows) for rows in parts]
         subgroups = None if self.subgroup is None else subgroup_numbers(parts, self.subgroup, self.levels)
         return Counts.of_dense(self.layout().encode(self.scored(site, parts), floor, subgroups))
 
@@ -252,6 +254,13 @@ def _of_known_outcome(rows: Rows, evaluator: Evaluator) -> Rows:
         return rows
     notice(f"Rows of {rows.features.source} whose outcome is none of the model's are left out of its metrics.")
     return rows.take(np.flatnonzero(known))
+
+
+def _as_in_training(forest: Forest, rows: Rows) -> Rows:
+    """Without those that its formula leaves out as incomplete."""
+    if forest.equation is None or not forest.equation.design.drops_incomplete:
+        return rows
+    return rows.take(np.flatnonzero(forest.equation.design.kept(forest.bin(rows.features, quiet=True))))
 
 
 def _metrics(

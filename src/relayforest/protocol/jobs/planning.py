@@ -14,6 +14,7 @@ from relayforest.cohort.magnitudes import Spread
 from relayforest.cohort.tallies import Counted, Tallies
 from relayforest.data.histogram import TARGET
 from relayforest.data.schema import Feature
+from relayforest.formula import parse_formula
 from relayforest.outcomes import kind_named
 from relayforest.protocol.cohort.budget import by_site_share, first_round_share
 from relayforest.protocol.cohort.requests import layout_norm, magnitudes_norm
@@ -22,6 +23,7 @@ from relayforest.protocol.jobs.cohorts import cohort_terms
 from relayforest.protocol.jobs.costs import model_terms
 from relayforest.protocol.policy import JobTerms
 from relayforest.protocol.spending import SHARES
+from relayforest.protocol.training.regression.formula.noisy import NoisyNewton
 from relayforest.settings import Settings
 from relayforest.study.column_rule import ColumnRule
 from relayforest.study.folds import SCORING_TRIPS
@@ -83,11 +85,15 @@ def trips(study: Study, settings: Settings, n_sites: int) -> Trips:
     names = 1 + any(one.kind == "text" and not one.levels for one in features)
     regression = 1 + tuning.NEWTON_STEPS + tuning.WHITENING_ROUNDS * has_many_classes + 2 * kind.has_follow_up
     votes = tuning.RELAY_DEPTH + (tuning.NOISY_MULTICLASS_ROUNDS if has_many_classes else tuning.NOISY_ROUNDS)
+    if settings.formula:
+        regression = NoisyNewton.most_rounds
     last = 2 + (kind.category is None) + SCORING_TRIPS * bool(terms.design)
+    curves = tuning.CURVE_ROUNDS * terms.has_trees
+    votes *= terms.has_trees
     fixed = names + tuning.HISTOGRAM_ROUNDS + kind.has_follow_up + regression + votes + last
-    usual = fixed + _USUAL_ZOOM_ROUNDS + _USUAL_CURVE_ROUNDS * (not has_many_classes)
+    usual = fixed + _USUAL_ZOOM_ROUNDS + min(_USUAL_CURVE_ROUNDS, curves) * (not has_many_classes)
     screening_and_piles = 2
-    return Trips(of_cohort, usual, fixed + tuning.MAX_ZOOM_ROUNDS + tuning.CURVE_ROUNDS + screening_and_piles)
+    return Trips(of_cohort, usual, fixed + tuning.MAX_ZOOM_ROUNDS + curves + screening_and_piles)
 
 
 def _shared_noise(terms: JobTerms) -> float:
@@ -139,6 +145,19 @@ def cohort_noise(study: Study, settings: Settings, people: Mapping[str, int], by
     )
 
 
+def _widths(study: Study, settings: Settings) -> list[int]:
+    """The coefficients of each column, or of each term of a formula."""
+    widths = {
+        one.name.casefold(): max(len(one.levels or _USUAL_LEVELS) - 1, 1) if one.kind == "text" else 1
+        for one in features_of(study)
+    }
+    if not settings.formula:
+        return list(widths.values())
+    formula = parse_formula(settings.formula)
+    own = [max(widths.get(one.column.casefold(), 1), one.n_knots - 1) for one in formula.variables]
+    return [1] * sum(math.prod(own[at] for at in term) for term in formula.terms)  # no prior shrinks any away
+
+
 def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: float) -> Outlook | None:
     """From the regression, whose coefficients have an error from sampling and one from noise. None if it is exact.
 
@@ -148,7 +167,7 @@ def outlook(study: Study, settings: Settings, people: Mapping[str, int], rate: f
     if terms.budget is None:
         return None
     n_scores = max(len(study.rules.classes or ()) - kind.predicts_classes, 1)
-    widths = [max(len(one.levels or _USUAL_LEVELS) - 1, 1) if one.kind == "text" else 1 for one in features_of(study)]
+    widths = _widths(study, settings)
     n_effective = n_scores * sum(
         map(math.sqrt, widths)
     )  # most of many levels are rare, and the prior shrinks them away

@@ -213,8 +213,8 @@ class ScoredRows:
 
     def _leave_out_incomplete(self, design: FormulaDesign) -> None:
         if design.drops_incomplete:
-            lacking = design.lacking(formula_rows(self._site, self._batch.schema, design, self.rows))
-            self.target, self._set_aside_rows = self.target._replace(known=self.target.known & ~lacking.any(0)), None
+            is_kept = design.kept(formula_rows(self._site, self._batch.schema, design, self.rows))
+            self.target, self._set_aside_rows = self.target._replace(known=self.target.known & is_kept), None
 
     def _apply(self, update: Update) -> None:
         totals = (

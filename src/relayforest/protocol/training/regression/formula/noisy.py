@@ -176,7 +176,10 @@ class NoisyNewton(Newton):
         """`per_curvature` turns curvature into information, and `carry` a whitened gradient into coefficients."""
         self.cautions[self.synthetic.long_tailed()] = Caution.LONG_TAIL
         eigenvalues, axes = np.linalg.eigh(self._hessian)
-        by_axis, is_noise = (carry @ axes) ** 2, eigenvalues < tuning.Z_STRONG * 2**0.5 * self._sigmas.hessian
+        # An axis is lost if it is all noise, although it would be large if the columns were independent.
+        noise, stretched = tuning.Z_STRONG * 2**0.5 * self._sigmas.hessian, axes.T @ self.point.whitening
+        expected = self._known.curvature * ((stretched @ self.synthetic.covariance) * stretched).sum(axis=1)
+        by_axis, is_noise = (carry @ axes) ** 2, (eigenvalues < noise) & (tuning.LARGE_RATIO * noise < expected)
         self.cautions[by_axis @ is_noise > by_axis.sum(axis=1) / 2] = Caution.COLLINEAR
         inverse = np.linalg.inv(self.point.whitening)
         information = per_curvature * inverse @ self._mean("hessian") @ inverse.T

@@ -131,9 +131,8 @@ def _standardised(site: Site, schema: Schema, point: Point, is_exact: bool) -> t
     design, rows = point.design, formula_rows(site, schema, point.design)
     with np.errstate(over="ignore"):
         standard = (design.matrix(rows) - point.means[:, None]) / point.scales[:, None]
-    lacking = design.lacking(rows)
     if is_exact:
-        for variable, coding, lacks in zip(design.formula.variables, design.codings, lacking, strict=True):
+        for variable, coding, lacks in zip(design.formula.variables, design.codings, design.lacking(rows), strict=True):
             if not coding.levels and (lacks > np.isnan(rows.values[design.numbers.index(coding.feature)])).any():
                 raise DataError(
                     f"The formula has {variable.named(variable.column)}, and some value in {site.rows.features.source} "
@@ -144,4 +143,4 @@ def _standardised(site: Site, schema: Schema, point: Point, is_exact: bool) -> t
                 f"A value of the term {design.names(schema)[term]} in {site.rows.features.source} lies over "
                 f"{LARGEST_TERM:,.0f} standard deviations from the others. Correct it, or take the column's logarithm."
             )
-    return standard.clip(-LARGEST_TERM, LARGEST_TERM), lacking.sum(axis=0) * design.drops_incomplete == 0
+    return standard.clip(-LARGEST_TERM, LARGEST_TERM), design.kept(rows)
