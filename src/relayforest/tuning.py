@@ -55,11 +55,12 @@ MAX_MULTICLASS_SCORE_SD = 2.5  # The regression's scores are shrunk to this, or 
 
 # A formula's regression
 
-RARE_LEVEL_SHARE = 0.08  # A rarer level is whitened as if it had this share, so its rows lie at about the usual radius.
+RARE_LEVEL_SHARE = 0.14  # A rarer level is whitened as if it had this share, so its rows lie at about the usual radius.
 RARE_LEVEL_STEP = 1.5  # A rare level's step may be this many times a typical row's, since its effect may be large.
 LONG_TAIL = 2.5  # The 95% quantile is this many times as far from the median as the 5% one, or the other way round.
 SQUARED_RADIUS = 1.6  # Rows lose weight beyond this many times the mean squared distance. About one in ten does.
 FORMULA_CLIP = 1.8  # A number's residuals are cut this many times further out than for trees: 2.5 sd for normal errors.
+HESSIAN_CLIP = 0.7  # of a typical curvature at the radius. Most rows may add more, from what their gradient leaves.
 STOPPING_HAZARD = 2  # Follow-up ends where a row's cumulative hazard reaches this, which seldom loses an event.
 NEGLIGIBLE_NOISE = 0.1  # Noise with this share of the sampling variance widens an interval by only 5%.
 UNEVEN_ROWS = 0.75  # Under this design effect, weights or repeated people are taken to be its cause, and not noise.

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def print_estimates(equation: "WrittenEquation") -> None:
-    _print(equation.coefficient_grid())
+    _print(equation.coefficient_grid(notes_apart=True))
     print_sentences([*equation.about_estimates(), *equation.about_fit()])
     for grid in equation.test_grids():
         _print(grid)

@@ -224,9 +224,11 @@ def spline_parts(values: np.ndarray, knots: tuple[float, ...]) -> Iterator[np.nd
 
 
 def usual_values(feature: Feature) -> np.ndarray:
-    """The value that each bin from 1 on stands for. One edge between two whole numbers stands for those."""
-    edges = feature.edges
-    return edges + np.array([-0.5, 0.5]) if len(edges) == 1 and edges[0] % 1 == 0.5 else feature.bin_values()
+    """The value that each bin from 1 on stands for: its middle, or a whole number near that if it holds one."""
+    middles, edges = feature.bin_values(), feature.edges
+    if len(edges) == 1 and edges[0] % 1 == 0.5:
+        return edges + np.array([-0.5, 0.5])
+    return np.where(edges.searchsorted(middles.round()) == np.arange(len(middles)), middles.round(), middles) + 0.0
 
 
 def notice_filled(counts: dict[str, int]) -> None:

@@ -115,6 +115,6 @@ def _effect_chart(effect: Effect, drawn: dict[int, str], y: Axis) -> Markup:
 
 
 def _unit(feature: Feature) -> float:
-    """A power of ten that fits twice into a number's usual values. That of a flag is 1."""
+    """A power of ten that fits twice into a number's usual values. It is 1 for a flag, or for a few codes."""
     usual = np.ptp(usual_values(feature)[_bins_drawn(feature) - 1]) / 2
-    return 10.0 ** math.floor(math.log10(usual) + 1e-9) if usual and len(feature.edges) > 1 else 1.0
+    return 1.0 if not usual or 0.4 < usual < 1 else 10.0 ** math.floor(math.log10(usual) + 1e-9)

@@ -50,14 +50,20 @@ class WrittenEquation:
             "converged": inference.has_converged,
         }
 
-    def coefficient_grid(self) -> Grid:
+    def coefficient_grid(self, notes_apart: bool = False) -> Grid:
+        """Any note follows its term's name, or stands apart in a last column."""
         kind, coefficients = self.forest.kind, self.forest.coefficients
         ratio = f"{kind.ratio} (95% interval)" if kind.is_ratio else "95% interval"
-        lines = [Line(self.name_of(one), self._cells(one)) for one in coefficients]
-        columns = ["Estimate", "Standard error", ratio, "p", "Note"][: 4 + any(one.note for one in coefficients)]
+        columns = ["Estimate", "Standard error", ratio, "p"]
+        if notes_apart and any(one.note for one in coefficients):
+            lines = [Line(self.name_of(one), [*self._cells(one), Cell(one.note)]) for one in coefficients]
+            columns.append("Note")
+        else:
+            lines = [
+                Line(self.name_of(one) + f" ({one.note})" * bool(one.note), self._cells(one)) for one in coefficients
+            ]
         positive = self.forest.positive
         of = "" if positive is None else f" of {self.forest.schema.classes[positive]!r}"
-        lines = [line._replace(cells=line.cells[: len(columns)]) for line in lines]
         return Grid(f"The regression's {kind.coefficients}{of}", "Term", columns, lines)
 
     def test_grids(self) -> list[Grid]:
@@ -167,7 +173,7 @@ class WrittenEquation:
 
     def _cells(self, one: Coefficient) -> list[Cell]:
         if math.isnan(one.estimate):
-            return [Cell("")] * 4 + [Cell(one.note)]
+            return [Cell("")] * 4
         numbers = [Cell(significant(value, 4, zeros=True)) for value in (one.estimate, one.error)]
         if not self.forest.kind.is_ratio:
             interval = Cell(" to ".join(significant(end, 4, zeros=True) for end in (one.low, one.high)))
@@ -180,7 +186,7 @@ class WrittenEquation:
             interval = Cell(value, f"{low} to {high}")
         else:
             interval = Cell("")
-        return [*numbers, interval, _p(one.p_value), Cell(one.note)]
+        return [*numbers, interval, _p(one.p_value)]
 
     def _for_output(self, name: str, output: str | None) -> str:
         return name if output is None else f"{name} ({self.forest.kind.category} {output})"

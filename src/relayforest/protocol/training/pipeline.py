@@ -104,7 +104,7 @@ def _regression(mode: Mode, fit: Fit) -> Steps[LinearStart]:
 
 def _alone(mode: Mode, fit: Fit, linear: LinearStart, match_totals: Steps[None], workers: Workers) -> Steps[Fitted]:
     """A regression without trees takes in the last fit, so that its equation is the whole model."""
-    before = fit.intercepts
+    before, fit.leaves = fit.intercepts, np.zeros((1, fit.outcome.n_outputs), np.float32)  # of its bare root
     if not (fit.equation and fit.spending.exact):
         yield from match_totals
     elif not fit.outcome.has_baseline:  # its totals match already, and a number lacks only its intervals

@@ -6,8 +6,9 @@ import numpy as np
 
 from relayforest import tuning
 from relayforest.outcomes.model import Outcome
+from relayforest.protocol.training.regression.formula.parts import Parts
 from relayforest.protocol.training.regression.formula.rows import Bounds
-from relayforest.protocol.training.regression.formula.sums import MAX_NOISY_SPANS, Parts
+from relayforest.protocol.training.regression.formula.sums import MAX_NOISY_SPANS
 
 # The early rounds must find the whitening and the levels. The late ones give the estimate and its errors.
 FIRST = Parts(gradient=0.3, hessian=0.3, levels=0.1, offsets=0.05, squares=0.05, curvature=0.05, meat=0.0, counts=0.15)
@@ -45,11 +46,11 @@ class Information(NamedTuple):
         at_radius = tuning.FORMULA_CLIP * outcome.clip(self.variance) if outcome.has_own_variance else 1.0
         noise = square * (at_radius * self.sigma) ** 2 / share
         headroom = max(tuning.NEGLIGIBLE_NOISE * self.sampling_variance / noise, 1) ** 0.5
-        hessian, further = square * self.curvature / self.n_rows * headroom**0.5, headroom**0.25
+        further = headroom**0.25
         if outcome.has_own_variance:  # the clip takes half of the headroom
             at_radius, headroom = at_radius * further, headroom**0.5
         residual = tuning.STOPPING_HAZARD * further if outcome.has_baseline else at_radius
-        return Bounds(*(max(float(one), 1e-5) for one in ((square * headroom) ** 0.5, at_radius, residual, hessian)))
+        return Bounds(*(max(float(one), 1e-5) for one in ((square * headroom) ** 0.5, at_radius, residual)))
 
     def sensitivities(self, bounds: Bounds) -> Parts[float]:
         """For which the noise is sized. The few rows that add more to a small part pay from what the others leave."""
@@ -57,7 +58,7 @@ class Information(NamedTuple):
         curvature = min(tuning.LARGE_RATIO * self.curvature / self.n_rows, self.outcome.largest_curvature)
         return Parts(
             gradient=gradient,
-            hessian=bounds.hessian / 2**0.5,
+            hessian=bounds.radius**2 * tuning.HESSIAN_CLIP * self.curvature / self.n_rows / 2**0.5,
             levels=float(np.hypot(bounds.at_radius, curvature)),
             offsets=bounds.radius * curvature,
             squares=2**0.5 * bounds.at_radius * bounds.residual,

@@ -11,8 +11,9 @@ from relayforest.forest.formula_design import FormulaDesign
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.formula.newton import Newton, evidence_of
+from relayforest.protocol.training.regression.formula.parts import ExactCounts, Parts, Totals
 from relayforest.protocol.training.regression.formula.rows import Point
-from relayforest.protocol.training.regression.formula.sums import ExactCounts, Parts, SumFormula, Totals
+from relayforest.protocol.training.regression.formula.sums import SumFormula
 from relayforest.protocol.training.regression.formula.synthetic import SyntheticTerms
 
 _ALIASED = 1e-6  # of its expected variance is left of a term that the earlier ones determine, given the sums' rounding
@@ -102,9 +103,9 @@ class ExactNewton(Newton):
         return totals._replace(gradient=inverse @ totals.gradient, hessian=hessian, meat=meat)
 
     def _begin(self, counts: np.ndarray, totals: Totals) -> None:
-        end = 2 + len(ExactCounts._fields)
-        self._counts = ExactCounts(*counts[2:end].round())
-        self.n_rows, self.n_left_out = self._counts.rows, counts[1]
+        end = len(ExactCounts._fields)
+        self._counts = ExactCounts(*counts[:end].round())
+        self.n_rows, self.n_left_out = self._counts.rows, self._counts.left_out
         if self.n_rows <= len(self._names) or totals.curvature < _ALIASED:
             raise DataError(
                 f"The formula has {len(self._names):,} coefficients, and only {self.n_rows:,.0f} rows "

@@ -25,7 +25,7 @@ class LevelNoise(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     offsets: float
 
     def check(self) -> None:
-        require(all(1e-6 < one < 1e9 for one in (self.totals, self.offsets)), "the noise is out of range")
+        require(all(1e-4 < one < 1e9 for one in (self.totals, self.offsets)), "the noise is out of range")
 
 
 class Levels(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):

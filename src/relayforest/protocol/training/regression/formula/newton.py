@@ -10,8 +10,8 @@ from relayforest.forest.formula_design import FormulaDesign
 from relayforest.protocol.messages import Steps
 from relayforest.protocol.training.fit import Fit
 from relayforest.protocol.training.regression.formula.levels import Levels
+from relayforest.protocol.training.regression.formula.parts import Totals
 from relayforest.protocol.training.regression.formula.rows import Point
-from relayforest.protocol.training.regression.formula.sums import Totals
 from relayforest.protocol.training.regression.formula.synthetic import SyntheticTerms
 
 _RIDGE = 1e-6  # A whitening stretches no direction by more than the root of its inverse.

@@ -19,7 +19,8 @@ from relayforest.protocol.training.regression.formula.bounds import EARLY, FIRST
 from relayforest.protocol.training.regression.formula.coding import LEAST_EVENTS
 from relayforest.protocol.training.regression.formula.levels import LevelNoise, Levels, Tracked
 from relayforest.protocol.training.regression.formula.newton import Newton, evidence_of, whitening_of
-from relayforest.protocol.training.regression.formula.sums import Parts, SumFormula, Totals
+from relayforest.protocol.training.regression.formula.parts import Parts, Totals
+from relayforest.protocol.training.regression.formula.sums import SumFormula
 from relayforest.protocol.training.regression.formula.synthetic import SyntheticTerms
 from relayforest.protocol.training.regression.symmetric import at_least, denoised
 
@@ -138,7 +139,8 @@ class NoisyNewton(Newton):
 
     def _whiten(self, margin: np.ndarray | float) -> None:
         """A rare level is whitened as if it were commoner. Its rows would else lie far out, and lose their weight."""
-        probes, lacking = self.synthetic.probes, tuning.RARE_LEVEL_SHARE - self.synthetic.probe_shares
+        shares = np.array([cell.indicator @ self._covariance @ cell.indicator for cell in self.synthetic.cells])
+        probes, lacking = self.synthetic.probes, (tuning.RARE_LEVEL_SHARE - shares).clip(0)
         covariance = self._covariance + margin + (probes.T * lacking) @ probes
         self.point = replace(self.point, whitening=whitening_of(covariance))
 
@@ -183,7 +185,7 @@ class NoisyNewton(Newton):
         self.cautions[by_axis @ is_noise > by_axis.sum(axis=1) / 2] = Caution.COLLINEAR
         inverse = np.linalg.inv(self.point.whitening)
         information = per_curvature * inverse @ self._mean("hessian") @ inverse.T
-        for cell in self.synthetic.cells():
+        for cell in self.synthetic.cells:
             # Events among few rows tell less than as many among many, except in Cox's regression.
             n_rows = max(cell.n_rows, 2 * LEAST_EVENTS)
             variance = self.fit.outcome.first_variance(np.array([LEAST_EVENTS, n_rows - LEAST_EVENTS]) / n_rows)

@@ -36,7 +36,7 @@ def fit_formula(
         )
         fit.intercepts[score] = level - synthetic.means @ coefficients[:, score]
     if not (abs(fit.intercepts) < LARGEST_SCORE / 2).all():
-        raise DataError("A column of the formula is so far from 0 that the intercept is huge. Centre it on 0.")
+        raise DataError("A column of the formula is too far from 0 for its spread. Subtract a constant from it.")
     first, sigma = solvers[0], last_fit.totals_sigma(fit)
     inference = Inference(
         np.array([_covariance(one, sigma) for one in solvers]),

@@ -23,6 +23,7 @@ else:
     AnyLikelihood = any_of("likelihood")  # a tagged union, which msgspec can decode
 
 LARGEST_TERM = 1e4  # standard deviations. An exact sum has no room for more, and with noise such a row has no weight.
+_LARGEST_CENTER = 100  # in whitened terms, under noise. The Hessian subtracts its square.
 
 
 class Point(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True):
@@ -52,7 +53,6 @@ class Bounds(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     radius: float  # a distance from the centre, in whitened terms
     at_radius: float  # the residual that a row may have there. Its product with the radius bounds the gradient.
     residual: float  # of any row
-    hessian: float  # the curvature times the squared distance
 
     def check(self) -> None:
         require(all(1e-6 < one < 1e9 for one in msgspec.structs.astuple(self)), "a bound is out of range")
@@ -62,14 +62,12 @@ class PointRows:
     """`terms` has a line for each whitened term. Rows that are not `used` add nothing to any sum."""
 
     def __init__(self, site: Site, schema: Schema, outcome: Outcome, point: Point, bounds: Bounds | None) -> None:
-        self.outcome, self.point, self._bounds, self._schema = outcome, point, bounds, schema
+        self.outcome, self.point, self.bounds, self._schema = outcome, point, bounds, schema
         make = partial(_standardised, site, schema, point, bounds is None)
-        standard, self.is_complete = site.kept(
-            "formula", (schema, pack((point.design, point.means, point.scales))), make
-        )
+        standard, is_kept = site.kept("formula", (schema, pack((point.design, point.means, point.scales))), make)
         self._labels, self.likelihood = site.rows.labels, point.likelihood
-        self.target = self.likelihood.target(outcome, self._labels, schema.classes)
-        self.used = self.target.known & self.is_complete
+        self.target = self.pooled_target = self.likelihood.target(outcome, self._labels, schema.classes)
+        self.used, self.is_left_out = self.target.known & is_kept, self.target.known & ~is_kept
         # No matrix product, whose rounding for one row may depend on where the others lie.
         self.terms = np.einsum("jk,ki->ji", point.whitening, standard) if bounds else point.whitening @ standard
         self.scores = np.einsum("k,ki->i", point.coefficients, standard)
@@ -81,8 +79,8 @@ class PointRows:
     def under(self, levels: Levels, strata: np.ndarray | None = None) -> "LevelRows":
         strata = np.zeros(len(self.scores), np.int64) if strata is None else strata
         centers, limits, squares = np.tensordot(self.point.whitening, levels.centers, 1), None, np.zeros(len(strata))
-        if bounds := self._bounds:
-            centers = centers.clip(-LARGEST_TERM, LARGEST_TERM)
+        if bounds := self.bounds:
+            centers = centers.clip(-_LARGEST_CENTER, _LARGEST_CENTER)
             for own in np.moveaxis(centers, 2, 0):
                 distances = self.terms - (own if own.shape[1] == 1 else own[:, strata])
                 squares = np.maximum(squares, np.einsum("ij,ij->j", distances, distances))

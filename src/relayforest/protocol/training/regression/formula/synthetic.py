@@ -22,12 +22,13 @@ class Cell(NamedTuple):
     """The rows that have one level, or one level of each column in an interaction."""
 
     indicator: np.ndarray  # as a combination of the terms, apart from a constant
+    probe: np.ndarray  # how the terms of such a row differ from those of one with the commonest levels
     n_rows: float
     terms: np.ndarray  # for each, whether its coefficient rests on those rows
 
 
 class SyntheticTerms:
-    """Terms are standardised by `means` and `scales`. `covariance` and `probes` are of the standardised ones."""
+    """Terms are standardised by `means` and `scales`. `covariance` and `cells` are of the standardised ones."""
 
     def __init__(self, design: FormulaDesign, survey: Survey) -> None:
         self._design, self._survey = design, survey
@@ -40,38 +41,34 @@ class SyntheticTerms:
         self.scales = np.where(scales > 1e-9 * sizes, scales, np.maximum(sizes, 1))
         standard = (matrix - self.means[:, None]) / self.scales[:, None]
         self.covariance = standard @ standard.T / _ROWS
-        # How a row with each rare level differs from one with the commonest, and the share of rows that have it.
-        rare = [
-            (np.diff(self._matrix({at: np.array([self._commonest(at), place])}, 2))[:, 0] / self.scales, shares[place])
-            for at, shares in self._shares.items()
-            for place in dict.fromkeys([MISSING_BIN, *self._levels(at)])
-            if 0 < shares[place] < tuning.RARE_LEVEL_SHARE
-        ]
-        self.probes = np.array([probe for probe, _ in rare]).reshape(-1, len(design))
-        self.probe_shares = np.array([share for _, share in rare])
+        features = [{design.codings[one.variable].feature for one in factors} for factors in design.terms]
+        tables = dict.fromkeys(tuple(filter(self._levels, sorted(own))) for own in features[: design.n_own_terms])
+        self.cells = [*self._flags(), *(cell for table in tables if table for cell in self._cells(table, features))]
+        self.probes = np.array([cell.probe for cell in self.cells]).reshape(-1, len(design))
 
-    def cells(self) -> Iterator[Cell]:
-        design, n_rows = self._design, self._survey.n_rows
-        features = [[design.codings[one.variable].feature for one in factors] for factors in design.terms]
-        own = [frozenset(one for one, at in zip(factors, places, strict=True) if self._levels(at))
-               for factors, places in zip(design.terms, features, strict=True)]  # fmt: skip
-        is_flag = np.arange(len(design)) >= design.n_own_terms
-        for term in np.flatnonzero(is_flag):
-            is_own = np.arange(len(design)) == term
-            yield Cell(is_own * self.scales, self.means[term] * n_rows, is_own)
-        for table in {frozenset(filter(self._levels, places)) for places in features[: design.n_own_terms]} - {
-            frozenset()
-        }:
-            places = np.array(list(product(*map(self._levels, table)))).T
-            inside = np.flatnonzero([set(one) <= table for one in features] & ~is_flag)
-            matrix = self._matrix(dict(zip(table, places, strict=True)), places.shape[1])[inside]
-            matrix = np.vstack([matrix, np.ones(places.shape[1])]).T
-            for cell, combination in enumerate(np.linalg.pinv(matrix).T):
-                if abs(matrix[cell] @ combination - 1) < 1e-6:  # else the model has no term for that cell alone
-                    indicator = np.bincount(inside, combination[:-1], len(design))
-                    resting = {own[term] for term in np.flatnonzero(abs(indicator) > 1e-6)}
-                    share = np.prod([self._shares[at][one] for at, one in zip(table, places[:, cell], strict=True)])
-                    yield Cell(indicator * self.scales, share * n_rows, np.array([one in resting for one in own]))
+    def _flags(self) -> Iterator[Cell]:
+        for term in range(self._design.n_own_terms, len(self._design)):
+            is_own = np.arange(len(self._design)) == term
+            yield Cell(is_own * self.scales, is_own / self.scales, self.means[term] * self._survey.n_rows, is_own)
+
+    def _cells(self, table: tuple[int, ...], features: list[set[int]]) -> Iterator[Cell]:
+        """Those of a cross-table of these features. `features` has those of each term."""
+        design, places = self._design, np.array(list(product(*map(self._levels, table)))).T
+        shares = np.prod([self._shares[at][own] for at, own in zip(table, places, strict=True)], axis=0)
+        inside = np.flatnonzero([own <= {*table} for own in features[: design.n_own_terms]])
+        terms = self._matrix(dict(zip(table, places, strict=True)), len(shares))
+        probes = (terms - terms[:, shares.argmax(), None]).T / self.scales
+        # A term with a measurement in it rests on the same rows as the one that has only its levels.
+        levels = [
+            {one for one in factors if self._levels(design.codings[one.variable].feature)} for factors in design.terms
+        ]
+        matrix = np.vstack([terms[inside], np.ones(len(shares))]).T
+        for cell, combination in enumerate(np.linalg.pinv(matrix).T):
+            if abs(matrix[cell] @ combination - 1) < 1e-6:  # else the model has no term for that cell alone
+                indicator = np.bincount(inside, combination[:-1], len(design))
+                resting = [levels[term] for term in np.flatnonzero(abs(indicator) > 1e-6)]
+                rests = np.array([own in resting for own in levels])
+                yield Cell(indicator * self.scales, probes[cell], shares[cell] * self._survey.n_rows, rests)
 
     def long_tailed(self) -> np.ndarray:
         """For each term, whether it has a number with a long tail, entered straight."""
@@ -82,7 +79,7 @@ class SyntheticTerms:
             if coding.knots or self._levels(coding.feature) or design.formula.variables[variable].shift is not None:
                 return False
             edges = self._survey.schema.features[coding.feature].edges
-            if len(edges) == 0:
+            if len(edges) < len(_QUANTILES):  # a few codes have no tail
                 return False
             low, lower, median, upper, high = np.interp(_QUANTILES, shares.cumsum()[:-1] / shares.sum(), edges)
             longer, shorter = sorted([high - median, median - low], reverse=True)
