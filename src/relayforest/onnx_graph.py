@@ -15,7 +15,7 @@ except ImportError:
     raise MissingExtraError("onnx") from None
 
 ML = "ai.onnx.ml"
-DOUBLE = onnx.TensorProto.DOUBLE
+DOUBLE, INT64 = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
 _OPSETS, _IR_VERSION = {"": 17, ML: 4}, 9
 
 

@@ -86,15 +86,25 @@ class RelayForest(BaseEstimator):
         check_is_fitted(self)
         write_forest(self.forest_, path)
 
-    def export(self, path: str | os.PathLike[str], *, level: float | None = None, times: Any = None) -> None:
-        """Write the model as an ONNX file. Needs the extra `onnx`.
+    def export(
+        self, path: str | os.PathLike[str], *, level: float | None = None, times: Any = None, allow_exact: bool = False
+    ) -> None:
+        """Write the model as a calculator if `path` ends in .html or .htm, and else for ONNX, with the extra `onnx`.
 
         `level` is the share of rows that a number's interval covers, and `times` are those at which to give survival.
+        A calculator that the privacy guarantee does not cover needs `allow_exact`.
         """
-        from relayforest.export.graph import write_onnx
+        from relayforest.report.calculator import is_calculator
 
         check_is_fitted(self)
-        write_onnx(self.forest_, path, level, times)
+        if is_calculator(path):
+            from relayforest.report.calculator.page import write_calculator
+
+            write_calculator(self.forest_, path, level, times, allow_exact=allow_exact)
+        else:
+            from relayforest.export.graph import write_onnx
+
+            write_onnx(self.forest_, path, level, times)
 
     def onnx_input(self, X: Any) -> np.ndarray:
         """The rows as the ONNX file takes them: a float64 matrix in the model's order of columns, with coded levels."""

@@ -9,6 +9,7 @@ from relayforest.data.schema import MISSING_BIN, UNNAMED_BIN, Feature, Schema
 from relayforest.errors import ExportError
 from relayforest.export.coding import Coding, codings
 from relayforest.export.ensemble import ensemble_attributes
+from relayforest.export.equation import equation_scores
 from relayforest.files import write_whole
 from relayforest.forest.calibration import Calibration
 from relayforest.forest.forest import Forest
@@ -50,7 +51,8 @@ def _scores(graph: Graph, forest: Forest, coded: dict[int, Coding]) -> str:
     votes = forest.fitted_votes
     steps = graph.add("Gather", votes.bins.steps.astype(np.float32), _bin_places(graph, forest.schema, rows))
     of_bins = graph.add("Mul", graph.sum(graph.add("Cast", steps, to=DOUBLE), 1), votes.bins.unit)
-    return graph.add("Sum", votes.intercepts, of_bins, graph.add("Mul", totals, votes.leaves.unit))
+    of_formula = [equation_scores(graph, votes.equation, rows, len(votes.intercepts))] if votes.equation else []
+    return graph.add("Sum", votes.intercepts, of_bins, graph.add("Mul", totals, votes.leaves.unit), *of_formula)
 
 
 def _bin_places(graph: Graph, schema: Schema, rows: str) -> str:
