@@ -5,7 +5,8 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-from command_line import error, summary
+from calculators import FEATURES, FORMULA, new_patients, patients, predicted, trained
+from command_line import error, run, summary
 from hypothesis import given
 from hypothesis import strategies as st
 from mixed_rows import calibrated, fitted, mixed_rows
@@ -87,6 +88,29 @@ def test_calibration_and_threshold_are_exported(n_classes, changes, tmp_path):
 def test_labels_keep_their_type(classes, tmp_path):
     X, y = mixed_rows(n_classes=2)
     assert_agrees(fitted(X, np.array(classes)[y]), X, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options"),
+    [
+        ("two classes", "--trees 0"),
+        ("many classes", "--exact"),
+        ("number", "--exact --trees 0 --incomplete drop"),
+        ("causes", "--exact"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::relayforest.errors.Notice")
+def test_onnxruntime_agrees_on_a_formula(outcome, options, tmp_path):
+    model = trained(tmp_path, outcome, "--formula", FORMULA, *options.split())
+    rows = pd.concat([new_patients(), patients(100, 2)[FEATURES]])
+    times = ("--at", "30,365") * (outcome == "causes")
+    expected = predicted(model, rows, tmp_path, *times).select_dtypes("number")
+    run("export", model, "-o", tmp_path / "m.onnx", *times)
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    X = load(model).onnx_input(pd.read_csv(tmp_path / "new.csv", parse_dates=["admitted"], date_format="ISO8601"))
+    outputs = [one for one in runtime(tmp_path / "m.onnx").run(None, {"X": X}) if one.dtype == np.float64]
+    found = np.hstack([one.reshape(len(X), -1, order="F") for one in outputs])
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
 SCHEMA = Schema(

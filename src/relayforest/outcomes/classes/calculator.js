@@ -37,13 +37,12 @@ class Outcome {
   describe({ prediction, probabilities }) {
     const shown = this.positive ?? this.decided(probabilities);
     const [name, chance] = [this.classes[shown], probabilities[shown]];
-    const lead = this.positive === null ? ["The likeliest is ", quoted(name), ". "] : [];
     const statement = this.isWeighted
       ? ["The weighted score of ", quoted(name), ` is ${percent(chance)}.`]
-      : [quoted(this.label), " is ", quoted(name), ` for ${frequency(chance)} people like this.`];
+      : [`For ${frequency(chance)} people like this, `, quoted(this.label), " is ", quoted(name), "."];
     return {
       figure: this.positive === null ? [isolated(name), `: ${percent(chance)}`] : [percent(chance)],
-      sentence: [...(this.isWeighted ? [] : lead), ...statement, ...this.decision(prediction)],
+      sentence: [...statement, ...this.decision(prediction)],
       details: this.positive === null ? [this.ranking(probabilities)] : this.isWeighted ? [] : [crowd(chance)],
       subject: [this.isWeighted ? "the score of " : "the chance of ", quoted(name)],
       measure: (other) => other.probabilities[shown],
@@ -53,9 +52,13 @@ class Outcome {
 
   decision(prediction) {
     const threshold = this.calibration?.threshold;
-    if (!threshold) return [];
+    if (!threshold) return this.classes.length > 2 ? [` That is the ${this.isWeighted ? "highest" : "likeliest class"}.`] : [];
     const side = prediction === this.classes[this.positive] ? "reaches" : "is under";
-    return [` That ${side} the model's threshold of ${plain(100 * threshold)}%, so it predicts `, quoted(prediction), "."];
+    return [
+      ` That ${side} the model's threshold of ${plain(100 * threshold)}%, so it predicts `,
+      quoted(prediction),
+      ".",
+    ];
   }
 
   ranking(probabilities) {

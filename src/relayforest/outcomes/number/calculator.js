@@ -20,9 +20,13 @@ class Outcome {
     return {
       figure: amount(prediction),
       sentence: [
-        "The model expects ", quoted(this.label), " to be about ", ...amount(prediction),
+        "The model expects ",
+        quoted(this.label),
+        " to be about ",
+        ...amount(prediction),
         `. For about ${plain(100 * this.level)} in 100 people like this, it lies between ${fixed(lower, decimals)} and `,
-        ...amount(upper), ".",
+        ...amount(upper),
+        ".",
       ],
       details: [],
       subject: ["the prediction"],

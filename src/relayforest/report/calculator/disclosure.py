@@ -9,15 +9,14 @@ _EXACT_TREES = (
     "can often tell whether a person was in the training rows, and what that person's outcome was."
 )
 _EXACT_REGRESSION = (
-    "The model was fitted without noise. The file holds no trees, but the regression's exact coefficients and a "
-    "summary of each column: its levels, or its typical value and usual range. That is about what a paper prints, but "
-    "with all digits. A term that rests on few people, such as a rare level, can show their outcomes, and a reader who "
-    "knows all other rows can work out the last."
+    "The model was fitted without noise. The file holds no trees, but a regression's exact coefficients and a summary "
+    "of each column, such as its typical value and usual range. That tells far less than trees would. But a term that "
+    "rests on few people can show their outcomes, and a reader who knows all other rows can learn of the last."
 )
-_EXACT_EDGES = (
-    "The file also holds the points at which numbers are cut into bins, which can lie close to single people's values."
-)
+_EXACT_CURVES = "Its curves are exact too, and a step that rests on few people can show their outcomes."
 _EXACT_BASELINE = "Its baseline hazard is exact too, and can show when single events happened."
+_EXACT_EDGES = "The points at which it cuts numbers into bins can lie at or next to single people's values."
+_EXACT_LEVELS = "It names levels that only a few people may have."
 _SEEDED = (
     "The model's noise followed a seed, so it has no privacy guarantee. The file does not hold the seed, but a reader "
     "who guesses it and knows all other rows can test a guess about the last."
@@ -28,8 +27,8 @@ _OLD_LEVELS = (
 )
 _CALIBRATION = (
     "The model was recalibrated without noise, and no guarantee covers the rows that were used for that. The file "
-    "holds a few numbers that were fitted to them, from which a reader who knows all of those rows but one can work "
-    "out the last one's outcome."
+    "holds a few numbers that were fitted to them, from which a reader who knows all of those rows but one can "
+    "often work out the last one's outcome."
 )
 
 
@@ -38,17 +37,23 @@ def given_away(forest: Forest, has_edges: bool) -> list[str]:
 
     The layout of the sites' tables is the guarantee's standing exception, and `guarantee_of` names it.
     """
-    record, sentences = forest.record, []
-    if record and record.seeded_trial:
-        sentences.append(_SEEDED)
-    elif budget_of(forest) is None:
-        has_splits = needs_trees(forest) and forest.trees.sizes.any()
-        sentences.append(_EXACT_TREES if has_splits or not forest.has_fitted_votes else _EXACT_REGRESSION)
-        sentences += [_EXACT_EDGES] * has_edges + [_EXACT_BASELINE] * forest.outcome.has_baseline
+    record, is_seeded = forest.record, bool(forest.record and forest.record.seeded_trial)
+    is_exact = budget_of(forest) is None and not is_seeded
+    has_trees = not forest.has_fitted_votes or (needs_trees(forest) and forest.trees.sizes.any())
+    has_curves = not (record and record.stages) or record.stages.curves > 0
     has_levels = any(one.levels for one in forest.schema.features)
-    if record and has_levels and not (record.exact or record.names_paid or record.levels_paid):
-        sentences.append(_OLD_LEVELS)
-    return sentences + [_CALIBRATION] * bool(forest.calibration)
+    applies = {
+        _EXACT_TREES: is_exact and has_trees,
+        _EXACT_REGRESSION: is_exact and not has_trees,
+        _EXACT_CURVES: is_exact and not has_trees and has_curves,
+        _EXACT_BASELINE: is_exact and forest.outcome.has_baseline,
+        _EXACT_EDGES: is_exact and has_edges,
+        _EXACT_LEVELS: is_exact and has_levels,
+        _SEEDED: is_seeded,
+        _OLD_LEVELS: not is_exact and has_levels and record and not (record.names_paid or record.levels_paid),
+        _CALIBRATION: forest.calibration,
+    }
+    return [sentence for sentence, does in applies.items() if does]
 
 
 def guarantee_of(forest: Forest) -> str:

@@ -61,7 +61,8 @@ def _amount(feature: Feature, rule: ColumnRule, conventions: Conventions) -> dic
     typical, usual = None, None
     if len(feature.edges):
         reached = feature.bin_shares()[1:].cumsum()
-        ends = reached.searchsorted(_USUAL_SHARES) if len(feature.edges) > 1 else (0, 1)
+        has_tails = len(feature.edges) > 1 and feature.reached.any()  # or else the usual range takes in every bin
+        ends = reached.searchsorted(_USUAL_SHARES).tolist() if has_tails else (0, len(feature.edges))
         places = int(reached.searchsorted(0.5)), *ends
         typical, *usual = (min(max(_round_value(feature, at, size), least), most) for at in places)
     return {
@@ -70,9 +71,7 @@ def _amount(feature: Feature, rule: ColumnRule, conventions: Conventions) -> dic
         "range": rule.range and [end if math.isfinite(end) else None for end in rule.range],
         "typical": typical,
         "usual": usual,
-        "isClock": feature.kind == "date"
-        and len(feature.edges) > 0
-        and 0 <= feature.edges[0] <= feature.edges[-1] < DAY,
+        "isClock": feature.kind == "date" and bool(((feature.edges >= 0) & (feature.edges < DAY)).all() and usual),
         **_codes(feature, rule, conventions),
     }
 

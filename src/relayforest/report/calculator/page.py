@@ -54,6 +54,7 @@ def write_calculator(
         training=training,
         typical=typical,
         knows_shares=knows_shares(forest),
+        lacks_typical=any(one["matters"] and one["typical"] is None for one in fields),
         guarantee=guarantee_of(forest),
         disclosed=disclosed,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

@@ -19,7 +19,9 @@ function shapleyValues(valueOf, row, typicalRow, groups, cost) {
   const calls = STEPS_TO_SPEND / cost;
   const nOrders = clip(Math.floor(calls / (2 * groups.length)), 1, MOST_ORDERS);
   const isSmall = 2 ** groups.length <= 2 * groups.length * nOrders;
-  return isSmall ? overAllOrders(valueOf, row, typicalRow, groups) : overSomeOrders(valueOf, row, typicalRow, groups, nOrders);
+  return isSmall
+    ? overAllOrders(valueOf, row, typicalRow, groups)
+    : overSomeOrders(valueOf, row, typicalRow, groups, nOrders);
 }
 
 // Exactly, from the value of each subset of the groups. A subset is the bits of a number.

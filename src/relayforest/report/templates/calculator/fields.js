@@ -51,7 +51,11 @@ class Field {
 class ChoiceField extends Field {
   makeControl() {
     if (this.isOpen) this.options.push({ level: "another value", label: "(another value)", bin: UNNAMED_BIN });
-    return element("select", new Option("(unknown)", ""), ...this.options.map(({ label }, at) => new Option(label, at)));
+    return element(
+      "select",
+      new Option("(unknown)", ""),
+      ...this.options.map(({ label }, at) => new Option(label, at)),
+    );
   }
 
   hint() {
@@ -60,7 +64,9 @@ class ChoiceField extends Field {
 
   parse(text) {
     const { bin } = this.options[text];
-    return bin === UNNAMED_BIN ? { value: bin, note: "The model treats all rare and unseen values alike." } : { value: bin };
+    return bin === UNNAMED_BIN
+      ? { value: bin, note: "The model treats all rare and unseen values alike." }
+      : { value: bin };
   }
 
   shown(value) {
@@ -82,12 +88,20 @@ class TypedField extends Field {
   hint() {
     const words = this.words.filter(([, meaning]) => meaning !== null).map(([word]) => `“${word}”`);
     const also = words.length ? `Or write ${words.join(", ")}.` : "";
-    return [this.range ? `${capital(this.allowed())}.` : this.usual ? `Usually ${this.usually()}.` : "", also].join(" ").trim();
+    return [this.range ? `${capital(this.allowed())}.` : this.usual ? `Usually ${this.usually()}.` : "", also]
+      .join(" ")
+      .trim();
   }
 
   allowed() {
     const [least, most] = this.range.map((end) => end !== null && this.shown(end));
-    return least && most ? `from ${least} to ${most}` : least ? `at least ${least}` : most ? `at most ${most}` : "any value";
+    return least && most
+      ? `from ${least} to ${most}`
+      : least
+        ? `at least ${least}`
+        : most
+          ? `at most ${most}`
+          : "any value";
   }
 
   usually() {
@@ -97,26 +111,27 @@ class TypedField extends Field {
   }
 
   parse(text) {
-    const word = this.words.find(([one]) => one === text) ?? this.words.find(([one]) => one.toLowerCase() === text.toLowerCase());
+    const word =
+      this.words.find(([one]) => one === text) ?? this.words.find(([one]) => one.toLowerCase() === text.toLowerCase());
     const reading = word ? {} : this.parseText(text);
     if (reading.error) return reading;
     const code = word ?? this.codes.find(([one]) => one === reading.value);
     if (code?.[1] === null) return { value: NaN, note: "This is the code for an unknown value." };
     const value = code ? code[1] : this.inModelsUnit(reading.value);
     const note = code ? `The study reads this as ${this.shown(value)}.` : reading.note;
-    const doubt = this.doubt(value);
-    return doubt ? { value, warning: `${note ?? ""} ${doubt}`.trim() } : { value, note };
+    const [doubt, isGrave] = this.doubt(value) ?? [];
+    return { value, [isGrave ? "warning" : "note"]: [note, doubt].filter(Boolean).join(" ") };
   }
 
+  // What is odd about a value, if anything, and whether that is grave.
   doubt(value) {
-    if (this.range) {
-      const isOutside = value < (this.range[0] ?? -Infinity) || value > (this.range[1] ?? Infinity);
-      return isOutside && `Outside the study's range, which is ${this.allowed()}.`;
-    }
-    if (!this.usual) return false;
-    const [low, high] = this.usual;
-    const isFar = high > low && Math.abs(value - (low + high) / 2) > high - low;
-    return isFar && `Far from the usual ${this.usually()}. Check the value${this.kind === "number" ? " and its unit" : ""}.`;
+    const [low, high] = this.range ?? this.usual ?? [];
+    if (value >= (low ?? -Infinity) && value <= (high ?? Infinity)) return;
+    if (this.range) return [`Outside the study's range, which is ${this.allowed()}.`, true];
+    const side = value < low ? "below" : "above";
+    const isFar = high > low && Math.max(low - value, value - high) >= high - low;
+    const advice = `Check the value${this.kind === "number" ? " and its unit" : ""}.`;
+    return isFar ? [`Far ${side} the usual range. ${advice}`, true] : [`${capital(side)} the usual range.`, false];
   }
 
   // Fifteen digits undo the rounding of the product, which could move 7% past an edge at 0.07.
@@ -142,7 +157,8 @@ class NumberField extends TypedField {
     if (mayBeThousands && text.includes(",")) {
       return { error: `The comma is unclear. Write ${text.replace(",", "")} or ${text.replace(",", ".")}.` };
     }
-    if (mayBeThousands) return { value, note: `The point is read as a decimal point, so this is not ${text.replace(".", "")}.` };
+    if (mayBeThousands)
+      return { value, note: `The point is read as a decimal point, so this is not ${text.replace(".", "")}.` };
     return /,\d/.test(text) ? { value, note: `Read as ${plain(value, 15)}.` } : { value };
   }
 
@@ -162,16 +178,21 @@ class DateField extends TypedField {
 
   // In UTC, as the model has dates. A time may follow.
   parseText(text) {
-    const whole = this.isClock ? `1970-01-01 ${text.replace(/^\d:/, "0$&")}` : text;
-    const [, day, minute = "00:00", second = ":00"] = whole.match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?)?$/) ?? [];
+    const whole = this.isClock && !text.includes("-") ? `1970-01-01 ${text.replace(/^\d:/, "0$&")}` : text;
+    const [, day, minute = "00:00", second = ":00"] =
+      whole.match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?)?$/) ?? [];
     const moment = new Date(`${day}T${minute}${second}Z`);
     if (moment.toJSON()?.startsWith(day)) return { value: moment / 1000 }; // a browser may take 30 February for March
-    const form = this.isClock ? "time. Write it as 13:45" : "date. Write the year first, as in 2024-01-31 or 2024-01-31 13:45";
+    const form = this.isClock
+      ? "time. Write it as 13:45"
+      : "date. Write the year first, as in 2024-01-31 or 2024-01-31 13:45";
     return { error: `This is not a ${form}.` };
   }
 
   shown(value, roughly = false) {
-    const moment = new Date(1000 * (roughly && !this.isClock ? Math.round(value / DAY) * DAY : Math.round(value))).toJSON();
+    const moment = new Date(
+      1000 * (roughly && !this.isClock ? Math.round(value / DAY) * DAY : Math.round(value)),
+    ).toJSON();
     if (!moment) return "unknown";
     const [day, time] = moment.replace(/(:00)?\.000Z/, "").split("T");
     return this.isClock ? time : time === "00:00" ? day : `${day} ${time}`;

@@ -5,8 +5,13 @@ const MISSING_BIN = 0;
 const UNNAMED_BIN = 1;
 const [SUBSET, OBLIQUE] = [2, 3]; // kinds of split
 const ARRAYS = {
-  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array,
-  int16: Int16Array, int32: Int32Array, float32: Float32Array, float64: Float64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  float32: Float32Array,
+  float64: Float64Array,
 };
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -39,7 +44,9 @@ class Model {
     this.edges = arrays.edges;
     this.firstEdges = offsets(arrays.edgeCounts);
     this.trees = new Trees(arrays, data.payloadWords);
-    this.votes = data.fitted ? new FittedVotes(data.fitted, arrays, this.trees) : new CountedVotes(data.nClasses, arrays, this.trees);
+    this.votes = data.fitted
+      ? new FittedVotes(data.fitted, arrays, this.trees)
+      : new CountedVotes(data.nClasses, arrays, this.trees);
     this.equation = data.fitted?.equation ? new Equation(data.fitted.equation) : null;
     // About how many steps one row takes.
     const terms = this.equation?.terms.length ?? 0;
@@ -95,7 +102,7 @@ class Trees {
 
   leaf(tree, bins) {
     let node = this.root(tree);
-    for (let split; (split = this.splitAt[node]) >= 0; ) node = 2 * split + tree + (this.goesRight(split, bins) ? 2 : 1);
+    for (let split; (split = this.splitAt[node]) >= 0;) node = 2 * split + tree + (this.goesRight(split, bins) ? 2 : 1);
     return node;
   }
 
@@ -125,7 +132,8 @@ class FittedVotes {
 
   scores(bins) {
     const [ofBins, ofLeaves] = [new Float64Array(this.width), new Float64Array(this.width)];
-    for (let column = 0; column < bins.length; column++) this.add(ofBins, this.bins, this.firstBins[column] + bins[column]);
+    for (let column = 0; column < bins.length; column++)
+      this.add(ofBins, this.bins, this.firstBins[column] + bins[column]);
     for (let tree = 0; tree < this.trees.length; tree++) {
       this.add(ofLeaves, this.leaves, this.leafNumbers[this.trees.leaf(tree, bins)]);
     }
@@ -140,7 +148,13 @@ class FittedVotes {
 // Each tree gives the votes of the deepest node on the row's path that has any.
 class CountedVotes {
   constructor(nClasses, { voteCounts, voteClasses, voteValues }, trees) {
-    Object.assign(this, { width: nClasses, bounds: offsets(voteCounts), classes: voteClasses, values: voteValues, trees });
+    Object.assign(this, {
+      width: nClasses,
+      bounds: offsets(voteCounts),
+      classes: voteClasses,
+      values: voteValues,
+      trees,
+    });
   }
 
   scores(bins) {

@@ -31,7 +31,9 @@ class Page {
       Object.assign(menu, { id: label.htmlFor, autocomplete: "off" });
       if (menu.length > 1) part("menus").append(element("div", label, menu));
     });
-    const values = this.fields.filter((field) => field.matters).map((field) => [isolated(field.name), " ", isolated(field.shown(field.typical))]);
+    const values = this.fields
+      .filter((field) => field.matters)
+      .map((field) => [isolated(field.name), " ", isolated(field.shown(field.typical))]);
     part("typical").append(...(values.length ? separated(values, "; ") : ["none that matter"]));
 
     document.addEventListener("input", () => this.update());
@@ -59,13 +61,21 @@ class Page {
     this.fields.forEach((field, column) => field.say(readings[column]));
     const having = (key) => this.fields.filter((field) => readings[field.column][key]);
     if (isBlank) this.showNothing(["Enter at least one value to see a prediction."]);
-    else if (having("error").length) this.showNothing(["There is no prediction until you correct ", ...names(having("error")), "."]);
-    else this.showPrediction(readings.map(({ value }) => value), having("warning"));
+    else if (having("error").length)
+      this.showNothing(["There is no prediction until you correct ", ...names(having("error")), "."]);
+    else
+      this.showPrediction(
+        readings.map(({ value }) => value),
+        having("warning"),
+      );
     document.body.dataset.state = isBlank ? "blank" : having("error").length ? "faulty" : "predicted";
 
     clearTimeout(this.timer);
     const faults = having("error").map((field) => field.message);
-    const spoken = [part("sentence"), part("cautions"), ...faults].map((one) => one.textContent).join(" ").trim();
+    const spoken = [part("sentence"), part("cautions"), ...faults]
+      .map((one) => one.textContent)
+      .join(" ")
+      .trim();
     if (this.timer || !isBlank) this.timer = setTimeout(() => (part("spoken").textContent = spoken), PAUSE);
   }
 
@@ -78,7 +88,11 @@ class Page {
 
   showPrediction(row, doubtful) {
     const predicted = this.predict(row);
-    const view = this.outcome.describe(predicted, this.menus.map((menu) => menu.selectedIndex), this.typical);
+    const view = this.outcome.describe(
+      predicted,
+      this.menus.map((menu) => menu.selectedIndex),
+      this.typical,
+    );
     part("result").dataset.predicted = JSON.stringify(predicted); // with all digits, to check against `relayforest predict`
     part("figure").replaceChildren(...view.figure);
     part("sentence").replaceChildren(...view.sentence);
@@ -102,7 +116,11 @@ class Page {
 
   // A table that leads from the typical patient's prediction to this one.
   reasons(row, predicted, { subject, measure, format }) {
-    const groups = differingGroups(row, this.typical.row, this.fields.map((field) => field.matters));
+    const groups = differingGroups(
+      row,
+      this.typical.row,
+      this.fields.map((field) => field.matters),
+    );
     const valueOf = (one) => format.times * measure(this.predict(one));
     const effects = shapleyValues(valueOf, row, this.typical.row, groups, this.model.cost);
     const [start, end] = [this.typical.predicted, predicted].map((one) => format.times * measure(one));
@@ -112,7 +130,10 @@ class Page {
     const listed = ranked.filter((at) => Math.abs(effects[at]) >= 10 ** -decimals).slice(0, REASONS_LISTED);
     const lines = listed.map((at) => ({ name: this.reasonName(groups[at], row), effect: effects[at] }));
     if (listed.length < groups.length) {
-      lines.push({ name: listed.length ? "All other values" : "All values", effect: end - start - sum(lines.map(({ effect }) => effect)) });
+      lines.push({
+        name: listed.length ? "All other values" : "All values",
+        effect: end - start - sum(lines.map(({ effect }) => effect)),
+      });
     }
 
     // Each change is that between two rounded totals, so the column adds up as it is printed.
@@ -123,7 +144,10 @@ class Page {
       const change = -rounded(total) + rounded((total += effect));
       return [name, changeCell(change, decimals, Math.abs(effect) / largest)];
     });
-    const ends = [[capital(this.typical.name), format.total(start, decimals)], ["This patient", format.total(end, decimals)]];
+    const ends = [
+      [capital(this.typical.name), format.total(start, decimals)],
+      ["This patient", format.total(end, decimals)],
+    ];
     const unit = format.changes ? [", in ", isolated(format.changes)] : [];
     return [
       element("h3", "What raised or lowered it"),
@@ -144,20 +168,32 @@ class Page {
 function changeCell(change, decimals, length) {
   const bar = element("i");
   bar.style.width = `${100 * length}%`;
-  return element(change > 0 ? "span.change.up" : "span.change.down", element("span", bar), (change > 0 ? "+" : "") + fixed(change, decimals));
+  return element(
+    change > 0 ? "span.change.up" : "span.change.down",
+    element("span", bar),
+    (change > 0 ? "+" : "") + fixed(change, decimals),
+  );
 }
 
 const separated = (items, separator) => items.flatMap((item, at) => [at ? separator : "", item].flat());
 
 function names(fields) {
   const more = fields.length > NAMES_LISTED ? ` and ${fields.length - NAMES_LISTED} more` : "";
-  return [...separated(fields.slice(0, NAMES_LISTED).map((field) => quoted(field.name)), ", "), more];
+  return [
+    ...separated(
+      fields.slice(0, NAMES_LISTED).map((field) => quoted(field.name)),
+      ", ",
+    ),
+    more,
+  ];
 }
 
 const data = JSON.parse(part("data").textContent);
 Model.of(data.scoring)
   .then((model) => new Page(data, model).start())
   .catch((error) => {
-    part("fields").replaceChildren(element("p.error", "The calculator could not start. Open it in a newer browser, or get the file again."));
+    part("fields").replaceChildren(
+      element("p.error", "The calculator could not start. Open it in a newer browser, or get the file again."),
+    );
     throw error;
   });

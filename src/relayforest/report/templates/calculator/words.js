@@ -9,7 +9,8 @@ function element(selector, ...children) {
   return made;
 }
 
-const isolated = (name) => element("bdi", name); // so that a name in Arabic does not turn the sentence round
+// A name, which may break after an underscore. One in Arabic does not turn the sentence round.
+const isolated = (name) => element("bdi", ...name.split(/(_)/).flatMap((one) => (one === "_" ? [one, element("wbr")] : one)));
 const quoted = (name) => element("span", "“", isolated(name), "”");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const withMinus = (text) => text.replace(/^-/, "−");
@@ -46,7 +47,9 @@ const CHANCES = {
 // A hundred dots, of which this share is filled. It has no text, since it repeats the sentence.
 function crowd(chance) {
   const filled = chance < 0.0095 ? 0.5 : chance > 0.99 ? 99.5 : Number(fixed(100 * chance, 0));
-  const dots = Array.from({ length: 100 }, (_, at) => element(at + 1 <= filled ? "i.full" : at < filled ? "i.part" : "i"));
+  const dots = Array.from({ length: 100 }, (_, at) =>
+    element(at + 1 <= filled ? "i.full" : at < filled ? "i.part" : "i"),
+  );
   return element("div.crowd", ...dots);
 }
 
