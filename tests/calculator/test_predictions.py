@@ -141,7 +141,8 @@ def test_durations_and_per_cents_are_typed_in_the_units_of_the_training_files(op
     def with_units(rows):
         return rows.assign(**{name: rows[name].map(f"{{}}{unit}".format) for name, unit in units.items()})
 
-    units, rows = {"age": " days", "size": "%"}, patients(8, 1)[FEATURES].astype("string").fillna("")
+    units, rows = {"age": " days", "size": "%", "er": ":30"}, patients(8, 1)[FEATURES].astype("string").fillna("")
     model = trained(tmp_path, "two classes", "--exact", rows=with_units(patients(900)))
-    typed = rows.rename(columns={"age": "age (days)", "size": "size (%)"})
+    labels = {"age": "age (days)", "size": "size (%)", "er": "er (seconds)"}
+    typed = rows.assign(er=with_units(rows).er).rename(columns=labels)
     assert_agrees(opened, model, tmp_path, rows=with_units(rows), typed=typed)

@@ -52,7 +52,8 @@ class Outcome {
 
   decision(prediction) {
     const threshold = this.calibration?.threshold;
-    if (!threshold) return this.classes.length > 2 ? [` That is the ${this.isWeighted ? "highest" : "likeliest class"}.`] : [];
+    if (!threshold)
+      return this.classes.length > 2 ? [` That is the ${this.isWeighted ? "highest" : "likeliest class"}.`] : [];
     const side = prediction === this.classes[this.positive] ? "reaches" : "is under";
     return [
       ` That ${side} the model's threshold of ${plain(100 * threshold)}%, so it predicts `,

@@ -14,7 +14,7 @@ class Outcome {
 
   describe({ prediction, lower, upper }) {
     // Digits much finer than the interval would claim a precision that the model lacks.
-    const decimals = Math.max(0, 1 - Math.floor(Math.log10(Math.min(this.margin || this.scale, this.scale / 2))));
+    const decimals = 1 - Math.floor(Math.log10(Math.min(this.margin || this.scale, this.scale / 2)));
     const unit = () => (this.unit ? [this.unit === "%" ? "" : " ", isolated(this.unit)] : []);
     const amount = (value) => [fixed(value, decimals), ...unit()];
     return {

@@ -71,7 +71,6 @@ def _amount(feature: Feature, rule: ColumnRule, conventions: Conventions) -> dic
         "range": rule.range and [end if math.isfinite(end) else None for end in rule.range],
         "typical": typical,
         "usual": usual,
-        "isClock": feature.kind == "date" and bool(((feature.edges >= 0) & (feature.edges < DAY)).all() and usual),
         **_codes(feature, rule, conventions),
     }
 

@@ -141,13 +141,20 @@ class TypedField extends Field {
 }
 
 class NumberField extends TypedField {
-  // A phone's keypad for decimals may have no minus, and has no letters.
+  // A phone's keypad for decimals may have no minus, and has no colon or letters.
   inputMode() {
     const least = this.range ? (this.range[0] ?? -1) : (this.usual?.[0] ?? -1);
-    return least < 0 || this.words.some(([, meaning]) => meaning !== null) ? "text" : "decimal";
+    return least < 0 || this.unit === "seconds" || this.words.some(([, meaning]) => meaning !== null)
+      ? "text"
+      : "decimal";
   }
 
   parseText(typed) {
+    const clock = this.unit === "seconds" && typed.match(/^(\d+):([0-5]\d)(?::([0-5]\d))?$/); // as training reads 13:30
+    if (clock) {
+      const value = 3600 * clock[1] + 60 * clock[2] + Number(clock[3] ?? 0);
+      return { value, note: `Read as hours and minutes, which make ${value} seconds.` };
+    }
     const text = typed.replace("−", "-");
     const value = Number(text.replace(",", "."));
     if (!/^[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text) || !Number.isFinite(value)) {
@@ -173,29 +180,21 @@ class DateField extends TypedField {
   }
 
   hint() {
-    return `${this.isClock ? "As HH:MM." : "As YYYY-MM-DD."} ${super.hint()}`.trim();
+    return `As YYYY-MM-DD. ${super.hint()}`.trim();
   }
 
   // In UTC, as the model has dates. A time may follow.
   parseText(text) {
-    const whole = this.isClock && !text.includes("-") ? `1970-01-01 ${text.replace(/^\d:/, "0$&")}` : text;
     const [, day, minute = "00:00", second = ":00"] =
-      whole.match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?)?$/) ?? [];
+      text.match(/^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?)?$/) ?? [];
     const moment = new Date(`${day}T${minute}${second}Z`);
     if (moment.toJSON()?.startsWith(day)) return { value: moment / 1000 }; // a browser may take 30 February for March
-    const form = this.isClock
-      ? "time. Write it as 13:45"
-      : "date. Write the year first, as in 2024-01-31 or 2024-01-31 13:45";
-    return { error: `This is not a ${form}.` };
+    return { error: "This is not a date. Write the year first, as in 2024-01-31 or 2024-01-31 13:45." };
   }
 
   shown(value, roughly = false) {
-    const moment = new Date(
-      1000 * (roughly && !this.isClock ? Math.round(value / DAY) * DAY : Math.round(value)),
-    ).toJSON();
-    if (!moment) return "unknown";
-    const [day, time] = moment.replace(/(:00)?\.000Z/, "").split("T");
-    return this.isClock ? time : time === "00:00" ? day : `${day} ${time}`;
+    const moment = new Date(1000 * (roughly ? Math.round(value / DAY) * DAY : Math.round(value))).toJSON();
+    return moment?.replace(/(T00:00)?(:00)?\.000Z/, "").replace("T", " ") ?? "unknown";
   }
 }
 

@@ -137,11 +137,11 @@ class Page {
     }
 
     // Each change is that between two rounded totals, so the column adds up as it is printed.
-    const rounded = (value) => Number(value.toFixed(Math.min(decimals, 100)));
     const largest = Math.max(...lines.map(({ effect }) => Math.abs(effect)), 10 ** -decimals);
     let total = start;
     const rows = lines.map(({ name, effect }) => {
-      const change = -rounded(total) + rounded((total += effect));
+      const change = rounded(total + effect, decimals) - rounded(total, decimals);
+      total += effect;
       return [name, changeCell(change, decimals, Math.abs(effect) / largest)];
     });
     const ends = [

@@ -10,7 +10,8 @@ function element(selector, ...children) {
 }
 
 // A name, which may break after an underscore. One in Arabic does not turn the sentence round.
-const isolated = (name) => element("bdi", ...name.split(/(_)/).flatMap((one) => (one === "_" ? [one, element("wbr")] : one)));
+const isolated = (name) =>
+  element("bdi", ...name.split(/(_)/).flatMap((one) => (one === "_" ? [one, element("wbr")] : one)));
 const quoted = (name) => element("span", "“", isolated(name), "”");
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const withMinus = (text) => text.replace(/^-/, "−");
@@ -18,9 +19,12 @@ const withMinus = (text) => text.replace(/^-/, "−");
 // As one would type it, so with no mark between thousands.
 const plain = (value, digits = 12) => withMinus(String(Number(value.toPrecision(digits))));
 
+// With -2 decimals, to whole hundreds. Adding 0 takes the sign off a negative zero.
+const rounded = (value, decimals) => Math.round(value * 10 ** decimals) / 10 ** decimals + 0;
+
 function fixed(value, decimals) {
-  const text = value.toFixed(Math.min(decimals, 100));
-  return withMinus(Number(text) === 0 ? text.replace("-", "") : text);
+  const [own, digits] = [rounded(value, decimals), clip(decimals, 0, 20)];
+  return withMinus(own.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits }));
 }
 
 // No model is certain, so a chance never reads as 0% or 100%.
@@ -46,7 +50,7 @@ const CHANCES = {
 
 // A hundred dots, of which this share is filled. It has no text, since it repeats the sentence.
 function crowd(chance) {
-  const filled = chance < 0.0095 ? 0.5 : chance > 0.99 ? 99.5 : Number(fixed(100 * chance, 0));
+  const filled = chance < 0.0095 ? 0.5 : chance > 0.99 ? 99.5 : Math.round(100 * chance);
   const dots = Array.from({ length: 100 }, (_, at) =>
     element(at + 1 <= filled ? "i.full" : at < filled ? "i.part" : "i"),
   );
