@@ -81,6 +81,17 @@ def test_a_time_past_follow_up_is_not_given_as_if_it_were_known(opened, causes):
     assert "99,999" not in sentence
 
 
+def test_an_event_is_not_named_after_a_column_that_says_the_opposite(opened, tmp_path):
+    rows = patients(300).assign(alive=lambda rows: 1 - rows.dead)[["age", "days", "alive"]]
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "study.toml").write_text('time = "days"\nevent = "alive"\ncolumns.alive.map = { 0 = 1, 1 = 0 }')
+    for options in ("--time", "days", "--censored", "alive"), ("--study", tmp_path / "study.toml"):
+        run("train", tmp_path / "rows.csv", *options, "--trees", 5, "-o", tmp_path / "m.forest")
+        calculator = opened(tmp_path / "m.forest").enter({"age": "50"})
+        assert "have the event by" in calculator.text("sentence")
+        assert "alive" not in calculator.page.title()
+
+
 def test_a_unanimous_forest_does_not_claim_certainty(opened, tmp_path):
     rows = patients(300)[["age", "site"]].assign(died=lambda rows: np.where(rows.age > 75, "yes", "no"))
     calculator = opened(trained(tmp_path, "two classes", "--preset", "bagging", rows=rows))
@@ -142,7 +153,7 @@ def test_a_decimal_comma_is_read_aloud_and_what_is_unclear_stops_the_prediction(
     assert calculator.beside("crp").endswith("Read as 30.5.")
     assert "decimal point" in calculator.enter({"crp": "1.250"}).beside("crp")
     for name, text, said in [
-        ("crp", "1,250", "Write 1250 or 1.250"),
+        ("crp", "1,250", "Write 1250, or for a decimal 1,2500"),
         *(("crp", text, "not a number") for text in ("1.250,5", "12 mg", "0x10", "1 2", "Infinity", "1e999", "-")),
         *(("admitted", text, "not a date") for text in ("03/04/2021", "2021-02-30", "2021-03", "2021-03-04 25:00")),
     ]:
@@ -169,7 +180,7 @@ def test_a_value_that_the_regression_fills_in_is_named(opened, tmp_path):
     model = trained(tmp_path, "number", "--exact", "--trees", 0, "--formula", FORMULA, "--incomplete", "drop")
     calculator = opened(model).enter(PATIENT | {"crp": "", "grade": ""})
     assert "filled in a value for “crp”, “grade”" in calculator.text("cautions")
-    said = r"no term for an unknown value, and takes (\S+) in its place"
+    said = r"no term for an unknown value, and takes “(\S+)” in its place"
     taken, before = {name: re.search(said, calculator.beside(name))[1] for name in ("crp", "grade")}, calculator.numbers
     assert calculator.enter(taken).numbers == pytest.approx(before, rel=1e-3)
     assert calculator.text("cautions") == ""

@@ -8,6 +8,7 @@ from relayforest.data.units import DAYS_A_YEAR
 from relayforest.digits import significant
 from relayforest.errors import counted, printable
 from relayforest.outcomes.calculator import Described
+from relayforest.outcomes.survival.events import EVENTS
 from relayforest.outcomes.survival.model import LARGEST_LOG_RATIO
 from relayforest.outcomes.survival.outputs import SurvivalOutputs
 
@@ -19,9 +20,10 @@ def described(forest: Any, outputs: SurvivalOutputs) -> Described:
     asked, end = outputs.times if len(outputs.times) else rules.horizons or outcome.horizons, outcome.times[-1]
     times = np.unique(np.minimum(asked, end))  # the model says nothing of later ones
     intervals, shares = outcome.places(times)
-    # A column of censorings is named for the opposite of the event.
-    event = "the event" if rules.censored or (schema.event or "event").casefold() == "event" else f"“{schema.event}”"
     words = rules.columns[schema.event].map if schema.event in rules.columns else {}
+    column = schema.event or "event"
+    is_no_name = rules.censored or column.casefold() == "event" or EVENTS.objection(column, ["0", "1"])  # as `alive`
+    event = "the event" if is_no_name else f"“{column}”"
     data = {
         "event": printable(event),
         "causes": [printable(_cause_name(code, words)) for code in schema.classes],

@@ -27,7 +27,7 @@ class Field {
     const reading = this.isEmpty ? { value: NaN } : this.parse(this.control.value.trim());
     if (reading.error || !this.equation) return reading;
     const standIn = this.equation.standIn(this.column, reading.value);
-    const taken = standIn === undefined ? "counts it as unknown" : `takes ${this.shown(standIn, true)} in its place`;
+    const taken = standIn === undefined ? "counts it as unknown" : `takes “${this.shown(standIn, true)}” in its place`;
     if (this.equation.lacksLogarithm(this.column, reading.value)) {
       return { value: reading.value, warning: `The regression needs a logarithm, and this has none. It ${taken}.` };
     }
@@ -81,8 +81,9 @@ class ChoiceField extends Field {
 // A number or a date, typed as text. The browser's own inputs would read a comma or half a date silently, and by its language.
 class TypedField extends Field {
   makeControl() {
-    const input = Object.assign(element("input"), { type: "text", spellcheck: false, autocapitalize: "none" });
-    return Object.assign(input, { inputMode: this.inputMode() });
+    // A browser's spelling checker may send the text away.
+    const settings = { type: "text", placeholder: "(unknown)", spellcheck: false, autocapitalize: "none" };
+    return Object.assign(element("input"), settings, { inputMode: this.inputMode() });
   }
 
   hint() {
@@ -162,7 +163,7 @@ class NumberField extends TypedField {
     }
     const mayBeThousands = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/.test(text);
     if (mayBeThousands && text.includes(",")) {
-      return { error: `The comma is unclear. Write ${text.replace(",", "")} or ${text.replace(",", ".")}.` };
+      return { error: `The comma is unclear. Write ${text.replace(",", "")}, or for a decimal ${text}0.` };
     }
     if (mayBeThousands)
       return { value, note: `The point is read as a decimal point, so this is not ${text.replace(".", "")}.` };
