@@ -146,7 +146,7 @@ def test_the_reasons_of_many_columns_are_those_of_an_additive_model_and_add_up(o
         calculator.enter({name: "9"})
 
 
-def test_a_decimal_comma_is_read_aloud_and_what_is_unclear_stops_the_prediction(opened, risk):
+def test_a_decimal_comma_is_confirmed_and_what_is_unclear_stops_the_prediction(opened, risk):
     calculator = opened(risk).enter(PATIENT)
     before = calculator.numbers
     assert calculator.enter({"crp": "30,5"}).numbers == before

@@ -70,7 +70,7 @@ def test_each_way_to_train(opened, outcome, options, tmp_path):
     [
         ("two classes", "--exact --trees 0"),
         ("two classes", "--trees 0"),
-        ("many classes", "--exact"),
+        ("survival", ""),
         ("number", "--exact --trees 0 --incomplete drop"),
         ("causes", "--exact"),
     ],

@@ -94,7 +94,7 @@ def test_labels_keep_their_type(classes, tmp_path):
     ("outcome", "options"),
     [
         ("two classes", "--trees 0"),
-        ("many classes", "--exact"),
+        ("two classes", "--exact"),
         ("number", "--exact --trees 0 --incomplete drop"),
         ("causes", "--exact"),
     ],

@@ -16,7 +16,7 @@ _EXACT_REGRESSION = (
 _EXACT_CURVES = "Its curves are exact too, and a step that rests on few people can show their outcomes."
 _EXACT_BASELINE = "Its baseline hazard is exact too, and can show when single events happened."
 _EXACT_EDGES = "The points at which it cuts numbers into bins can lie at or next to single people's values."
-_EXACT_LEVELS = "It names levels that only a few people may have."
+_EXACT_LEVELS = "It may name levels that only a few people have."
 _SEEDED = (
     "The model's noise followed a seed, so it has no privacy guarantee. The file does not hold the seed, but a reader "
     "who guesses it and knows all other rows can test a guess about the last."
@@ -33,7 +33,7 @@ _CALIBRATION = (
 
 
 def given_away(forest: Forest, has_edges: bool) -> list[str]:
-    """In sentences, what the file holds outside the guarantee. None if the guarantee covers it.
+    """In sentences, what the file holds outside the guarantee. Empty if the guarantee covers it.
 
     The layout of the sites' tables is the guarantee's standing exception, and `guarantee_of` names it.
     """
