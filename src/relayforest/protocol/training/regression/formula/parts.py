@@ -107,6 +107,6 @@ class RowParts:
 
     def _exact_counts(self, factors: np.ndarray) -> list:
         rows, site = self._rows, self._site
-        n_rows, n_people = rows.used.sum(), np.count_nonzero(np.bincount(site.allowance.people[rows.used]))
+        n_rows, n_people = rows.used.sum(), (np.bincount(site.allowance.people[rows.used]) > 0).sum()
         counts = ExactCounts(n_rows, rows.is_left_out.sum(), n_people, n_rows > 0, site.rows.weights is not None)
         return [counts, rows.point.likelihood.tally(rows.pooled_target, factors * rows.used)]

@@ -60,7 +60,7 @@ def fit_formula(
 
 
 def _covariance(newton: Newton, sigma: float) -> np.ndarray:
-    """As `Inference` has it. At its centre, a level has the error of its own events and of the noise `sigma` in them."""
+    """As `Inference` has it. At its centre, a level has the error of its own events, and of their noise `sigma`."""
     point, (of_coefficients, with_residuals, dispersion) = newton.point, newton.covariance()
     spans, shares = point.likelihood.intervals(newton.fit.outcome)
     curvatures, n_terms = point.levels.curvatures[0], len(point.scales)
