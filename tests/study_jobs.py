@@ -12,7 +12,7 @@ WARY = Policy(unmasked=False, scores_by_site=True)
 
 
 def carried_out(federation, study, saved=None, restart=True, **changes):
-    settings = study.resolve(Settings(4, random_state=SEED))
+    settings = study.resolve(Settings(None if study.settings.get("n_estimators") == 0 else 4, random_state=SEED))
     kind, own = (ScoringJob, {}) if saved else (TrainingJob, {"design": study.validate})
     fields = {"settings": settings, "sites": federation.names, "study": study} | own | changes
     job = kind(study.rules.outcome or "outcome", **fields)

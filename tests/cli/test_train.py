@@ -72,7 +72,7 @@ def test_a_class_weight_may_name_a_class_with_an_equals_sign():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("a.csv --trees 0", "--trees must be a whole number from 1 to 100,000"),
+        ("a.csv --trees -1", "--trees must be a whole number from 0 to 100,000"),
         ("a.csv --trees 100001", "--trees must be"),
         ("a.csv --max-depth deep", "--max-depth must be"),
         ("a.csv --label sick", "a.csv has no column 'sick'"),

@@ -86,7 +86,8 @@ def test_describe_says_how_any_model_was_trained(kind, fact, settings, mode, tmp
     assert (found["training"]["simulated"], found["training"]["floor"]) == (True, 3)
     assert found["oob_score"] == model.oob_score_
     assert [one["estimate"] for one in found["coefficients"]] == [one.estimate for one in model.forest_.coefficients]
-    assert all(part in text for part in (fact, mode, "simulated", "Rows set aside", "standard error"))
+    assert all(part in text for part in (fact, mode, "simulated", "Rows set aside", "train with --formula"))
+    assert all(one["error"] is None for one in found["coefficients"])
     assert "coefficients" not in summary("describe", path)
 
 

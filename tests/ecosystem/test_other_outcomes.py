@@ -86,7 +86,7 @@ def test_a_time_past_the_follow_up_gets_a_notice(trained):
     ("name", "options", "message"),
     [
         ("number", ["--at", 5], "This one predicts a number"),
-        ("two classes", ["--level", 0.9], "This one predicts classes"),
+        ("two classes", ["--level", 0.9], "Train with --formula and --trees 0"),
         ("number", ["--level", 90], "such as 0.9"),
         ("number", ["--stability"], "is for a model of classes"),
         ("survival", ["--at", "-1"], "at least 0"),

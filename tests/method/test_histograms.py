@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from relayforest.data.histogram import TARGET
 from relayforest.data.schema import MAX_EDGES, Feature
 from relayforest.protocol.schema.histograms import Histograms
-from relayforest.protocol.training.regression.moments import _denoised
+from relayforest.protocol.training.regression.symmetric import denoised
 
 
 def surveyed(columns, deviation, random, n_counts=7, name="x"):
@@ -71,4 +71,4 @@ def test_a_matrix_is_nearer_to_the_truth_without_its_noise(signal):
     random = np.random.default_rng(0)
     directions, noise = np.linalg.qr(random.normal(size=(40, 3)))[0], random.normal(size=(40, 40))
     truth, noise = signal * directions @ directions.T, (noise + noise.T) / np.sqrt(2 * 40)
-    assert np.linalg.norm(_denoised(truth + noise, 40**-0.5)[0] - truth) < 0.7 * np.linalg.norm(noise)
+    assert np.linalg.norm(denoised(truth + noise, 40**-0.5)[0] - truth) < 0.7 * np.linalg.norm(noise)

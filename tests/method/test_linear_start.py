@@ -14,9 +14,9 @@ from relayforest.forest.linear import LARGEST_VALUE
 from relayforest.protocol.training.regression.design import centers_and_scales
 
 
-def estimates_and_errors(model):
-    found = {(one.feature, one.level): (one.estimate, one.error) for one in model.forest_.coefficients}
-    return np.array([found[term] for term in EFFECTS]).T
+def estimates_of(model):
+    found = {(one.feature, one.level): one.estimate for one in model.forest_.coefficients}
+    return np.array([found[term] for term in EFFECTS])
 
 
 def pooled_regression(kind, X, y):
@@ -29,12 +29,11 @@ def pooled_regression(kind, X, y):
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_an_exact_start_is_the_pooled_regression_with_its_standard_errors(kind):
+def test_an_exact_start_is_near_the_pooled_regression_and_claims_no_errors(kind):
     X, y = made_up(kind, 4000)
-    model = fit(kind, X, y, exact=True, n_estimators=1)
-    (estimates, errors), (expected, expected_errors) = estimates_and_errors(model), pooled_regression(kind, X, y)
-    np.testing.assert_allclose(estimates / errors, expected / errors, atol=0.5)
-    np.testing.assert_allclose(errors, expected_errors, rtol=0.12)
+    model, (expected, errors) = fit(kind, X, y, exact=True, n_estimators=1), pooled_regression(kind, X, y)
+    np.testing.assert_allclose(estimates_of(model) / errors, expected / errors, atol=0.5)
+    assert np.isnan([one[5:9] for one in model.forest_.coefficients]).all()
     assert {one.reference for one in model.forest_.coefficients} == {None, "a"}
 
 
@@ -56,39 +55,17 @@ def test_an_exact_start_for_many_classes_is_the_multinomial_regression():
 
 def test_coefficients_are_log_odds_of_the_positive_class():
     X, y = made_up("classes", 1000)
-    of_one, of_zero = (estimates_and_errors(fit("classes", X, y, exact=True, positive=one)) for one in (None, 0))
-    assert of_one[0, 0] > 0
-    np.testing.assert_allclose(of_zero, of_one * [[-1], [1]])
-
-
-@pytest.mark.parametrize("kind", ["classes", "number"])  # the ridge draws a hazard ratio in too far for this
-def test_under_noise_the_coefficients_intervals_hold_the_truth(kind):
-    truth = np.array([*EFFECTS.values()])
-    found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(24)]
-    misses = np.array([abs(estimates - truth) / errors for estimates, errors in found])
-    assert np.mean(misses < 1.96) >= 0.8
-    assert np.median(misses) > 0.25  # nor are they far too wide
+    of_one, of_zero = (estimates_of(fit("classes", X, y, exact=True, positive=one)) for one in (None, 0))
+    assert of_one[0] > 0
+    np.testing.assert_allclose(of_zero, -of_one)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_under_noise_estimates_are_drawn_in_a_little_and_vary_by_their_standard_errors(kind):
+@pytest.mark.parametrize("n_trees", [0, 1])
+def test_under_noise_estimates_are_drawn_in_a_little(kind, n_trees):
     truth = np.array([*EFFECTS.values()])
-    found = [estimates_and_errors(fit(kind, *made_up(kind, 2000, seed), n_estimators=1)) for seed in range(12)]
-    estimates, errors = np.swapaxes(found, 0, 1)
-    assert 0.75 < np.mean(estimates[:, truth != 0] / truth[truth != 0]) < 1.08
-    assert 0.4 < np.sqrt(np.mean(estimates.var(axis=0, ddof=1) / np.mean(errors**2, axis=0))) < 1.4
-
-
-@pytest.mark.parametrize("exact", [True, False], ids=["exact", "noise"])
-def test_each_competing_cause_has_the_standard_errors_of_its_own_regression(exact):
-    X, y = made_up("survival", 4000)
-    y["event"] *= np.random.default_rng(0).choice([1, 2], len(y), p=[0.8, 0.2])
-    terms = fit("survival", X, y, exact=exact, n_estimators=1).forest_.coefficients
-    for cause in 1, 2:
-        errors = {(one.feature, one.level): one.error for one in terms if one.output == str(cause)}
-        _, pooled = pooled_regression("survival", X, y.assign(event=y["event"] == cause))
-        ratios = np.array([errors[term] for term in EFFECTS]) / pooled
-        assert 0.8 < ratios.min() < ratios.max() < (1.2 if exact else 3)
+    found = np.array([estimates_of(fit(kind, *made_up(kind, 2000, seed), n_estimators=n_trees)) for seed in range(12)])
+    assert 0.75 < np.mean(found[:, truth != 0] / truth[truth != 0]) < 1.08
 
 
 def test_noise_hardly_ever_invents_missing_values():

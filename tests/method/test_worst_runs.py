@@ -14,7 +14,8 @@ from relayforest.errors import Notice
 from relayforest.protocol.schema.cells import Cells
 from relayforest.protocol.schema.histograms import Histograms
 from relayforest.protocol.schema.spans import Spans
-from relayforest.report.effects import coefficient_plot
+from relayforest.report.effects import ratio_plot
+from relayforest.report.equation import WrittenEquation
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "error::RuntimeWarning")
 SEEDS = range(3)
@@ -71,8 +72,10 @@ def test_a_column_that_is_mostly_0_has_an_odds_ratio_that_can_be_read(exact, sha
         random = np.random.default_rng(seed)
         X = random.gamma(2, 3, (800, 6)) * (random.random((800, 6)) < share)
         X[:, 0] = random.normal(size=800)
-        forest = fitted("classes", X, happens(random, X[:, 0], 0), seed, exact=exact, n_estimators=1).forest_
-        drawing = coefficient_plot(forest)[0]
+        y, columns = happens(random, X[:, 0], 0), np.flatnonzero((X > 0).sum(axis=0) > 10 * exact - 1)
+        formula = " + ".join(f"x{column}" for column in columns)
+        forest = fitted("classes", X, y, seed, exact=exact, n_estimators=0, formula=formula).forest_
+        drawing = ratio_plot(WrittenEquation.of(forest))
         is_tiny = "e-" in "".join(part.split("<")[0] for part in drawing.split(", per ")[1:])
         n_unreadable += is_tiny or max(map(len, re.findall(r"[\d.]+", re.sub("<[^>]*>", " ", drawing)))) > 8
     assert n_unreadable <= (not exact)  # in one fit of several hundred, noise passes for values near 0

@@ -26,6 +26,9 @@ from relayforest.protocol.site import Site
 from relayforest.protocol.together import SumsAtOnce
 from relayforest.protocol.training.choosing import ChooseSplits
 from relayforest.protocol.training.plan import Batch, Update
+from relayforest.protocol.training.regression.formula import strata
+from relayforest.protocol.training.regression.formula.levels import LevelNoise
+from relayforest.protocol.training.regression.formula.sums import SumFormula
 from relayforest.protocol.training.regression.sums import SumGradient
 from relayforest.protocol.training.sums import SumByBin, SumByLeaf, Summarise, SumVariances
 from relayforest.protocol.wire.allowed import ALLOWED
@@ -36,7 +39,9 @@ from relayforest.study.public import PublicSchema
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "ignore::RuntimeWarning")
 
+FORMULA = "rcs(age, 3) + log(dose) * ward"
 OUTCOMES = "two classes", "three classes", "number", "survival"
+OUTCOMES += tuple(f"{outcome}, formula" for outcome in OUTCOMES if "three" not in outcome)
 TERMS = JobTerms(("a", "b", "c"), Budget(8.0, 1e-6))
 
 
@@ -54,7 +59,7 @@ def rows_of(outcome, n_rows, seed):
         "number": lambda: Numbers(amounts),
         "survival": lambda: Times(times, Levels(chance.integers(3, size=n_rows, dtype=np.int32), ("0", "1", "2"))),
     }
-    return Rows(as_table(X), labels[outcome]())
+    return Rows(as_table(X), labels[outcome.split(",")[0]]())
 
 
 @cache
@@ -79,8 +84,9 @@ def messages(outcome):
             kept.extend(RequestWriter().write(one) for one in (request, *parts))
 
     parts = by_site(rows_of(outcome, 3000, 0), Levels(np.arange(3000, dtype=np.int32) % 3, TERMS.sites))
-    public = PublicSchema(outcome="classes" if "classes" in outcome else outcome)
-    train(parts, Settings(6, random_state=0), public, watch=watch)
+    public = PublicSchema(outcome="classes" if "classes" in outcome else outcome.split(",")[0])
+    own = {"n_estimators": 0, "formula": FORMULA, "incomplete": "drop"} if "formula" in outcome else {"n_estimators": 6}
+    train(parts, Settings(random_state=0, **own), public, watch=watch)
     return kept
 
 
@@ -88,8 +94,12 @@ def read(message):
     return RequestReader("a", ALLOWED).read(message)
 
 
-def site_without(outcome, person=-1, terms=TERMS):
-    rows = site_rows(outcome)
+def terms_for(outcome):
+    return dataclasses.replace(TERMS, formula=FORMULA, drops_incomplete=True) if "formula" in outcome else TERMS
+
+
+def site_without(outcome, person=-1):
+    rows, terms = site_rows(outcome), terms_for(outcome)
     return Site("a", rows.take(np.flatnonzero(rows.ids.codes != person)), Policy(), b"secret", terms=terms)
 
 
@@ -120,7 +130,8 @@ def test_a_person_changes_each_release_by_no_more_than_was_charged(outcome):
 
 def test_those_jobs_ask_every_noisy_request_that_a_default_job_can():
     asked = {type(read(message)).__name__ for outcome in OUTCOMES for message in messages(outcome)}
-    assert asked | {"SelectNames"} == {one.request for one in disclosures(TERMS) if one.basis == "noisy"}
+    possible = disclosures(TERMS) + disclosures(terms_for("formula"))
+    assert asked | {"SelectNames"} == {one.request for one in possible if one.basis == "noisy"}
     assert {kind for kind in ALLOWED if kind.basis == "noisy" and not issubclass(kind, RowSum | Paid)} == set()
 
 
@@ -166,7 +177,7 @@ def fate(message, site):
     return "answered"
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=250, deadline=None, derandomize=True)
 @given(st.sampled_from(OUTCOMES), st.data())
 def test_a_bent_request_costs_what_is_charged_and_is_refused_whoever_is_in_the_table(outcome, data):
     request = read(data.draw(st.sampled_from(messages(outcome))))
@@ -224,6 +235,31 @@ def test_a_huge_hazard_does_not_hide_the_small_ones_from_the_charge():
     outcome = Survival(np.append(np.arange(1, 8) * 1e-3, 1e300), np.array([[1e-9] * 6 + [1e-3, 9e5]] * 2))
     batch = dataclasses.replace(request.batch, updates=[Update(outcome, np.array([15.0, 15.0, 0.0, 0.0]))])
     assert_within_charge(RequestWriter().write(msgspec.structs.replace(request, batch=batch)), "survival", [5, 60])
+
+
+@pytest.mark.parametrize("outcome", ["two classes, formula", "survival, formula"])
+def test_a_stratums_own_sums_are_paid_for_too(outcome, monkeypatch):
+    """Both releases together: the site's own sums, and its answer given what those have told it."""
+    request, text = last(SumFormula, outcome), FORMULA + " + strata(site)"
+    point = msgspec.structs.replace(request.point, design=msgspec.structs.replace(request.point.design, text=text))
+    request = msgspec.structs.replace(request, point=point, own_noise=LevelNoise(3.0, 9.0))
+    own_sums, add_noise = [], strata.add_noise_and_round
+
+    def spy(exact, step, sigma, drawn):
+        """Each later site gets the noisy sums that the first one got."""
+        own_sums.append((exact / sigma, add_noise(exact, step, sigma, drawn)))
+        return own_sums[(len(own_sums) - 1) % 3][1]
+
+    def released(site):
+        answer = before_noise(request, site)
+        return np.concatenate([answer, *(exact for exact, _ in own_sums[-3:])])
+
+    monkeypatch.setattr(strata, "add_noise_and_round", spy)
+    whole = released(site := site_without(outcome))
+    for person in 5, 60, 118:
+        change = whole - released(site_without(outcome, person))
+        assert np.linalg.norm(change) <= np.sqrt(2 * site.allowance.spent[person]) + 1e-4
+    assert np.linalg.norm(whole[request.size() :]) > 0.1
 
 
 def test_a_name_that_one_person_has_is_not_selected_however_many_rows_that_is():

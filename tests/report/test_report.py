@@ -42,16 +42,16 @@ def report(*arguments):
 @pytest.mark.parametrize(
     ("outcome", "metric", "style", "shown"),
     [
-        ("classes", "auc", ".3f", ["logistic regression's odds ratios", "Decision curve", "positive class is “yes”"]),
-        ("many classes", "auc", ".3f", ["within a band of ten points", "(class 4)", "Balanced accuracy"]),
-        ("number", "rmse", ".2f", ["linear regression's slopes", "Coverage", "Mean true value"]),
+        ("classes", "auc", ".3f", ["gives no odds ratios", "Decision curve", "positive class is “yes”"]),
+        ("many classes", "auc", ".3f", ["within a band of ten points", "Balanced accuracy"]),
+        ("number", "rmse", ".2f", ["gives no slopes", "Coverage", "Mean true value"]),
         (
             "survival",
             "c_index",
             ".3f",
-            ["Cox regression's hazard ratios", "Kaplan-Meier", "high risk", "Numbers at risk"],
+            ["gives no hazard ratios", "Kaplan-Meier", "high risk", "Numbers at risk"],
         ),
-        ("causes", "c_index", ".3f", ["Cumulative incidence of cause 2", "(cause 2)", "competing"]),
+        ("causes", "c_index", ".3f", ["Cumulative incidence of cause 2", "competing"]),
     ],
 )
 @pytest.mark.parametrize("mode", ["--exact", "--seed=1"])
@@ -78,7 +78,7 @@ def test_each_outcome_has_the_metrics_of_evaluate_and_all_sections(tmp_path, mod
     ],
 )
 def test_a_coefficient_is_near_the_true_one(tmp_path, outcome, options, effect):
-    model, _ = trained(tmp_path, outcome, "--exact", *options, n_rows=4000)
+    model, _ = trained(tmp_path, outcome, "--exact", "--formula", "age + dose + sex", *options, n_rows=4000)
     found = re.search(r"age, per 10 (\S+) \((\S+) to (\S+)\)", words(report(model), "coefficients"))
     value, low, high = map(float, found.groups())
     assert low < value < high < 1.3 * low
@@ -95,7 +95,8 @@ def test_an_effect_is_the_mean_prediction_of_real_rows_with_that_value(tmp_path)
 
 
 def test_the_positive_class_is_named_over_every_table(tmp_path):
-    page = report(*trained(tmp_path, "classes", "--exact", "--positive", "no"), *BY_SITE, "--subgroup", "sex")
+    options = "--exact", "--positive", "no", "--formula", "age + sex"
+    page = report(*trained(tmp_path, "classes", *options), *BY_SITE, "--subgroup", "sex")
     for section in "linear", "groups":
         part = re.search(f'<section id="{section}">(.*?)</section>', page, re.DOTALL)[1]
         assert part.count("The positive class is “no”") >= part.count('<table class="grid') > 0

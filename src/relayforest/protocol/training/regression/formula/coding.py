@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
+from relayforest import tuning
 from relayforest.data.names import in_class_order, match_names
 from relayforest.data.schema import FIRST_LEVEL_BIN, MISSING_BIN, UNNAMED_BIN, Feature
 from relayforest.errors import DataError, SettingsError, listed, notice
@@ -60,6 +61,11 @@ def formula_design(settings: Settings, given: PublicSchema, survey: Survey, is_q
         if feature.kind == "text":
             coding = replace(coding, levels=_levels(feature, rows, rules.get(feature.name, ColumnRule()), survey))
             flagged = {MISSING_BIN: rows[MISSING_BIN], UNNAMED_BIN: rows[UNNAMED_BIN]}
+        elif not (len(feature.edges) or survey.sigma or is_quiet):
+            raise DataError(
+                f"{feature.name!r} is the same in all rows, or nearly, so it has no effect to estimate. Take it out of "
+                "the formula."
+            )
         else:
             values = bare.transformed(number, usual_values(feature))
             # A bin whose middle has no logarithm may still hold values that have one.
@@ -67,7 +73,8 @@ def formula_design(settings: Settings, given: PublicSchema, survey: Survey, is_q
             values, counts = values[~np.isnan(values)], rows[1:][~np.isnan(values)]
             fill = float(_rounded(_quantiles(values, counts, np.array([0.5])), values)[0])
             coding = replace(coding, fill=fill, knots=_knots(variable, values, counts, is_quiet))
-            flagged = {MISSING_BIN: rows[MISSING_BIN] + rows[1:] @ is_lacking}
+            lacking = rows[1:] @ is_lacking
+            flagged = {MISSING_BIN: rows[MISSING_BIN] + lacking * (lacking > tuning.Z_STRONG * survey.sigma)}
         is_first = variable[:2] not in [one[:2] for one in variables[:number]]
         flags = [flag for flag, count in flagged.items() if count > max(survey.sigma, 1e-3) and is_first]
         codings.append(replace(coding, flags=tuple(flag for flag in flags if not (drops and flag == MISSING_BIN))))

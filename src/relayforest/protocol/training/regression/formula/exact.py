@@ -179,13 +179,12 @@ class ExactNewton(Newton):
     def _finish(self) -> None:
         """A flag whose rows all have one outcome is too weak a ground to predict that outcome for sure."""
         separated = np.flatnonzero(self.cautions == Caution.SEPARATED)
-        coefficients, levels = self.point.coefficients.copy(), self.point.levels
+        coefficients = self.point.coefficients.copy()
         for flag in separated[::-1]:
             if not self.is_free[flag] or (self.is_free[separated].all() and not self.is_done):
                 coefficients += coefficients[flag] * self._slopes(flag) * (self.cautions == Caution.SEPARATED)
                 coefficients[flag] = 0
-        values = levels.values + np.tensordot(coefficients - self.point.coefficients, levels.centers, 1)
-        self.point = replace(self.point, coefficients=coefficients, levels=replace(levels, values=values))
+        self.point = replace(self.point, coefficients=coefficients)
         variance = self.covariance()[0]
         chi_square = coefficients @ np.linalg.pinv(variance, hermitian=True) @ coefficients
         self.evidence = evidence_of(chi_square, int(self.is_free.sum()))

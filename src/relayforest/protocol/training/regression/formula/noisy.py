@@ -181,7 +181,8 @@ class NoisyNewton(Newton):
         # An axis is lost if it is all noise, although it would be large if the columns were independent.
         noise, stretched = tuning.Z_STRONG * 2**0.5 * self._sigmas.hessian, axes.T @ self.point.whitening
         expected = self._known.curvature * ((stretched @ self.synthetic.covariance) * stretched).sum(axis=1)
-        by_axis, is_noise = (carry @ axes) ** 2, (eigenvalues < noise) & (tuning.LARGE_RATIO * noise < expected)
+        is_noise = (eigenvalues < noise) & (tuning.LARGE_RATIO * noise < expected)
+        by_axis = (carry @ axes) ** 2 * (self._dispersion * eigenvalues + self._sigmas.gradient**2)
         self.cautions[by_axis @ is_noise > by_axis.sum(axis=1) / 2] = Caution.COLLINEAR
         inverse = np.linalg.inv(self.point.whitening)
         information = per_curvature * inverse @ self._mean("hessian") @ inverse.T
@@ -189,7 +190,8 @@ class NoisyNewton(Newton):
             # Events among few rows tell less than as many among many, except in Cox's regression.
             n_rows = max(cell.n_rows, 2 * LEAST_EVENTS)
             variance = self.fit.outcome.first_variance(np.array([LEAST_EVENTS, n_rows - LEAST_EVENTS]) / n_rows)
-            if cell.indicator @ information @ cell.indicator < min(n_rows * variance, LEAST_EVENTS):
+            error = per_curvature * self._sigmas.hessian * np.square(cell.indicator @ inverse).sum()
+            if cell.indicator @ information @ cell.indicator - error < min(n_rows * variance, LEAST_EVENTS):
                 self.cautions[cell.terms] = Caution.FEW_EVENTS
 
     def _steady(self) -> None:

@@ -48,7 +48,7 @@ def fit_formula(
         all(one.has_converged for one in solvers),
     )
     if fit.federation.held_out is None:
-        _notice_limits(inference, design.names(fit.batch.schema))
+        _notice_limits(inference, design.names(fit.batch.schema)[: design.n_own_terms])
     if design.drops_incomplete:
         fit.survey = fit.survey.with_share(first.n_rows / (first.n_rows + first.n_left_out))
     if fit.outcome.has_own_variance:
@@ -73,6 +73,7 @@ def _covariance(newton: Newton, sigma: float) -> np.ndarray:
 
 
 def _notice_limits(inference: Inference, names: list[str]) -> None:
+    """`names` are those of the terms that the user wrote. The table marks a flag too, but there is nothing to do."""
     if not inference.has_converged:
         notice(
             "The regression had not converged when its rounds ran out, so its estimates may be off. Give more "
@@ -88,5 +89,5 @@ def _notice_limits(inference: Inference, names: list[str]) -> None:
         ),
     }
     for caution, text in wording.items():
-        if len(terms := np.flatnonzero((inference.cautions == caution).any(axis=1))):
+        if len(terms := np.flatnonzero((inference.cautions[: len(names)] == caution).any(axis=1))):
             notice(text.format(listed((names[at] for at in terms), separator="; ")))

@@ -15,7 +15,7 @@ from relayforest.protocol.training.regression.formula.coding import rows_by_bin
 
 _ROWS = 4000
 _QUANTILES = 0.05, 0.25, 0.5, 0.75, 0.95
-_TWO_VALUES_SHARE = 0.97  # A number counts as having two values if they hold this share. The rest may be noise.
+_TWO_VALUES_SHARE = 0.94  # A number counts as having two values if they hold this share. The rest may be noise.
 
 
 class Cell(NamedTuple):
@@ -38,9 +38,10 @@ class SyntheticTerms:
         matrix = self._matrix(drawn, _ROWS)
         self.means, sizes = matrix.mean(axis=1), abs(matrix).max(axis=1).clip(1e-100)
         scales = (matrix / sizes[:, None]).std(axis=1) * sizes  # so that squares stay finite
-        self.scales = np.where(scales > 1e-9 * sizes, scales, np.maximum(sizes, 1))
+        varies = scales > 1e-9 * sizes
+        self.scales = np.where(varies, scales, np.maximum(sizes, 1))
         standard = (matrix - self.means[:, None]) / self.scales[:, None]
-        self.covariance = standard @ standard.T / _ROWS
+        self.covariance = standard @ standard.T / _ROWS + np.diag(~varies)  # or whitening would blow it up
         features = [{design.codings[one.variable].feature for one in factors} for factors in design.terms]
         tables = dict.fromkeys(tuple(filter(self._levels, sorted(own))) for own in features[: design.n_own_terms])
         self.cells = [*self._flags(), *(cell for table in tables if table for cell in self._cells(table, features))]
