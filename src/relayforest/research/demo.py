@@ -1,5 +1,7 @@
-"""The demo's data: scikit-learn's handwritten digits, dealt unevenly to four sites."""
+"""The demo's files: scikit-learn's handwritten digits, dealt unevenly to four sites, and the folder of its study."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,12 +9,13 @@ import numpy as np
 
 from relayforest import partition
 from relayforest.errors import SettingsError
-from relayforest.files import atomic_write
+from relayforest.files import atomic_write, content_hash, write_whole
 from relayforest.io.writing import write_csv
 
 LABEL = "digit"
 _SIZES = {"north": 4, "south": 3, "east": 2, "west": 2}
 _SKEW = 0.3
+_HASHES = ".demo-hashes"
 
 
 class DemoFiles(NamedTuple):
@@ -45,4 +48,29 @@ def _refuse_others_file(path: Path, header: str) -> None:
     if path.is_file():
         with path.open("rb") as file:
             if file.read(len(header)) != header.encode():
-                raise SettingsError(f"{path} is not from a demo, and would be lost. Choose another folder with -o.")
+                raise _would_be_lost(path, "is not from a demo")
+
+
+class StudyFolder:
+    """Lists the hashes of what the demo wrote, since a page with noise cannot be told from a user's by its content."""
+
+    def __init__(self, folder: Path, names: Iterable[str]) -> None:
+        """Refuses at once if a file with one of these names is not as a demo left it."""
+        self._paths, self._hashes = [folder / name for name in names], folder / _HASHES
+        written = self._hashes.read_bytes() if self._hashes.is_file() else b""
+        for path in self._paths:
+            if path.exists() and content_hash(path).encode() not in written:
+                raise _would_be_lost(path, "is not from a demo, or was changed since")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self._hashes.parent.mkdir(exist_ok=True)
+        try:
+            yield
+        finally:  # so that a demo which was interrupted can be run again
+            lines = [f"{content_hash(path)}  {path.name}\n" for path in self._paths if path.exists()]
+            write_whole(self._hashes, "".join(lines).encode())
+
+
+def _would_be_lost(path: Path, reason: str) -> SettingsError:
+    return SettingsError(f"{path} {reason}, and would be lost. Choose another folder with -o.")

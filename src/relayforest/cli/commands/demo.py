@@ -1,6 +1,9 @@
-"""`relayforest demo`: four sites that each know a few digits, alone and together."""
+"""`relayforest demo`: a study from its files to its pages, and four sites that each know a few digits."""
 
+import importlib
+import io
 import warnings
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,29 +15,41 @@ from relayforest.cli.output import json_option, print_json, print_table, progres
 from relayforest.cli.settings import jobs_option
 from relayforest.data.options import ReadOptions
 from relayforest.errors import Notice
+from relayforest.files import write_whole
 from relayforest.metrics.catalogue import METRICS
 from relayforest.settings import Settings
 from relayforest.tables.files import SiteFiles
 from relayforest.threads import Workers
 
 _SHOWN = "auc", "brier", "accuracy"
+_STUDY_OUTPUTS = {
+    "cohort": "cohort.html",
+    "model": "stroke.forest",
+    "report": "report.html",
+    "calculator": "calculator.html",
+}
 
 
 @click.command()
-@seed_option(default=0, help="The seed for dealing the rows and for training. Default: 0.")
+@seed_option(default=0, help="The seed for dealing the digits and training on them. Default: 0.")
 @output_option(
     "folder",
     type=FOLDER,
     default="relayforest-demo",
     metavar="DIR",
     show_default=True,
-    help="The folder for the sites' files, test.csv, model.forest, exact.forest and report.html.",
+    help="The folder for the digits' files, models and report. The study goes into its folder study.",
 )
-@click.option("--network", is_flag=True, help="Train as real sites do: processes of their own, with TLS on loopback.")
+@click.option(
+    "--network", is_flag=True, help="Train on the digits as real sites do: in processes, with TLS on loopback."
+)
 @jobs_option
 @json_option
 def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: bool) -> None:
-    """Deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes."""
+    """Run a study of made-up stroke patients, and write its cohort, report and calculator.
+
+    Also deal handwritten digits unevenly to four sites, and compare each alone with the federation, in both its modes.
+    """
     from relayforest.data.class_names import classes_in
     from relayforest.data.pooling import pool
     from relayforest.data.rows import Rows
@@ -42,7 +57,8 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     from relayforest.forest.forest import Forest
     from relayforest.report.findings import result_on_test_rows
     from relayforest.report.model import write_report
-    from relayforest.research.demo import LABEL, write_demo_files
+    from relayforest.research.demo import LABEL, StudyFolder, write_demo_files
+    from relayforest.research.stroke import study_files
     from relayforest.runtime.local import train
     from relayforest.runtime.network import require_engine
     from relayforest.runtime.scoring import evaluate_rows
@@ -59,6 +75,8 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
     if network:
         require_engine()
     settings, model, report = Settings(random_state=seed), folder / "model.forest", folder / "report.html"
+    inputs = study_files()
+    study_folder = StudyFolder(folder / "study", [*inputs, *_STUDY_OUTPUTS.values()])
     warnings.simplefilter("ignore", Notice)  # these sites differ on purpose
     with progress_bar("Dealing the digits") as progress:
         files = write_demo_files(folder, seed)
@@ -84,12 +102,16 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         results = [result(f"{name} alone", rows) for name, rows in parts.items()]
         results += [result("federation", pooled, forest), result("federation, exact", pooled, exact)]
         results.append(result("central, rows pooled", pooled))
+    with study_folder.writing():
+        study = _run_study(folder / "study", inputs, workers)
 
     if as_json:
-        paths = {"model": model, "exact_model": exact_model, "report": report}
+        paths = {"model": model, "exact_model": exact_model, "report": report, "study": study}
         print_json({"results": results, "test_rows": test.features.n_rows, **paths})
         return
+    _print_pages(study)
     click.echo(
+        "\nA second example, with handwritten digits, shows what sites gain by working together.\n"
         f"Four sites hold uneven shares of the ten digits. {test.features.n_rows} other rows test each forest.\n"
     )
     lines = [line | {metric: format(line[metric], METRICS[metric].style) for metric in _SHOWN} for line in results]
@@ -99,6 +121,43 @@ def command(seed: int, folder: Path, network: bool, workers: Workers, as_json: b
         "\nThe accuracy is that of the likeliest digit. A lower Brier score means better probabilities.\n"
         "\nBy default a federation adds noise that protects each row, which costs most on a table as small as this.\n"
         "With --exact it adds none, and its model can give single rows away.\n"
+        "The digits' noise follows --seed, so that this table repeats. Such a run has no privacy guarantee.\n"
         f"\nThe default model is {model}, and {report} is a report on it. The exact one is {exact_model}."
     )
     click.echo(f"Try:\n  relayforest predict {model} {files.test}")
+
+
+def _run_study(folder: Path, inputs: dict[str, bytes], workers: Workers) -> dict[str, Path]:
+    """By the commands that a user would give. They get no seed, so the noise is secret and the guarantee holds."""
+    from relayforest.research.stroke import SITE_FILES, STUDY_FILE
+
+    for name, content in inputs.items():
+        write_whole(folder / name, content)
+    paths = {name: folder / file for name, file in _STUDY_OUTPUTS.items()}
+    jobs = f"--jobs={workers.count}"
+    rows = [jobs, f"--study={folder / STUDY_FILE}", "--", *(str(folder / name) for name in SITE_FILES)]
+    _run_quietly("cohort", paths["cohort"], *rows)
+    _run_quietly("train", paths["model"], *rows)
+    _run_quietly("report", paths["report"], jobs, "--", paths["model"])
+    _run_quietly("export", paths["calculator"], "--", paths["model"])
+    return paths
+
+
+def _run_quietly(name: str, output: Path, *arguments: str | Path) -> None:
+    other = importlib.import_module(f"{__package__}.{name}").command
+    with redirect_stdout(io.StringIO()), other.make_context(name, ["-o", str(output), *map(str, arguments)]) as context:
+        other.invoke(context)
+
+
+def _print_pages(study: dict[str, Path]) -> None:
+    click.echo("Four simulated hospitals studied death after a stroke, in made-up patients. Open these in a browser:\n")
+    pages = {
+        "cohort": "who the patients are",
+        "report": "what the model found, and how well it predicts",
+        "calculator": "the risk for one patient",
+    }
+    print_table((), ((f"  {study[name]}", text) for name, text in pages.items()))
+    click.echo(
+        "\nThe cohort and the model have secret noise that protects each patient, so runs differ a little.\n"
+        "The tutorial, docs/tutorial.md, takes this study step by step."
+    )
