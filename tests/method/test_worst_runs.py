@@ -200,5 +200,5 @@ def test_a_model_that_predicts_well_gets_no_notice_whichever_stage_does_it(n_row
 def test_there_is_a_notice_where_noise_hides_much_of_what_could_be_explained():
     random = np.random.default_rng(0)
     X = random.normal(size=(1000, 40))
-    (text,) = notices("classes", X, happens(random, X[:, :20].sum(axis=1) / 2, 0), epsilon=1)[1]
+    (text,) = notices("classes", X, happens(random, X[:, :20].sum(axis=1) / 2, 0), epsilon=0.7)[1]
     assert "exact=True" in text

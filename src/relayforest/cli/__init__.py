@@ -14,7 +14,7 @@ from relayforest.cli.messages import plain_messages
 
 # The line that --help shows for each, so that listing the commands imports none of them.
 COMMANDS = {
-    "demo": "Train four simulated sites on handwritten digits, alone and together.",
+    "demo": "Run a made-up study of four hospitals, and train on handwritten digits.",
     "cohort": "Describe the sites' people: the flow, Table 1 and survival curves.",
     "train": "Train one forest on the sites' files, on this machine.",
     "predict": "Write a prediction for each row of a file.",
@@ -22,7 +22,7 @@ COMMANDS = {
     "calibrate": "Correct a model's probabilities, and set the risk at which it acts.",
     "report": "Write one page on a model, for those who have to judge it.",
     "describe": "Show what a model predicts, and the columns that it needs.",
-    "export": "Write a model as an ONNX file.",
+    "export": "Write a model as a calculator page, or as an ONNX file.",
     "compare": "Set each site alone, the federation and a central forest side by side.",
     "audit": "Test how much a job's model would give away about the people in your table.",
     "study": "Draft a study file, plan it, check tables against it, and write its annex.",

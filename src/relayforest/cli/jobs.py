@@ -15,7 +15,7 @@ from relayforest.forest.file import fingerprint, read_forest, write_forest
 from relayforest.forest.forest import Forest
 from relayforest.outcomes.columns import OutcomeColumns
 from relayforest.protocol.jobs.cohorts import CohortJob
-from relayforest.protocol.jobs.costs import with_planned_total
+from relayforest.protocol.jobs.costs import with_study
 from relayforest.protocol.jobs.forests import ScoringJob, TrainingJob
 from relayforest.protocol.jobs.job import Job
 from relayforest.report.equation import WrittenEquation
@@ -85,7 +85,7 @@ def forest_task(
         raise SettingsError("--score trains nothing and adds no noise, so it takes neither --validate nor epsilon.")
 
     def save(forest: Forest) -> Forest:
-        write_forest(forest := forest if saved or study == NO_STUDY else with_planned_total(forest, chosen), path)
+        write_forest(forest := forest if saved or study == NO_STUDY else with_study(forest, chosen), path)
         return forest
 
     def show(forest: Forest, facts: Facts, for_json: Facts | None) -> None:

@@ -22,7 +22,7 @@ from relayforest.forest.explain import DEFAULT_WALKS
 from relayforest.forest.file import write_forest
 from relayforest.forest.forest import Forest
 from relayforest.forest.reading import refuse_other_units
-from relayforest.protocol.jobs.costs import with_planned_total
+from relayforest.protocol.jobs.costs import with_study
 from relayforest.runtime.local import train
 from relayforest.trees.route import leaves
 
@@ -49,7 +49,7 @@ class RelayForest(BaseEstimator):
         settings, workers = study.resolve(settings), workers_of(self)
         parts = data.by_site(study.largest_weight)
         forest = train(parts, settings, data.given, workers, design=study.validate, start=start)
-        return self._adopt(forest if self.study is None else with_planned_total(forest, study), data)
+        return self._adopt(forest if self.study is None else with_study(forest, study), data)
 
     @property
     def validation_(self) -> Evaluation:

@@ -39,6 +39,7 @@ from relayforest.trees.vote import LeafValues, add_votes, leaf_values_of
 
 Section = TypeVar("Section")
 
+TITLE = "title"  # the section with that of its study
 LOST_SITES = "lost sites"  # the section that names the sites that did not stay to the end of training
 
 _LEAST_VISITS = 20_000  # Fewer rows times trees are not worth another thread.
@@ -73,6 +74,10 @@ class Forest:
     def rules(self) -> ColumnRules:
         """What the study said about the columns. False if there was none."""
         return self.section(RULES, ColumnRules) or NO_RULES
+
+    @property
+    def title(self) -> str | None:
+        return self.section(TITLE, str)
 
     @property
     def outcome_columns(self) -> OutcomeColumns:

@@ -96,8 +96,10 @@ class WrittenEquation:
         return [Grid("The baseline survival, at a score of 0", corner, [capital(name) for name, _ in curves], lines)]
 
     def name_of(self, one: Coefficient) -> str:
-        is_contrast = one.reference is not None and " : " not in one.term
-        return self._for_output(one.term + f", against {one.reference}" * is_contrast, one.output)
+        fills = {f"{name} (missing)": significant(own.fill, 15) for name, own in self._numbers}
+        against = fills.get(one.term) if one.reference is None else one.reference
+        is_contrast = against is not None and " : " not in one.term
+        return self._for_output(one.term + f", against {against}" * is_contrast, one.output)
 
     def has_ratio(self, one: Coefficient) -> bool:
         """A part of a spline means nothing by itself."""
@@ -149,8 +151,9 @@ class WrittenEquation:
             )
             yield f"The splines have these knots: {knots}."
             yield (
-                "With knots k1 to kn, the term x with j primes is [c(kj) - c(kn-1) (kn - kj) / (kn - kn-1) + c(kn) "
-                "(kn-1 - kj) / (kn - kn-1)] / (kn - k1)², where c(k) is (x - k)³ above k, and else 0."
+                "Let a be the first knot, y and z the last two, and k the knot number j. The term x with j primes is "
+                "[c(k) - c(y) (z - k) / (z - y) + c(z) (y - k) / (z - y)] / (z - a)², where c(t) is (x - t)³ if x is "
+                "above t, and else 0."
             )
 
     def _about_the_rest(self) -> Iterator[str]:

@@ -24,7 +24,7 @@ class ColumnRule(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown
     map: dict[str, str] = {}
     levels: tuple[str, ...] = ()
     range: tuple[float, float] | None = None  # both ends are allowed
-    unit: str | None = None  # of an outcome
+    unit: str | None = None  # An outcome is converted to it. A feature's is only shown.
     reference: str | None = None  # the level against which a formula's regression holds the others
 
     @property

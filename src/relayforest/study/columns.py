@@ -47,10 +47,7 @@ def column_rules(top: Section) -> ColumnRules:
         features = tuple(filter(set(features).__contains__, header))
     roles = outcome.roles if outcome else {}
     sections = top.sections("columns", ["type", "levels", "map", "missing", "range", "unit", "reference"])
-    columns = {
-        name: _column(section, roles.get(name), outcome is None or name == outcome.label)
-        for name, section in sections.items()
-    }
+    columns = {name: _column(section, roles.get(name)) for name, section in sections.items()}
     known = {*roles, *(features or ())}
     for name, role in roles.items():
         if name in (features or ()):
@@ -123,7 +120,7 @@ def _site_column(section: Section, shared: ColumnRule | None) -> SiteColumn:
     return SiteColumn(tuple(map(cell_text, _missing(section))), _map(section), float(scale), float(offset))
 
 
-def _column(section: Section, role: Role | None, may_be_label: bool) -> ColumnRule:
+def _column(section: Section, role: Role | None) -> ColumnRule:
     """`role` is given for a column of the outcome."""
     kind = _KINDS.get(section.get("type", lambda value: is_name(value) and value in _KINDS, "number, text or date"))
     levels = section.distinct("levels", map(cell_text, section.get("levels", list_of(is_cell), "a list of values", ())))
@@ -156,8 +153,8 @@ def _column(section: Section, role: Role | None, may_be_label: bool) -> ColumnRu
         section.fail("levels", f"has more than {most:,} values, which is the limit.")
     limits = bounds and (_amount(bounds[0]), _amount(bounds[1]))
     unit = section.get("unit", lambda value: is_name(value) and len(value) <= MAX_UNIT_LENGTH, 'short, such as "days"')
-    if unit and not (may_be_label and kind != "text"):
-        section.fail("unit", "is for an outcome that is a number or a time. For another column, use a site's `scale`.")
+    if unit and kind == "text":
+        section.fail("unit", "is for a number or a time, and this column has levels.")
     if (unit := unit and unit_named(tidy(unit))) and kind == "date" and unit not in DURATIONS:
         section.fail("unit", f"must be one of {', '.join(DURATIONS)}.")
     if reference is not None:

@@ -118,8 +118,6 @@ class ColumnRules(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknow
         features = self.features and tuple(name for name in self.features if name not in own.names)
         if features == ():
             raise SettingsError(f"The study's only feature is the {outcome}. List the columns that predict it.")
-        if stray := [name for name, rule in self.columns.items() if rule.unit and name != own.label]:
-            raise SettingsError(f"The study gives {stray[0]!r} a unit, which only the outcome can have. Take it out.")
         kinds = {name: role.type for name, role in own.roles.items()}
         columns = {
             name: msgspec.structs.replace(rule, kind=kinds.get(name, rule.kind)) for name, rule in self.columns.items()

@@ -54,7 +54,7 @@ def command(
     """
     from relayforest.cli.stored_metrics import metrics_summary, print_metrics
     from relayforest.forest.file import read_forest, write_forest
-    from relayforest.protocol.jobs.costs import with_planned_total
+    from relayforest.protocol.jobs.costs import with_study
     from relayforest.report.equation import WrittenEquation
     from relayforest.runtime.local import train
     from relayforest.study.study import LEFT_OUT
@@ -77,7 +77,7 @@ def command(
     left_out = sum(rows.left_out for rows in sites.parts.values())
     if left_out and forest.record and forest.record.exact:  # no budget pays for an exact count
         forest = forest.with_section(LEFT_OUT, left_out)
-    write_forest(forest := with_planned_total(forest, study) if study_path() else forest, output)
+    write_forest(forest := with_study(forest, study) if study_path() else forest, output)
 
     n_rows = sum(rows.features.n_rows for rows in sites.parts.values())
     summary = {"model": output, "rows": n_rows, **outline(forest), "seconds": round(time.perf_counter() - start, 2)}

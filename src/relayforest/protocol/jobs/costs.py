@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from relayforest.forest.forest import Forest
+from relayforest.forest.forest import TITLE, Forest
 from relayforest.forest.record import RECORD
 from relayforest.privacy.accounting import Budget, Cost
 from relayforest.protocol.cohort.budget import COHORT_SHARE
@@ -44,8 +44,9 @@ def study_costs(study: Study, settings: Settings, n_sites: int | None) -> StudyC
     return StudyCosts(cohort_alone, model, first_run, total, again, policy.limit)
 
 
-def with_planned_total(forest: Forest, study: Study) -> Forest:
-    """A private model of a study file records the total that the annex states."""
+def with_study(forest: Forest, study: Study) -> Forest:
+    """A model of a study file keeps its title. A private one records the total that the annex states."""
+    forest = forest.with_section(TITLE, study.title) if study.title else forest
     if (
         not forest.is_private
         or forest.record is None

@@ -66,7 +66,7 @@ def _amount(feature: Feature, rule: ColumnRule, conventions: Conventions) -> dic
         places = int(reached.searchsorted(0.5)), *ends
         typical, *usual = (min(max(_round_value(feature, at, size), least), most) for at in places)
     return {
-        "unit": unit,
+        "unit": unit or printable(rule.unit or "") * (feature.kind == "number"),
         "size": size,
         "range": rule.range and [end if math.isfinite(end) else None for end in rule.range],
         "typical": typical,

@@ -25,7 +25,7 @@ class SumFormula(RowSum, frozen=True, eq=False):
     discloses: ClassVar[str] = (
         "For the terms of the agreed formula, the sums of their products with each other and with the errors of the "
         "regression so far, and how many rows are used and left out. For a time to an event, also their sums in agreed "
-        "spans of time, and without noise how many people leave at each time. A site's own intercept is not sent."
+        "spans of time; an exact job adds how many people leave at each time. A site's own intercept is not sent."
     )
 
     batch: Batch
