@@ -187,8 +187,9 @@ class NoisyNewton(Newton):
         inverse = np.linalg.inv(self.point.whitening)
         information = per_curvature * inverse @ self._mean("hessian") @ inverse.T
         for cell in self.synthetic.cells:
-            # Events among few rows tell less than as many among many, except in Cox's regression.
-            n_rows = max(cell.n_rows, 2 * LEAST_EVENTS)
+            # The information is that of the smaller side, the cell or the rest. Events among few rows tell less than
+            # as many among many, except in Cox's regression.
+            n_rows = max(min(cell.n_rows, self.fit.survey.n_rows - cell.n_rows), 2 * LEAST_EVENTS)
             variance = self.fit.outcome.first_variance(np.array([LEAST_EVENTS, n_rows - LEAST_EVENTS]) / n_rows)
             error = per_curvature * self._sigmas.hessian * np.square(cell.indicator @ inverse).sum()
             if cell.indicator @ information @ cell.indicator - error < min(n_rows * variance, LEAST_EVENTS):
