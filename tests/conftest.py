@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import tempfile
 
 import pytest
@@ -38,3 +39,13 @@ state_of_a_test = pytest.fixture(_own_state_folder, autouse=True, name="own_stat
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    with api.sync_playwright() as playwright:
+        path = shutil.which("chromium") or shutil.which("google-chrome") or playwright.chromium.executable_path
+        if not shutil.which(path):
+            pytest.skip("needs Chromium: run `playwright install chromium`")
+        yield playwright.chromium.launch(executable_path=path)

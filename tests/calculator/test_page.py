@@ -75,6 +75,17 @@ def test_the_words_say_what_the_numbers_do(opened, risk, stage, stay, causes):
     assert calculator.reasons()["This patient"] == round(incidence[0, 1], 1)
 
 
+def test_the_page_has_the_studys_title_and_units_as_text(opened, tmp_path):
+    study = 'title = "Stroke <b>2</b>"\ncolumns.crp.unit = "<i>mg</i>/L"\ncolumns.age.unit = "years"'
+    model = trained(tmp_path, "two classes", study=study)
+    calculator = opened(model).enter({"crp (<i>mg</i>/L)": "30.5", "age (years)": "71"})
+    assert calculator.page.title() == calculator.page.inner_text("h1") == "Stroke <b>2</b>"
+    row = pd.DataFrame({name: [{"crp": 30.5, "age": 71}.get(name)] for name in FEATURES})
+    assert calculator.numbers["probabilities"][1] == pytest.approx(
+        predicted(model, row, tmp_path)["p_yes"][0], abs=1e-6
+    )
+
+
 def test_a_time_past_follow_up_is_not_given_as_if_it_were_known(opened, causes):
     sentence = opened(causes, "--at", "99999").enter(PATIENT).text("sentence")
     assert "(the end of follow-up)" in sentence

@@ -63,6 +63,17 @@ def test_a_level_with_few_events_is_not_estimable_and_predicts_nothing_wild(kind
         assert np.ptp(scores) < 3
 
 
+def test_a_level_with_enough_events_is_estimable_beside_a_common_one(tmp_path):
+    (study := tmp_path / "study.toml").write_text('columns.ward.levels = ["usual", "rare"]')
+    n_marked = 0
+    for seed in range(10):
+        X, y, sites = patients("classes", 1500, seed)
+        X["ward"] = "usual"
+        X.loc[[*np.flatnonzero(y == 1)[:22], *np.flatnonzero(y == 0)[:25]], "ward"] = "rare"
+        n_marked += "ward = rare" in notes_of(fitted("classes", X, y, sites, "age + ward", study=study))
+    assert n_marked <= 2
+
+
 def test_a_thin_cell_of_an_interaction_marks_only_the_terms_that_rest_on_it():
     X, y, sites = patients("classes", 3000)
     X.loc[(X["sex"] == "m") & (X["er"] == "pos") & (np.arange(3000) > 20), "er"] = "neg"

@@ -1,7 +1,6 @@
 """The pages on a desktop, on a phone and on paper."""
 
 import io
-import shutil
 import string
 import unicodedata
 from pathlib import Path
@@ -38,16 +37,6 @@ columns.history_of_myocardial_infarct.map = {{ ruled_out_by_electrocardiogram = 
 columns.income = {{ range = [0.0000001, 2500000000], missing = [-999999] }}
 columns.admitted = {{ type = "date", range = [2019-01-01, 2024-12-31] }}
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    with api.sync_playwright() as playwright:
-        path = shutil.which("chromium") or shutil.which("google-chrome") or playwright.chromium.executable_path
-        if not shutil.which(path):
-            pytest.skip("needs Chromium: run `playwright install chromium`")
-        yield playwright.chromium.launch(executable_path=path)
 
 
 @pytest.fixture(scope="module")

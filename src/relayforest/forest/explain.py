@@ -121,13 +121,19 @@ def _slices(n_items: int, most: int) -> Iterator[slice]:
     return (slice(first, first + max(most, 1)) for first in range(0, n_items, max(most, 1)))
 
 
-def _used_features(forest: Forest) -> np.ndarray:
-    """Those that a split or a formula reads, or whose bins add different amounts."""
+def binned_features(forest: Forest, with_trees: bool = True) -> np.ndarray:
+    """For each feature, whether a split reads it or its bins add different amounts."""
     used = np.zeros(len(forest.schema.features), bool)
-    used[split_terms(forest.trees.splits().splits, forest.settings.oblique)] = True
+    if with_trees:
+        used[split_terms(forest.trees.splits().splits, forest.settings.oblique)] = True
     if forest.has_fitted_votes:
         steps, firsts = forest.fitted_votes.bins.steps, forest.schema.first_bins[:-1]
         used |= (np.minimum.reduceat(steps, firsts) < np.maximum.reduceat(steps, firsts)).any(axis=1)
+    return used
+
+
+def _used_features(forest: Forest) -> np.ndarray:
+    used = binned_features(forest)
     if forest.equation:
         used[[one.feature for one in forest.equation.design.codings]] = True
     return np.flatnonzero(used)

@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import structs
 
 from relayforest.errors import ExportError
-from relayforest.forest.conditions import split_terms
 from relayforest.forest.equation import LARGEST_SCORE, Equation
+from relayforest.forest.explain import binned_features
 from relayforest.forest.forest import Forest
 from relayforest.forest.formula_design import FIRST_YEAR, YEAR
 from relayforest.forest.splits import StoredSplits
@@ -45,14 +45,8 @@ def needs_trees(forest: Forest) -> bool:
 
 
 def needs_bins(forest: Forest) -> np.ndarray:
-    """For each feature, whether a split reads it or its bins add different amounts."""
-    needed = np.zeros(len(forest.schema.features), bool)
-    if needs_trees(forest):
-        needed[split_terms(forest.trees.splits().splits, forest.settings.oblique)] = True
-    if forest.has_fitted_votes:
-        steps, firsts = forest.fitted_votes.bins.steps, forest.schema.first_bins[:-1]
-        needed |= (np.minimum.reduceat(steps, firsts) < np.maximum.reduceat(steps, firsts)).any(axis=1)
-    return needed
+    """For each feature, whether the page must bin it."""
+    return binned_features(forest, needs_trees(forest))
 
 
 def scoring_of(forest: Forest, is_binned: np.ndarray) -> dict[str, Any]:
