@@ -29,7 +29,7 @@ def trained(folder, kind, *options, formula=FORMULA):
 def by_hand(text, X):
     """Each row's score, from nothing but what `describe` has printed."""
     text, table = " ".join(text.split()), text.split("The equation\n")[1].split("\n\n")[0]
-    knots = list(map(float, re.search(r"age at (.*?)\. With", text)[1].split(", ")))
+    knots = list(map(float, re.search(r"age at (.*?)\. Let", text)[1].split(", ")))
 
     def spline(knot):
         a, b, c = ((X["age"] - one).clip(lower=0) ** 3 for one in (knot, *knots[-2:]))

@@ -1,5 +1,7 @@
 """A formula without noise, against statsmodels and lifelines on the pooled rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from made_up_outcomes import ESTIMATORS
 
 from relayforest import load
 from relayforest.errors import DataError, Notice, SettingsError
+from relayforest.report.equation import WrittenEquation
 
 pytestmark = pytest.mark.filterwarnings("ignore::relayforest.errors.Notice", "ignore:.*lifelines")
 STRATA = FORMULA + " + strata(site)"
@@ -149,7 +152,7 @@ def test_intervals_of_survival_and_incidence_are_as_wide_as_the_predictions_vary
     ("formula", "said"),
     [
         ("age + months", "collinear: months follows from age"),
-        ("age + rcs(age, 3)", "collinear: age follows from age"),
+        ("age + rcs(age, 3)", "has age twice"),
         ("age + year", "'year' is the same in all rows"),
         ("age + beds + strata(site)", "beds is the same in all rows within each site"),
         ("age + leak", "separation: by leak"),
@@ -209,3 +212,19 @@ def test_explanations_tell_values_in_one_bin_apart():
     slopes, columns = found(model, ["pressure", "bmi"])[0], X[["pressure", "bmi"]]
     expected = (columns[:20] - columns[20:40].mean()) * slopes
     np.testing.assert_allclose(model.explain(X[:20], X[20:40]).values, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["classes", "number"])
+def test_the_outcome_of_arrays_may_have_any_name(kind):
+    X, y, sites = patients(kind, 300)
+    model = fitted(kind, X[["age"]].to_numpy(), y.to_numpy(), sites, "died ~ x0", exact=True)
+    assert_agrees(kind, model, pooled(kind, X[["age"]].to_numpy(), y), ["x0"])
+
+
+def test_a_date_counts_in_years_as_the_equation_says():
+    X, y, sites = patients("number", 300)
+    days = 15000 + 100 * X["age"]
+    model = fitted("number", pd.DataFrame({"seen": pd.to_datetime(days, unit="D")}), y, sites, "seen", exact=True)
+    said = " ".join(WrittenEquation.of(model.forest_).about_equation())
+    first, year = map(float, re.search(r"counts as (\d+), plus the days .* divided by ([\d.]+)\.", said).groups())
+    assert_agrees("number", model, pooled("number", (first + days / year).to_numpy()[:, None], y), ["seen"])

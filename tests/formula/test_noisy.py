@@ -1,10 +1,11 @@
 """A formula with noise. `benchmarks/formula.py` makes a thousand runs of each kind."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from formulas import FORMULA, STUDIES, TRUTH, fitted, found, patients, terms_of
 from made_up_outcomes import ESTIMATORS
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from relayforest.errors import Notice
 
@@ -59,6 +60,7 @@ def test_a_level_with_few_events_is_not_estimable_and_predicts_nothing_wild(kind
             model = fitted(kind, X, y, sites, study=study)
         lacking = {one.term for one in model.forest_.coefficients if np.isnan(one.estimate)}
         assert lacking == {"grade = rare", "grade = absent"}
+        assert [one.degrees for one in model.forest_.estimates.joint_tests()] == [2]
         scores = [model.forest_.scores(model._rows(X.assign(grade=level)))[:, 0].mean() for level in ("a", "absent")]
         assert np.ptp(scores) < 3
 
@@ -72,6 +74,19 @@ def test_a_level_with_enough_events_is_estimable_beside_a_common_one(tmp_path):
         X.loc[[*np.flatnonzero(y == 1)[:22], *np.flatnonzero(y == 0)[:25]], "ward"] = "rare"
         n_marked += "ward = rare" in notes_of(fitted("classes", X, y, sites, "age + ward", study=study))
     assert n_marked <= 2
+
+
+def test_many_thin_levels_bias_neither_the_common_ones_nor_their_risks(tmp_path):
+    levels = ["a", "b", *(f"thin {at}" for at in range(15))]
+    (study := tmp_path / "study.toml").write_text(f"columns.ward.levels = {levels}")
+    X, gaps = pd.DataFrame({"ward": np.repeat(levels, [950, 950, *[16] * 15])}), []
+    is_thin = X["ward"].to_numpy() > "c"
+    for seed in range(8):
+        y = np.random.default_rng(seed).random(len(X)) < np.where(is_thin, 0.8, 0.2)
+        model = fitted("classes", X, y * 1, np.arange(len(X)) % 3, "ward", study=study)
+        pooled = np.diff(logit([y[:950].mean(), y[950:1900].mean()]))[0]
+        gaps.append([found(model, ["ward = b"])[0, 0] - pooled, model.predict_proba(X[:950])[0, 1] - y[:950].mean()])
+    assert (abs(np.mean(gaps, axis=0)) < [0.08, 0.015]).all()
 
 
 def test_a_thin_cell_of_an_interaction_marks_only_the_terms_that_rest_on_it():

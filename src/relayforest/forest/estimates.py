@@ -65,7 +65,7 @@ class Estimates:
         return found
 
     def joint_tests(self) -> list[JointTest]:
-        """For each term with several coefficients that are all estimable, such as a spline."""
+        """For each term with several coefficients, such as a spline. It tests those of them that are estimable."""
         from scipy.special import chdtrc, fdtrc  # which a prediction does not wait for
 
         design, degrees, found = self.design, self.inference.degrees, []
@@ -74,9 +74,10 @@ class Estimates:
             for variable, own in zip(design.formula.variables, design.codings, strict=True)
         ]
         by_term = groupby(range(design.n_own_terms), lambda term: [one.variable for one in design.terms[term]])
-        for variables, terms in [(variables, list(own)) for variables, own in by_term]:
+        for variables, all_terms in [(variables, list(own)) for variables, own in by_term]:
             for score, output in enumerate(self.outputs):
-                if len(terms) > 1 and (self.inference.cautions[terms, score] < Caution.FEW_EVENTS).all():
+                terms = [term for term in all_terms if self.inference.cautions[term, score] < Caution.FEW_EVENTS]
+                if len(terms) > 1:
                     covariance = self.inference.covariance[score][np.ix_(terms, terms)]
                     errors = np.sqrt(covariance.diagonal().clip(1e-300))  # the terms may differ vastly in size
                     z = self.values[terms, score] / self._scale / errors

@@ -1,5 +1,7 @@
 """A formula's regression in tables and sentences, which `describe` and the report both show."""
 
+from relayforest.forest.formula_design import FIRST_YEAR
+from relayforest.data.units import DAYS_A_YEAR
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -125,6 +127,8 @@ class WrittenEquation:
 
     def about_estimates(self) -> Iterator[str]:
         yield "An estimate is for one unit of a number, or for a level against the reference."
+        if any(own.is_date for _, own in self._numbers):
+            yield "A date's is for one year."
         if any(len(term) > 1 for term in self.design.formula.terms):
             yield "Where a column is in an interaction, its own term holds with the other at its reference level, or 0."
         if any(own.knots for _, own in self._numbers):
@@ -135,13 +139,15 @@ class WrittenEquation:
         yield self._outputs.from_score("score")
         yield from self._about_splines()
         if any(own.is_date for _, own in self._numbers):
-            yield "A date is a calendar year with decimals: 1970, plus the days since that year began over 365.25."
+            yield f"A date counts as {FIRST_YEAR}, plus the days since 1 January {FIRST_YEAR} divided by {DAYS_A_YEAR}."
         fills = [f"{name} as {significant(own.fill, 15)}" for name, own in self._numbers]
         texts = ["a text as its reference level"] * (len(fills) < len(self.design.codings))
         flags = ", beside its flag if it has one" * any(MISSING_BIN in own.flags for own in self.design.codings)
         yield f"A missing value counts as follows{flags}: {'; '.join(fills + texts)}."
         if any(one.shift is not None for one in self.design.formula.variables):
             yield "A logarithm is the natural one, and that of 0 or less is missing."
+        if self.forest.has_noise and any(math.isnan(one.estimate) for one in self.forest.coefficients):
+            yield "The coefficient of a term that is not estimable is shrunk, and serves only to predict."
         yield from self._about_the_rest()
 
     def _about_splines(self) -> Iterator[str]:

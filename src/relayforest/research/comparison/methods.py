@@ -30,6 +30,8 @@ class Methods(NamedTuple):
 def methods_for(settings: Settings, without: Sequence[str] = (), outcome: str = DEFAULT_KIND) -> Methods:
     """The reference methods keep their own settings, except for the trees, the class weights and the seed."""
     shared, has_classes = {name: getattr(settings, name) for name in _SHARED}, kind_named(outcome).predicts_classes
+    if settings.n_estimators == 0:  # a regression alone is held against the usual forests
+        del shared["n_estimators"]
     federated = {"classic": Settings(**preset("classic", **shared))} if has_classes else {}
     federated |= {"default": Settings(**shared), "exact": Settings(exact=True, **shared)}
     settings = replace(settings, positive=None)  # it changes no prediction

@@ -27,7 +27,8 @@ def formula_columns(settings: Settings, given: PublicSchema, agreed: Agreed) -> 
     if settings.formula is None:
         return agreed
     formula, names = parse_formula(settings.formula), [one.name for one in agreed.features]
-    if formula.outcome and match_names([given.label], formula.outcome)[0] < 0:
+    is_named = given.label != given.kind.roles[0].key  # which stands in for the name of an array
+    if formula.outcome and is_named and match_names([given.label], formula.outcome)[0] < 0:
         raise SettingsError(f"The outcome is {given.label!r}, and the formula has another. Leave out what is before ~.")
     if given.kind.predicts_classes and len(agreed.classes) != 2:
         raise SettingsError(
@@ -39,6 +40,7 @@ def formula_columns(settings: Settings, given: PublicSchema, agreed: Agreed) -> 
         if at < 0:
             raise SettingsError(
                 f"The formula has {variable.column!r}, which is not among the features: {listed(names)}."
+                + " For an intercept or a baseline at each site, write strata(site)." * (variable.column == "site")
             )
         if agreed.features[at].kind == "text" and (variable.shift is not None or variable.n_knots):
             raise SettingsError(

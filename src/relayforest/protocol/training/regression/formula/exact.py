@@ -144,6 +144,8 @@ class ExactNewton(Newton):
         name, within = self._names[term], " within each site" * self.point.design.formula.has_strata
         if is_constant:
             return f"The term {name} is the same in all rows{within}, so it has no effect to estimate. Take it out."
+        if self._names.count(name) > 1:
+            return f"The formula has {name} twice. A spline holds its column's straight line already, so take that out."
         slopes = abs(self._slopes(term))
         others = listed((self._names[at] for at in np.flatnonzero(slopes > 1e-3 * slopes.max())), separator="; ")
         return (

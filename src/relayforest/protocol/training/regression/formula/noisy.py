@@ -183,7 +183,7 @@ class NoisyNewton(Newton):
         expected = self._known.curvature * ((stretched @ self.synthetic.covariance) * stretched).sum(axis=1)
         is_noise = (eigenvalues < noise) & (tuning.LARGE_RATIO * noise < expected)
         by_axis = (carry @ axes) ** 2 * (self._dispersion * eigenvalues + self._sigmas.gradient**2)
-        self.cautions[by_axis @ is_noise > by_axis.sum(axis=1) / 2] = Caution.COLLINEAR
+        self.cautions[by_axis @ is_noise > tuning.LARGE_RATIO**2 * (by_axis @ ~is_noise)] = Caution.COLLINEAR
         inverse = np.linalg.inv(self.point.whitening)
         information = per_curvature * inverse @ self._mean("hessian") @ inverse.T
         for cell in self.synthetic.cells:
@@ -196,9 +196,17 @@ class NoisyNewton(Newton):
                 self.cautions[cell.terms] = Caution.FEW_EVENTS
 
     def _steady(self) -> None:
-        """What is not estimable is mostly noise. A weak prior keeps it from making wild predictions."""
-        marked, probes = self.cautions >= Caution.FEW_EVENTS, self.synthetic.probes
+        """What is not estimable is mostly noise. A weak prior keeps it from making wild predictions.
+
+        What it takes from a thin level must not pass to the other terms, or to the score of a typical row.
+        """
+        marked, probes, point = self.cautions >= Caution.FEW_EVENTS, self.synthetic.probes, self.point
         ranges = (probes**2).max(axis=0, initial=1)  # squared, over which a standardised term moves the score
-        prior = (self.fit.outcome.score_unit(self.variance) * tuning.MAX_NEWTON_STEP) ** 2 / ranges[marked]
-        joint = self._errors[np.ix_(marked, marked)] + np.diag(prior)
-        self.move(-self._errors[:, marked] @ np.linalg.solve(joint, self.point.coefficients[marked]))
+        largest = self.fit.outcome.score_unit(self.variance) * tuning.MAX_NEWTON_STEP * tuning.RARE_LEVEL_STEP
+        own = largest / np.sqrt(ranges[marked])
+        shared = own * (self.cautions[marked] == Caution.FEW_EVENTS)  # together, thin levels may tell of their mean
+        joint = self._errors[np.ix_(marked, marked)] + np.diag(own**2) + np.outer(shared, shared)
+        passed_on = self._errors * (marked[:, None] | (self.cautions == Caution.COLLINEAR))
+        step = -passed_on[:, marked] @ np.linalg.solve(joint, point.coefficients[marked])
+        values = point.levels.values + np.tensordot(step, point.levels.centers, 1) - step @ self.synthetic.typical
+        self.point = replace(point, coefficients=point.coefficients + step, levels=replace(point.levels, values=values))

@@ -28,7 +28,7 @@ class Cell(NamedTuple):
 
 
 class SyntheticTerms:
-    """Terms are standardised by `means` and `scales`. `covariance` and `cells` are of the standardised ones."""
+    """Terms are standardised by `means` and `scales`. All else is of the standardised ones."""
 
     def __init__(self, design: FormulaDesign, survey: Survey) -> None:
         self._design, self._survey = design, survey
@@ -42,6 +42,7 @@ class SyntheticTerms:
         self.scales = np.where(varies, scales, np.maximum(sizes, 1))
         standard = (matrix - self.means[:, None]) / self.scales[:, None]
         self.covariance = standard @ standard.T / _ROWS + np.diag(~varies)  # or whitening would blow it up
+        self.typical = (self._matrix({}, 1)[:, 0] - self.means) / self.scales  # with the commonest levels
         features = [{design.codings[one.variable].feature for one in factors} for factors in design.terms]
         tables = dict.fromkeys(tuple(filter(self._levels, sorted(own))) for own in features[: design.n_own_terms])
         self.cells = [*self._flags(), *(cell for table in tables if table for cell in self._cells(table, features))]
