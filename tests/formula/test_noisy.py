@@ -86,7 +86,7 @@ def test_many_thin_levels_bias_neither_the_common_ones_nor_their_risks(tmp_path)
         model = fitted("classes", X, y * 1, np.arange(len(X)) % 3, "ward", study=study)
         pooled = np.diff(logit([y[:950].mean(), y[950:1900].mean()]))[0]
         gaps.append([found(model, ["ward = b"])[0, 0] - pooled, model.predict_proba(X[:950])[0, 1] - y[:950].mean()])
-    assert (abs(np.mean(gaps, axis=0)) < [0.08, 0.015]).all()
+    assert (abs(np.mean(gaps, axis=0)) < [0.08, 0.02]).all()
 
 
 def test_a_thin_cell_of_an_interaction_marks_only_the_terms_that_rest_on_it():

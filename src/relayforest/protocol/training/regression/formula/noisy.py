@@ -202,10 +202,13 @@ class NoisyNewton(Newton):
         """
         marked, probes, point = self.cautions >= Caution.FEW_EVENTS, self.synthetic.probes, self.point
         ranges = (probes**2).max(axis=0, initial=1)  # squared, over which a standardised term moves the score
-        largest = self.fit.outcome.score_unit(self.variance) * tuning.MAX_NEWTON_STEP * tuning.RARE_LEVEL_STEP
-        own = largest / np.sqrt(ranges[marked])
-        shared = own * (self.cautions[marked] == Caution.FEW_EVENTS)  # together, thin levels may tell of their mean
-        joint = self._errors[np.ix_(marked, marked)] + np.diag(own**2) + np.outer(shared, shared)
+        largest = self.fit.outcome.score_unit(self.variance) * tuning.MAX_NEWTON_STEP
+        sizes = largest / np.sqrt(ranges)
+        thin = sizes * (self.cautions == Caution.FEW_EVENTS)
+        self._errors += np.diag(thin**2)  # too few rows pull it back from where a noisy early step took it
+        # Thin levels share half of their prior, since together they may tell of their mean.
+        prior = np.diag(sizes**2 - thin**2 / 2) + np.outer(thin, thin) / 2
+        joint = (self._errors + prior)[np.ix_(marked, marked)]
         passed_on = self._errors * (marked[:, None] | (self.cautions == Caution.COLLINEAR))
         step = -passed_on[:, marked] @ np.linalg.solve(joint, point.coefficients[marked])
         values = point.levels.values + np.tensordot(step, point.levels.centers, 1) - step @ self.synthetic.typical
