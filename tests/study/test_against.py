@@ -374,3 +374,12 @@ def test_a_subgroup_that_is_named_like_an_id_must_be_dropped(tmp_path):
     job = "train", path, "--label", "outcome", "--validate", "kfold:2", *QUICK, "-o", tmp_path / "m.forest"
     assert "give it to --drop" in error(*job, "--subgroup", "patient_id")
     assert len(summary(*job, "--subgroup", "patient_id", "--drop", "patient_id")["validation"]["by_subgroup"]) == 40
+
+
+@pytest.mark.parametrize("last", ["N", "n"])
+def test_subgroups_that_differ_only_in_case_get_a_notice(tmp_path, last):
+    [path] = write(tmp_path, {"all": ALL.assign(region=np.resize(["N", "S", last], len(ALL)))})
+    model, by = tmp_path / "m.forest", ("--subgroup", "region")
+    job = "train", path, "--label", "outcome", "--drop", "region", "--validate", "kfold:2", *QUICK, "-o", model
+    for command in job, ("evaluate", model, path):
+        assert ("differ only in case" in " ".join(run(*command, *by).stderr.split())) == (last == "n")

@@ -1,7 +1,5 @@
 """A formula's regression in tables and sentences, which `describe` and the report both show."""
 
-from relayforest.forest.formula_design import FIRST_YEAR
-from relayforest.data.units import DAYS_A_YEAR
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from relayforest.data.schema import MISSING_BIN
+from relayforest.data.units import DAYS_A_YEAR
 from relayforest.digits import significant
 from relayforest.errors import counted
 from relayforest.forest.estimates import INTERCEPT, Estimates
 from relayforest.forest.forest import Forest
+from relayforest.forest.formula_design import FIRST_YEAR
 from relayforest.forest.linear import Coefficient
 from relayforest.metrics.grids import Cell, Grid, Line, capital
 from relayforest.outcomes.outputs import Outputs

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from relayforest.data.names import in_class_order
 from relayforest.data.rows import Rows
 from relayforest.errors import DataError, notice
 from relayforest.evaluation.results import Evaluation
@@ -14,7 +13,7 @@ from relayforest.forest.forest import Forest
 from relayforest.metrics.scored import Scored
 from relayforest.outcomes.results import Metrics
 from relayforest.protocol.evaluation.scores import Score, evaluate_at_sites, score_people
-from relayforest.protocol.evaluation.subgroups import subgroup_names, subgroup_numbers
+from relayforest.protocol.evaluation.subgroups import in_reported_order, subgroup_names, subgroup_numbers
 from relayforest.protocol.federation import Federation
 from relayforest.protocol.policy import OWN_PROCESS, JobTerms
 from relayforest.protocol.site import Site
@@ -46,7 +45,7 @@ def evaluate_rows(
 
     by_subgroup = {}
     if subgroup:
-        levels = in_class_order(subgroup_names(rows, subgroup, floor))
+        levels = in_reported_order(subgroup_names(rows, subgroup, floor), subgroup)
         numbers = subgroup_numbers(rows, subgroup, levels)
         by_subgroup = metrics_of((name, scored.take(np.flatnonzero(numbers == at))) for at, name in enumerate(levels))
     return Evaluation(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import msgspec
 import numpy as np
 
-from relayforest.data.names import in_class_order, merge_names
+from relayforest.data.names import merge_names
 from relayforest.data.people import count_people, person_numbers
 from relayforest.data.rows import Rows
 from relayforest.errors import ProtocolError, Refusal, notice
@@ -26,6 +26,7 @@ from relayforest.protocol.counts import Counts, StoredCounts
 from relayforest.protocol.evaluation.subgroups import (
     MAX_SUBGROUPS,
     check_subgroup_count,
+    in_reported_order,
     subgroup_names,
     subgroup_numbers,
 )
@@ -302,7 +303,7 @@ def evaluate_at_sites(
     offers, n_left_out = yield from scoring_pool(federation, score)
     if not offers:
         return None
-    levels = in_class_order(merge_names(offer.levels for offer in offers.values()))
+    levels = in_reported_order(merge_names(offer.levels for offer in offers.values()), score.subgroup or "")
     check_subgroup_count(levels, score.subgroup or "")
     if evaluator.against and evaluator.ranks_score:
         grid = grid_through(offer.quantiles for offer in offers.values())

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from relayforest.data.absent import lacked
-from relayforest.data.names import merge_names
+from relayforest.data.names import case_twins, in_class_order, merge_names
 from relayforest.data.people import count_people
 from relayforest.data.rows import Rows
 from relayforest.data.table import Levels
-from relayforest.errors import DataError
+from relayforest.errors import DataError, notice
 
 MAX_SUBGROUPS = 50
 
@@ -32,6 +32,12 @@ def check_subgroup_count(names: Sequence[str], column: str) -> None:
             f"Column {column!r} makes more than {MAX_SUBGROUPS} subgroups, which is the limit. "
             "Add a column that puts its values into a few bands, and name that one."
         )
+
+
+def in_reported_order(names: Sequence[str], column: str) -> tuple[str, ...]:
+    if case_twins(names):
+        notice(f"Subgroups of {column!r} that differ only in case are kept apart. If they are one, spell them alike.")
+    return in_class_order(names)
 
 
 def subgroup_numbers(parts: Sequence[Rows], column: str, names: Sequence[str]) -> np.ndarray:
